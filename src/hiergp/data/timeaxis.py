@@ -1,0 +1,185 @@
+"""Time columns as one number a row, and back. Dates count in days since 1970."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype, is_timedelta64_dtype
+
+from hiergp.arrays import FloatArray
+from hiergp.data.table import Table, select
+from hiergp.errors import DataError, SettingError
+from hiergp.records import Record
+
+_DAY = pd.Timedelta(days=1)
+_MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_PART_LIMITS = {"year": 9999, "quarter": 4, "month": 12, "week": 53, "day": 31, "yearday": 366}
+
+
+@dataclass(frozen=True, eq=False)
+class TimeAxis(Record):
+    """One column of numbers or dates; or a year with a month (and day), quarter, week or day."""
+
+    template: pd.DataFrame
+    """The time columns with no rows: it keeps their names and dtypes."""
+    dated: bool
+    wall_clock: bool = True
+    """Whether dates with a time zone count in local time, as daily data do, or in UTC."""
+
+    @classmethod
+    def of(cls, table: Table, columns: tuple[str, ...]) -> "TimeAxis":
+        if not 1 <= len(columns) <= 3:
+            raise SettingError("time takes one column, or year and month, or year, month and day.")
+        first = table.frame[columns[0]]
+        dated = len(columns) > 1 or not (is_numeric_dtype(first) or is_timedelta64_dtype(first))
+        within_days = isinstance(first.dtype, pd.DatetimeTZDtype) and (
+            first.drop_duplicates().sort_values().diff().min() < pd.Timedelta(hours=23)
+        )
+        template = table.frame[list(columns)].iloc[:0].reset_index(drop=True)
+        return cls(template, dated, not within_days)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(self.template.columns)
+
+    @property
+    def name(self) -> str:
+        return " and ".join(self.columns)
+
+    def values(self, table: Table) -> FloatArray:
+        """The time of each row, NaN where it is missing."""
+        if len(self.columns) > 1:
+            return to_days(self._assemble(table))
+        column = table.frame[self.columns[0]]
+        if is_timedelta64_dtype(column):
+            return (column / _DAY).to_numpy(dtype=float, na_value=np.nan)
+        if is_numeric_dtype(column) == self.dated and column.notna().any():
+            wanted = "dates" if self.dated else "numbers"
+            raise DataError(
+                f"Column {self.name!r} held {wanted} in the fit. Give {wanted} here too."
+            )
+        if not self.dated:
+            return table.numbers(self.columns[0])
+        dates = self._dates(column)
+        if dates.dt.tz is not None:
+            dates = dates.dt.tz_convert(self._zone if self.wall_clock else "UTC").dt.tz_localize(
+                None
+            )
+        return to_days(dates)
+
+    def table(self, times: Any) -> Table:
+        """`times` as a user passes them to a fit: one time, a list, or a table with the columns."""
+        if not hasattr(times, "columns"):
+            listed = pd.Series(times if pd.api.types.is_list_like(times) else [times])
+            if len(self.columns) == 1:
+                times = listed.reset_index(drop=True).to_frame(self.columns[0])
+            elif len(listed) and isinstance(listed.iloc[0], tuple | list):
+                times = pd.DataFrame(listed.tolist(), columns=list(self.columns))
+            elif is_numeric_dtype(listed):
+                raise DataError(f"Give times as dates, or as pairs of {self.name}.")
+            else:
+                times = self.keys(to_days(self._dates(listed)))
+        return select(times, time=self.columns)
+
+    def keys(self, values: FloatArray) -> pd.DataFrame:
+        """The user's time columns at `values`. Dates that were text come back as dates."""
+        if len(self.columns) > 1:
+            return self._split(to_dates(values))
+        dtype = self.template.dtypes.iloc[0]
+        if is_timedelta64_dtype(dtype):
+            column = pd.Series(pd.to_timedelta(values, unit="D").round("ms"))
+        elif not self.dated:
+            column = pd.Series(values, dtype=float)
+            if pd.api.types.is_integer_dtype(dtype) and (values == np.round(values)).all():
+                column = column.astype(dtype if np.abs(values).max(initial=0) < 127 else "int64")
+        elif isinstance(dtype, pd.PeriodDtype):
+            column = to_dates(values).dt.to_period(dtype.freq)
+        else:
+            column = self._localised(to_dates(values))
+            column = column.astype(dtype) if dtype.kind == "M" else column
+        return column.to_frame(self.columns[0])
+
+    def plotted(self, values: FloatArray) -> Any:
+        """`values` as an axis should show them."""
+        return to_dates(values).to_numpy() if self.dated else values
+
+    @property
+    def _zone(self) -> Any:
+        return getattr(self.template.dtypes.iloc[0], "tz", None)
+
+    def _localised(self, dates: pd.Series) -> pd.Series:
+        if self._zone is None:
+            return dates
+        zone = self._zone if self.wall_clock else "UTC"
+        local = dates.dt.tz_localize(zone, ambiguous=False, nonexistent="shift_forward")
+        return local.dt.tz_convert(self._zone)
+
+    def _dates(self, column: pd.Series) -> pd.Series:
+        if isinstance(column.dtype, pd.PeriodDtype):
+            return column.dt.to_timestamp()
+        return column if column.dtype.kind == "M" else pd.to_datetime(column)
+
+    def _parts(self) -> tuple[str, ...]:
+        """What each of several columns is. Only its name tells a quarter or week from a month."""
+        if len(self.columns) == 3:
+            return "year", "month", "day"
+        name = self.columns[1].lower()
+        words = {"quarter": "quarter", "qtr": "quarter", "season": "quarter", "week": "week"}
+        words |= {"day": "yearday", "doy": "yearday"}
+        return "year", next((part for word, part in words.items() if word in name), "month")
+
+    def _assemble(self, table: Table) -> pd.Series:
+        parts = {
+            part: _calendar_part(table, column, part)
+            for part, column in zip(self._parts(), self.columns, strict=True)
+        }
+        known = ~np.isnan(sum(parts.values()))
+        whole = {part: np.where(known, values, 1).astype(int) for part, values in parts.items()}
+        month = whole.get("month", 3 * whole.get("quarter", 1) - 2)
+        start = ((whole["year"] - 1970) * 12 + month - 1).astype("datetime64[M]")
+        dates = start.astype("datetime64[D]") + (whole.get("day", whole.get("yearday", 1)) - 1)
+        if "week" in whole:  # ISO week 1 is the one with 4 January
+            dates = np.busday_offset(dates + 3, whole["week"] - 1, "backward", weekmask="Mon")
+        if "day" in whole and (bad := dates.astype("datetime64[M]") != start).any():
+            raise DataError(
+                f"Columns {self.name} give no real date in {table.where(bad)}. Mend it."
+            )
+        return pd.Series(dates.astype("datetime64[s]")).where(known)
+
+    def _split(self, dates: pd.Series) -> pd.DataFrame:
+        parts = self._parts()
+        source = dates.dt.isocalendar() if "week" in parts else dates.dt
+        columns = {}
+        for part, (column, dtype) in zip(parts, self.template.dtypes.items(), strict=True):
+            values = getattr(source, "dayofyear" if part == "yearday" else part)
+            columns[column] = values.astype(dtype if is_numeric_dtype(dtype) else "int64")
+        return pd.DataFrame(columns)
+
+
+def to_days(dates: pd.Series) -> FloatArray:
+    microseconds = dates.to_numpy(dtype="datetime64[us]")
+    return np.where(np.isnat(microseconds), np.nan, microseconds.astype("int64") / 86400e6)
+
+
+def to_dates(days: FloatArray) -> pd.Series:
+    return pd.Series(np.round(np.asarray(days) * 86400e3).astype("datetime64[ms]"))
+
+
+def _calendar_part(table: Table, column: str, part: str) -> FloatArray:
+    cells = table.frame[column]
+    values = pd.to_numeric(cells, errors="coerce")
+    if part == "month" and not is_numeric_dtype(cells):
+        months = {name: number for number, name in enumerate(_MONTH_NAMES, start=1)}
+        values = values.fillna(cells.astype(str).str.strip().str[:3].str.lower().map(months))
+    values = values.to_numpy(dtype=float, na_value=np.nan)
+    valid = (
+        (values == np.round(values)) & (values >= (part != "year")) & (values <= _PART_LIMITS[part])
+    )
+    if (bad := cells.notna().to_numpy() & ~valid).any():
+        raise DataError(
+            f"Column {column!r} should hold the {part}, up to {_PART_LIMITS[part]}, but has "
+            f"{cells[bad].iloc[0]} ({table.where(bad)}). Give the time columns in the order "
+            "year, month, day, or use one column of dates."
+        )
+    return values

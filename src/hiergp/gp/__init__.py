@@ -1,0 +1,1 @@
+"""Gaussian processes on plain arrays: kernels, means, priors and solvers."""

@@ -1,0 +1,242 @@
+"""What a kernel is, and sums and products of kernels.
+
+`theta` is a kernel's own parameters in the order of `settings()`. Each is a number, or an array
+that broadcasts against the pairs (a stack of draws, a value for each individual).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.errors import SettingError
+from hiergp.gp.pairs import Pairs
+from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting
+from hiergp.records import Record
+
+Theta: TypeAlias = Sequence[Any] | FloatArray
+
+
+class Term(NamedTuple):
+    """Derivatives of a kernel, in a form that shares arrays.
+
+    For one parameter, dk/dθ = factor * base. With `per_column` it stands for one parameter for
+    each input column: dk/dθ_j = factor[j] * base * gap_j².
+    """
+
+    factor: Any
+    base: FloatArray
+    per_column: bool = False
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What default priors are scaled to: the range of each input, and the size of the response."""
+
+    ranges: Mapping[str, tuple[float, float]]
+    amplitude: float = 1.0
+
+    def span(self, column: str | None = None) -> float:
+        low, high = self.ranges[column or next(iter(self.ranges))]
+        return high - low or 1.0
+
+    def length_prior(self, column: str | None = None) -> Prior:
+        return LogNormal(median=self.span(column) / 3, log_sd=1.0)
+
+    def sigma_prior(self, per: float = 1.0) -> Prior:
+        """For an amplitude that is multiplied by `per` on its way to the response."""
+        return HalfNormal(self.amplitude / per)
+
+
+@dataclass(frozen=True)
+class Kernel(Record, ABC):
+    """A covariance function. Kernels add and multiply."""
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return Sum(_flatten(Sum, self, other))
+
+    def __mul__(self, other: "Kernel") -> "Kernel":
+        return Product(_flatten(Product, self, other))
+
+    @property
+    def smooth(self) -> bool:
+        """Whether curves drawn from the kernel have a slope."""
+        return True
+
+    @property
+    def stationary(self) -> bool:
+        """Whether the value depends on the gap alone."""
+        return False
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.settings())
+
+    @abstractmethod
+    def settings(self) -> dict[str, Setting]:
+        """Each parameter's name and prior."""
+
+    @abstractmethod
+    def with_defaults(self, scales: Scales) -> Self:
+        """The kernel with every setting that is None replaced by one that suits the data."""
+
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
+        """k at the pairs, as a new array."""
+        return self.terms(theta, pairs)[0]
+
+    @abstractmethod
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        """k, and its derivatives in the order of `settings()`. A term's base may be k itself."""
+
+    def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        """∂k/∂s: the covariance of the slope at the left input with the curve at the right."""
+        raise self._rough()
+
+    def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        """∂²k/∂s∂t: the covariance of the slopes at both inputs."""
+        raise self._rough()
+
+    def _rough(self) -> SettingError:
+        return SettingError(
+            f"Curves from {type(self).__name__} are too rough to have a slope. "
+            "Use RBF, Matern32 or Matern52."
+        )
+
+
+def contract(terms: Sequence[Term], pairs: Pairs, weights: FloatArray) -> FloatArray:
+    """Σ weights ∘ dk/dθ for each parameter: with weights = dL/dK, the gradient of L."""
+    gradient: list[Any] = []
+    for factor, base, per_column in terms:
+        if per_column:
+            gradient.extend(np.multiply(factor, pairs.contract(weights * base)))
+        else:
+            gradient.append(factor * np.vdot(weights, base))
+    return np.array(gradient)
+
+
+def or_default(setting: Setting, default: Setting) -> Setting:
+    return default if setting is None else setting
+
+
+@dataclass(frozen=True)
+class Combination(Kernel):
+    parts: tuple[Kernel, ...]
+
+    @property
+    def smooth(self) -> bool:
+        return all(part.smooth for part in self.parts)
+
+    @property
+    def stationary(self) -> bool:
+        return all(part.stationary for part in self.parts)
+
+    def leaves(self) -> Iterator[Kernel]:
+        for part in self.parts:
+            yield from part.leaves() if isinstance(part, Combination) else [part]
+
+    def settings(self) -> dict[str, Setting]:
+        """Names are prefixed by their kernel's, numbered where a kind occurs twice."""
+        leaves = list(self.leaves())
+        kinds = [type(leaf).__name__.lower() for leaf in leaves]
+        settings: dict[str, Setting] = {}
+        for place, (leaf, kind) in enumerate(zip(leaves, kinds, strict=True), start=1):
+            prefix = f"{kind}_{kinds[:place].count(kind)}" if kinds.count(kind) > 1 else kind
+            settings |= {f"{prefix}.{name}": s for name, s in leaf.settings().items()}
+        return settings
+
+    def with_defaults(self, scales: Scales) -> Self:
+        return replace(self, parts=tuple(part.with_defaults(scales) for part in self.parts))
+
+    def split(self, theta: Theta) -> Iterator[tuple[Kernel, Theta]]:
+        """Each part with its share of theta."""
+        start = 0
+        for part in self.parts:
+            yield part, theta[start : start + part.size]
+            start += part.size
+
+
+@dataclass(frozen=True, repr=False)
+class Sum(Combination):
+    """The covariance of a sum of independent curves."""
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
+        return _total([part.value(own, pairs) for part, own in self.split(theta)])
+
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        parts = [part.terms(own, pairs) for part, own in self.split(theta)]
+        return _total([value for value, _ in parts]), [t for _, terms in parts for t in terms]
+
+    def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        return _total([part.slope(own, pairs, column) for part, own in self.split(theta)])
+
+    def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        return _total([k.slope_covariance(own, pairs, column) for k, own in self.split(theta)])
+
+
+@dataclass(frozen=True, repr=False)
+class Product(Combination):
+    """The product of covariances. Unless set, the amplitudes after the first are fixed at 1."""
+
+    def __repr__(self) -> str:
+        return " * ".join(f"({p!r})" if isinstance(p, Sum) else repr(p) for p in self.parts)
+
+    def with_defaults(self, scales: Scales) -> Self:
+        first, *rest = self.parts
+        unit: dict[str, Any] = {"sigma": 1.0}
+        rest = [
+            replace(part, **unit) if part.stationary and getattr(part, "sigma", 0) is None else part
+            for part in rest
+        ]
+        return Combination.with_defaults(replace(self, parts=(first, *rest)), scales)
+
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
+        (a, own_a), (b, own_b) = self._halves(theta)
+        return a.value(own_a, pairs) * b.value(own_b, pairs)
+
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        (a, terms_a), (b, terms_b) = (k.terms(own, pairs) for k, own in self._halves(theta))
+        value = a * b
+        return value, [
+            term._replace(base=value if term.base is own else term.base * other)
+            for terms, own, other in ((terms_a, a, b), (terms_b, b, a))
+            for term in terms
+        ]
+
+    def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        (a, own_a), (b, own_b) = self._halves(theta)
+        return a.slope(own_a, pairs, column) * b.value(own_b, pairs) + (
+            b.slope(own_b, pairs, column) * a.value(own_a, pairs)
+        )
+
+    def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        halves = self._halves(theta)
+        return _total(
+            [
+                a.slope_covariance(own_a, pairs, column) * b.value(own_b, pairs)
+                + a.slope(own_a, pairs, column) * b.slope(own_b, pairs.swapped(), column)
+                for (a, own_a), (b, own_b) in (halves, halves[::-1])
+            ]
+        )
+
+    def _halves(self, theta: Theta) -> list[tuple[Kernel, Theta]]:
+        first, *rest = self.parts
+        second = rest[0] if len(rest) == 1 else Product(tuple(rest))
+        return [(first, theta[: first.size]), (second, theta[first.size :])]
+
+
+def _total(arrays: Sequence[FloatArray]) -> FloatArray:
+    return sum(arrays[1:], arrays[0])
+
+
+def _flatten(kind: type[Combination], *kernels: Kernel) -> tuple[Kernel, ...]:
+    for kernel in kernels:
+        if not isinstance(kernel, Kernel):
+            raise SettingError(f"Kernels combine with kernels only, not with {kernel!r}.")
+    return tuple(p for k in kernels for p in (k.parts if isinstance(k, kind) else (k,)))

@@ -1,0 +1,164 @@
+"""Kernels that fall with distance: k = sigma² f(r), where r² = Σ_j (gap_j / length_j)²."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.errors import SettingError, in_words, require_between
+from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, or_default
+from hiergp.gp.pairs import Pairs
+from hiergp.gp.priors import Prior, Setting
+
+
+@dataclass(frozen=True)
+class Stationary(Kernel):
+    """With several predictors each has its own length (ARD); a mapping sets them by name."""
+
+    length: Setting | Mapping[str, Setting] = None
+    sigma: Setting = None
+
+    def __post_init__(self) -> None:
+        for name, setting in self.settings().items():
+            if setting is not None and not isinstance(setting, Prior):
+                require_between(f"{type(self).__name__}'s {name}", setting)
+
+    @property
+    def stationary(self) -> bool:
+        return True
+
+    def settings(self) -> dict[str, Setting]:
+        if isinstance(self.length, Mapping):
+            return {f"length.{name}": s for name, s in self.length.items()} | {"sigma": self.sigma}
+        return {"length": self.length, "sigma": self.sigma}
+
+    def with_defaults(self, scales: Scales) -> Self:
+        length = self.length
+        given = length if isinstance(length, Mapping) else dict.fromkeys(scales.ranges, length)
+        if unknown := [repr(name) for name in given if name not in scales.ranges]:
+            raise SettingError(f"A length is given for {in_words(unknown)}, which is no predictor.")
+        lengths = {c: or_default(given.get(c), scales.length_prior(c)) for c in scales.ranges}
+        return replace(
+            self,
+            length=lengths if len(lengths) > 1 else lengths.popitem()[1],
+            sigma=or_default(self.sigma, scales.sigma_prior()),
+        )
+
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
+        weights, variance = self._geometry(theta)
+        return self._profile(pairs.squared_distance(weights), variance)
+
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        value, decay = self._value_and_decay(theta, pairs)
+        by_length = [length**-3.0 for length in theta[:-1]]
+        return value, [Term(by_length, decay, per_column=True), Term(2 / theta[-1], value)]
+
+    def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        if not self.smooth:
+            raise self._rough()
+        weights, _ = self._geometry(theta)
+        return -weights[column] * pairs.gap(column) * self._value_and_decay(theta, pairs)[1]
+
+    def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        weights, _ = self._geometry(theta)
+        squared = pairs.squared_distance(weights)
+        share = weights[column] * pairs.gap(column) ** 2 / np.maximum(squared, 1e-300)
+        decay = self._value_and_decay(theta, pairs)[1]
+        return weights[column] * decay * (1 - share * self._bend(squared))
+
+    def _geometry(self, theta: Theta) -> tuple[list[Any], Any]:
+        """The weight of each squared gap in r², and the variance."""
+        return [length**-2.0 for length in theta[:-1]], theta[-1] ** 2
+
+    def _value_and_decay(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, FloatArray]:
+        """k, and its decay -(dk/dr) / r."""
+        weights, variance = self._geometry(theta)
+        squared = pairs.squared_distance(weights)
+        relative_decay = self._relative_decay(squared)
+        value = self._profile(squared, variance)
+        return value, value if relative_decay is None else value * relative_decay
+
+    @abstractmethod
+    def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
+        """k from r², which it may overwrite."""
+
+    @abstractmethod
+    def _relative_decay(self, squared: FloatArray) -> FloatArray | None:
+        """decay / k, or None where that is 1."""
+
+    def _bend(self, squared: FloatArray) -> FloatArray:
+        """-d log decay / d log r."""
+        raise self._rough()
+
+
+@dataclass(frozen=True)
+class RBF(Stationary):
+    """sigma² exp(-r² / 2): very smooth curves."""
+
+    def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
+        # Far pairs stop short of the subnormal numbers, on which arithmetic is very slow.
+        np.minimum(squared, 200.0, out=squared)
+        squared *= -0.5
+        np.exp(squared, out=squared)
+        return np.multiply(squared, variance, out=squared if np.ndim(variance) == 0 else None)
+
+    def _relative_decay(self, squared: FloatArray) -> None:
+        return None
+
+    def _bend(self, squared: FloatArray) -> FloatArray:
+        return squared
+
+
+@dataclass(frozen=True)
+class Matern12(Stationary):
+    """sigma² exp(-r): jagged curves, the Ornstein-Uhlenbeck process."""
+
+    @property
+    def smooth(self) -> bool:
+        return False
+
+    def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
+        return variance * np.exp(-_distance(squared, 1))
+
+    def _relative_decay(self, squared: FloatArray) -> FloatArray:
+        return (squared > 1e-14) / np.sqrt(np.maximum(squared, 1e-14))
+
+
+@dataclass(frozen=True)
+class Matern32(Stationary):
+    """sigma² (1 + a) exp(-a) with a = √3 r: curves with a jagged slope."""
+
+    def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
+        a = _distance(squared, 3)
+        return variance * (1 + a) * np.exp(-a)
+
+    def _relative_decay(self, squared: FloatArray) -> FloatArray:
+        return 3 / (1 + _distance(squared, 3))
+
+    def _bend(self, squared: FloatArray) -> FloatArray:
+        return _distance(squared, 3)
+
+
+@dataclass(frozen=True)
+class Matern52(Stationary):
+    """sigma² (1 + a + a²/3) exp(-a) with a = √5 r: curves with a smooth slope."""
+
+    def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
+        a = _distance(squared, 5)
+        return variance * (1 + a + a * a / 3) * np.exp(-a)
+
+    def _relative_decay(self, squared: FloatArray) -> FloatArray:
+        a = _distance(squared, 5)
+        return 5 * (1 + a) / (3 + 3 * a + a * a)
+
+    def _bend(self, squared: FloatArray) -> FloatArray:
+        a = _distance(squared, 5)
+        return a * a / (1 + a)
+
+
+def _distance(squared: FloatArray, order: int) -> FloatArray:
+    return np.minimum(math.sqrt(order) * np.sqrt(squared), 100.0)

@@ -1,0 +1,96 @@
+"""The one place where named parameters become an unconstrained vector.
+
+`theta` holds every parameter in natural units, fixed ones included; `u` holds the free ones on the
+real line. Both have the parameters along their last axis, so a stack of draws works like one point.
+"""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+
+import numpy as np
+from scipy.special import expit, logit
+
+from hiergp.arrays import FloatArray
+from hiergp.errors import SettingError
+from hiergp.gp.priors import Prior, Setting
+
+
+class Parameters:
+    def __init__(self, settings: Mapping[str, Setting]) -> None:
+        for name, setting in settings.items():
+            fixed = isinstance(setting, Real) and math.isfinite(setting)
+            if not (fixed or isinstance(setting, Prior)):
+                raise SettingError(f"{name} needs a prior or a number, not {setting!r}.")
+        self.names = tuple(settings)
+        self.priors = {name: s for name, s in settings.items() if isinstance(s, Prior)}
+        self.free = np.array([self.names.index(name) for name in self.priors], dtype=np.intp)
+        self._template = np.array(
+            [s.quantile(0.5) if isinstance(s, Prior) else s for s in settings.values()], dtype=float
+        )
+        supports = np.array([prior.support for prior in self.priors.values()]).reshape(-1, 2)
+        self.lower, self.upper = supports.T
+        self._signed = np.flatnonzero(np.isinf(self.lower))
+        self._bounded = np.flatnonzero(np.isfinite(self.upper))
+
+    def medians(self) -> FloatArray:
+        """theta with every free parameter at its prior median."""
+        return self._template.copy()
+
+    def complete(self, values: FloatArray) -> FloatArray:
+        """theta from the natural values of the free parameters."""
+        theta = np.empty((*values.shape[:-1], len(self.names)))
+        theta[...] = self._template
+        theta[..., self.free] = values
+        return theta
+
+    def constrain(self, u: FloatArray) -> FloatArray:
+        """theta from u: exp for positive parameters, a scaled logistic for bounded ones."""
+        values = np.exp(np.minimum(u, 300.0))
+        if self._signed.size:
+            values[..., self._signed] = u[..., self._signed]
+        if self._bounded.size:
+            values[..., self._bounded] = self.upper[self._bounded] * expit(u[..., self._bounded])
+        return self.complete(values)
+
+    def unconstrain(self, theta: FloatArray) -> FloatArray:
+        values = theta[..., self.free]
+        u = np.log(np.maximum(values, 1e-300))
+        u[..., self._signed] = values[..., self._signed]
+        u[..., self._bounded] = logit(values[..., self._bounded] / self.upper[self._bounded])
+        return u
+
+    def log_prior(self, theta: FloatArray, *, jacobian: bool) -> FloatArray:
+        """The prior's log density: of u with `jacobian` (samplers), of theta without (modes)."""
+        values = theta[..., self.free]
+        total = np.log(self.stretch(values)).sum(-1) if jacobian else np.zeros(theta.shape[:-1])
+        for prior, value in zip(self.priors.values(), values.T, strict=True):
+            total = total + prior.log_density(value.T)
+        return total
+
+    def prior_slope(self, values: FloatArray) -> FloatArray:
+        """d log prior / d theta for the free parameters at one point."""
+        return np.array([p.slope(v) for p, v in zip(self.priors.values(), values, strict=True)])
+
+    def gradient(self, theta: FloatArray, likelihood: FloatArray, *, jacobian: bool) -> FloatArray:
+        """d log posterior / du at one point, from `likelihood` = d log likelihood / d theta."""
+        values = theta[self.free]
+        gradient = (likelihood[self.free] + self.prior_slope(values)) * self.stretch(values)
+        if jacobian:
+            log_stretch_slope = 1 - 2 * values / self.upper
+            log_stretch_slope[self._signed] = 0
+            gradient += log_stretch_slope
+        return gradient
+
+    def stretch(self, values: FloatArray) -> FloatArray:
+        """d theta / du for the free parameters."""
+        stretch = values * (1 - values / self.upper)
+        stretch[..., self._signed] = 1
+        return stretch
+
+    def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
+        """`count` values of theta from the priors."""
+        values = rng.random((count, len(self.free)))
+        for column, prior in enumerate(self.priors.values()):
+            values[:, column] = prior.quantile(values[:, column])
+        return self.complete(values)

@@ -1,0 +1,133 @@
+"""Predictive distributions, and their summaries in the user's units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from hiergp.arrays import FloatArray, chunks
+from hiergp.data.table import RESULT_COLUMNS
+from hiergp.data.transforms import Transform
+from hiergp.errors import require_between
+
+_CRPS_LEVELS = (np.arange(40) + 0.5) / 40
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """For each of n rows, a mixture of C normals on a transformed scale.
+
+    `loc` and `scale` are (C, n): one component for a mode, one for each draw of a posterior.
+    `weights` is (C, 1) or (C, n) and sums to 1 down each column; None means equal weights. A row
+    that has no prediction holds NaN.
+    """
+
+    loc: FloatArray
+    scale: FloatArray
+    transform: Transform = field(default_factory=Transform)
+    weights: FloatArray | None = None
+
+    @classmethod
+    def normal(
+        cls, loc: FloatArray, scale: FloatArray, transform: Transform | None = None
+    ) -> "Predictive":
+        return cls(loc[None], scale[None], transform or Transform())
+
+    def __len__(self) -> int:
+        return self.loc.shape[1]
+
+    def take(self, rows: Any) -> "Predictive":
+        weights = self.weights
+        if weights is not None and weights.shape[1] > 1:
+            weights = weights[:, rows]
+        return replace(self, loc=self.loc[:, rows], scale=self.scale[:, rows], weights=weights)
+
+    def summary(self, level: float = 0.95) -> dict[str, FloatArray]:
+        """The columns of a result table."""
+        levels = _central(level)
+        parts = []
+        for rows in chunks(len(self), 20 * len(self.loc)):
+            part = self.take(rows)
+            lower, median, upper = part.quantiles(levels)
+            mean, variance = part.moments()
+            parts.append([mean, median, np.sqrt(variance), lower, upper])
+        return dict(zip(RESULT_COLUMNS, np.concatenate(parts, axis=1), strict=True))
+
+    def moments(self) -> tuple[FloatArray, FloatArray]:
+        """The mean and variance in the user's units."""
+        means, variances = self.transform.moments(self.loc, self.scale)
+        mean = self._average(means)
+        return mean, self._average(variances + (means - mean) ** 2)
+
+    def quantiles(self, levels: Sequence[float] | FloatArray) -> FloatArray:
+        """(levels, n), in the user's units."""
+        return self.transform.inverse(np.array([self._latent_quantile(p) for p in levels]))
+
+    def probability_below(self, y: Any) -> FloatArray:
+        """P(Y ≤ y) for each row."""
+        outside = self.transform.outside(np.asarray(y)) | (self.transform.floored & (y < 0))
+        z = np.where(outside, -np.inf, self.transform.forward(np.where(outside, 1.0, y)))
+        return self._average(ndtr((z - self.loc) / np.maximum(self.scale, 1e-150)))
+
+    def crps(self, observed: FloatArray) -> FloatArray:
+        """The continuous ranked probability score in the user's units, from 40 quantiles."""
+        return crps_of_quantiles(self.quantiles(_CRPS_LEVELS), observed)
+
+    def draw(self, rng: np.random.Generator) -> FloatArray:
+        """One independent value for each row, in the user's units."""
+        shares = np.cumsum(np.broadcast_to(self._weights, self.loc.shape), axis=0)
+        chosen = (shares[:-1] < rng.random(len(self))).sum(axis=0), np.arange(len(self))
+        return self.transform.inverse(rng.normal(self.loc[chosen], self.scale[chosen]))
+
+    @property
+    def _weights(self) -> Any:
+        return 1 / len(self.loc) if self.weights is None else self.weights
+
+    def _average(self, values: FloatArray) -> FloatArray:
+        return (values * self._weights).sum(axis=0)
+
+    def _latent_quantile(self, level: float) -> FloatArray:
+        """Newton's method on the probit of the mixture's distribution, inside a bracket."""
+        target = ndtri(level)
+        each = self.loc + target * self.scale
+        if len(each) == 1:
+            return each[0]
+        low, high, z = each.min(axis=0), each.max(axis=0), self._average(each)
+        tolerance = 1e-5 * self._average(self.scale) + 1e-12 * (high - low)
+        active = np.flatnonzero(high > low)
+        for _ in range(60):
+            if not active.size:
+                break
+            part, here = self.take(active), z[active]
+            scale = np.maximum(part.scale, 1e-150)
+            standard = np.clip((here - part.loc) / scale, -37, 37)
+            probit = ndtri(np.clip(part._average(ndtr(standard)), 1e-15, 1 - 1e-15))
+            rate = part._average(np.exp((probit**2 - standard**2) / 2) / scale)
+            low[active] = np.where(probit < target, here, low[active])
+            high[active] = np.where(probit < target, high[active], here)
+            proposal = here + (target - probit) / np.maximum(rate, 1e-150)
+            inside = (proposal >= low[active]) & (proposal <= high[active])
+            z[active] = np.where(inside, proposal, (low[active] + high[active]) / 2)
+            active = active[np.abs(z[active] - here) > tolerance[active]]
+        return z
+
+
+def summarise_draws(draws: FloatArray, level: float = 0.95) -> dict[str, FloatArray]:
+    """The columns of a result table from equally weighted draws along the first axis."""
+    lower, median, upper = np.quantile(draws, _central(level), axis=0)
+    columns = draws.mean(axis=0), median, draws.std(axis=0), lower, upper
+    return dict(zip(RESULT_COLUMNS, columns, strict=True))
+
+
+def crps_of_quantiles(quantiles: FloatArray, observed: FloatArray) -> FloatArray:
+    """CRPS as twice the mean pinball loss, from K quantiles at the levels (k + ½) / K."""
+    levels = (np.arange(len(quantiles))[:, None] + 0.5) / len(quantiles)
+    error = observed - quantiles
+    return 2 * np.mean(error * (levels - (error < 0)), axis=0)
+
+
+def _central(level: float) -> list[float]:
+    require_between("level", level, 0, 1)
+    return [(1 - level) / 2, 0.5, (1 + level) / 2]

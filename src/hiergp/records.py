@@ -1,0 +1,20 @@
+"""The mark of a class that a saved fit may hold."""
+
+from typing import Any, ClassVar
+
+
+class Record:
+    """A frozen dataclass whose fields are plain values, arrays, tables or other records.
+
+    A saved fit is a tree of records, so class names and field names are part of the file format.
+    What can be worked out again, such as a factorisation, belongs in a `cached_property`.
+    """
+
+    kinds: ClassVar[dict[str, type["Record"]]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("hiergp."):
+            known = Record.kinds.setdefault(cls.__name__, cls)
+            if known.__module__ != cls.__module__:
+                raise TypeError(f"Two records are called {cls.__name__}.")
