@@ -1,0 +1,55 @@
+"""The chaotic three-species food chain of Hastings and Powell (1991)."""
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.simulate.base import (
+    Outcome,
+    Simulator,
+    Truth,
+    generator,
+    jacobian_table,
+    measured,
+    series,
+)
+
+_NAMES = ("X", "Y", "Z")
+_START = (0.8, 0.1, 9.0)
+
+
+@Simulator
+def hastings_powell(
+    steps: int = 500, *, observation_noise: float = 0.05, seed: int | None = 0
+) -> Outcome:
+    """Columns time, X (resource), Y (consumer) and Z (predator), at unit time steps.
+
+    With u = 5xy / (1 + 3x) and v = 0.1yz / (1 + 2y): x' = x(1 - x) - u, y' = u - 0.4y - v and
+    z' = v - 0.01z, from (0.8, 0.1, 9). The seed sets only the log-normal measurement error.
+    Truth: `states` and `jacobian`.
+    """
+    rng = generator(seed, {"steps": steps}, observation_noise=observation_noise)
+    states = np.tile(_START, (steps, 1))
+    _advance(states[:-1], states[1:])  # each row is written before it is read
+
+    def truth() -> Truth:
+        return {
+            "states": series(states, _NAMES),
+            "jacobian": jacobian_table(_slopes(states[:-1]), _NAMES),
+        }
+
+    return series(measured(states, observation_noise, rng), _NAMES), truth
+
+
+def _slopes(states: FloatArray, step: float = 1e-6) -> FloatArray:
+    """The Jacobian of the flow over one unit of time, by central differences."""
+    moves = step * np.stack([np.eye(3), -np.eye(3)])
+    moved = (states[:, None, None] + moves).reshape(-1, 3)
+    _advance(moved, moved)
+    up, down = moved.reshape(-1, 2, 3, 3).transpose(1, 0, 3, 2)
+    return (up - down) / (2 * step)
+
+
+def _advance(states: FloatArray, later: FloatArray) -> None:
+    from hiergp.simulate.flow import advance
+
+    advance(states, later)
