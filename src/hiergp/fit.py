@@ -2,12 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from hiergp.arrays import FloatArray
+from hiergp.files import PathName, require_not_a_table, write_file
 from hiergp.records import Record
 from hiergp.report.content import Exhibit, Overview
+from hiergp.report.text import as_text
 
 
 class Fit(Record, ABC):
@@ -35,3 +39,38 @@ class Fit(Record, ABC):
     def fit_settings(self) -> dict[str, Any]:
         """The arguments of `model.fit` that repeat this result, such as the seed."""
         return {}
+
+    def report(self, path: PathName = "report.html") -> Path:
+        """Write one self-contained HTML page about the fit, and return its path."""
+        from hiergp.report.page import as_page
+
+        require_not_a_table(path, ".html")
+        page = as_page(self.overview(), list(self.exhibits()), {"Python": call(self)})
+        return write_file(path, lambda file: file.write_text(page, encoding="utf-8"))
+
+    def save(self, path: PathName) -> Path:
+        """Write the fit, training data included, to one file that `hiergp.load` opens."""
+        from hiergp import storage
+
+        require_not_a_table(path, ".hiergp")
+        return write_file(path, lambda file: storage.write(file, self, lambda: probe(self)))
+
+    def __repr__(self) -> str:
+        return as_text(self.overview())
+
+    def _repr_html_(self) -> str:
+        from hiergp.report.page import as_fragment
+
+        return as_fragment(self.overview())
+
+
+def call(fit: Fit) -> str:
+    """The Python that repeats `fit`."""
+    settings = [f"{name}={value!r}" for name, value in fit.fit_settings().items()]
+    return f"model = hg.{fit.model!r}\nfit = model.fit({', '.join(['table', *settings])})"
+
+
+def probe(fit: Fit) -> FloatArray:
+    """A few fitted values, by which a loaded fit knows whether it was given the right function."""
+    values = fit.fitted()["median"].to_numpy(dtype=float)
+    return values[:: len(values) // 50 + 1]

@@ -1,7 +1,7 @@
 """What a fit has to say, before it is laid out as text, HTML or files."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -24,6 +24,11 @@ class Overview:
     left_out: pd.DataFrame
     """Unused rows: reason, count, rows."""
     summary: pd.DataFrame
+
+    def with_findings(self, exhibits: Sequence["Exhibit"]) -> "Overview":
+        """This, and what the exhibits found."""
+        found = [exhibit.finding for exhibit in exhibits if exhibit.finding]
+        return replace(self, findings=[*self.findings, *found])
 
 
 @dataclass(frozen=True)

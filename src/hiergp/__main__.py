@@ -1,0 +1,3 @@
+from hiergp.cli import main
+
+main()

@@ -1,0 +1,98 @@
+"""A command's input and output. Each field is an option of every command that takes the class."""
+
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hiergp.cli import options
+from hiergp.files import Writer, require_folder, require_replaceable, write_folder
+from hiergp.report.escaping import printable
+
+if TYPE_CHECKING:
+    from hiergp.fit import Fit
+    from hiergp.report.content import Exhibit, Overview
+
+_ALWAYS_WRITTEN = ("summary.csv", "predictions.csv", "report.html", "fit.hiergp")
+
+
+@dataclass(kw_only=True)
+class Input:
+    """The table, and how to read it."""
+
+    file: options.File
+    sheet: options.Sheet = None
+    dates: options.Dates = None
+    decimal: options.Decimal = None
+    missing: options.Missing = None
+    wide: options.Wide = False
+    encoding: options.Encoding = None
+    inputs: list[Path] = field(default_factory=list, init=False)
+    said: list[str] = field(default_factory=list, init=False)
+
+    def read(self, other: Path | None = None) -> Any:
+        """FILE, or another table spelt the same way, as `.fit` and `.predict` take it."""
+        self.inputs.append(other or self.file)
+        return other or self.file
+
+    def running(self) -> AbstractContextManager[object]:
+        """What surrounds the command's work."""
+        return nullcontext()
+
+
+@dataclass(kw_only=True)
+class Job(Input):
+    """A command that fills a folder with results."""
+
+    out: options.Out
+    cores: options.Cores = None
+    scheduler: options.Scheduler = None
+
+    def running(self) -> AbstractContextManager[object]:
+        require_folder(self.out)
+        for name in _ALWAYS_WRITTEN:
+            require_replaceable(self.out / name, [self.file])
+        return nullcontext()
+
+    def finish(self, fit: "Fit", extra: Iterable["Exhibit"] = ()) -> None:
+        """Write and print the results of `fit`. An extra exhibit replaces the fit's namesake."""
+        from hiergp.fit import call
+        from hiergp.report.spreadsheet import write_csv
+
+        exhibits = {exhibit.name: exhibit for exhibit in [*fit.exhibits(), *extra]}
+        files = {"predictions.csv": partial(write_csv, fit.fitted()), "fit.hiergp": fit.save}
+        self.publish(fit.overview(), exhibits.values(), files, {"Python": call(fit)})
+
+    def publish(
+        self,
+        overview: "Overview",
+        exhibits: Iterable["Exhibit"],
+        files: Mapping[str, Writer] | None = None,
+        recipes: Mapping[str, str] | None = None,
+    ) -> None:
+        """Write summary.csv, report.html, each exhibit's table and `files`; print the overview."""
+        from hiergp.report.page import as_page
+        from hiergp.report.spreadsheet import write_csv
+        from hiergp.report.text import as_text
+
+        exhibits = list(exhibits)
+        typed = shlex.join(["hiergp", *sys.argv[1:]])
+        page = as_page(overview, exhibits, {"Command": typed, **(recipes or {})})
+        writers: dict[str, Writer] = {
+            "report.html": lambda file: file.write_text(page, encoding="utf-8"),
+            "summary.csv": partial(write_csv, overview.summary),
+            **(files or {}),
+            **{
+                f"{e.name}.csv": partial(write_csv, e.table)
+                for e in exhibits
+                if e.table is not None
+            },
+        }
+        write_folder(self.out, writers, self.inputs)
+        self.said += overview.cautions
+        print(as_text(overview.with_findings(exhibits)), end="\n\n")
+        print(printable(f"Wrote to {self.out}: {', '.join(writers)}"))

@@ -1,0 +1,69 @@
+"""The options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+SEED = 1
+
+
+def column(flag: str, meaning: str) -> Any:
+    """An option that names a column: `arm: Annotated[str | None, column("--arm", "...")]`."""
+    return Option(flag, metavar="COL", help=meaning, show_default=False)
+
+
+Y = Annotated[str, column("--y", "The column of measurements.")]
+Time = Annotated[
+    list[str], column("--time", "The column of times or dates. Repeat it for year and month.")
+]
+Group = Annotated[
+    list[str] | None,
+    column("--group", "The column that names the individual or site. Repeat it for several."),
+]
+Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Equal seeds give equal results.")]
+Level = Annotated[float, Option("--level", metavar="P", help="The probability of the intervals.")]
+
+File = Annotated[
+    Path,
+    Argument(metavar="FILE", help="The table: CSV, TSV, Excel or Parquet.", show_default=False),
+]
+Sheet = Annotated[
+    str | None,
+    Option("--sheet", metavar="NAME", help="The sheet of a workbook, by name or from 1."),
+]
+Dates = Annotated[
+    Literal["dmy", "mdy", "ymd"] | None,
+    Option("--dates", help="The order of day, month and year, where 01/02/03 leaves it open."),
+]
+Decimal = Annotated[
+    Literal["point", "comma"] | None,
+    Option("--decimal", help="The decimal mark, where 1,234 leaves it open."),
+]
+Missing = Annotated[
+    list[str] | None,
+    Option("--missing", metavar="TEXT", help="A further spelling of a missing value. Repeatable."),
+]
+Wide = Annotated[
+    bool,
+    Option(
+        "--wide",
+        help="The table has a column for each individual, or for each time. --y, and --group or "
+        "--time, then give names to its cells and its headings.",
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    Option("--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252."),
+]
+
+Out = Annotated[
+    Path, Option("--out", metavar="DIR", help="The folder for the results.", show_default=False)
+]
+Cores = Annotated[
+    int | None, Option("--cores", min=1, metavar="N", help="Use at most N cores, not all.")
+]
+Scheduler = Annotated[
+    str | None,
+    Option("--scheduler", metavar="ADDRESS", help="Send the many fits to this Dask scheduler."),
+]

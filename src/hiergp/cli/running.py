@@ -1,0 +1,85 @@
+"""What surrounds every command: its shared options, its warnings and its failures."""
+
+import functools
+import inspect
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NoReturn
+
+import typer
+
+from hiergp.cli.job import Input
+from hiergp.errors import DataError, SettingError
+from hiergp.report.escaping import printable
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """`function` for typer. A parameter of type `Input` or `Job` becomes that class's options."""
+    own = dict(inspect.signature(function, eval_str=True).parameters)
+    bundles = {name: own.pop(name).annotation for name in list(own) if _is_bundle(own[name])}
+    shared = {name: inspect.signature(kind).parameters for name, kind in bundles.items()}
+
+    @functools.wraps(function)
+    def run(**given: Any) -> None:
+        jobs = {
+            name: kind(**{option: given.pop(option) for option in shared[name]})
+            for name, kind in bundles.items()
+        }
+        with _short_failures(), _short_warnings(list(jobs.values())), ExitStack() as stack:
+            for job in jobs.values():
+                stack.enter_context(job.running())
+            function(**given, **jobs)
+
+    listed = [*own.values(), *(option for group in shared.values() for option in group.values())]
+    listed.sort(key=lambda option: option.default is not option.empty)
+    parameters = [option.replace(kind=option.KEYWORD_ONLY) for option in listed]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {option.name: option.annotation for option in parameters}
+    return run
+
+
+def _is_bundle(parameter: inspect.Parameter) -> bool:
+    return parameter.annotation in (Input, *Input.__subclasses__())
+
+
+@contextmanager
+def _short_warnings(jobs: list[Input]) -> Iterator[None]:
+    """Each warning once, after the results, unless they have already said it."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    said = [caution for job in jobs for caution in job.said]
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        if not any(caution in message for caution in said):
+            print(f"Warning: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def _short_failures() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        _stop("Interrupted.", 130)
+    except (typer.Exit, typer.BadParameter, BrokenPipeError):
+        raise
+    except Exception as error:
+        if os.environ.get("HIERGP_DEBUG"):
+            raise
+        _stop(f"Error: {_explained(error)}", 1)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, DataError | SettingError):
+        return str(error)
+    if isinstance(error, OSError):
+        return ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+    if isinstance(error, MemoryError):
+        return "The memory ran out. Use fewer rows, or fewer --cores."
+    return f"hiergp failed with {error!r}. This is a bug: HIERGP_DEBUG=1 shows where."
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    print(printable(message), file=sys.stderr)
+    raise typer.Exit(status) from None

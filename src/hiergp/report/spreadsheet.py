@@ -1,0 +1,48 @@
+"""Result tables as CSV in which no cell can run as a formula."""
+
+import csv
+import io
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import WriteOptions
+from pyarrow.csv import write_csv as write_rows
+
+from hiergp.report.cells import flat
+
+_FORMULA = r"^\s*[-=+@]|^[\t\r]"
+_SIGNED_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+
+def write_csv(table: pd.DataFrame, target: Path | IO[bytes]) -> None:
+    """UTF-8, with every digit. Text that a spreadsheet would run gets a leading apostrophe."""
+    if isinstance(target, Path):
+        with target.open("wb") as file:
+            return write_csv(table, file)
+    table = flat(table)
+    header = io.StringIO()
+    names = _defused(pa.array([str(name) for name in table.columns], pa.string()))
+    csv.writer(header).writerow(names.to_pylist())
+    target.write(f"{header.getvalue()[:-2]}\n".encode())
+    columns = [_cells(column) for _, column in table.items()]
+    texts = [column for column in columns if pa.types.is_string(column.type)]
+    quoted = any(pc.any(pc.match_substring_regex(text, '[",\r\n]')).as_py() for text in texts)
+    options = WriteOptions(include_header=False, quoting_style="needed" if quoted else "none")
+    return write_rows(pa.table(columns, names=names.to_pylist()), target, options)
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "iuf":
+        return pa.array(column, from_pandas=True)
+    text = pa.array(column.astype(str).where(column.notna()), from_pandas=True)
+    return _defused(text.cast(pa.string()))
+
+
+def _defused(text: pa.Array) -> pa.Array:
+    formula = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
+    )
+    return pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
