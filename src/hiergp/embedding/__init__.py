@@ -1,1 +1,5 @@
-"""What all lag models share."""
+"""What all lag models share: specification, validation, forecasting and result tables."""
+
+from hiergp.embedding.delays import lags, suggest_tau
+
+__all__ = ["lags", "suggest_tau"]

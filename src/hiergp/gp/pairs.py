@@ -62,6 +62,9 @@ class Pairs:
     def gap(self, column: int) -> FloatArray:
         return self.left[column] - self.right[column]
 
+    def dot(self) -> FloatArray:
+        return np.sum([s * t for s, t in zip(self.left, self.right, strict=True)], axis=0)
+
     @cached_property
     def squared_gaps(self) -> list[FloatArray]:
         return [self.gap(column) ** 2 for column in range(len(self.left))]
@@ -86,6 +89,14 @@ class Grid(Pairs):
         super().__init__(tuple(a.x.T[:, :, None]), tuple(b.x.T[:, None, :]), groups)
         centre = b.x.mean(axis=0)  # expanding (a - b)² cancels badly far from the origin
         self._a, self._b = a.x - centre, b.x - centre
+        self._sides = a, b
+
+    def flipped(self) -> "Grid":
+        """The grid of the transposed matrix."""
+        return Grid(*self._sides[::-1])
+
+    def dot(self) -> FloatArray:
+        return self._sides[0].x @ self._sides[1].x.T
 
     def squared_distance(self, weights: Sequence[Any]) -> FloatArray:
         a, b, w = self._a, self._b, np.asarray(weights, dtype=float)

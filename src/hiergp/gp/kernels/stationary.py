@@ -16,37 +16,12 @@ from hiergp.gp.priors import Prior, Setting
 
 
 @dataclass(frozen=True)
-class Stationary(Kernel):
-    """With several predictors each has its own length (ARD); a mapping sets them by name."""
-
-    length: Setting | Mapping[str, Setting] = None
-    sigma: Setting = None
-
-    def __post_init__(self) -> None:
-        for name, setting in self.settings().items():
-            if setting is not None and not isinstance(setting, Prior):
-                require_between(f"{type(self).__name__}'s {name}", setting)
+class Radial(Kernel):
+    """A function of a weighted distance r, whatever its parameters are called."""
 
     @property
     def stationary(self) -> bool:
         return True
-
-    def settings(self) -> dict[str, Setting]:
-        if isinstance(self.length, Mapping):
-            return {f"length.{name}": s for name, s in self.length.items()} | {"sigma": self.sigma}
-        return {"length": self.length, "sigma": self.sigma}
-
-    def with_defaults(self, scales: Scales) -> Self:
-        length = self.length
-        given = length if isinstance(length, Mapping) else dict.fromkeys(scales.ranges, length)
-        if unknown := [repr(name) for name in given if name not in scales.ranges]:
-            raise SettingError(f"A length is given for {in_words(unknown)}, which is no predictor.")
-        lengths = {c: or_default(given.get(c), scales.length_prior(c)) for c in scales.ranges}
-        return replace(
-            self,
-            length=lengths if len(lengths) > 1 else lengths.popitem()[1],
-            sigma=or_default(self.sigma, scales.sigma_prior()),
-        )
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
         weights, variance = self._geometry(theta)
@@ -54,8 +29,8 @@ class Stationary(Kernel):
 
     def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         value, decay = self._value_and_decay(theta, pairs)
-        by_length = [length**-3.0 for length in theta[:-1]]
-        return value, [Term(by_length, decay, per_column=True), Term(2 / theta[-1], value)]
+        by_weight, by_variance = self._factors(theta)
+        return value, [Term(by_weight, decay, per_column=True), Term(by_variance, value)]
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
         if not self.smooth:
@@ -70,9 +45,13 @@ class Stationary(Kernel):
         decay = self._value_and_decay(theta, pairs)[1]
         return weights[column] * decay * (1 - share * self._bend(squared))
 
+    @abstractmethod
     def _geometry(self, theta: Theta) -> tuple[list[Any], Any]:
         """The weight of each squared gap in r², and the variance."""
-        return [length**-2.0 for length in theta[:-1]], theta[-1] ** 2
+
+    @abstractmethod
+    def _factors(self, theta: Theta) -> tuple[list[Any], Any]:
+        """-½ d weight / dθ for each weight, and d log variance / dθ."""
 
     def _value_and_decay(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, FloatArray]:
         """k, and its decay -(dk/dr) / r."""
@@ -96,8 +75,44 @@ class Stationary(Kernel):
 
 
 @dataclass(frozen=True)
-class RBF(Stationary):
-    """sigma² exp(-r² / 2): very smooth curves."""
+class Stationary(Radial):
+    """With several predictors each has its own length (ARD); a mapping sets them by name."""
+
+    length: Setting | Mapping[str, Setting] = None
+    sigma: Setting = None
+
+    def __post_init__(self) -> None:
+        for name, setting in self.settings().items():
+            if setting is not None and not isinstance(setting, Prior):
+                require_between(f"{type(self).__name__}'s {name}", setting)
+
+    def settings(self) -> dict[str, Setting]:
+        if isinstance(self.length, Mapping):
+            return {f"length.{name}": s for name, s in self.length.items()} | {"sigma": self.sigma}
+        return {"length": self.length, "sigma": self.sigma}
+
+    def with_defaults(self, scales: Scales) -> Self:
+        length = self.length
+        given = length if isinstance(length, Mapping) else dict.fromkeys(scales.ranges, length)
+        if unknown := [repr(name) for name in given if name not in scales.ranges]:
+            raise SettingError(f"A length is given for {in_words(unknown)}, which is no predictor.")
+        lengths = {c: or_default(given.get(c), scales.length_prior(c)) for c in scales.ranges}
+        return replace(
+            self,
+            length=lengths if len(lengths) > 1 else lengths.popitem()[1],
+            sigma=or_default(self.sigma, scales.sigma_prior()),
+        )
+
+    def _geometry(self, theta: Theta) -> tuple[list[Any], Any]:
+        return [length**-2.0 for length in theta[:-1]], theta[-1] ** 2
+
+    def _factors(self, theta: Theta) -> tuple[list[Any], Any]:
+        return [length**-3.0 for length in theta[:-1]], 2 / theta[-1]
+
+
+@dataclass(frozen=True)
+class Gaussian(Radial):
+    """The profile exp(-r² / 2)."""
 
     def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
         # Far pairs stop short of the subnormal numbers, on which arithmetic is very slow.
@@ -111,6 +126,11 @@ class RBF(Stationary):
 
     def _bend(self, squared: FloatArray) -> FloatArray:
         return squared
+
+
+@dataclass(frozen=True)
+class RBF(Stationary, Gaussian):
+    """sigma² exp(-r² / 2): very smooth curves."""
 
 
 @dataclass(frozen=True)

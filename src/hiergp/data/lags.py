@@ -1,0 +1,177 @@
+"""Lagged states. Lags follow the time column and stay inside a group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from hiergp.arrays import BoolArray, FloatArray, IntArray
+from hiergp.data.panel import Panel
+from hiergp.errors import DataError, SettingError, in_words
+from hiergp.records import Record
+
+INTERVAL = "Tdiff"
+
+
+@dataclass(frozen=True)
+class Lag(Record):
+    """One predictor of a lag model, of one `kind`.
+
+    'step': `column`, `lag` steps before the target. 'trait': the group's one value of `column`.
+    With variable steps, 'visit': `column`, `lag` complete visits before the target; and
+    'interval': the steps from that visit to the next.
+    """
+
+    column: str
+    lag: int
+    kind: str = "step"
+
+    @property
+    def name(self) -> str:
+        return self.column if self.kind == "trait" else f"{self.column}_{self.lag}"
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether it is a measured state, with an entry in the Jacobian."""
+        return self.kind in ("step", "visit")
+
+
+@dataclass(frozen=True, eq=False)
+class States(Record):
+    """n states: `values` is (n, lags) in the user's units; `step` is that of the target."""
+
+    values: FloatArray
+    group: IntArray
+    step: FloatArray
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+    @property
+    def complete(self) -> BoolArray:
+        return ~np.isnan(self.values).any(axis=1)
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, **{name: array[rows] for name, array in vars(self).items()})
+
+    def joined(self, other: Self) -> Self:
+        both = {name: np.concatenate([a, vars(other)[name]]) for name, a in vars(self).items()}
+        return replace(self, **both)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples(States):
+    """States with the response that followed each."""
+
+    y: FloatArray
+
+    @property
+    def complete(self) -> BoolArray:
+        return super().complete & ~np.isnan(self.y)
+
+
+def states_at(panel: Panel, lags: Sequence[Lag], group: IntArray, step: FloatArray) -> States:
+    """The states that lead to each (group, step), with NaN where a lag is missing."""
+    values = np.empty((len(step), len(lags)))
+    places = {k: panel.find(group, step - k) for k in {x.lag for x in lags if x.kind == "step"}}
+    if visiting := [lag for lag in lags if lag.kind in ("visit", "interval")]:
+        visits = complete_visits(panel, lags)
+        back = np.arange(1, max(lag.lag for lag in visiting) + 1)
+        earlier = visits.rank(group, step)[:, None] - back
+        values[:, [lag in visiting for lag in lags]] = visit_values(
+            visits, visiting, group, step, earlier
+        )
+    for position, lag in enumerate(lags):
+        if lag.kind == "step":
+            values[:, position] = np.append(panel.columns[lag.column], np.nan)[places[lag.lag]]
+        elif lag.kind == "trait":
+            values[:, position] = traits(panel, lag.column)[group]
+    return States(values, group, step)
+
+
+def examples(panel: Panel, target: str, lags: Sequence[Lag], *, gaps: bool = False) -> Examples:
+    """One example for each row of the panel, complete or not.
+
+    With `gaps`, also one for each absent time that a lag reaches, so that statistics of the lag
+    columns are the same whether a missing row was left blank or left out.
+    """
+    group, step = panel.group, panel.step
+    if gaps and panel.layout.clock.regular:
+        reach = max((lag.lag for lag in lags if lag.kind == "step"), default=0)
+        absent = np.where(np.diff(group, append=-1) == 0, np.diff(step, append=0) - 1, 0)
+        copies = 1 + np.minimum(absent, reach).astype(int)
+        onward = np.arange(copies.sum()) - np.repeat(np.cumsum(copies) - copies, copies)
+        group, step = np.repeat(group, copies), np.repeat(step, copies) + onward
+    values = states_at(panel, lags, group, step).values
+    return Examples(values, group, step, panel.value(target, group, step))
+
+
+def require_usable(
+    panel: Panel, complete: Examples, target: str, lags: Sequence[Lag], least: int
+) -> None:
+    """Refuse too few complete examples, and a response or predictor that never changes."""
+    if len(complete) < least:
+        raise DataError(
+            f"Only {len(complete)} of {len(panel)} rows have {target!r} and all of "
+            f"{in_words([lag.name for lag in lags])} (time step {panel.layout.clock}); at least "
+            f"{least} are needed. Use a longer series, fewer or shorter lags, or fill the gaps."
+        )
+    measured = [(lag.column, x) for lag, x in zip(lags, complete.values.T, strict=True)]
+    for column, values in [(target, complete.y), *measured]:
+        if column != INTERVAL and np.ptp(values) == 0:
+            raise DataError(
+                f"Column {column!r} is constant: it is {values[0]:g} in all {len(values)} usable "
+                "rows, so nothing can be learnt from it. Leave it out of the model."
+            )
+
+
+def by_visit(lags: Sequence[Lag]) -> tuple[Lag, ...]:
+    """The lags counted in visits rather than steps, followed by the intervals between the visits."""
+    back = sorted({lag.lag for lag in lags} - {0})
+    if not back or back != list(range(1, len(back) + 1)):
+        raise SettingError(
+            "With variable steps the lags must be 1, 2, ...: leave out tau and horizon."
+        )
+    visits = [replace(lag, kind="visit") if lag.lag else lag for lag in lags]
+    return (*visits, *(Lag(INTERVAL, lag, "interval") for lag in back))
+
+
+def complete_visits(panel: Panel, lags: Sequence[Lag]) -> Panel:
+    """The rows at which every column that is lagged by visits was measured."""
+    columns = {lag.column for lag in lags if lag.kind == "visit"}
+    return panel.take(~np.isnan(sum(panel.columns[column] for column in columns)))
+
+
+def visit_values(
+    visits: Panel, lags: Sequence[Lag], group: IntArray, step: FloatArray, earlier: IntArray
+) -> FloatArray:
+    """Lags by visit, given the positions in `visits` of each target's first, second, ... visit back."""
+    earlier = np.maximum(earlier, -1)
+    earlier = np.where(np.append(visits.group, -1)[earlier] == group[:, None], earlier, -1)
+    steps = np.column_stack([step, np.append(visits.step, np.nan)[earlier]])
+    values = np.column_stack(
+        [
+            steps[:, lag.lag - 1] - steps[:, lag.lag]
+            if lag.kind == "interval"
+            else np.append(visits.columns[lag.column], np.nan)[earlier[:, lag.lag - 1]]
+            for lag in lags
+        ]
+    )
+    values[earlier[:, -1] < 0] = np.nan
+    return values
+
+
+def traits(panel: Panel, column: str) -> FloatArray:
+    """Each group's value of a column that describes groups."""
+    values, groups = panel.columns[column], panel.layout.groups
+    known = ~np.isnan(values)
+    by_group = np.full(len(groups), np.nan)
+    by_group[panel.group[known]] = values[known]
+    if (differs := known & (values != by_group[panel.group])).any():
+        names = [groups.names[code] for code in np.unique(panel.group[differs])]
+        raise DataError(
+            f"Column {column!r} describes groups but changes within {in_words(names)}. Give each "
+            "group one value, or use the column as a predictor in x."
+        )
+    return by_group

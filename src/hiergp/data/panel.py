@@ -1,0 +1,155 @@
+"""A table's rows placed in time: sorted by group and step, and found again by them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hiergp.arrays import BoolArray, FloatArray, IntArray
+from hiergp.data.groups import MISSING, Groups
+from hiergp.data.steps import Clock
+from hiergp.data.table import Table
+from hiergp.data.timeaxis import TimeAxis
+from hiergp.errors import DataError
+from hiergp.records import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Layout(Record):
+    """How rows are placed: the time columns, the groups and the step."""
+
+    axis: TimeAxis
+    groups: Groups
+    clock: Clock
+
+    @classmethod
+    def of(
+        cls, table: Table, time: tuple[str, ...], group: tuple[str, ...], *, regular: bool = True
+    ) -> "Layout":
+        axis, groups = TimeAxis.of(table, time), Groups.of(table, group)
+        times, codes = axis.values(table), groups.codes(table)
+        rows = _placed(times, codes)
+        if len(rows) < 2:
+            raise DataError(
+                f"Column {axis.name!r} gives a time for {len(rows)} of {len(table)} rows. "
+                "A series needs more rows than that."
+            )
+        return cls(
+            axis, groups, Clock.of(times[rows], codes[rows], dated=axis.dated, regular=regular)
+        )
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.groups.columns, *self.axis.columns]
+
+    def keys(self, group: IntArray, time: FloatArray) -> pd.DataFrame:
+        """The user's key columns for rows that are not in their table."""
+        return pd.concat([self.groups.keys(group), self.axis.keys(time)], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """The rows that have a time and a group, sorted by group and step. `row` is their input order."""
+
+    layout: Layout
+    columns: dict[str, FloatArray]
+    group: IntArray
+    time: FloatArray
+    step: FloatArray
+    row: IntArray
+
+    @classmethod
+    def of(cls, table: Table, layout: Layout, columns: tuple[str, ...]) -> "Panel":
+        """Place `table`. Groups that the layout lacks join it; absent columns are all missing."""
+        groups, codes = layout.groups.extended(table)
+        times = layout.axis.values(table)
+        rows = _placed(times, codes)
+        values = {
+            column: table.numbers(column)[rows] if column in table else np.full(len(rows), np.nan)
+            for column in columns
+        }
+        step, between = layout.clock.steps(times[rows], codes[rows])
+        panel = cls(replace(layout, groups=groups), values, codes[rows], times[rows], step, rows)
+        _require_on_step(table, layout, rows[between])
+        _require_distinct(table, panel)
+        return panel
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def take(self, chosen: Any) -> "Panel":
+        columns = {name: values[chosen] for name, values in self.columns.items()}
+        parts = (part[chosen] for part in (self.group, self.time, self.step, self.row))
+        return Panel(self.layout, columns, *parts)
+
+    def joined(self, table: Table) -> "Panel":
+        """These rows and those of `table`, whose values win. `row` is -1 where `table` has none."""
+        new = Panel.of(table, self.layout, tuple(self.columns))
+        group, time = np.append(self.group, new.group), np.append(self.time, new.time)
+        order = np.lexsort((time, group))
+        step, between = self.layout.clock.steps(time[order], group[order])
+        if between.any():
+            strays = order[between | np.roll(between, -1)] - len(self)
+            _require_on_step(table, self.layout, new.row[strays[strays >= 0]])
+        first = (np.diff(step, prepend=np.nan) != 0) | (np.diff(group[order], prepend=-1) != 0)
+        place = np.empty(len(order), dtype=np.intp)
+        place[order] = np.cumsum(first) - 1
+        old_place, new_place = place[: len(self)], place[len(self) :]
+        columns = {name: np.full(first.sum(), np.nan) for name in self.columns}
+        for name, merged in columns.items():
+            given = ~np.isnan(new.columns[name])
+            merged[old_place] = self.columns[name]
+            merged[new_place[given]] = new.columns[name][given]
+        row = np.full(first.sum(), -1)
+        row[new_place] = new.row
+        return Panel(new.layout, columns, group[order][first], time[order][first], step[first], row)
+
+    def rank(self, group: IntArray, step: FloatArray) -> IntArray:
+        """How many rows come before each (group, step)."""
+        return np.searchsorted(self._keys, group + 1j * step)
+
+    def find(self, group: IntArray, step: FloatArray) -> IntArray:
+        """The position of each (group, step), or -1."""
+        place = np.minimum(self.rank(group, step), len(self) - 1)
+        return np.where((self.group[place] == group) & (self.step[place] == step), place, -1)
+
+    def value(self, column: str, group: IntArray, step: FloatArray) -> FloatArray:
+        """A column at each (group, step), NaN at a gap."""
+        return np.append(self.columns[column], np.nan)[self.find(group, step)]
+
+    def last(self, among: BoolArray) -> IntArray:
+        """The position of each group's last row `among` those marked, for groups that have one."""
+        marked = np.flatnonzero(among)
+        return marked[np.diff(self.group[marked], append=-1) != 0]
+
+    @cached_property
+    def _keys(self) -> Any:
+        return self.group + 1j * self.step  # complex numbers sort by real, then imaginary part
+
+
+def _placed(times: FloatArray, codes: IntArray) -> IntArray:
+    rows = np.flatnonzero(~np.isnan(times) & (codes != MISSING))
+    return rows[np.lexsort((times[rows], codes[rows]))]
+
+
+def _require_on_step(table: Table, layout: Layout, strays: IntArray) -> None:
+    if strays.size:
+        raise DataError(
+            f"The times in {layout.axis.name!r} mostly advance by {layout.clock}, but not in "
+            f"{table.where(np.sort(strays))}. Move those times onto the step or remove them; "
+            "for uneven visits, GP-EDM has variable_step."
+        )
+
+
+def _require_distinct(table: Table, panel: Panel) -> None:
+    again = np.flatnonzero((np.diff(panel.step) == 0) & (np.diff(panel.group) == 0))
+    if again.size:
+        rows = np.unique(panel.row[np.append(again, again + 1)])
+        grouped = panel.layout.groups.columns
+        raise DataError(
+            f"A time in {panel.layout.axis.name!r} is repeated{' within a group' * bool(grouped)} "
+            f"({table.where(rows)}). Lags need one row for each time: average the repeats, or "
+            "name the column that tells the series apart as the group."
+        )

@@ -1,0 +1,144 @@
+"""Held-out predictions beside three baselines: persistence, the mean and a linear autoregression."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hiergp.arrays import FloatArray, IntArray
+from hiergp.data.lags import Examples, examples, states_at
+from hiergp.data.panel import Panel
+from hiergp.embedding.holdout import Holdout
+from hiergp.embedding.linear import Autoregression, group_means
+from hiergp.embedding.rule import Rule
+from hiergp.embedding.specification import LagModel
+from hiergp.embedding.tables import Columns
+from hiergp.errors import DataError
+from hiergp.parallel import parallel_map
+from hiergp.scoring import BASELINE
+
+Piece = tuple[IntArray, Columns]
+"""Input rows, and result columns for them."""
+
+
+class Fold(NamedTuple):
+    """Predict `target` at steps from `start` to before `stop`, from what was known by then."""
+
+    target: str
+    start: float
+    stop: float
+    warm: Rule | None = None
+
+
+def fold_starts(panel: Panel, target: str, folds: int, share: float) -> FloatArray:
+    """The first step of each fold, such that the folds cover the last `share` of the times."""
+    steps = np.unique(panel.step[~np.isnan(panel.columns[target])])
+    scored = steps[-math.ceil(share * len(steps) - 1e-9) :]
+    return np.array([part[0] for part in np.array_split(scored, min(folds, len(scored)))])
+
+
+def forward(
+    model: LagModel,
+    panel: Panel,
+    starts: Mapping[str, FloatArray],
+    options: Mapping[str, Any],
+    level: float,
+    noise: bool = True,
+) -> dict[str, list[Piece]]:
+    """Refit before each start and predict up to the next. Later folds start from the first's rule."""
+    run = partial(_run_fold, model, panel, options, level, noise)
+    folds = [
+        [Fold(target, *span) for span in zip(first, [*first[1:], math.inf], strict=True)]
+        for target, first in starts.items()
+    ]
+    opening = parallel_map(partial(run, keep=True), [own[0] for own in folds], "Validating")
+    pieces = {target: [piece] for target, (piece, _) in zip(starts, opening, strict=True)}
+    later = [
+        fold._replace(warm=rule)
+        for own, (_, rule) in zip(folds, opening, strict=True)
+        for fold in own[1:]
+    ]
+    for fold, (piece, _) in zip(later, parallel_map(run, later, "Validating"), strict=True):
+        pieces[fold.target].append(piece)
+    return pieces
+
+
+def held_out(model: LagModel, panel: Panel, holdout: Holdout, level: float, rule: Rule) -> Piece:
+    """Predict each training row with the rule's parameters held, and the scheme's rows hidden."""
+    every = examples(panel, rule.target, rule.lags)
+    library = every.take(every.complete)
+    predictive = rule.predict(library, holdout=holdout)
+    columns = predictive.summary(level) | {"crps": predictive.crps(library.y)}
+    baselines = _baselines(model, panel, rule, every, library, holdout)
+    return panel.row[every.complete], columns | baselines
+
+
+def _run_fold(
+    model: LagModel,
+    panel: Panel,
+    options: Mapping[str, Any],
+    level: float,
+    noise: bool,
+    fold: Fold,
+    keep: bool = False,
+) -> tuple[Piece, Rule | None]:
+    # A forecast `lead` steps ahead cannot have learnt from the steps in between.
+    past = panel.take(panel.step < fold.start - (model.lead - 1))
+    try:
+        if not len(past):
+            raise DataError("No rows come before it.")
+        rule = model.learn(past, fold.target, fold.warm, **options)
+    except DataError as error:
+        raise DataError(
+            f"The {len(past)} rows before a validation fold cannot be fitted. {error} "
+            "Or score a smaller share of the times, or use the scheme 'loo'."
+        ) from None
+    inside = np.flatnonzero(
+        (panel.step >= fold.start) & (panel.step < fold.stop) & (panel.row >= 0)
+    )
+    states = states_at(panel, rule.lags, panel.group[inside], panel.step[inside])
+    usable = states.complete
+    if rule.refuses_new_groups():
+        usable &= np.isin(states.group, past.group)
+    inside, states = inside[usable], states.take(usable)
+    asked = Examples(states.values, states.group, states.step, panel.columns[fold.target][inside])
+    predictive = rule.predict(states, noise=noise)
+    columns = predictive.summary(level) | {"crps": predictive.crps(asked.y)}
+    known = examples(past, fold.target, rule.lags)
+    baselines = _baselines(model, panel, rule, known, asked)
+    return (panel.row[inside], columns | baselines), rule if keep else None
+
+
+def _baselines(
+    model: LagModel,
+    panel: Panel,
+    rule: Rule,
+    known: Examples,
+    asked: Examples,
+    holdout: Holdout | None = None,
+) -> Columns:
+    linear = Autoregression(known.take(known.complete), model.season_length)
+    means = group_means(known.y[:, None], known.group)[:, 0]
+    return {
+        f"{BASELINE}persistence": _latest(panel, rule.target, asked, model.lead),
+        f"{BASELINE}mean": means[np.minimum(asked.group, len(means) - 1)],
+        f"{BASELINE}linear": linear.moments(asked, holdout=holdout).mean[0],
+    }
+
+
+def _latest(panel: Panel, target: str, asked: Examples, lead: int) -> FloatArray:
+    """The group's latest value that is at least `lead` steps old."""
+    seen = panel.take(~np.isnan(panel.columns[target]))
+    before = seen.rank(asked.group, asked.step - (lead - 1)) - 1
+    found = (before >= 0) & (seen.group[before] == asked.group)
+    return np.where(found, seen.columns[target][before], np.nan)
+
+
+def results_only(pieces: Sequence[Piece]) -> list[Piece]:
+    """The pieces without their scores and baselines."""
+    return [
+        (rows, {k: v for k, v in columns.items() if k != "crps" and not k.startswith(BASELINE)})
+        for rows, columns in pieces
+    ]
