@@ -1,11 +1,13 @@
 """Individuals, sites and arms: labels to codes that do not depend on the order of the rows."""
 
+import re
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from hiergp.arrays import IntArray
 from hiergp.data.table import Table
@@ -27,10 +29,7 @@ class Groups(Record):
         if not columns:
             return cls(pd.DataFrame(index=range(1)))
         distinct = table.frame[list(columns)].dropna().drop_duplicates().reset_index(drop=True)
-        keys = []
-        for column in columns:
-            text = distinct[column].astype(str)
-            keys += [pd.to_numeric(text, errors="coerce"), text]
+        keys = [key for column in columns for key in _sort_keys(distinct[column])]
         order = pd.concat(keys, axis=1, ignore_index=True).sort_values(list(range(len(keys)))).index
         return cls(distinct.iloc[order].reset_index(drop=True))
 
@@ -46,7 +45,8 @@ class Groups(Record):
         """Each group as text, for messages, figures and parameter names."""
         if not self.columns:
             return ["all"]
-        return [", ".join(row) for row in self.labels.astype(str).to_numpy()]
+        texts = [map(_name, column.tolist()) for _, column in self.labels.items()]
+        return [", ".join(parts) for parts in zip(*texts, strict=True)]
 
     def codes(self, table: Table) -> IntArray:
         """Each row's group; MISSING where its label is missing or not one of these."""
@@ -88,20 +88,53 @@ class Groups(Record):
         return self.labels.iloc[codes].reset_index(drop=True)
 
 
+def _name(label: object) -> str:
+    """A missing value turns whole IDs into floats, but mouse 7 is not called 7.0."""
+    text = str(label)
+    return text if isinstance(label, str) else text.removesuffix(".0").removesuffix(" 00:00:00")
+
+
+def _sort_keys(labels: pd.Series) -> list[pd.Series]:
+    """Categories keep their order; 2 comes before 10, and m2 before m10."""
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        return [labels.cat.codes]
+    if is_numeric_dtype(labels):
+        return [labels]
+    text = labels.astype(str)
+    stem = text.str.rstrip("0123456789")
+    return [pd.to_numeric(text, errors="coerce"), stem, text.str.len(), text]
+
+
 def _comparable(known: pd.Series, given: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Labels from a file are text and those from a frame may be numbers: 7 must find '7'."""
-    known, given = (
-        s.astype(object).infer_objects() if not is_numeric_dtype(s) else s for s in (known, given)
-    )
-    if is_numeric_dtype(known) == is_numeric_dtype(given):
+    """Labels from a file are text and those from a frame may not be: 7 must find '7'."""
+    if known.dtype == given.dtype != object or (
+        is_numeric_dtype(known) and is_numeric_dtype(given)
+    ):
         return known, given
-    text = given if is_numeric_dtype(known) else known
-    numbers = pd.to_numeric(text, errors="coerce")
-    spellings = text.groupby(numbers.to_numpy()).transform("nunique")
-    if (spellings > 1).any():
-        raise DataError(
-            f"Column {text.name!r} has numbers in one table and text in the other, where "
-            f"{in_words(text[spellings > 1].unique())} are different IDs. Read the IDs as text."
-        )
-    text = numbers.astype(object).where(numbers.notna(), text)
-    return (known.astype(object), text) if is_numeric_dtype(known) else (text, given.astype(object))
+    known, given = known.astype(object), given.astype(object)
+    known = _as_typed(known, given)
+    return known, _as_typed(given, known)
+
+
+def _as_typed(labels: pd.Series, others: pd.Series) -> pd.Series:
+    """`labels`, with each text that spells a number, date or flag of `others` replaced by it."""
+    if infer_dtype(others) == "string":
+        return labels
+    distinct = set(others.dropna())
+    typed = {_meaning(_name(other)): other for other in distinct if not isinstance(other, str)}
+    spellings: dict[object, str] = {}
+    for text in labels.unique():
+        if not isinstance(text, str) or text in distinct or (key := _meaning(text)) not in typed:
+            continue
+        if spellings.setdefault(key, text) != text:
+            raise DataError(
+                f"Column {labels.name!r} has numbers in one table and text in the other, where "
+                f"{spellings[key]} and {text} are different IDs. Read the IDs as text."
+            )
+    values = {text: typed[key] for key, text in spellings.items()}
+    replaced = [values.get(label, label) for label in labels]
+    return pd.Series(replaced, labels.index, dtype=object, name=labels.name)
+
+
+def _meaning(text: str) -> object:
+    return Decimal(text) if re.fullmatch(r"-?\d+\.?\d*", text) else text.lower()

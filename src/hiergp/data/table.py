@@ -1,34 +1,38 @@
 """The columns that a model names, taken from a frame or a file."""
 
-import difflib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from hiergp.arrays import BoolArray, FloatArray, IntArray
-from hiergp.errors import DataError, SettingError, in_words
+from hiergp.data.cells import Spelling
+from hiergp.data.columns import (
+    Names,
+    Wanted,
+    as_names,
+    locate,
+    require_found,
+    rows_in_words,
+    similar,
+)
+from hiergp.data.conversion import Converter
+from hiergp.data.reading import TableFile
+from hiergp.errors import DataError, in_words
 from hiergp.records import Record
 
-Source: TypeAlias = Any
-"""A pandas or polars frame, a path, or a `Table`."""
+__all__ = [
+    "RESULT_COLUMNS", "Names", "Source", "Table", "as_names", "left_out", "select", "with_keys",
+]  # fmt: skip
 
-Names: TypeAlias = str | Sequence[str]
+Source: TypeAlias = Any
+"""A pandas or polars frame, a path, a `TableFile` or a `Table`."""
 
 RESULT_COLUMNS = ("mean", "median", "sd", "lower", "upper")
-
-
-def as_names(columns: Names | None) -> tuple[str, ...]:
-    """One column name or several, as a tuple."""
-    if columns is None:
-        return ()
-    names = (columns,) if isinstance(columns, str) or not np.iterable(columns) else tuple(columns)
-    if not all(isinstance(name, str) for name in names):
-        raise SettingError(f"Columns are named by text, not by {columns!r}.")
-    return names
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +58,7 @@ class Table(Record):
 
     def where(self, rows: IntArray | BoolArray) -> str:
         """Rows as the user can find them: 'lines 3 and 9' of a file, 'row 7' of a frame."""
-        noun, labels = ("row", self.frame.index) if self.lines is None else ("line", self.lines)
-        chosen = labels[rows]
-        return f"{noun}{'s' * (len(chosen) != 1)} {in_words(chosen.tolist())}"
+        return rows_in_words(self.frame.index, self.lines, rows)
 
 
 def select(
@@ -70,21 +72,67 @@ def select(
 ) -> Table:
     """The named columns of `source`, under the names by which they were asked for.
 
-    `numbers` become finite floats or NaN. `labels` (IDs) stay as they are, and are text when read
-    from a file. `time` columns hold numbers or dates. `either` is for covariates: numbers if every
+    `numbers` become finite numbers or NaN. `labels` (IDs) stay as they are, and are text when read
+    from a file. `time` columns hold numbers or dates (a frame's may still be text, for
+    `TimeAxis` to read). `either` is for covariates: numbers if every
     cell is one, else labels. Names that are also in `optional` may be absent.
     """
-    numbers = tuple(numbers)
-    names = list(dict.fromkeys([*labels, *time, *numbers, *either]))
-    if isinstance(source, Table):
-        source = source.frame
+    wanted = Wanted(*map(tuple, (labels, time, numbers, either, optional)))
     if isinstance(source, str | os.PathLike):
-        source = pd.read_csv(source, dtype=dict.fromkeys(labels, str))
-    for name in names:
-        if name not in source.columns and name not in optional:
-            close = difflib.get_close_matches(name, list(source.columns))
-            raise DataError(f"There is no column {name!r}. Did you mean {close}?")
-    return Table(source[[name for name in names if name in source.columns]].copy())
+        source = TableFile(Path(source))
+    if isinstance(source, TableFile):
+        sheet, converter = source.read(wanted)
+        table = Table(sheet.cells, sheet.lines)
+    else:
+        table = source if isinstance(source, Table) else Table(_as_pandas(source, wanted))
+        converter = Converter(table.where, Spelling(), untyped=False)
+    columns = _named_columns(table.frame, wanted)
+    converted = {name: converter.convert(column, wanted) for name, column in columns.items()}
+    frame = pd.DataFrame(converted, pd.RangeIndex(len(table)), copy=True)
+    # pandas cannot group or sort by a name that is both a column and a level of the index.
+    index = table.frame.index
+    frame.index = index.set_names([None if name in columns else name for name in index.names])
+    return Table(frame, table.lines)
+
+
+def _as_pandas(source: Any, wanted: Wanted) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    if isinstance(source, pd.Series):
+        return source.to_frame()
+    if isinstance(source, Mapping):
+        try:
+            return pd.DataFrame(source if any(map(np.ndim, source.values())) else [source])
+        except ValueError as error:
+            raise DataError(f"These columns make no table: {error}.") from None
+    import narwhals
+
+    frame = narwhals.from_native(source, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
+        raise DataError(
+            f"The table must be a pandas or polars frame or a path, not {type(source).__name__}."
+        )
+    headings = frame.collect_schema().names()
+    require_found(wanted, found := locate(headings, wanted.names), headings)
+    return frame.lazy().select(*{headings[place] for place in found.values()}).collect().to_pandas()
+
+
+def _named_columns(frame: pd.DataFrame, wanted: Wanted) -> dict[str, pd.Series]:
+    """The wanted columns, numbered from 0. The index can stand in for those that are absent."""
+    headings, index = list(frame.columns), frame.index
+    found = {name: frame.iloc[:, i] for name, i in locate(headings, wanted.names).items()}
+    levels = [name or "" for name in index.names]
+    absent = [name for name in wanted.names if name not in found]
+    found |= {name: index.get_level_values(i) for name, i in locate(levels, absent).items()}
+    dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.name is None
+    if dated and len(wanted.time) == 1 and not similar(wanted.time[0], headings):
+        found.setdefault(wanted.time[0], index)
+    require_found(wanted, found, [*headings, *levels])
+    return {
+        name: pd.Series(found[name], dtype=found[name].dtype, name=name).reset_index(drop=True)
+        for name in wanted.names
+        if name in found
+    }
 
 
 def with_keys(keys: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:

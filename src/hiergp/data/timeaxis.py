@@ -1,5 +1,6 @@
 """Time columns as one number a row, and back. Dates count in days since 1970."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,18 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype, is_timedelta64_dtype
 
 from hiergp.arrays import FloatArray
+from hiergp.data.cells import Spelling
+from hiergp.data.dates import MONTH_NUMBERS, to_datetimes
 from hiergp.data.table import Table, select
 from hiergp.errors import DataError, SettingError
 from hiergp.records import Record
 
 _DAY = pd.Timedelta(days=1)
-_MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _PART_LIMITS = {"year": 9999, "quarter": 4, "month": 12, "week": 53, "day": 31, "yearday": 366}
+_SHORT_NAMES = {
+    "quarter": {f"q{number}": number for number in range(1, 5)},
+    "week": {f"w{number:0{width}}": number for number in range(1, 54) for width in (1, 2)},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,8 @@ class TimeAxis(Record):
     dated: bool
     wall_clock: bool = True
     """Whether dates with a time zone count in local time, as daily data do, or in UTC."""
+    order: str | None = None
+    """The order of day and month in dates that were text, for later ones that leave it open."""
 
     @classmethod
     def of(cls, table: Table, columns: tuple[str, ...]) -> "TimeAxis":
@@ -33,11 +41,15 @@ class TimeAxis(Record):
             raise SettingError("time takes one column, or year and month, or year, month and day.")
         first = table.frame[columns[0]]
         dated = len(columns) > 1 or not (is_numeric_dtype(first) or is_timedelta64_dtype(first))
-        within_days = isinstance(first.dtype, pd.DatetimeTZDtype) and (
-            first.drop_duplicates().sort_values().diff().min() < pd.Timedelta(hours=23)
-        )
         template = table.frame[list(columns)].iloc[:0].reset_index(drop=True)
-        return cls(template, dated, not within_days)
+        if len(columns) > 1 or not dated:
+            return cls(template, dated)
+        dates, order = _dates(table, columns[0], None)
+        if dates.dt.tz is None:
+            return cls(template, dated, order=order)
+        # Readings at one hour of the local day are evenly spaced only by the wall clock.
+        daily = (dates.dt.hour * 60 + dates.dt.minute).nunique() == 1
+        return cls(dates.iloc[:0].to_frame().reset_index(drop=True), dated, daily, order)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -54,24 +66,28 @@ class TimeAxis(Record):
         column = table.frame[self.columns[0]]
         if is_timedelta64_dtype(column):
             return (column / _DAY).to_numpy(dtype=float, na_value=np.nan)
-        if is_numeric_dtype(column) == self.dated and column.notna().any():
+        if column.isna().all():
+            return np.full(len(column), np.nan)
+        if is_numeric_dtype(column) == self.dated:
             wanted = "dates" if self.dated else "numbers"
             raise DataError(
-                f"Column {self.name!r} held {wanted} in the fit. Give {wanted} here too."
+                f"Column {self.name!r} held {wanted} in the fit, but has {column.dropna().iloc[0]} "
+                f"here. Give {wanted} here too."
             )
         if not self.dated:
             return table.numbers(self.columns[0])
-        dates = self._dates(column)
-        if dates.dt.tz is not None:
-            dates = dates.dt.tz_convert(self._zone if self.wall_clock else "UTC").dt.tz_localize(
-                None
-            )
-        return to_days(dates)
+        dates, _ = _dates(table, self.columns[0], self.order)
+        if self._zone is None:
+            return to_days(dates.dt.tz_localize(None))
+        if dates.dt.tz is None:
+            dates = _in_zone(dates, self._zone)
+        dates = dates.dt.tz_convert(self._zone if self.wall_clock else "UTC")
+        return to_days(dates.dt.tz_localize(None))
 
     def table(self, times: Any) -> Table:
         """`times` as a user passes them to a fit: one time, a list, or a table with the columns."""
-        if not hasattr(times, "columns"):
-            listed = pd.Series(times if pd.api.types.is_list_like(times) else [times])
+        if not (hasattr(times, "columns") or isinstance(times, Table | Mapping)):
+            listed = pd.Series(list(times) if pd.api.types.is_list_like(times) else [times])
             if len(self.columns) == 1:
                 times = listed.reset_index(drop=True).to_frame(self.columns[0])
             elif len(listed) and isinstance(listed.iloc[0], tuple | list):
@@ -79,7 +95,8 @@ class TimeAxis(Record):
             elif is_numeric_dtype(listed):
                 raise DataError(f"Give times as dates, or as pairs of {self.name}.")
             else:
-                times = self.keys(to_days(self._dates(listed)))
+                dates, _ = _dates(Table(listed.to_frame(self.name)), self.name, None)
+                times = self._split(dates.dt.tz_localize(None).reset_index(drop=True))
         return select(times, time=self.columns)
 
     def keys(self, values: FloatArray) -> pd.DataFrame:
@@ -92,12 +109,14 @@ class TimeAxis(Record):
         elif not self.dated:
             column = pd.Series(values, dtype=float)
             if pd.api.types.is_integer_dtype(dtype) and (values == np.round(values)).all():
-                column = column.astype(dtype if np.abs(values).max(initial=0) < 127 else "int64")
+                room = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+                column = column.astype(dtype if column.between(room.min, room.max).all() else int)
         elif isinstance(dtype, pd.PeriodDtype):
             column = to_dates(values).dt.to_period(dtype.freq)
         else:
             column = self._localised(to_dates(values))
-            column = column.astype(dtype) if dtype.kind == "M" else column
+            if dtype.kind == "M" and column.astype(dtype).astype(column.dtype).equals(column):
+                column = column.astype(dtype)
         return column.to_frame(self.columns[0])
 
     def plotted(self, values: FloatArray) -> Any:
@@ -111,14 +130,7 @@ class TimeAxis(Record):
     def _localised(self, dates: pd.Series) -> pd.Series:
         if self._zone is None:
             return dates
-        zone = self._zone if self.wall_clock else "UTC"
-        local = dates.dt.tz_localize(zone, ambiguous=False, nonexistent="shift_forward")
-        return local.dt.tz_convert(self._zone)
-
-    def _dates(self, column: pd.Series) -> pd.Series:
-        if isinstance(column.dtype, pd.PeriodDtype):
-            return column.dt.to_timestamp()
-        return column if column.dtype.kind == "M" else pd.to_datetime(column)
+        return _in_zone(dates, self._zone if self.wall_clock else "UTC").dt.tz_convert(self._zone)
 
     def _parts(self) -> tuple[str, ...]:
         """What each of several columns is. Only its name tells a quarter or week from a month."""
@@ -141,7 +153,9 @@ class TimeAxis(Record):
         dates = start.astype("datetime64[D]") + (whole.get("day", whole.get("yearday", 1)) - 1)
         if "week" in whole:  # ISO week 1 is the one with 4 January
             dates = np.busday_offset(dates + 3, whole["week"] - 1, "backward", weekmask="Mon")
-        if "day" in whole and (bad := dates.astype("datetime64[M]") != start).any():
+        within = "datetime64[Y]" if "yearday" in whole else "datetime64[M]"
+        inside = (dates + 3).astype("datetime64[Y]") if "week" in whole else dates.astype(within)
+        if (bad := inside != start.astype(inside.dtype)).any():
             raise DataError(
                 f"Columns {self.name} give no real date in {table.where(bad)}. Mend it."
             )
@@ -152,7 +166,7 @@ class TimeAxis(Record):
         source = dates.dt.isocalendar() if "week" in parts else dates.dt
         columns = {}
         for part, (column, dtype) in zip(parts, self.template.dtypes.items(), strict=True):
-            values = getattr(source, "dayofyear" if part == "yearday" else part)
+            values = getattr(source, "day_of_year" if part == "yearday" else part)
             columns[column] = values.astype(dtype if is_numeric_dtype(dtype) else "int64")
         return pd.DataFrame(columns)
 
@@ -166,12 +180,27 @@ def to_dates(days: FloatArray) -> pd.Series:
     return pd.Series(np.round(np.asarray(days) * 86400e3).astype("datetime64[ms]"))
 
 
+def _dates(table: Table, name: str, usual_order: str | None) -> tuple[pd.Series, str | None]:
+    column = table.frame[name]
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp(), None
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = column.astype(object).infer_objects()
+    if column.dtype.kind == "M":
+        return column, None
+    return to_datetimes(column, table.where, Spelling(), usual_order)
+
+
+def _in_zone(dates: pd.Series, zone: Any) -> pd.Series:
+    return dates.dt.tz_localize(zone, ambiguous=False, nonexistent="shift_forward")
+
+
 def _calendar_part(table: Table, column: str, part: str) -> FloatArray:
     cells = table.frame[column]
     values = pd.to_numeric(cells, errors="coerce")
-    if part == "month" and not is_numeric_dtype(cells):
-        months = {name: number for number, name in enumerate(_MONTH_NAMES, start=1)}
-        values = values.fillna(cells.astype(str).str.strip().str[:3].str.lower().map(months))
+    if not is_numeric_dtype(cells):
+        names = MONTH_NUMBERS if part == "month" else _SHORT_NAMES.get(part, {})
+        values = values.fillna(cells.astype(str).str.strip(" .").str.lower().map(names))
     values = values.to_numpy(dtype=float, na_value=np.nan)
     valid = (
         (values == np.round(values)) & (values >= (part != "year")) & (values <= _PART_LIMITS[part])

@@ -1,0 +1,224 @@
+import datetime
+import gzip
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hiergp as hg
+from hiergp.data.reading import TableFile
+from hiergp.data.table import select
+from hiergp.report.spreadsheet import write_csv
+
+CLEAN = "mouse,day,volume\nZoë,-1,1200.5\nZoë,7,80.25\nµ2,0,3.5\n"
+EXPECTED = {"mouse": ["Zoë", "Zoë", "µ2"], "day": [-1, 7, 0], "volume": [1200.5, 80.25, 3.5]}
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+ROWS = [["mouse", "day", "volume"], *map(list, zip(*EXPECTED.values(), strict=True))]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def save(merge=None, **sheets):
+        book = openpyxl.Workbook()
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        if merge:
+            sheet.merge_cells(merge)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return save
+
+
+def chosen(path, **options):
+    return select(TableFile(path, **options), labels=["mouse"], time=["day"], numbers=["volume"])
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "decimal commas": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1200", "1.200"),
+    "thousands spaces": SEMICOLONS.replace("1200", "1\u202f200"),
+    "thousands commas": CLEAN.replace("1200.5", '"1,200.5"'),
+    "title": 'Study "12, spring\n\nExported,2024-01-01\n' + CLEAN,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "group headings": ",Visit,\n" + CLEAN,
+    "blank rows": CLEAN.replace("\nµ", "\n\n  \n,,\nµ") + ",,\n\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "quoted after a space": CLEAN.replace(",3.5", ', "3.5"'),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "combining accents": CLEAN.replace("ë", "e\u0308", 1),
+    "minus sign": CLEAN.replace("-", "−"),
+}
+
+
+@pytest.mark.parametrize("content", VARIANTS.values(), ids=VARIANTS)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, content):
+    assert chosen(saved(content)).frame.to_dict("list") == EXPECTED
+    assert hg.read_table(saved(content)).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "content", [CLEAN.replace("mouse,day", " MOUSE ,Day"), CLEAN.replace(",", "  ")]
+)
+def test_the_wanted_names_find_a_header_in_any_case_or_between_spaces(saved, content):
+    assert chosen(saved(content)).frame.to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["é", "Ærø", "µg ±5 °C", "Müller’s", "€", "ÉÈ", "ñ–ß"])
+def test_one_odd_letter_far_down_is_decoded(saved, encoding, name):
+    content = "mouse,day,volume\n" + "a,1,2.5\n" * 3000 + f"{name},1,2\n" + "a,1,2.5\n" * 777
+    assert chosen(saved(content.encode(encoding))).frame["mouse"][3000] == name
+
+
+def test_other_containers_and_encodings(saved, tmp_path):
+    pd.DataFrame(EXPECTED).set_index("mouse").to_parquet(tmp_path / "table.parquet")
+    for path in (tmp_path / "table.parquet", saved(gzip.compress(CLEAN.encode()), "t.csv.gz")):
+        assert chosen(path).frame.to_dict("list") == EXPECTED
+    cyrillic = saved("mouse,day,volume\nЖук,1,2".encode("cp1251"))
+    assert chosen(cyrillic, encoding="cp1251").frame["mouse"][0] == "Жук"
+
+
+@pytest.mark.parametrize("ids", [["1.1", "1.10", "007", "7", "NA"], ["1.1", "1.10"], ["07", "8"]])
+def test_ids_stay_text(saved, ids):
+    path = saved("mouse,day,volume\n" + "".join(f"{name},0,1\n" for name in ids))
+    assert chosen(path).frame["mouse"].tolist() == ids
+    assert hg.read_table(path)["mouse"].tolist() == ids
+
+
+def test_text_names_the_columns_that_read_table_must_leave(saved):
+    assert hg.read_table(saved("id,y\n1,2\nNA,3"), text="id")["id"].tolist() == ["1", "NA"]
+
+
+def test_missing_values_in_their_usual_and_given_spellings(saved):
+    cells = ["", "NA", "n/a", "NaN", "#N/A", ".", "-", "NULL", "<5", "0.0", "4"]
+    path = saved("mouse,day,volume\n" + "".join(f"0,0,{cell}\n" for cell in cells))
+    table = chosen(path, missing=("<5", "0"))
+    np.testing.assert_array_equal(table.numbers("volume"), [np.nan] * 10 + [4])
+    assert table.frame[["mouse", "day"]].notna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Title\n\n" + CLEAN.replace("3.5", "<5"), r"'volume' has '<5' in line 6.*--missing '<5'"),
+        (CLEAN.replace("Zoë", '"Z\no"', 1).replace("3.5", "x"), "'x' in line 5"),
+        (CLEAN.replace("3.5", "inf"), "line 4.*infinite"),
+        (CLEAN.replace("3.5", "3,5"), "Line 4 has 4 cells under 3 headings"),
+        (CLEAN.replace("3.5", '"3,5"'), "'3,5' in line 4.*one decimal mark"),
+        (CLEAN.replace("80.25", '"80'), "Line 3 has a quotation mark"),
+        (CLEAN.replace("volume\n", "volume\n,days,mm3\n"), "line 2.*units"),
+        (CLEAN + "Total,6,1284.25\n", "Line 5 begins with 'Total'"),
+        (CLEAN.replace("volume", "volumes"), "no column 'volume'. Did you mean 'volumes'"),
+        ("mouse,day,volume,volume\na,1,2,3", "Columns 3 and 4"),
+        ('mouse,day,volume\na,1,"1,234"\na,2,987', "'1,234' in line 2.*--decimal"),
+        ("mouse;day;volume\na;1;1.234\na;2;987", "'1.234' in line 2.*--decimal"),
+        ("mouse,day,volume\na,01/02/2024,1", "line 2.*01 February 2024 or 02 January.*--dates"),
+        ("mouse,day,volume\n", "no rows"),
+        ("", "no rows"),
+        (bytes(range(256)), "not text"),
+    ],
+)
+def test_a_doubtful_file_gets_a_message_that_names_the_cause(saved, content, message):
+    with pytest.raises(hg.DataError, match=message):
+        chosen(saved(content))
+
+
+def test_options_settle_a_doubt(saved):
+    path = saved("day;volume\n01/02/2024;1.234\n")
+    first = hg.read_table(path, dates="dmy", decimal="comma").iloc[0].tolist()
+    second = hg.read_table(path, dates="mdy", decimal=".").iloc[0].tolist()
+    assert first == [pd.Timestamp("2024-02-01"), 1234]
+    assert second == [pd.Timestamp("2024-01-02"), 1.234]
+
+
+def test_a_workbook_gives_the_sheet_that_has_the_columns(workbook):
+    path = workbook(notes=[["Read me"]], data=[["Title"], [], *ROWS], merge="A4:A5")
+    table = chosen(path)
+    assert table.frame.to_dict("list") == EXPECTED
+    assert table.lines.tolist() == [4, 5, 6]
+
+
+def test_a_workbook_with_two_tables_needs_a_choice(workbook):
+    path = workbook(first=ROWS[:2], second=ROWS)
+    with pytest.raises(hg.DataError, match=r"'first' and 'second'.*--sheet"):
+        chosen(path)
+    with pytest.raises(hg.DataError, match="no sheet 'third'"):
+        chosen(path, sheet="third")
+    for sheet in ("Second", "3", 3):
+        assert hg.read_table(path, sheet=sheet).to_dict("list") == EXPECTED
+
+
+def test_typed_cells_keep_their_values_beside_text(workbook):
+    day = datetime.date(2024, 1, 2)
+    path = workbook(data=[ROWS[0], [7, day, 1.234], ["007", "2024-01-03", "2,5"], [7.5, day, None]])
+    table = chosen(path, decimal="comma")
+    assert table.frame["mouse"].tolist() == ["7", "007", "7.5"]
+    assert table.frame["day"].dt.day.tolist() == [2, 3, 2]
+    np.testing.assert_array_equal(table.numbers("volume"), [1.234, 2.5, np.nan])
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(workbook):
+    path = workbook(data=[ROWS[0], ["a", datetime.date(2024, 12, 1), 1], ["a", "13/01/2024", 1]])
+    with pytest.raises(hg.DataError, match=r"line 3.*swapped"):
+        chosen(path)
+
+
+@pytest.mark.parametrize("name", ["bad.xlsx", "bad.parquet", "bad.csv.gz"])
+def test_a_damaged_container_is_refused(saved, name):
+    with pytest.raises(hg.DataError, match="cannot be read"):
+        chosen(saved(CLEAN, name))
+
+
+@pytest.mark.parametrize(
+    "content", ["day,1.1,1.10\n0,1,3\n7,2,4\n", "Mouse,Day 0,Day 7\n1.1,1,2\n1.10,3,4\n"]
+)
+def test_wide_tables_run_either_way(saved, content):
+    frame = chosen(saved(content), wide=True).frame.sort_values("volume")
+    assert frame.to_numpy().tolist() == [
+        ["1.1", 0, 1],
+        ["1.1", 7, 2],
+        ["1.10", 0, 3],
+        ["1.10", 7, 4],
+    ]
+
+
+def test_read_table_lengthens_a_wide_table(saved):
+    frame = hg.read_table(saved("day,a,b\n0,1,3\n"), wide=("mouse", "volume"), keep="day")
+    assert frame.to_dict("list") == {"day": [0, 0], "mouse": ["a", "b"], "volume": [1, 3]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("day,a,Mean\n0,1,1", "'Mean'"), ("day,a,a\n0,1,1", "all called 'a'"), (CLEAN, "two new")],
+)
+def test_a_doubtful_wide_table_is_refused(saved, content, message):
+    with pytest.raises(hg.DataError, match=message):
+        chosen(saved(content), wide=True)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=5, max_size=5))
+def test_what_we_write_reads_back_exactly(tmp_path_factory, values):
+    path = tmp_path_factory.mktemp("round") / "table.csv"
+    frame = pd.DataFrame({"mouse": ["=1+1", "-a", 'x,"y"', "-5", "@b"], "day": 1, "volume": values})
+    write_csv(frame, path)
+    assert chosen(path).frame.to_dict("list") == frame.to_dict("list")
