@@ -3,6 +3,7 @@
 import multiprocessing
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,8 +17,12 @@ _SAFE_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 def compiled(function: Function) -> Function:
     """Compile a loop over arrays and numbers."""
-    compiler = numba.njit(cache=True, nogil=True, fastmath=_SAFE_FAST_MATH, error_model="numpy")
-    return cast(Function, compiler(function))
+    loop = numba.njit(nogil=True, fastmath=_SAFE_FAST_MATH, error_model="numpy")(function)
+    # Where neither the package's folder nor the user's cache can be written, each run compiles.
+    if hasattr(loop, "enable_caching"):  # not under NUMBA_DISABLE_JIT
+        with suppress(RuntimeError):
+            loop.enable_caching()
+    return cast(Function, loop)
 
 
 class _Announcer(event.Listener):

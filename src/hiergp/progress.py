@@ -6,9 +6,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
-_QUIET_SECONDS = 0.5
+_QUIET_SECONDS = 0.7
+_REFRESH_SECONDS = 0.15
 _one_bar = threading.Lock()
 
 
@@ -19,26 +19,44 @@ def track(label: str, total: int | None = None) -> Iterator[Callable[..., None]]
     if not (watched and multiprocessing.parent_process() is None and _one_bar.acquire(False)):
         yield lambda steps=1: None
         return
-    bar = _bar()
-    task = bar.add_task(label, total=total)
-    shown_from = time.monotonic() + _QUIET_SECONDS
-
-    def advance(steps: int = 1) -> None:
-        bar.advance(task, steps)
-        if time.monotonic() > shown_from:
-            bar.start()
-
+    bar = _Bar(label, total)
     try:
-        yield advance
+        bar.start()
+        yield bar.advance
     finally:
-        bar.stop()
+        bar.finished.set()
         _one_bar.release()
+        bar.join()
 
 
-def _bar() -> Any:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+class _Bar(threading.Thread):
+    """Drawn by a thread of its own, so that it appears and ticks during one long step."""
 
-    label = TextColumn("{task.description}", markup=False)
-    console = Console(stderr=True)
-    return Progress(label, BarColumn(), TimeElapsedColumn(), console=console, transient=True)
+    def __init__(self, label: str, total: int | None) -> None:
+        super().__init__(daemon=True)
+        self.finished = threading.Event()
+        self._label, self._total, self._done = label, total, 0
+        self._began = time.monotonic()
+
+    def advance(self, steps: int = 1) -> None:
+        self._done += steps
+
+    def run(self) -> None:
+        if self.finished.wait(_QUIET_SECONDS):
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        with Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[seconds]:.0f} s"),
+            console=Console(stderr=True),
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=False,
+        ) as bar:
+            task = bar.add_task(self._label, total=self._total, seconds=0)
+            while not self.finished.wait(_REFRESH_SECONDS):
+                seconds = time.monotonic() - self._began
+                bar.update(task, completed=self._done, seconds=seconds, refresh=True)

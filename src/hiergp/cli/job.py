@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,8 +36,17 @@ class Input:
 
     def read(self, other: Path | None = None) -> Any:
         """FILE, or another table spelt the same way, as `.fit` and `.predict` take it."""
+        from hiergp.data.reading import TableFile
+
         self.inputs.append(other or self.file)
-        return other or self.file
+        file = TableFile(
+            other or self.file,
+            dates=self.dates,
+            decimal=self.decimal,
+            missing=tuple(self.missing or ()),
+            encoding=self.encoding,
+        )
+        return file if other else replace(file, sheet=self.sheet, wide=self.wide)
 
     def running(self) -> AbstractContextManager[object]:
         """What surrounds the command's work."""
@@ -53,10 +62,12 @@ class Job(Input):
     scheduler: options.Scheduler = None
 
     def running(self) -> AbstractContextManager[object]:
+        from hiergp.parallel import using
+
         require_folder(self.out)
         for name in _ALWAYS_WRITTEN:
             require_replaceable(self.out / name, [self.file])
-        return nullcontext()
+        return using(self.cores, scheduler=self.scheduler)
 
     def finish(self, fit: "Fit", extra: Iterable["Exhibit"] = ()) -> None:
         """Write and print the results of `fit`. An extra exhibit replaces the fit's namesake."""
