@@ -143,6 +143,12 @@ def test_a_doubtful_file_gets_a_message_that_names_the_cause(saved, content, mes
         chosen(saved(content))
 
 
+def test_day_numbers_are_dates_only_in_a_column_so_called(saved):
+    path = saved("visit_date,day\n45322,45322\n")
+    assert hg.read_table(path).iloc[0].tolist() == [pd.Timestamp("2024-01-31"), 45322]
+    assert select(path, time=["visit_date"]).frame.iloc[0, 0] == pd.Timestamp("2024-01-31")
+
+
 def test_options_settle_a_doubt(saved):
     path = saved("day;volume\n01/02/2024;1.234\n")
     first = hg.read_table(path, dates="dmy", decimal="comma").iloc[0].tolist()

@@ -75,7 +75,10 @@ class Job(Input):
         from hiergp.report.spreadsheet import write_csv
 
         exhibits = {exhibit.name: exhibit for exhibit in [*fit.exhibits(), *extra]}
-        files = {"predictions.csv": partial(write_csv, fit.fitted()), "fit.hiergp": fit.save}
+        files: dict[str, Writer] = {
+            "predictions.csv": partial(write_csv, fit.fitted()),
+            "fit.hiergp": fit.save,
+        }
         self.publish(fit.overview(), exhibits.values(), files, {"Python": call(fit)})
 
     def publish(

@@ -1,6 +1,7 @@
 """A column of any kind to what a model needs it to hold."""
 
 import datetime
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,7 +59,8 @@ class Converter:
         words = tuple(word for word in self.spelling.missing if not _is_number(word))
         spelling = replace(self.spelling, missing=words)
         if is_numeric_dtype(column) or not self._looks_dated(column, spelling, alone):
-            return self._finite(column, spelling)
+            values = self._finite(column, spelling)
+            return _serial_dates(values) if self.untyped else values
         if not alone:
             return present(column, spelling).to_pandas().set_axis(column.index)
         if not self.untyped:
@@ -86,7 +88,7 @@ class Converter:
         if not other.any() and not matches(text, r"\+?0\d+|\d{16,}|(?i:[-+]?inf.*)").any():
             values = self.numbers(column)
             if values.nunique() == len(text.filter(values.notna().to_numpy()).unique()):
-                return values
+                return _serial_dates(values)
         elif not numeric.any():
             self._refuse_half_converted(column)
             try:
@@ -135,6 +137,14 @@ def _unwrapped(column: pd.Series) -> pd.Series:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column
     return column.astype(object).infer_objects()
+
+
+def _serial_dates(values: pd.Series) -> pd.Series:
+    """A spreadsheet's day numbers, in a column called a date, as the dates that they stand for."""
+    named = re.search(r"(?<![a-z])dat(e|um)(?![a-z])", str(values.name).lower())
+    if not (named and values.dropna().between(10_000, 80_000).all()):
+        return values
+    return pd.to_datetime((values * 86400).round(), unit="s", origin="1899-12-30").dt.as_unit("us")
 
 
 def _is_temporal(column: pd.Series) -> bool:

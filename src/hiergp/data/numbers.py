@@ -1,5 +1,6 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
 
+import re
 from decimal import Decimal
 from numbers import Real
 
@@ -15,6 +16,11 @@ from hiergp.errors import DataError
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, and between thousands
 _SETTLE = "with --decimal point or --decimal comma (in Python, decimal= of hg.read_table)"
+_HINTS = {
+    r"[<≤].*": "For a reading below a limit, write the limit itself (and for trajectories give "
+    "--detection-limit).",
+    r"\([\d.,]+\)|[\d.,]+-": "A negative number needs a minus sign in front.",
+}
 
 
 def grammar(decimal: str) -> str:
@@ -89,10 +95,9 @@ def _not_numbers(column: pd.Series, misfits: dict[str, BoolArray], where: Where)
     mark = f" with a decimal {next(iter(misfits))}" if len(misfits) == 1 else ""
     start = f"{culprit(column, bad, where)}, which is not a number{mark}."
     cell = str(column.iloc[int(bad.argmax())]).strip()
-    if bad[0] and bad.sum() == 1 and not any(map(str.isdigit, cell[:1] + cell[1:2])):
+    start += "".join(f" {hint}" for pattern, hint in _HINTS.items() if re.fullmatch(pattern, cell))
+    if bad[0] and bad.sum() == 1 and re.fullmatch(r"[^#\d]+[23]?\W?", cell):
         start += " If that row holds units, delete it."
-    if cell[:1] in "<≤":
-        start += " If it is a detection limit, write the limit itself."
     return DataError(
         f"{start} Correct it, or leave it out with --missing {quoted(cell)} (in Python, "
         "missing= of hg.read_table)."

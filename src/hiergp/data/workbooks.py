@@ -46,7 +46,10 @@ def _only_table(book: CalamineWorkbook, wanted: Wanted) -> list[list[Any]]:
     """The one visible sheet that has the most of the wanted columns."""
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     sheets = {name: rows for name in visible if (rows := _rows(book, name))}
-    found = {name: find_header(rows, wanted.names)[1] for name, rows in sheets.items()}
+    found = {
+        name: (find_header(rows, wanted.names)[1], len(rows[0]) > 1)  # notes fill one column
+        for name, rows in sheets.items()
+    }
     best = [name for name in sheets if found[name] == max(found.values())]
     if len(best) > 1:
         raise DataError(

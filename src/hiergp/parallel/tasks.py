@@ -52,7 +52,8 @@ def run_packed(function: bytes, items: bytes) -> list[Outcome]:
     work, outcomes = pickle.loads(function), []
     with one_blas_thread, _listening:
         for item in pickle.loads(items):
-            token = _heard.set(heard := [])
+            heard: list[tuple[Any, ...]] = []
+            token = _heard.set(heard)
             outcomes.append(attempt(work, item)._replace(warned=tuple(heard)))
             _heard.reset(token)
     return outcomes

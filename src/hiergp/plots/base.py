@@ -72,7 +72,7 @@ def panels(
         figure = _new_figure((width * columns, height * rows))
         grid = figure.add_gridspec(rows, columns)
     else:
-        figure, grid = ax.figure, _divided(ax, rows, columns)
+        figure, grid = cast(Figure, ax.figure), _divided(ax, rows, columns)
     axes: list[Axes] = []
     for place in range(count):
         shared = {"sharex": sharex, "sharey": sharey}

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.figure import Figure
 
 from hiergp.plots.base import offscreen
@@ -39,9 +40,9 @@ def picture(draw: Callable[[], Figure]) -> Picture:
 def _rasterise_crowds(figure: Figure) -> None:
     """Keep the page small however many rows there are."""
     for ax in figure.axes:
-        sizes = [len(line.get_xdata()) for line in ax.lines]
+        sizes = [np.size(line.get_xdata()) for line in ax.lines]
         for group in ax.collections:
-            sizes.append(len(group.get_offsets()) + sum(map(len, group.get_paths())))
+            sizes.append(np.size(group.get_offsets()) + sum(map(len, group.get_paths())))
         if sum(sizes) > _MOST_VECTOR_POINTS:
             for artist in [*ax.lines, *ax.collections]:
                 artist.set_rasterized(True)

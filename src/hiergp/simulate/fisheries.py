@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from hiergp.errors import require_between
+from hiergp.errors import SettingError, require_between
 from hiergp.simulate.base import Outcome, Simulator, Truth, generator, measured, stacked
 
 
@@ -16,7 +16,7 @@ def ricker_harvest(
     catchability: float | Sequence[float] = 0.01,
     r: float = 3.0,
     capacity: float = 1000.0,
-    harvest: tuple[float, float] = (0.01, 0.9),
+    harvest: float | tuple[float, float] = (0.01, 0.9),
     noise: float = 0.1,
     observation_noise: float = 0.0,
     seed: int | None = 0,
@@ -34,9 +34,10 @@ def ricker_harvest(
     rng = generator(seed, sizes, noise=noise, observation_noise=observation_noise)
     for name, value in [("r", r), ("capacity", capacity), ("catchability", min(regions.values()))]:
         require_between(name, value)
-    rates = np.linspace(*np.broadcast_to(harvest, 2), steps)
-    for rate in rates[[0, -1]].tolist():
-        require_between("harvest", rate or 0.5, 0, 1)
+    shares = np.ravel(harvest)
+    if not 1 <= len(shares) <= 2 or not ((shares >= 0) & (shares < 1)).all():
+        raise SettingError(f"harvest must be one or two shares, from 0 to below 1, not {harvest}.")
+    rates = np.linspace(shares[0], shares[-1], steps)
 
     def stock(q: float) -> pd.DataFrame:
         biomass = np.full(steps, 1.5 * capacity)

@@ -46,9 +46,10 @@ class Encoder:
 
     def _record(self, record: Any) -> Any:
         kind = type(record).__name__
-        if Record.kinds.get(kind) is not type(record):
+        if type(record) not in Record.kinds.values():
             raise SettingError(f"A fit that uses your own class {kind} cannot be saved.")
-        fields = {f.name: self.encode(getattr(record, f.name)) for f in dataclasses.fields(record)}
+        names = [field.name for field in dataclasses.fields(record)]
+        fields = {name: self.encode(getattr(record, name)) for name in names}
         return {"record": [kind, fields]}
 
     def _bulk(self, value: Any) -> Any:
