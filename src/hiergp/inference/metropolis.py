@@ -1,0 +1,124 @@
+"""Independence Metropolis: real Markov chains from a proposal that imitates the posterior.
+
+No gradient is needed, and since no proposal depends on the chain's state, all are evaluated at
+once. R-hat and ESS keep their usual meaning, and Pareto k shows a proposal with thin tails.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from hiergp.arrays import FloatArray, IntArray
+from hiergp.inference.diagnostics import (
+    LEAST_ESS,
+    MOST_PARETO_K,
+    MOST_R_HAT,
+    convergence,
+    pareto_k,
+)
+from hiergp.inference.proposal import Proposal
+from hiergp.inference.target import Target
+from hiergp.parallel import parallel_map
+
+_WARM_UP = 12
+_MOST_ROUNDS = 5
+_GOOD_EFFICIENCY = 0.65
+_LEAST_EFFICIENCY = 0.04
+_MOST_THINNING = 12
+_HARMLESS_WEIGHT = 4.0
+_BATCH_SECONDS = 0.2
+
+
+class Chains(NamedTuple):
+    draws: FloatArray
+    acceptance: float
+    pareto_k: float
+    passed: bool
+    """Whether the draws pass every check."""
+
+
+def run_metropolis(
+    target: Target, proposal: Proposal, chains: int, draws: int, rng: np.random.Generator
+) -> Chains:
+    """Adapt the proposal, then run chains. If they fail a check, adapt again and run longer."""
+    pool = _Pool(target, rng)
+    proposal = pool.adapt(proposal)
+    thinning = 1
+    for _ in range(3):
+        result = _run(pool, proposal, chains, draws, thinning)
+        efficiency = pool.efficiencies[-1]
+        if result.passed or efficiency < _LEAST_EFFICIENCY:
+            break
+        proposal = pool.refit(proposal)
+        thinning = int(min(max(2 * thinning, 0.7 / efficiency), _MOST_THINNING))
+    return result
+
+
+class _Pool:
+    """Every point that has been evaluated, kept for fitting the next proposal."""
+
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self.target, self.rng = target, rng
+        self.rounds: list[tuple[Proposal, FloatArray, FloatArray]] = []
+        self.efficiencies: list[float] = []
+
+    def extend(self, proposal: Proposal, count: int) -> tuple[FloatArray, FloatArray]:
+        """New points and their log importance weights."""
+        points, seconds = proposal.draw(self.rng, count), self.target.seconds
+        batches = np.array_split(points, int(np.clip(count * seconds / _BATCH_SECONDS, 1, count)))
+        values = parallel_map(self.target.at_each, batches, "Sampling", threads=seconds > 0.005)
+        self.rounds.append((proposal, points, np.maximum(np.concatenate(values), -1e300)))
+        log_weights = self.rounds[-1][2] - proposal.log_density(points)
+        self.efficiencies.append(1 / (count * np.sum(softmax(log_weights) ** 2)))
+        return points, log_weights
+
+    def adapt(self, proposal: Proposal) -> Proposal:
+        size = len(self.target.names)
+        for count in [100 + 10 * size] + [200 + 50 * size] * (_MOST_ROUNDS - 1):
+            self.extend(proposal, count)
+            if self.efficiencies[-1] > _GOOD_EFFICIENCY:
+                break
+            proposal = self.refit(proposal)
+        return proposal
+
+    def refit(self, proposal: Proposal) -> Proposal:
+        """Weigh each point against the blend of all proposals, and cap the largest weights."""
+        _, points, values = zip(*self.rounds, strict=True)
+        every = np.concatenate(points)
+        blend = [old.log_density(every) + np.log(len(own)) for old, own, _ in self.rounds]
+        log_weights = np.concatenate(values) - logsumexp(blend, axis=0)
+        weights = softmax(np.minimum(log_weights, np.sort(log_weights)[-5]))
+        return proposal.refitted(every, weights, self.rng)
+
+
+def _run(pool: _Pool, proposal: Proposal, chains: int, draws: int, thinning: int) -> Chains:
+    steps = (_WARM_UP + draws) * thinning
+    points, log_weights = pool.extend(proposal, chains * steps)
+    states = _walk(log_weights, steps, pool.rng).reshape(chains, steps)
+    kept = points[states[:, _WARM_UP * thinning :: thinning]]
+    shape = pareto_k(log_weights)
+    # The shape of a tail says nothing of its size, and nearly equal weights may have any shape.
+    light = shape < MOST_PARETO_K or softmax(log_weights).max() * len(points) < _HARMLESS_WEIGHT
+    acceptance = float(np.mean(np.diff(states) != 0))
+    return Chains(kept, acceptance, shape, bool(light and _mixed(kept)))
+
+
+def _walk(log_weights: FloatArray, steps: int, rng: np.random.Generator) -> IntArray:
+    """The point that a chain holds after each proposal. A new chain starts every `steps`."""
+    weights, luck = log_weights.tolist(), rng.exponential(size=len(log_weights)).tolist()
+    states, held = [], 0
+    for offered, weight in enumerate(weights):
+        if offered % steps == 0 or weight + luck[offered] > weights[held]:
+            held = offered
+        states.append(held)
+    return np.array(states)
+
+
+def _mixed(draws: FloatArray) -> bool:
+    """Whether the chains are as good as their length allows."""
+    checks, total = convergence(draws), draws.shape[0] * draws.shape[1]
+    least = min(checks["ess_bulk"].min(), checks["ess_tail"].min())
+    if total < 2 * LEAST_ESS:
+        return least > total / 4
+    return least >= LEAST_ESS and checks["r_hat"].max() <= MOST_R_HAT

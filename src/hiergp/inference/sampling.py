@@ -1,0 +1,70 @@
+"""The way in: from a density and its mode to a posterior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.errors import require_between, require_choice, require_count
+from hiergp.inference.metropolis import run_metropolis
+from hiergp.inference.mode import laplace_spread
+from hiergp.inference.nuts import Nuts
+from hiergp.inference.posterior import Posterior
+from hiergp.inference.proposal import Proposal
+from hiergp.inference.target import Target
+from hiergp.limits import require_memory
+from hiergp.records import Record
+
+_MOST_FOR_METROPOLIS = 30
+_COSTLY_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Sampling(Record):
+    """How to sample. 'auto' runs independence Metropolis, and NUTS if that fails a check."""
+
+    method: str = "auto"
+    chains: int = 4
+    draws: int | None = None
+    """For each chain. None means 1,000, or 300 where the density is costly."""
+    seed: int | None = None
+    target_accept: float | None = None
+    """For NUTS. None means 0.8, and a second run at 0.95 if the first diverges."""
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, ("auto", "nuts", "map"))
+        require_count("chains", self.chains)
+        if self.draws is not None:
+            require_count("draws", self.draws, least=10)
+        if self.seed is not None:
+            require_count("seed", self.seed, least=0)
+        if self.target_accept is not None:
+            require_between("target_accept", self.target_accept, 0, 1)
+
+    def sample(
+        self, target: Target, mode: FloatArray, spread: FloatArray | None = None
+    ) -> Posterior:
+        """Draws from `target`, whose peak is at or near `mode`.
+
+        `spread` is a factor of the rough covariance of the named parameters. By default it comes
+        from the curvature at `mode`.
+        """
+        rng = np.random.default_rng(self.seed)
+        draws = self.draws or (300 if target.seconds > _COSTLY_SECONDS else 1000)
+        require_memory(60.0 * self.chains * draws * len(mode), "Sampling", "Ask for fewer draws.")
+        spread = laplace_spread(target, mode) if spread is None else spread
+        shape = None
+        if self.method == "auto" and len(mode) == len(target.names) <= _MOST_FOR_METROPOLIS:
+            chains = run_metropolis(target, Proposal.around(mode, spread), self.chains, draws, rng)
+            shape = chains.pareto_k
+            if chains.passed:
+                values = target.constrain(chains.draws)
+                return Posterior(target.names, values, "metropolis", pareto_k=shape)
+        warm_up = 150 if shape is None and len(mode) == len(spread) else 400
+        for accept in (0.8, 0.95) if self.target_accept is None else (self.target_accept,):
+            trace = Nuts(target, mode, spread, draws, warm_up, accept).run(self.chains, rng)
+            if not trace.diverging.any():
+                break
+        return Posterior(
+            target.names, target.constrain(trace.draws), "nuts", trace.diverging, shape
+        )

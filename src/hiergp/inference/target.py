@@ -1,0 +1,41 @@
+"""All that the optimiser and the samplers know of a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+
+
+@dataclass(frozen=True)
+class Target:
+    """A log density of an unconstrained vector u. It may raise `LinAlgError` where it is zero."""
+
+    names: tuple[str, ...]
+    """The parameters to report. Entries of u past these are latent: sampled, but not listed."""
+    value_and_gradient: Callable[[FloatArray], tuple[float, FloatArray]]
+    constrain: Callable[[FloatArray], FloatArray]
+    """From u to natural units, along the last axis of a stack of any shape."""
+    values: Callable[[FloatArray], FloatArray] | None = None
+    """The log density at each row, -inf where it is zero, if that costs less than gradients."""
+    seconds: float = 1e-3
+    """The rough cost of one value. Work it out from sizes: a clock would break repeatability."""
+
+    def at(self, u: FloatArray) -> tuple[float, FloatArray]:
+        """The value and gradient, with -inf for every kind of numerical failure."""
+        try:
+            with np.errstate(all="ignore"):
+                value, gradient = self.value_and_gradient(u)
+                if np.isfinite(value + gradient.sum()):
+                    return float(value), gradient
+        except (np.linalg.LinAlgError, ArithmeticError):
+            pass
+        return -np.inf, np.zeros_like(u)
+
+    def at_each(self, points: FloatArray) -> FloatArray:
+        if self.values is None:
+            return np.array([self.at(u)[0] for u in points])
+        with np.errstate(all="ignore"):
+            values = self.values(points)
+        return np.where(np.isfinite(values), values, -np.inf)
