@@ -33,7 +33,7 @@ def parallel_map(
         if (client := dask_client()) is not None:
             outcomes = on_cluster(client, function, items, advance)
         else:
-            with one_blas_thread:
+            with one_blas_thread():
                 outcomes = _on_this_machine(function, items, Agenda(len(items), advance), threads)
     return delivered(outcomes)
 

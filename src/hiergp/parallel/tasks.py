@@ -50,7 +50,7 @@ def packed(work: Any) -> bytes:
 def run_packed(function: bytes, items: bytes) -> list[Outcome]:
     """What another process runs. Its warnings travel back with the results."""
     work, outcomes = pickle.loads(function), []
-    with one_blas_thread, _listening:
+    with one_blas_thread(), _listening:
         for item in pickle.loads(items):
             heard: list[tuple[Any, ...]] = []
             token = _heard.set(heard)

@@ -38,4 +38,9 @@ def blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-one_blas_thread = Shared(lambda: blas().limit(limits=1))
+_one_thread = Shared(lambda: blas().limit(limits=1))
+
+
+def one_blas_thread() -> Shared:
+    """A context for work on small matrices, which more threads would only slow."""
+    return _one_thread
