@@ -20,7 +20,8 @@ class Lag(Record):
 
     'step': `column`, `lag` steps before the target. 'trait': the group's one value of `column`.
     With variable steps, 'visit': `column`, `lag` complete visits before the target; and
-    'interval': the steps from that visit to the next.
+    'interval': the steps from that visit to the next. 'context' is like 'step', but only helps to
+    tell states apart: a state that lacks it holds infinity there, and is still complete.
     """
 
     column: str
@@ -35,6 +36,11 @@ class Lag(Record):
     def dynamic(self) -> bool:
         """Whether it is a measured state, with an entry in the Jacobian."""
         return self.kind in ("step", "visit")
+
+    @property
+    def stepped(self) -> bool:
+        """Whether it is a column's value a fixed number of steps back."""
+        return self.kind in ("step", "context")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +80,7 @@ class Examples(States):
 def states_at(panel: Panel, lags: Sequence[Lag], group: IntArray, step: FloatArray) -> States:
     """The states that lead to each (group, step), with NaN where a lag is missing."""
     values = np.empty((len(step), len(lags)))
-    places = {k: panel.find(group, step - k) for k in {x.lag for x in lags if x.kind == "step"}}
+    places = {k: panel.find(group, step - k) for k in {x.lag for x in lags if x.stepped}}
     if visiting := [lag for lag in lags if lag.kind in ("visit", "interval")]:
         visits = complete_visits(panel, lags)
         back = np.arange(1, max(lag.lag for lag in visiting) + 1)
@@ -83,8 +89,9 @@ def states_at(panel: Panel, lags: Sequence[Lag], group: IntArray, step: FloatArr
             visits, visiting, group, step, earlier
         )
     for position, lag in enumerate(lags):
-        if lag.kind == "step":
-            values[:, position] = np.append(panel.columns[lag.column], np.nan)[places[lag.lag]]
+        if lag.stepped:
+            found = np.append(panel.columns[lag.column], np.nan)[places[lag.lag]]
+            values[:, position] = found if lag.dynamic else np.where(np.isnan(found), np.inf, found)
         elif lag.kind == "trait":
             values[:, position] = traits(panel, lag.column)[group]
     return States(values, group, step)
@@ -117,9 +124,10 @@ def require_usable(
             f"{in_words([lag.name for lag in lags])} (time step {panel.layout.clock}); at least "
             f"{least} are needed. Use a longer series, fewer or shorter lags, or fill the gaps."
         )
-    measured = [(lag.column, x) for lag, x in zip(lags, complete.values.T, strict=True)]
+    pairs = zip(lags, complete.values.T, strict=True)
+    measured = [(lag.column, x) for lag, x in pairs if lag.kind not in ("interval", "context")]
     for column, values in [(target, complete.y), *measured]:
-        if column != INTERVAL and np.ptp(values) == 0:
+        if np.ptp(values) == 0:
             raise DataError(
                 f"Column {column!r} is constant: it is {values[0]:g} in all {len(values)} usable "
                 "rows, so nothing can be learnt from it. Leave it out of the model."

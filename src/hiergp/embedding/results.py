@@ -1,7 +1,7 @@
 """The questions that every fitted lag model answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -129,7 +129,7 @@ class LagResults(Fit):
             run = partial(
                 validation.held_out, self.model, self.panel, Holdout(scheme, exclude), level
             )
-            done = parallel_map(run, self.rules, "Validating")
+            done = parallel_map(run, self.rules, "Validating", threads=self.model.threads)
             pieces = {rule.target: [piece] for rule, piece in zip(self.rules, done, strict=True)}
         results = {}
         for target, own in pieces.items():
@@ -143,6 +143,7 @@ class LagResults(Fit):
         steps: int,
         *,
         drivers: Source | Mapping[str, Any] | None = None,
+        given: Source | None = None,
         paths: int = 1000,
         seed: int | None = None,
         level: float = 0.95,
@@ -150,9 +151,10 @@ class LagResults(Fit):
         """Forecast each group from its last row, with uncertainty carried along simulated paths.
 
         `drivers` gives the future of predictors that are not responses: a table, or
-        {column: one value, or one for each step}.
+        {column: one value, or one for each step}. `given` is later rows, or a new group, from
+        whose end the forecast starts without a refit.
         """
-        simulation = self.simulation(steps, paths, drivers)
+        simulation = self.simulation(steps, paths, drivers, given=given)
         if any(lag.kind == "visit" for lag in self.rules[0].lags):
             ahead = [self._direct(simulation, step) for step in range(steps)]
         else:
@@ -192,7 +194,8 @@ class LagResults(Fit):
         rows, panel = (self.table, self.panel) if table is None else self._joined(table)
         holdout = Holdout(held_out, exclude) if held_out else None
         run = partial(_jacobian, panel, self._keys(rows), holdout, table is None, level)
-        return pd.concat(parallel_map(run, self.rules, "Jacobians"), ignore_index=True)
+        tables = parallel_map(run, self.rules, "Jacobians", threads=self.model.threads)
+        return pd.concat(tables, ignore_index=True)
 
     def simulation(
         self,
@@ -200,6 +203,7 @@ class LagResults(Fit):
         paths: int,
         drivers: Source | Mapping[str, Any] | None = None,
         *,
+        given: Source | None = None,
         iterated: bool = False,
     ) -> Simulation:
         """Futures that are ready to run."""
@@ -207,8 +211,9 @@ class LagResults(Fit):
         require_count("paths", paths)
         if iterated and not self.model.regular:
             raise SettingError("A model with variable steps cannot be iterated. Use forecast().")
-        listed = drivers is None or isinstance(drivers, Mapping)
-        panel = self.panel if listed else self.panel.joined(self._driver_rows(drivers))
+        panel = self.panel if given is None else self._joined(given)[1]
+        if drivers is not None and not isinstance(drivers, Mapping):
+            panel = panel.joined(self._driver_rows(drivers))
         self._require_known_groups(panel)
         simulation = Simulation(self.rules, panel, steps, paths)
         set_drivers(simulation, drivers if isinstance(drivers, Mapping) else {})
@@ -235,9 +240,13 @@ class LagResults(Fit):
         }
 
     def _driver_rows(self, source: Source) -> Table:
-        """A table of drivers; without the group columns it holds for every group."""
+        """A table of drivers; without the group columns it holds for every group.
+
+        Any responses in it are dropped, or the forecast would start after them.
+        """
         groups = self.layout.groups
         rows = self.model.read(source, optional=(*self.model.columns, *groups.columns))
+        rows = replace(rows, frame=rows.frame.drop(columns=[*self.model.targets], errors="ignore"))
         if groups.columns and not any(column in rows for column in groups.columns):
             return Table(groups.labels.merge(rows.frame, how="cross"))
         return self.model.read(rows, optional=self.model.columns)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -134,6 +134,9 @@ class Embedding(Record):
 class LagModel(Embedding, ABC):
     """An embedding with a way to learn a rule on it."""
 
+    threads: ClassVar[bool] = False
+    """Whether its work releases the GIL, so that threads share it better than processes."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.targets:
@@ -148,7 +151,8 @@ class LagModel(Embedding, ABC):
         """
 
     def learn_all(self, panel: Panel, options: Mapping[str, Any]) -> tuple[Rule, ...]:
-        return tuple(parallel_map(partial(self.learn, panel, **options), self.targets, "Fitting"))
+        learn = partial(self.learn, panel, **options)
+        return tuple(parallel_map(learn, self.targets, "Fitting", threads=self.threads))
 
     @property
     def season_length(self) -> float | None:

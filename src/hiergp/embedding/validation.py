@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -53,14 +54,15 @@ def forward(
         [Fold(target, *span) for span in zip(first, [*first[1:], math.inf], strict=True)]
         for target, first in starts.items()
     ]
-    opening = parallel_map(partial(run, keep=True), [own[0] for own in folds], "Validating")
+    share_out = partial(parallel_map, label="Validating", threads=model.threads)
+    opening = share_out(partial(run, keep=True), [own[0] for own in folds])
     pieces = {target: [piece] for target, (piece, _) in zip(starts, opening, strict=True)}
     later = [
         fold._replace(warm=rule)
         for own, (_, rule) in zip(folds, opening, strict=True)
         for fold in own[1:]
     ]
-    for fold, (piece, _) in zip(later, parallel_map(run, later, "Validating"), strict=True):
+    for fold, (piece, _) in zip(later, share_out(run, later), strict=True):
         pieces[fold.target].append(piece)
     return pieces
 
@@ -119,6 +121,8 @@ def _baselines(
     asked: Examples,
     holdout: Holdout | None = None,
 ) -> Columns:
+    if not all(plain := [lag.kind != "context" for lag in rule.lags]):
+        known, asked = (replace(each, values=each.values[:, plain]) for each in (known, asked))
     linear = Autoregression(known.take(known.complete), model.season_length)
     means = group_means(known.y[:, None], known.group)[:, 0]
     return {

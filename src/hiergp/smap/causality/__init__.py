@@ -1,0 +1,1 @@
+"""Convergent cross mapping, with its tests."""

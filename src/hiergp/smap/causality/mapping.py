@@ -1,0 +1,204 @@
+"""Convergent cross mapping (Sugihara et al. 2012): does one variable drive another?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hiergp.arrays import BoolArray, FloatArray
+from hiergp.data.lags import Lag, require_usable
+from hiergp.data.panel import Panel
+from hiergp.data.table import Names, Source, as_names
+from hiergp.embedding.holdout import Holdout
+from hiergp.embedding.specification import Embedding
+from hiergp.errors import DataError, SettingError, require_between, require_choice, require_count
+from hiergp.limits import require_memory
+from hiergp.parallel import core_count, parallel_map
+from hiergp.predictive import summarise_draws
+from hiergp.smap.causality.surrogates import NULLS, find_season, surrogates
+from hiergp.smap.crossmap import cross_map_skill
+from hiergp.smap.library import NeighbourLibrary, column_scale
+from hiergp.smap.sampling import seeded, settled_seed, spread_out
+from hiergp.smap.simplex import Simplex
+
+MOST_ROWS_ESTIMATED = 2000
+_SIZES = 10
+_SMALL_LIBRARIES_TESTED = 8
+
+
+def ccm(
+    table: Source,
+    columns: Names,
+    *,
+    time: Names | None = None,
+    group: Names | None = None,
+    targets: Names | None = None,
+    E: int | str = "auto",
+    tau: int = 1,
+    lag: int = 0,
+    library_sizes: Sequence[int] | None = None,
+    samples: int = 100,
+    exclude: int = 0,
+    surrogates: int = 199,
+    null: str = "auto",
+    season: float | None = None,
+    level: float = 0.95,
+    seed: int | None = None,
+) -> pd.DataFrame:
+    """Test whether each of `columns` drives each other one, or each of `targets`.
+
+    `source` is the proposed cause. If it drives `target`, the target's lags can estimate it, and
+    better from a larger library. There is a row for each pair and library size, with the mean skill
+    `rho` over `samples` random libraries, and its `sd`, `lower` and `upper` among them.
+
+    `p_value` sets the skill of the full library, and `p_convergence` its gain over a very small
+    one, against `surrogates` stand-ins for the source. `null` says what those keep: 'phase' its
+    trend and autocorrelation, 'seasonal' a cycle of `season` steps too, 'shuffle' neither, and
+    'auto' a season if there is one. `lag` estimates the source that many steps before the target.
+    """
+    names, effects = as_names(columns), as_names(columns if targets is None else targets)
+    embedding = Embedding(
+        y=tuple(dict.fromkeys(names + effects)), x=names, time=time, group=group, E=E, tau=tau
+    )
+    pairs = [(source, target) for source in names for target in effects if source != target]
+    if not pairs:
+        raise SettingError("Cross mapping needs two different columns: a cause and an effect.")
+    plan = Plan(
+        tau, lag, library_sizes, samples, exclude, surrogates, null, season, level,
+        settled_seed(seed),
+    )  # fmt: skip
+    panel = embedding.place(table)[1]
+    plan.require_room(len(panel), len(pairs))
+    chosen = parallel_map(partial(_dimension, panel, E, tau), effects, "Choosing E", threads=True)
+    jobs = [(source, target, chosen[effects.index(target)]) for source, target in pairs]
+    results = parallel_map(partial(plan.run, panel), jobs, "Cross mapping", threads=True)
+    return pd.DataFrame({name: np.concatenate([r[name] for r in results]) for name in results[0]})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The settings of `ccm` that every pair shares."""
+
+    tau: int
+    lag: int
+    sizes: Sequence[int] | None
+    samples: int
+    exclude: int
+    surrogates: int
+    null: str
+    season: float | None
+    level: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        require_count("lag", self.lag, least=-1000)
+        require_count("samples", self.samples)
+        require_count("exclude", self.exclude, least=0)
+        require_count("surrogates", self.surrogates, least=0)
+        require_choice("null", self.null, NULLS)
+        require_between("level", self.level, 0, 1)
+        if self.season is not None:
+            require_between("season", self.season, 1.99)
+            if self.null not in ("auto", "seasonal"):
+                raise SettingError(f"The null {self.null!r} has no season. Use 'seasonal'.")
+        if self.sizes is not None:
+            for size in np.ravel(self.sizes).tolist() or [None]:
+                require_count("Each library size", size, least=3)
+
+    def require_room(self, rows: int, pairs: int) -> None:
+        libraries = self.samples * (_SIZES if self.sizes is None else np.size(self.sizes))
+        each = rows * (2.0 * libraries + 16 * self.samples + 64 * self.surrogates) + 2e3 * libraries
+        require_memory(
+            each * min(pairs, core_count()),
+            f"Cross mapping {rows:,} rows with {libraries:,} libraries",
+            "Ask for fewer samples, library sizes or surrogates.",
+        )
+
+    def run(self, panel: Panel, job: tuple[str, str, int]) -> dict[str, Any]:
+        """The result columns of one pair."""
+        source, target, E = job
+        lags = [Lag(target, k * self.tau - self.lag) for k in range(E)]
+        library = NeighbourLibrary.of(panel, source, lags, _scaling(panel))
+        require_usable(panel, library.examples, source, lags, E + 4)
+        rng, sizes = seeded(self.seed, source, target), self._sizes(len(library), E)
+        members = _random_libraries(len(library), sizes, self.samples, rng)
+        skill = self._skill(library, library.y[None], np.vstack(members))[0]
+        by_size = np.split(skill, np.cumsum([len(each) for each in members])[:-1])
+        draws = np.column_stack([np.resize(each, self.samples) for each in by_size])
+        spread = summarise_draws(draws, self.level)
+        columns = {"source": source, "target": target, "library_size": sizes, "rho": spread["mean"]}
+        columns |= {name: spread[name] for name in ("sd", "lower", "upper")}
+        columns |= {"E": E} | self._tests(panel, source, library, rng)
+        columns["hypothesis"] = f"{source} drives {target}"
+        return {name: np.broadcast_to(value, len(sizes)) for name, value in columns.items()}
+
+    def _sizes(self, rows: int, E: int) -> FloatArray:
+        if self.sizes is not None:
+            return np.unique(np.minimum(self.sizes, rows))
+        return np.unique(np.geomspace(_small(rows, E), rows, _SIZES).round().astype(int))
+
+    def _skill(
+        self, library: NeighbourLibrary, values: FloatArray, members: BoolArray
+    ) -> FloatArray:
+        asked = spread_out(len(library), MOST_ROWS_ESTIMATED)
+        hidden = library.hidden(library.examples.take(asked), Holdout("loo", self.exclude))
+        return cross_map_skill(library.x, values, members, asked, hidden)
+
+    def _tests(
+        self, panel: Panel, source: str, library: NeighbourLibrary, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        if not self.surrogates:
+            return {"p_value": np.nan, "p_convergence": np.nan, "null": "none"}
+        stand_ins, null = self._stand_ins(panel, source, library, rng)
+        sizes = [len(library), _small(len(library), library.predictors)]
+        members = np.vstack(_random_libraries(len(library), sizes, _SMALL_LIBRARIES_TESTED, rng))
+        skill = self._skill(library, np.vstack([library.y, stand_ins]), members)
+        # On Fisher's scale, a rise from 0.95 to 0.99 counts for as much as it should.
+        fisher = np.arctanh(skill * (1 - 1e-9))
+        full, gain = fisher[:, 0], fisher[:, 0] - fisher[:, 1:].mean(axis=1)
+        p_value, p_convergence = (np.mean(score >= score[0] - 1e-6) for score in (full, gain))
+        return {"p_value": p_value, "p_convergence": p_convergence, "null": null}
+
+    def _stand_ins(
+        self, panel: Panel, source: str, library: NeighbourLibrary, rng: np.random.Generator
+    ) -> tuple[FloatArray, str]:
+        """Surrogates of the source at the library's rows, and their kind in words."""
+        series = panel.take(~np.isnan(panel.columns[source]))
+        centre, spread = column_scale(panel, source, _scaling(panel))[:, series.group]
+        values, season = (series.columns[source] - centre) / spread, self.season
+        if season is None and self.null in ("auto", "seasonal"):
+            season = find_season(series, values)
+        if season is None and self.null == "seasonal":
+            raise DataError(f"Column {source!r} shows no clear cycle. Give its steps as season.")
+        drawn = surrogates(series, values, self.null, season, self.surrogates, rng)
+        kind = "shuffle" if self.null == "shuffle" else "phase"
+        rows = series.find(library.examples.group, library.examples.step)
+        return drawn[:, rows], f"seasonal ({season:.4g} steps)" if season else kind
+
+
+def _scaling(panel: Panel) -> str:
+    """Groups that differ in level would predict each other's level, which says nothing of causes."""
+    return "local" if len(panel.layout.groups) > 1 else "none"
+
+
+def _small(rows: int, E: int) -> int:
+    return max(3, min(2 * (E + 1), rows // 2))
+
+
+def _dimension(panel: Panel, E: Any, tau: int, target: str) -> int:
+    """The E that best forecasts the target. It ignores the source, which keeps the tests fair."""
+    if E != "auto":
+        return int(E)
+    model = Simplex(y=target, tau=tau, scaling=_scaling(panel))
+    return max(2, model.choose_E(panel, target, model.holdout(panel, target))[0])
+
+
+def _random_libraries(
+    rows: int, sizes: Any, samples: int, rng: np.random.Generator
+) -> list[BoolArray]:
+    """For each size, (libraries, rows) memberships. There is only one library of every row."""
+    places = rng.permuted(np.tile(np.arange(rows), (samples, 1)), axis=1)
+    return [places[: 1 if size == rows else samples] < size for size in sizes]

@@ -1,0 +1,67 @@
+"""Prediction intervals, sized by the errors that a method makes on held-out training rows.
+
+The spread of the neighbours' responses, which is the usual variance of these methods, leaves out
+the error of the estimate itself. Here it only says where errors are larger or smaller.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from hiergp.arrays import FloatArray
+from hiergp.predictive import Predictive
+from hiergp.records import Record
+
+_LEVEL = 0.95
+_LOCAL_SHARES = np.array([0, 0.3, 0.6, 0.8, 0.9, 0.97])
+_ROWS_FOR_A_QUANTILE = 40
+
+
+@dataclass(frozen=True)
+class ErrorVariance(Record):
+    """The variance of a prediction's error: `constant` + `slope` × the local variance."""
+
+    constant: float
+    slope: float
+
+    @classmethod
+    def of(cls, errors: FloatArray, local: FloatArray) -> "ErrorVariance":
+        """The likeliest blend, then scaled so that 95% intervals hold 95% of new errors."""
+        count, to_tail = len(errors), (1 + _LEVEL) / 2
+        if count < _ROWS_FOR_A_QUANTILE:
+            widening = stdtrit(count, to_tail) / ndtri(to_tail)
+            return cls(float(np.mean(errors**2) * widening**2), 0.0)
+        usual = float(local.mean()) or 1.0
+        shapes = 1 + _LOCAL_SHARES[:, None] * (local / usual - 1)
+        ratios = errors**2 / shapes
+        best = np.argmin(np.log(ratios.mean(axis=1) + 1e-300) + np.log(shapes).mean(axis=1))
+        place = math.ceil(_LEVEL * (count + 1)) - 1
+        size = np.partition(ratios[best], place)[place] / ndtri(to_tail) ** 2
+        share = _LOCAL_SHARES[best]
+        return cls(float(size * (1 - share)), float(size * share / usual))
+
+    def sd(self, local: FloatArray) -> FloatArray:
+        return np.sqrt(self.constant + self.slope * local)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Predictive):
+    """A method's own value as the mean, with normal errors; a NaN scale means no interval.
+
+    Bounds and simulated values stop at `floor`. The value itself is never moved.
+    """
+
+    floor: float = -math.inf
+
+    def quantiles(self, levels: Sequence[float] | FloatArray) -> FloatArray:
+        centre = self.loc.mean(axis=0)
+        quantiles = np.maximum(super().quantiles(levels), np.minimum(centre, self.floor))
+        if len(self.loc) == 1:
+            quantiles[np.equal(levels, 0.5)] = centre
+        return quantiles
+
+    def draw(self, rng: np.random.Generator) -> FloatArray:
+        return np.maximum(super().draw(rng), self.floor)

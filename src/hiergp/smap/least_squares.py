@@ -1,0 +1,91 @@
+"""The S-map (Sugihara 1994): least squares, weighted towards the states nearest the present one."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.data.lags import States
+from hiergp.embedding.holdout import Holdout
+from hiergp.smap.library import NeighbourLibrary
+from hiergp.smap.local import MOST_ROWS_TUNED_ON, Block, Penalties, Regressions
+from hiergp.smap.model import DelayModel
+from hiergp.smap.rule import LocalFits, NeighbourMethod
+from hiergp.smap.tuning import Choice, Grid, Trial, grid_values, require_grid
+
+THETAS = (0, 0.1, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12)
+_SAFE_PIVOT = 1e-6  # below it the normal equations would lose more than six digits
+
+
+@dataclass(frozen=True)
+class LocalLeastSquares(NeighbourMethod):
+    theta: float
+
+    def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
+        local = _whitened(library)
+        return local.joined(local.each_block(partial(self._fit_block, local), states, holdout))
+
+    def settings(self) -> dict[str, Any]:
+        return {"theta": self.theta}
+
+    def _fit_block(self, local: Regressions, block: Block) -> tuple[FloatArray, FloatArray]:
+        weights = local.weights(block, 2 * self.theta)
+        values, details = local.solve(block, (weights @ local.products)[None], _unpenalised(local))
+        for q in np.flatnonzero(~(details[:, 0] > _SAFE_PIVOT) & ~np.isnan(values[0, 0])):
+            value, details[q, 1], details[q, 2:] = _by_svd(local, weights[q], block.predictors[q])
+            values[0, 0, q] = value + local.level
+        return values, details
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SMap(DelayModel):
+    """Predict by a linear fit in which each row is multiplied by exp(-theta d / mean d).
+
+    That is pyEDM's theta: squared residuals get the weight squared. At 0 the model is linear.
+    theta: 'auto', a value, or a list to choose from by leave-one-out error.
+    """
+
+    theta: Grid = "auto"
+
+    title: ClassVar[str] = "S-map"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_grid("theta", self.theta, 100)
+
+    def choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
+        thetas = grid_values(self.theta, THETAS, coarse=coarse)
+        if len(thetas) == 1 and not coarse:
+            return Choice(LocalLeastSquares(float(thetas[0])), np.nan, {})
+        local = _whitened(trial.library.thinned(MOST_ROWS_TUNED_ON))
+        errors = local.errors(trial, 2 * thetas, _unpenalised(local))[:, 0]
+        best, profiles = trial.best(errors, {"theta": thetas})
+        return Choice(LocalLeastSquares(**best), errors.min(), profiles)
+
+
+def _whitened(library: NeighbourLibrary) -> Regressions:
+    """Regress on uncorrelated mixtures of the lags: the same fit, with far less rounding error."""
+    centred = library.x - library.x.mean(axis=0)
+    _, spreads, axes = np.linalg.svd(np.linalg.qr(centred, mode="r"), full_matrices=False)
+    kept = spreads > np.finfo(float).eps * len(library) * np.abs(library.x).max() * 10
+    return Regressions(library, basis=axes[kept].T / spreads[kept] * np.sqrt(len(library)))
+
+
+def _unpenalised(local: Regressions) -> Penalties:
+    return Penalties(np.zeros(1), np.zeros(1), np.zeros(local.design.shape[1] - 2))
+
+
+def _by_svd(
+    local: Regressions, weights: FloatArray, state: FloatArray
+) -> tuple[float, float, FloatArray]:
+    """The value, residual variance and smallest slopes that fit, where few rows carry weight."""
+    weights = weights / weights.sum()
+    means = weights @ local.design[:, 1:]
+    rows = (local.design[:, 1:] - means) * np.sqrt(weights)[:, None]
+    left, spreads, right = np.linalg.svd(rows[:, :-1], full_matrices=False)
+    kept = spreads > 1e-13 * (1 + np.abs(means[:-1]).max(initial=0))
+    slopes = (rows[:, -1] @ left[:, kept] / spreads[kept]) @ right[kept]
+    residuals = rows[:, -1] - rows[:, :-1] @ slopes
+    return means[-1] + slopes @ (state - means[:-1]), residuals @ residuals, slopes

@@ -1,0 +1,112 @@
+"""The library: the training examples that a neighbour method looks things up in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hiergp.arrays import FloatArray, IntArray
+from hiergp.data.lags import Examples, Lag, States, examples
+from hiergp.data.panel import Panel
+from hiergp.embedding.holdout import Holdout
+from hiergp.embedding.linear import group_means
+from hiergp.limits import require_memory
+from hiergp.records import Record
+from hiergp.smap.sampling import spread_out
+from hiergp.smap.tree import Hidden, Tree
+
+SCALINGS = ("global", "local", "none")
+_GROUPS_APART = 2.0**32  # in a tie, rows of the same group come first
+
+
+@dataclass(frozen=True, eq=False)
+class NeighbourLibrary(Record):
+    """Complete examples in the user's units, and how to scale them.
+
+    `centre` and `spread` have a column for each lag and then the response, and one row or a row
+    for each group. The first `predictors` lags enter local regressions; any others only distances.
+    """
+
+    examples: Examples
+    centre: FloatArray
+    spread: FloatArray
+    predictors: int
+
+    @classmethod
+    def of(cls, panel: Panel, target: str, lags: Sequence[Lag], scaling: str) -> "NeighbourLibrary":
+        require_memory(
+            48.0 * len(panel) * (len(lags) + 4),
+            f"A library of {len(panel):,} rows and {len(lags):,} lags",
+            "Use fewer lags or rows.",
+        )
+        every = examples(panel, target, lags)
+        names = [*(lag.column for lag in lags), target]
+        scales = {name: column_scale(panel, name, scaling) for name in set(names)}
+        centre, spread = np.stack([scales[name] for name in names], axis=-1)
+        return cls(every.take(every.complete), centre, spread, sum(x.dynamic for x in lags))
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def thinned(self, most: int) -> "NeighbourLibrary":
+        if len(self) <= most:
+            return self
+        return replace(self, examples=self.examples.take(spread_out(len(self), most)))
+
+    def units(self, group: IntArray) -> tuple[FloatArray, FloatArray]:
+        """The centres and spreads for rows of these groups; they broadcast to (rows, lags + 1)."""
+        rows = group if len(self.centre) > 1 else slice(None)
+        return self.centre[rows], self.spread[rows]
+
+    def scaled(self, states: States) -> FloatArray:
+        centre, spread = self.units(states.group)
+        return np.ascontiguousarray((states.values - centre[:, :-1]) / spread[:, :-1])
+
+    @cached_property
+    def x(self) -> FloatArray:
+        return self.scaled(self.examples)
+
+    @cached_property
+    def y(self) -> FloatArray:
+        centre, spread = self.units(self.examples.group)
+        return (self.examples.y - centre[:, -1]) / spread[:, -1]
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.x, time_keys(self.examples))
+
+    def hidden(self, states: States, holdout: Holdout | None) -> Hidden:
+        return hidden_rows(self.examples, states, holdout)
+
+
+def hidden_rows(library: States, asked: States, holdout: Holdout | None) -> Hidden:
+    """What `holdout` hides from each state asked, in the form that the compiled loops take."""
+    rank = np.arange(len(library))
+    if holdout is None:
+        return Hidden(rank, *np.zeros((2, len(asked)), dtype=np.intp))
+    order, start, stop = holdout.ranges(library, asked)
+    rank[order] = rank.copy()
+    return Hidden(rank, start, stop)
+
+
+def time_keys(states: States) -> FloatArray:
+    """Keys by which the nearest in time wins a tie in distance."""
+    return states.group * _GROUPS_APART + states.step
+
+
+def column_scale(panel: Panel, column: str, scaling: str) -> FloatArray:
+    """(2, 1 or groups): the mean and sample sd of a column. A constant has sd 1."""
+    values = panel.columns[column]
+    known = ~np.isnan(values)
+    if scaling == "none" or known.sum() < 2:
+        return np.array([[0.0], [1.0]])
+    if scaling == "global":
+        return np.array([[values[known].mean()], [values[known].std(ddof=1) or 1.0]])
+    values, group, groups = values[known], panel.group[known], len(panel.layout.groups)
+    means = group_means(values[:, None], group)[:, 0]
+    centre = means[np.minimum(np.arange(groups), len(means) - 1)]
+    squares = np.bincount(group, (values - centre[group]) ** 2, groups)
+    spread = np.sqrt(squares / np.maximum(np.bincount(group, minlength=groups) - 1, 1))
+    varies = spread > 1e-12 * np.abs(centre)
+    return np.array([centre, np.where(varies, spread, values.std(ddof=1) or 1.0)])

@@ -1,0 +1,1 @@
+"""The multiview distance regularised S-map (Chang et al. 2021), for networks of many species."""

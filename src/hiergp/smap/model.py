@@ -1,0 +1,140 @@
+"""What the specifications of the S-map family share: scaling, and the order of their choices."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hiergp.data.lags import Examples, Lag, examples, require_usable, states_at
+from hiergp.data.panel import Panel
+from hiergp.data.table import Source
+from hiergp.embedding.holdout import Holdout
+from hiergp.embedding.specification import LagModel
+from hiergp.errors import require_choice, require_count
+from hiergp.smap.fit import NeighbourFit
+from hiergp.smap.intervals import ErrorVariance
+from hiergp.smap.library import SCALINGS, NeighbourLibrary
+from hiergp.smap.sampling import spread_out
+from hiergp.smap.rule import NeighbourRule
+from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, exclusion_radius
+
+MOST_E = 10
+_MOST_LAGS_TRIED = 30
+_NEARLY_AS_GOOD = 1.02  # a smaller E wins if its squared error is within this factor of the best
+_ROWS_FOR_INTERVALS = 600
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class NeighbourModel(LagModel):
+    """A lag model that predicts from the training states nearest to the present one.
+
+    scaling: 'global' gives every column sd 1, 'local' does so within each group, 'none' does not.
+    exclude: the steps hidden on each side of a row while settings and intervals are worked out.
+    """
+
+    scaling: str = "global"
+    exclude: int | str = "auto"
+
+    title: ClassVar[str]
+    has_slopes: ClassVar[bool] = True
+    penalised: ClassVar[bool] = False
+    """Whether the method depends on the units, and copes with more predictors than rows."""
+    threads: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("scaling", self.scaling, SCALINGS)
+        if self.exclude != "auto":
+            require_count("exclude", self.exclude, least=0)
+
+    def fit(self, table: Source, *, seed: int | None = None) -> NeighbourFit:
+        """Learn from a frame or a file. Nothing here is random, so `seed` changes nothing."""
+        return NeighbourFit.of(self, table)
+
+    def holdout(self, panel: Panel, target: str) -> Holdout:
+        if self.exclude == "auto":
+            return Holdout("loo", exclusion_radius(panel, target, self.lead))
+        return Holdout("loo", int(self.exclude))
+
+    def library(self, panel: Panel, target: str, lags: Sequence[Lag]) -> NeighbourLibrary:
+        """The library for these lags, or a DataError if nothing can be learnt from it."""
+        library = NeighbourLibrary.of(panel, target, lags, self._scaling(panel))
+        require_usable(panel, library.examples, target, lags, self._least_rows(library.predictors))
+        return library
+
+    def _scaling(self, panel: Panel) -> str:
+        """One variable is left as it is: rescaling would change nothing but break exact ties."""
+        scaling = self.scaling
+        if scaling == "local" and len(panel.layout.groups) == 1:
+            scaling = "global"
+        alone = len(self.sources) == 1 and not self.penalised
+        return "none" if alone and scaling == "global" else scaling
+
+    def _least_rows(self, predictors: int) -> int:
+        return 4 if self.penalised else predictors + 2
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DelayModel(NeighbourModel):
+    """One whose state is E lags of each column. It chooses E, and then its own settings."""
+
+    @abstractmethod
+    def choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
+        """The method's own settings. `coarse` asks for a quick search that always gives an error."""
+
+    def learn(self, panel: Panel, target: str, start: Any = None, **options: Any) -> NeighbourRule:
+        holdout = self.holdout(panel, target)
+        E, profiles = self.choose_E(panel, target, holdout) if self.chooses_E else (None, {})
+        lags = self.lags(E)
+        library = self.library(panel, target, lags)
+        choice = self.choose(Trial.of(library, holdout, MOST_ROWS_SCORED))
+        choice = choice._replace(profiles=profiles | choice.profiles)
+        return calibrated_rule(target, lags, library, choice, holdout)
+
+    def choose_E(self, panel: Panel, target: str, holdout: Holdout) -> tuple[int, Profiles]:
+        """Every E is scored on the same rows: those that have the lags of the largest."""
+        largest = self._largest_E(panel, target)
+        if largest == 1:
+            return 1, {}
+        common = self._scored_rows(panel, target, largest)
+        errors = np.empty(largest)
+        for E in range(1, largest + 1):
+            library = NeighbourLibrary.of(panel, target, self.lags(E), self._scaling(panel))
+            lagged = states_at(panel, self.lags(E), common.group, common.step)
+            trial = Trial(library, replace(common, values=lagged.values), holdout)
+            errors[E - 1] = self.choose(trial, coarse=True).error
+        profiles = trial.best(errors, {"E": np.arange(1, largest + 1)})[1]
+        return 1 + int(np.argmax(errors <= _NEARLY_AS_GOOD * errors.min())), profiles
+
+    def _scored_rows(self, panel: Panel, target: str, E: int) -> Examples:
+        every = examples(panel, target, self.lags(E))
+        complete = np.flatnonzero(every.complete)
+        return every.take(complete[spread_out(len(complete), MOST_ROWS_SCORED)])
+
+    def _largest_E(self, panel: Panel, target: str) -> int:
+        """The last E that keeps half of the usable rows, and three rows for each lag."""
+        width = len(self.sources)
+        most = int(np.clip(_MOST_LAGS_TRIED // width, 1, MOST_E))
+        every = examples(panel, target, self.lags(most))
+        known = ~np.isnan(every.values.reshape(-1, width, most)).any(axis=1)
+        rows = np.logical_and.accumulate(known, axis=1)[~np.isnan(every.y)].sum(axis=0)
+        enough = (rows >= rows[0] / 2) & (rows >= 3 * width * np.arange(1, most + 1))
+        return max(int(enough.sum()), 1)
+
+
+def calibrated_rule(
+    target: str, lags: Sequence[Lag], library: NeighbourLibrary, choice: Choice, holdout: Holdout
+) -> NeighbourRule:
+    """The rule, with intervals sized by its errors on training rows that it was not shown."""
+    trial = Trial.of(library, holdout, _ROWS_FOR_INTERVALS)
+    fits = choice.method.fits(library, trial.asked, holdout)
+    value = np.where(np.isnan(fits.value), library.y.mean(), fits.value)
+    scaled = trial.errors(value) / library.units(trial.asked.group)[1][:, -1]
+    errors = ErrorVariance.of(scaled, np.nan_to_num(fits.variance))
+    skill = {name: float(x) for name, x in trial.skill(trial.squares(value) / len(value)).items()}
+    validation = {"exclude": holdout.radius} | skill
+    return NeighbourRule(
+        target, tuple(lags), library, choice.method, errors, validation, choice.profiles
+    )

@@ -1,0 +1,130 @@
+"""The regularised S-map (Cenci, Sugihara and Saavedra 2019): local fits by the elastic net."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.data.lags import States
+from hiergp.embedding.holdout import Holdout
+from hiergp.errors import require_choice
+from hiergp.smap.library import NeighbourLibrary, time_keys
+from hiergp.smap.local import MOST_ROWS_TUNED_ON, Block, Penalties, Regressions
+from hiergp.smap.model import DelayModel, NeighbourModel
+from hiergp.smap.rule import LocalFits, NeighbourMethod
+from hiergp.smap.tuning import Choice, Grid, Trial, grid_values, require_grid
+from hiergp.smap.weights import KERNELS
+
+PENALTIES = np.logspace(-3, 0, 15)
+THETAS = np.logspace(-2, 1.2, 15)
+ALPHAS = (0, 0.1, 0.5, 0.9, 1)
+
+
+@dataclass(frozen=True)
+class LocalElasticNet(NeighbourMethod):
+    kernel: str
+    theta: float
+    alpha: float
+    penalty: float
+
+    def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
+        local = Regressions(library, self.kernel)
+        penalties = penalty_grid([self.alpha], [self.penalty], np.ones(library.predictors))
+        work = partial(fit_block, local, self.theta, penalties)
+        return local.joined(local.each_block(work, states, holdout))
+
+    def settings(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PenalisedModel(NeighbourModel):
+    """Each setting is 'auto', a value, or a list to choose from by leave-one-out error."""
+
+    theta: Grid = "auto"
+    penalty: Grid = "auto"
+    alpha: Grid = "auto"
+
+    penalised: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_grid("theta", self.theta, 200)
+        require_grid("penalty", self.penalty, 1e6)
+        require_grid("alpha", self.alpha, 1)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RegularisedSMap(PenalisedModel, DelayModel):
+    """On z-scores, around each state,
+
+        minimise  Σ w (y - c₀ - c·x)² / (2 Σ w) + penalty (alpha ‖c‖₁ + (1 - alpha) ‖c‖² / 2).
+
+    alpha: 0 is ridge and 1 the lasso. kernel: 'exponential', w = exp(-theta d / mean d), so twice
+    `SMap`'s theta; 'epanechnikov', 'tricube' or 'matern', whose theta is a radius; or 'auto'.
+    theta, penalty and alpha are each 'auto', a value, or a list to choose from.
+    """
+
+    alpha: Grid = 0.9
+    kernel: str = "exponential"
+
+    title: ClassVar[str] = "Regularised S-map"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("kernel", self.kernel, (*KERNELS, "auto"))
+
+    def choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
+        kernels = KERNELS if self.kernel == "auto" else (self.kernel,)
+        choices = [self._choose_for(kernel, trial, coarse) for kernel in kernels]
+        return min(choices, key=lambda choice: choice.error)
+
+    def _choose_for(self, kernel: str, trial: Trial, coarse: bool) -> Choice:
+        library = trial.library.thinned(MOST_ROWS_TUNED_ON)
+        thetas = THETAS if kernel == "exponential" else _radii(library, trial)
+        axes = {
+            "theta": grid_values(self.theta, thetas, coarse=coarse),
+            "alpha": grid_values(self.alpha, ALPHAS, coarse=coarse),
+            "penalty": grid_values(self.penalty, PENALTIES, coarse=coarse),
+        }
+        errors = grid_errors(Regressions(library, kernel), trial, axes, np.ones(library.predictors))
+        best, profiles = trial.best(errors, axes)
+        return Choice(LocalElasticNet(kernel, **best), errors.min(), profiles)
+
+
+def penalty_grid(
+    alphas: Any, penalties: Any, factors: FloatArray, standardise: bool = False
+) -> Penalties:
+    """Every penalty for the first alpha, then for the second, and so on."""
+    l1, l2 = np.outer(alphas, penalties), np.outer(1 - np.asarray(alphas), penalties)
+    return Penalties(l1.ravel(), l2.ravel(), factors, standardise)
+
+
+def grid_errors(
+    local: Regressions,
+    trial: Trial,
+    axes: dict[str, FloatArray],
+    factors: FloatArray,
+    standardise: bool = False,
+) -> FloatArray:
+    """Mean squared errors by theta, alpha and penalty. Paths run from the largest penalty down."""
+    penalties = penalty_grid(axes["alpha"], axes["penalty"][::-1], factors, standardise)
+    errors = local.errors(trial, axes["theta"], penalties)
+    return errors.reshape([len(values) for values in axes.values()])[:, :, ::-1]
+
+
+def fit_block(
+    local: Regressions, theta: float, penalties: Penalties, block: Block
+) -> tuple[FloatArray, FloatArray]:
+    return local.solve(block, (local.weights(block, theta) @ local.products)[None], penalties)
+
+
+def _radii(library: NeighbourLibrary, trial: Trial) -> FloatArray:
+    """From a radius at which most states just have a few neighbours, to one that holds every row."""
+    x, hidden = library.scaled(trial.asked), library.hidden(trial.asked, trial.holdout)
+    distances = library.tree.nearest(x, time_keys(trial.asked), 3, hidden)[0][-1]
+    widest = 2 * float(np.linalg.norm(np.ptp(library.x, axis=0))) or 1.0
+    narrowest = np.median(np.minimum(distances, widest / 2)) / 2
+    return np.geomspace(max(narrowest, widest / 1000), widest, len(THETAS))

@@ -1,0 +1,76 @@
+"""What a neighbour method learns for one response: a library, settings and the size of errors."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.data.lags import States
+from hiergp.embedding.holdout import Holdout
+from hiergp.embedding.rule import Rule
+from hiergp.predictive import Predictive
+from hiergp.records import Record
+from hiergp.smap.intervals import ErrorVariance, Estimate
+from hiergp.smap.library import NeighbourLibrary
+
+
+class LocalFits(NamedTuple):
+    """For each state, on the library's scale; NaN where no library row may be used."""
+
+    value: FloatArray
+    variance: FloatArray
+    """Of the neighbours' responses about the local fit."""
+    slopes: FloatArray
+    """(states, predictors); a method without slopes has no columns."""
+
+
+class NeighbourMethod(Record, ABC):
+    """A way to estimate from a library, with every setting decided."""
+
+    @abstractmethod
+    def fits(
+        self, library: NeighbourLibrary, states: States, holdout: Holdout | None
+    ) -> LocalFits: ...
+
+    def settings(self) -> dict[str, Any]:
+        """What the summary shows."""
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class NeighbourRule(Rule):
+    library: NeighbourLibrary
+    method: NeighbourMethod
+    errors: ErrorVariance
+    validation: dict[str, float]
+    """`exclude`, and the `rmse` and `r2` of leaving one out with that many steps hidden."""
+    profiles: dict[str, dict[str, FloatArray]]
+    """For each setting that was chosen: the `value`s tried, with their best `rmse` and `r2`."""
+
+    in_sample: ClassVar[Holdout | None] = Holdout("loo")
+
+    def predict(
+        self, states: States, *, noise: bool = True, holdout: Holdout | None = None
+    ) -> Predictive:
+        """These methods cannot tell noise from their own bias: without noise, no interval."""
+        fits = self.method.fits(self.library, states, holdout)
+        centre, spread = (part[:, -1] for part in self.library.units(states.group))
+        sd = self.errors.sd(fits.variance) * spread if noise else np.full(len(states), np.nan)
+        floor = 0 if self.library.examples.y.min() >= 0 else -np.inf
+        return Estimate((fits.value * spread + centre)[None], sd[None], floor=floor)
+
+    def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
+        """Local slopes are smoothed towards each other by an unknown amount, so have no interval."""
+        slopes = self.method.fits(self.library, states, holdout).slopes
+        if not slopes.shape[1]:
+            return super().slopes(states)
+        spread = self.library.units(states.group)[1]
+        slopes = slopes * spread[:, -1:] / spread[:, : slopes.shape[1]]
+        return [Estimate(slope[None], np.full((1, len(states)), np.nan)) for slope in slopes.T]
+
+    def refuses_new_groups(self) -> str | None:
+        if len(self.library.centre) > 1:
+            return "Local scaling needs each group's own mean and sd. Use scaling='global'."
+        return None

@@ -1,0 +1,112 @@
+"""Choosing settings by leaving out training rows, at a cost that long series do not raise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.data.lags import Examples
+from hiergp.data.panel import Panel
+from hiergp.embedding.holdout import Holdout
+from hiergp.errors import SettingError
+from hiergp.smap.library import NeighbourLibrary, column_scale
+from hiergp.smap.sampling import spread_out
+from hiergp.smap.rule import NeighbourMethod
+
+Grid: TypeAlias = str | float | Sequence[float]
+"""'auto', one value, or the values to choose among."""
+
+Profiles: TypeAlias = dict[str, dict[str, FloatArray]]
+
+MOST_ROWS_SCORED = 1000
+_MOST_GRID_VALUES = 200
+_ALIKE = 0.7  # the autocorrelation above which two rows count as one visit to a state
+
+
+class Choice(NamedTuple):
+    method: NeighbourMethod
+    error: float
+    """The mean squared error; NaN if there was nothing to choose and so nothing was scored."""
+    profiles: Profiles
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Predict the rows `asked` from `library`, with `holdout` hidden."""
+
+    library: NeighbourLibrary
+    asked: Examples
+    holdout: Holdout
+
+    @classmethod
+    def of(cls, library: NeighbourLibrary, holdout: Holdout, most: int) -> "Trial":
+        return cls(library, library.examples.take(spread_out(len(library), most)), holdout)
+
+    def errors(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
+        """Observed less predicted, in the user's units, for scaled `values` of shape (..., rows)."""
+        centre, spread = self.library.units(self.asked.group[rows])
+        return self.asked.y[rows] - (values * spread[:, -1] + centre[:, -1])
+
+    def squares(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
+        """Their sum of squares. A row that has no neighbour is predicted by the mean."""
+        errors = self.errors(np.where(np.isnan(values), self.library.y.mean(), values), rows)
+        return np.sum(errors**2, axis=-1)
+
+    def skill(self, errors: Any) -> dict[str, Any]:
+        """Mean squared errors as RMSE and R²."""
+        return {"rmse": np.sqrt(errors), "r2": 1 - errors / (self.asked.y.var() or np.nan)}
+
+    def best(
+        self, errors: FloatArray, axes: Mapping[str, FloatArray]
+    ) -> tuple[dict[str, float], Profiles]:
+        """The grid point with the least error, and the best skill along each axis with a choice."""
+        place = np.unravel_index(np.argmin(errors), errors.shape)
+        profiles = {
+            name: {"value": values}
+            | self.skill(np.moveaxis(errors, axis, 0).reshape(len(values), -1).min(axis=1))
+            for axis, (name, values) in enumerate(axes.items())
+            if len(values) > 1
+        }
+        return {name: float(axes[name][i]) for name, i in zip(axes, place, strict=True)}, profiles
+
+
+def require_grid(name: str, grid: Grid, most: float) -> None:
+    if isinstance(grid, str) and grid == "auto":
+        return
+    values: list[Any] = list(grid) if np.iterable(grid) else [grid]
+    valid = all(isinstance(x, Real) and not isinstance(x, bool) and 0 <= x <= most for x in values)
+    if not valid or not 0 < len(values) <= _MOST_GRID_VALUES:
+        raise SettingError(
+            f"{name} must be 'auto', a number from 0 to {most:g}, or a list of up to "
+            f"{_MOST_GRID_VALUES} such numbers, not {grid!r}."
+        )
+
+
+def grid_values(grid: Grid, default: Any, *, coarse: bool = False) -> FloatArray:
+    """The values to try, in rising order. `coarse` keeps four, which is enough to compare Es."""
+    values = np.unique(np.asarray(default if isinstance(grid, str) else grid, dtype=float))
+    if coarse and len(values) > 4:
+        return values[np.round(np.array([0, 0.5, 0.75, 1]) * (len(values) - 1)).astype(int)]
+    return values
+
+
+def exclusion_radius(panel: Panel, target: str, lead: int) -> int:
+    """The steps to hide on each side of a row, so that it is not predicted by its own moment.
+
+    Rows less than `lead` apart share their surprises, and in a smooth series the nearest states are
+    the rows just before and after. Either would reward settings that interpolate in time.
+    """
+    values, longest = panel.columns[target], len(panel) // (10 * len(panel.layout.groups))
+    centre = column_scale(panel, target, "local" if panel.group[-1] else "global")[0]
+    known = ~np.isnan(values)
+    values, group = (values - centre[panel.group])[known], panel.group[known]
+    radius, lag = 0, 1
+    while lag <= longest:
+        changes = (values[lag:] - values[:-lag])[group[lag:] == group[:-lag]]
+        if not changes.size or np.mean(changes**2) >= 2 * (1 - _ALIKE) * np.mean(values**2):
+            break
+        radius, lag = lag, 2 * lag
+    return max(radius, lead - 1)
