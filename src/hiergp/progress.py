@@ -5,7 +5,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 _QUIET_SECONDS = 0.7
 _REFRESH_SECONDS = 0.15
@@ -19,24 +20,24 @@ def track(label: str, total: int | None = None) -> Iterator[Callable[..., None]]
     if not (watched and multiprocessing.parent_process() is None and _one_bar.acquire(False)):
         yield lambda steps=1: None
         return
-    bar = _Bar(label, total)
-    try:
+    with ExitStack() as stack:
+        stack.callback(_one_bar.release)
+        bar = _Bar(label, total)
         bar.start()
+        stack.callback(bar.join)
+        stack.callback(bar.finished.set)
         yield bar.advance
-    finally:
-        bar.finished.set()
-        _one_bar.release()
-        bar.join()
 
 
 class _Bar(threading.Thread):
     """Drawn by a thread of its own, so that it appears and ticks during one long step."""
 
     def __init__(self, label: str, total: int | None) -> None:
-        super().__init__(daemon=True)
+        super().__init__(name="hiergp", daemon=True)
         self.finished = threading.Event()
         self._label, self._total, self._done = label, total, 0
         self._began = time.monotonic()
+        self._display = _display()  # here, so that no import is under way when a map forks
 
     def advance(self, steps: int = 1) -> None:
         self._done += steps
@@ -44,19 +45,23 @@ class _Bar(threading.Thread):
     def run(self) -> None:
         if self.finished.wait(_QUIET_SECONDS):
             return
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn
-
-        with Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TextColumn("{task.fields[seconds]:.0f} s"),
-            console=Console(stderr=True),
-            transient=True,
-            auto_refresh=False,
-            redirect_stdout=False,
-        ) as bar:
+        with self._display as bar:
             task = bar.add_task(self._label, total=self._total, seconds=0)
             while not self.finished.wait(_REFRESH_SECONDS):
                 seconds = time.monotonic() - self._began
                 bar.update(task, completed=self._done, seconds=seconds, refresh=True)
+
+
+def _display() -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[seconds]:.0f} s"),
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+    )

@@ -10,64 +10,75 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from hiergp import DataError, FitWarning, SettingError
-from hiergp.parallel import core_count, mapping, parallel_map, using, workers
+from hiergp.parallel import core_count, crew, mapping, one_blas_thread, parallel_map, using
 
 
-@pytest.fixture
-def helped(monkeypatch, tmp_path):
-    """A map in which the caller's first item lasts until a helper has taken the second."""
-    monkeypatch.setattr(workers, "START_SECONDS", 0)
+@pytest.fixture(params=["threads", "forks", "workers"])
+def helped(request, monkeypatch, tmp_path):
+    """A map in which items 1 and 2 wait for each other, so that a helper must take one."""
+    if request.param == "forks" and sys.platform != "linux":
+        pytest.skip("only Linux forks")
+    monkeypatch.setattr(crew, "can_fork", lambda: request.param == "forks")
+    for name in ("WAKE_SECONDS", "START_SECONDS", "FORK_SECONDS"):
+        wanted = (name == "FORK_SECONDS") == (request.param == "forks")
+        monkeypatch.setattr(crew, name, -1 if wanted else np.inf)
     monkeypatch.setattr(mapping, "core_count", lambda: 2)
 
-    def run(function, count=6, threads=False):
+    def run(function):
         def work(item):
-            if item == 1:
-                (tmp_path / "taken").touch()
+            (tmp_path / str(item)).touch()
             deadline = time.monotonic() + 60
-            while not (tmp_path / "taken").exists() and time.monotonic() < deadline:
+            while item in (1, 2) and not (tmp_path / str(3 - item)).exists():
+                assert time.monotonic() < deadline
                 time.sleep(0.01)
-            time.sleep(0.1 * (item == 0))
             return function(item)
 
-        return parallel_map(work, range(count), "Testing", threads=threads)
+        return parallel_map(work, range(4), "Testing", threads=request.param == "threads")
 
     return run
 
 
-@pytest.mark.parametrize("threads", [False, True])
-def test_helpers_give_the_serial_results_with_one_blas_thread_and_no_nesting(helped, threads):
+def test_helpers_give_the_serial_results_with_one_blas_thread_and_no_nesting(helped):
     def work(seed):
         here = os.getpid(), threading.get_ident()
         inner = parallel_map(lambda _: (os.getpid(), threading.get_ident()), range(3), "Inner")
-        assert set(inner) == {here}
         assert {p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"} == {1}
-        return np.linalg.inv(np.random.default_rng(seed).random((50, 50))).sum(), here
+        return np.linalg.inv(np.random.default_rng(seed).random((50, 50))).sum(), {here, *inner}
 
-    values, places = zip(*helped(work, threads=threads), strict=True)
-    with using(cores=1):
-        assert list(values) == [value for value, _ in parallel_map(work, range(6), "Serial")]
-    assert len(set(places)) == 2
+    values, places = zip(*helped(work), strict=True)
+    with one_blas_thread():
+        assert list(values) == [work(seed)[0] for seed in range(4)]
+    assert {len(each) for each in places} == {1}
+    assert len(set.union(*places)) == 2
 
 
-@pytest.mark.parametrize("threads", [False, True])
-def test_warnings_and_the_first_error_reach_the_caller(helped, threads):
+def test_warnings_and_errors_reach_the_caller(helped):
     def work(item):
-        if item == 1:
-            warnings.warn("Look at item 1.", FitWarning, stacklevel=1)
-        if item > 1:
+        warnings.warn(f"{item}", FitWarning, stacklevel=1)
+        if item == 3:
+            raise DataError("The last is bad.")
+
+    with pytest.warns(FitWarning) as heard, pytest.raises(DataError, match="The last"):
+        helped(work)
+    assert {str(warning.message) for warning in heard} == set("0123")
+
+
+def test_of_several_errors_the_first_is_raised(helped):
+    def work(item):
+        if item:
             raise DataError(f"Item {item} is bad.")
 
-    with pytest.warns(FitWarning, match="item 1"), pytest.raises(DataError, match="Item 2 is"):
-        helped(work, threads=threads)
+    with pytest.raises(DataError, match="Item 1"):
+        helped(work)
 
 
 def test_the_caller_redoes_the_work_of_a_worker_that_dies(helped):
     caller = os.getpid()
-    assert helped(lambda item: item if os.getpid() == caller else os._exit(1)) == list(range(6))
+    assert helped(lambda item: item if os.getpid() == caller else os._exit(1)) == list(range(4))
 
 
 def test_work_that_cannot_be_sent_is_done_here(monkeypatch):
-    monkeypatch.setattr(workers, "START_SECONDS", 0)
+    monkeypatch.setattr(crew, "START_SECONDS", 0)
     lock = threading.Lock()
     assert parallel_map(lambda _: time.sleep(0.1) or lock.locked(), range(3), "") == [False] * 3
 
@@ -75,10 +86,10 @@ def test_work_that_cannot_be_sent_is_done_here(monkeypatch):
 def test_a_script_needs_no_main_guard_and_small_jobs_start_no_process(tmp_path):
     script = """
 import os, time, psutil
-from hiergp.parallel import mapping, parallel_map, workers
+from hiergp.parallel import crew, mapping, parallel_map
 mapping.core_count = lambda: 2
 print(sum(parallel_map(abs, range(100), "")), len(psutil.Process().children()))
-workers.START_SECONDS, caller = 0, os.getpid()
+crew.START_SECONDS, caller = 0, os.getpid()
 def work(item):
     if os.getpid() != caller:
         open("helped", "w").close()

@@ -69,17 +69,21 @@ class Job(Input):
             require_replaceable(self.out / name, [self.file])
         return using(self.cores, scheduler=self.scheduler)
 
-    def finish(self, fit: "Fit", extra: Iterable["Exhibit"] = ()) -> None:
+    def finish(
+        self, fit: "Fit", extra: Iterable["Exhibit"] = (), files: Mapping[str, Writer] | None = None
+    ) -> None:
         """Write and print the results of `fit`. An extra exhibit replaces the fit's namesake."""
         from hiergp.fit import call
         from hiergp.report.spreadsheet import write_csv
 
         exhibits = {exhibit.name: exhibit for exhibit in [*fit.exhibits(), *extra]}
-        files: dict[str, Writer] = {
+        own: dict[str, Writer] = {
             "predictions.csv": partial(write_csv, fit.fitted()),
             "fit.hiergp": fit.save,
         }
-        self.publish(fit.overview(), exhibits.values(), files, {"Python": call(fit)})
+        self.publish(
+            fit.overview(), exhibits.values(), {**own, **(files or {})}, {"Python": call(fit)}
+        )
 
     def publish(
         self,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from hiergp.parallel.tasks import Outcome
 
-POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Agenda:
@@ -39,7 +39,7 @@ class Agenda:
         """The next item, which may be one that a helper gives back; None when all are done."""
         with self._changed:
             while not self._has_work() and any(place < self._end for place in self._taken):
-                self._changed.wait(POLL_SECONDS)
+                self._changed.wait(_POLL_SECONDS)
             return next(iter(self.take()), None)
 
     def settle(self, place: int, outcome: Outcome | None) -> None:
@@ -65,4 +65,5 @@ class Agenda:
         return bool(self._waiting) and self._waiting[0] < self._end and not self.closed.is_set()
 
     def _pace(self) -> float:
-        return (time.monotonic() - self._began + 1e-9) / (len(self._outcomes) + 1)
+        started = len(self._outcomes) + bool(self._taken)
+        return (time.monotonic() - self._began + 1e-9) / max(started, 1)

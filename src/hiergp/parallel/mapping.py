@@ -1,16 +1,14 @@
-"""The map itself. The caller always works, so helpers that are slow to start cost it nothing."""
+"""The map itself."""
 
-import contextvars
-import threading
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from hiergp.parallel.agenda import Agenda
 from hiergp.parallel.cluster import on_cluster
+from hiergp.parallel.crew import Crew
 from hiergp.parallel.settings import core_count, dask_client
-from hiergp.parallel.tasks import Outcome, attempt, delivered, inside_map
+from hiergp.parallel.tasks import delivered, inside_map
 from hiergp.parallel.threads import one_blas_thread
-from hiergp.parallel.workers import worker
 from hiergp.progress import track
 
 Item = TypeVar("Item")
@@ -33,35 +31,7 @@ def parallel_map(
         if (client := dask_client()) is not None:
             outcomes = on_cluster(client, function, items, advance)
         else:
+            helpers = min(core_count(), len(items)) - 1
             with one_blas_thread():
-                outcomes = _on_this_machine(function, items, Agenda(len(items), advance), threads)
+                outcomes = Crew(function, items, Agenda(len(items), advance), helpers).run(threads)
     return delivered(outcomes)
-
-
-def _on_this_machine(
-    function: Callable[[Any], Any], items: Sequence[Any], agenda: Agenda, threads: bool
-) -> list[Outcome]:
-    helpers = range(1, min(core_count(), len(items)))
-    try:
-        for number in helpers:
-            work = _help_in_thread if threads else worker(number).help
-            run = contextvars.copy_context().run
-            threading.Thread(target=run, args=(work, agenda, function, items), daemon=True).start()
-        while (place := agenda.take_or_wait()) is not None:
-            agenda.settle(place, attempt(function, items[place]))
-    except BaseException:
-        for number in () if threads else helpers:
-            worker(number).kill()
-        raise
-    finally:
-        agenda.close()
-    return agenda.outcomes()
-
-
-def _help_in_thread(agenda: Agenda, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
-    while places := agenda.take():
-        outcome = None
-        try:
-            outcome = attempt(function, items[places[0]])
-        finally:
-            agenda.settle(places[0], outcome)

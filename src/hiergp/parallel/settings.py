@@ -29,9 +29,9 @@ def using(cores: int | None = None, *, scheduler: Any = None) -> Iterator[None]:
             from hiergp.parallel.cluster import connected
 
             scheduler = stack.enter_context(connected(scheduler))
-        if scheduler is not None:
-            if not hasattr(scheduler, "submit"):
-                raise SettingError(f"scheduler must be an address or a Client, not {scheduler!r}.")
+        if scheduler is not None and not hasattr(scheduler, "submit"):
+            raise SettingError(f"scheduler must be an address or a Client, not {scheduler!r}.")
+        if scheduler is not None or cores is not None:
             stack.callback(_client.reset, _client.set(scheduler))
         yield
 

@@ -48,13 +48,17 @@ def packed(work: Any) -> bytes:
 
 
 def run_packed(function: bytes, items: bytes) -> list[Outcome]:
+    return run_overheard(pickle.loads(function), pickle.loads(items))
+
+
+def run_overheard(function: Callable[[Any], Any], items: list[Any]) -> list[Outcome]:
     """What another process runs. Its warnings travel back with the results."""
-    work, outcomes = pickle.loads(function), []
+    outcomes = []
     with one_blas_thread(), _listening:
-        for item in pickle.loads(items):
+        for item in items:
             heard: list[tuple[Any, ...]] = []
             token = _heard.set(heard)
-            outcomes.append(attempt(work, item)._replace(warned=tuple(heard)))
+            outcomes.append(attempt(function, item)._replace(warned=tuple(heard)))
             _heard.reset(token)
     return outcomes
 

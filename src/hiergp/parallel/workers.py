@@ -1,4 +1,4 @@
-"""Worker processes. They start when a job proves long, and stay a while for the next."""
+"""Fresh worker processes. They take seconds to start, so they stay a while for the next job."""
 
 import os
 import signal
@@ -6,78 +6,32 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-from hiergp.limits import free_memory
-from hiergp.parallel.agenda import POLL_SECONDS, Agenda
-from hiergp.parallel.tasks import packed, run_packed
-
-START_SECONDS = 2.0
-"""A new worker is started only for at least this much waiting work; it takes about half of it."""
-
-_WAKE_SECONDS = 0.03
-_BATCH_SECONDS = 0.1
 _IDLE_SECONDS = 300
-_WORKER_BYTES = 500e6
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_NOT_FOR_WORKERS = ("hiergp.cli", "hiergp.plots", "hiergp.report", "hiergp.__main__")
 
 
 class Worker:
-    """It only ever helps: whatever it fails at, the caller does itself."""
-
-    def __init__(self, number: int) -> None:
-        self._number = number
+    def __init__(self) -> None:
         self._pool: Any = None
         self._last_used = 0.0
-        self._engaged = threading.Lock()
-
-    def help(self, agenda: Agenda, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
-        while not (self._worthwhile(agenda) and self._engaged.acquire(blocking=False)):
-            if agenda.closed.wait(_WAKE_SECONDS / 3 if self._awake else POLL_SECONDS):
-                return
-        try:
-            # A user's function may not travel, and the system may kill a process.
-            with suppress(Exception):
-                work = packed(function)
-                self._run(_prepare, [name for name in list(sys.modules) if _is_needed(name)])
-                while self._run_batch(agenda, work, items):
-                    pass
-        finally:
-            self._engaged.release()
-
-    def kill(self) -> None:
-        pool, self._pool = self._pool, None
-        if pool is not None:
-            pool.shutdown(wait=False, kill_workers=True)
+        self.engaged = threading.Lock()
 
     @property
-    def _awake(self) -> bool:
+    def awake(self) -> bool:
         return self._pool is not None and time.monotonic() - self._last_used < _IDLE_SECONDS
 
-    def _worthwhile(self, agenda: Agenda) -> bool:
-        if self._awake:
-            return agenda.seconds_left() > _WAKE_SECONDS
-        return (
-            agenda.seconds_left() > START_SECONDS and free_memory() > _WORKER_BYTES * self._number
-        )
+    def prepare(self) -> None:
+        """Start, and make the slow imports now rather than while the caller waits for an item."""
+        loaded = [name for name in list(sys.modules) if name.startswith(("hiergp.", "nutpie"))]
+        self.run(_import, [name for name in loaded if not name.startswith(_NOT_FOR_WORKERS)])
 
-    def _run_batch(self, agenda: Agenda, work: bytes, items: Sequence[Any]) -> bool:
-        """Whether to go on. A failed item goes back, since its error may be the worker's own."""
-        places, done = agenda.take(_BATCH_SECONDS, self._number), {}
-        try:
-            if places:
-                outcomes = self._run(run_packed, work, packed([items[place] for place in places]))
-                done = {p: o for p, o in zip(places, outcomes, strict=True) if o.error is None}
-        finally:
-            for place in places:
-                agenda.settle(place, done.get(place))
-        return len(done) == len(places) > 0
-
-    def _run(self, task: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, task: Callable[..., Any], *arguments: Any) -> Any:
         from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
         if self._pool is None:
@@ -93,21 +47,18 @@ class Worker:
         finally:
             self._last_used = time.monotonic()
 
+    def kill(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool.shutdown(wait=False, kill_workers=True)
+
 
 @cache
 def worker(number: int) -> Worker:
-    return Worker(number)
+    return Worker()
 
 
-def _is_needed(module: str) -> bool:
-    """The slow imports that the work may ask for later, when the caller would be waiting."""
-    return module == "nutpie" or (
-        module.startswith("hiergp.")
-        and module.split(".")[1] not in ("cli", "plots", "report", "__main__")
-    )
-
-
-def _prepare(modules: list[str]) -> None:
+def _import(modules: list[str]) -> None:
     with warnings.catch_warnings(action="ignore"):
         for module in modules:
             import_module(module)
