@@ -6,20 +6,35 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from hiergp import kernels, means, priors, simulate
+    from hiergp import kernels, means, parallel, priors, simulate
     from hiergp.comparison import compare
     from hiergp.data.reading import read_table
     from hiergp.dynamics import GPEDM, Fishery
     from hiergp.embedding import lags, suggest_tau
     from hiergp.errors import DataError, FitWarning, SettingError
     from hiergp.loading import load
-    from hiergp.regression import GPRegression
+    from hiergp.regression import (
+        GPRegression,
+        covariance,
+        plot_covariance,
+        plot_prior_draws,
+        prior_draws,
+    )
     from hiergp.scoring import score
-    from hiergp.smap import MDRSMap, RegularisedSMap, Simplex, SMap, ccm
+    from hiergp.smap import (
+        MDRSMap,
+        RegularisedSMap,
+        Simplex,
+        SMap,
+        ccm,
+        ccm_plot,
+        ccm_report,
+        ccm_summary,
+    )
     from hiergp.trajectories import TrajectoryGP
 
 # Names load on first use, so that `hiergp --help` needs no numerical library.
-_MODULES = ("kernels", "means", "priors", "simulate")
+_MODULES = ("kernels", "means", "parallel", "priors", "simulate")
 _HOMES = {
     "comparison": ("compare",),
     "data.reading": ("read_table",),
@@ -27,16 +42,33 @@ _HOMES = {
     "embedding": ("lags", "suggest_tau"),
     "errors": ("DataError", "FitWarning", "SettingError"),
     "loading": ("load",),
-    "regression": ("GPRegression",),
+    "regression": (
+        "GPRegression",
+        "covariance",
+        "plot_covariance",
+        "plot_prior_draws",
+        "prior_draws",
+    ),
     "scoring": ("score",),
-    "smap": ("MDRSMap", "RegularisedSMap", "Simplex", "SMap", "ccm"),
+    "smap": (
+        "MDRSMap",
+        "RegularisedSMap",
+        "Simplex",
+        "SMap",
+        "ccm",
+        "ccm_plot",
+        "ccm_report",
+        "ccm_summary",
+    ),
     "trajectories": ("TrajectoryGP",),
 }
 
 __all__ = [
     "GPEDM", "DataError", "Fishery", "FitWarning", "GPRegression", "MDRSMap", "RegularisedSMap",
-    "SMap", "SettingError", "Simplex", "TrajectoryGP", "ccm", "compare", "kernels", "lags", "load",
-    "means", "priors", "read_table", "score", "simulate", "suggest_tau",
+    "SMap", "SettingError", "Simplex", "TrajectoryGP", "ccm", "ccm_plot", "ccm_report",
+    "ccm_summary", "compare", "covariance", "kernels", "lags", "load", "means", "parallel",
+    "plot_covariance", "plot_prior_draws", "prior_draws", "priors", "read_table", "score",
+    "simulate", "suggest_tau",
 ]  # fmt: skip
 
 

@@ -91,7 +91,7 @@ class LagFit(LagResults):
             own = examples(panel, rule.target, rule.lags)
             absent[panel.row] |= np.isnan(own.y)
             incomplete[panel.row] |= ~own.complete
-            early[panel.row] |= since_start < max(lag.lag for lag in rule.lags)
+            early[panel.row] |= ~own.complete & (since_start < max(x.lag for x in rule.lags))
         reasons = {
             "no time or group": ~np.isin(np.arange(size), panel.row),
             "response missing": absent,
@@ -152,6 +152,13 @@ class LagFit(LagResults):
             "forecast", "Forecast", caption, forecast, figure, show_table=len(forecast) < 40
         )
 
+    def prediction_exhibit(self, predictions: pd.DataFrame) -> Exhibit:
+        caption, figure = (
+            "Each new row from its lags.",
+            partial(self._plot_series, table=predictions),
+        )
+        return Exhibit("predicted", "Predictions", caption, predictions, figure, show_table=False)
+
     def _strength_exhibits(self) -> Iterator[Exhibit]:
         most = _MOST_STRENGTHS_REPORTED // sum(len(rule.lags) for rule in self.rules)
         latest = self.panel.row[np.argsort(self.panel.step, kind="stable")[-most:]]
@@ -167,11 +174,12 @@ class LagFit(LagResults):
             figure=partial(self._plot_mean_strengths, table=table),
             show_table=False,
         )
+        bands = ", with 95% intervals" * bool(table["lower"].notna().any())
         first = f" in {self.layout.groups.names[0]}" * bool(self.layout.groups.columns)
         yield Exhibit(
             "strengths",
             "Strengths through time",
-            f"The strongest links{first}, in the data's units, with 95% intervals.",
+            f"The strongest links{first}, in the data's units{bands}.",
             figure=partial(self._plot_strengths_in_time, table=table),
         )
 
@@ -208,8 +216,10 @@ class LagFit(LagResults):
         from hiergp.plots.dynamics import Series, series_panels
 
         table = self.fitted() if table is None else table
-        groups, targets = self.layout.groups.extended(Table(table))[0], self.model.targets
-        placed = self.placed(table).assign(**{} if len(targets) > 1 else {"target": targets[0]})
+        groups, placed = self.layout.groups.extended(Table(table))[0], self.placed(table)
+        if "target" not in placed:
+            placed["target"] = self.model.targets[0]
+        targets = placed["target"].unique()
         series = []
         for (target, code), part in placed[placed["code"] >= 0].groupby(["target", "code"]):
             part = part.tail(_MOST_TIMES_DRAWN)

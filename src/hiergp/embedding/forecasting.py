@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hiergp.arrays import FloatArray, IntArray
-from hiergp.data.lags import States, states_at
+from hiergp.data.lags import States, traits
 from hiergp.data.panel import Panel
 from hiergp.embedding.rule import Rule
 from hiergp.errors import DataError, in_words
@@ -43,6 +43,8 @@ class Simulation:
         }
         for rule in rules:
             self.values[rule.target][..., self.window :] = np.nan
+        for column in {x.column for rule in rules for x in rule.lags if x.kind == "trait"}:
+            self.values[column][:] = traits(panel, column)[self.group, None]
 
     def drive(self, column: str, future: Any) -> None:
         """Set a driver from the first step ahead; `future` broadcasts to (paths, groups, steps)."""
@@ -79,15 +81,11 @@ class Simulation:
             pass
 
     def _states(self, rule: Rule, index: int) -> States:
-        step = self.step[:, index]
-        fixed = states_at(self.panel, [x for x in rule.lags if x.kind == "trait"], self.group, step)
-        traits = iter(np.tile(fixed.values, (self.paths, 1)).T)
-        columns = [
-            next(traits) if x.kind == "trait" else self.values[x.column][..., index - x.lag].ravel()
-            for x in rule.lags
-        ]
+        values = np.column_stack(
+            [self.values[x.column][..., index - x.lag].ravel() for x in rule.lags]
+        )
         return States(
-            np.column_stack(columns), *(np.tile(a, self.paths) for a in (self.group, step))
+            values, np.tile(self.group, self.paths), np.tile(self.step[:, index], self.paths)
         )
 
     def _fill_gap(self, rule: Rule, index: int, rng: np.random.Generator | None) -> None:

@@ -62,8 +62,10 @@ class Pairs:
     def gap(self, column: int) -> FloatArray:
         return self.left[column] - self.right[column]
 
-    def dot(self) -> FloatArray:
-        return np.sum([s * t for s, t in zip(self.left, self.right, strict=True)], axis=0)
+    def dot(self, centres: FloatArray, weights: FloatArray) -> FloatArray:
+        """Σ_k weights[k] (left_k - centres[k]) (right_k - centres[k])."""
+        sides = zip(self.left, self.right, centres, weights, strict=True)
+        return np.sum([w * (s - c) * (t - c) for s, t, c, w in sides], axis=0)
 
     @cached_property
     def squared_gaps(self) -> list[FloatArray]:
@@ -95,8 +97,8 @@ class Grid(Pairs):
         """The grid of the transposed matrix."""
         return Grid(*self._sides[::-1])
 
-    def dot(self) -> FloatArray:
-        return self._sides[0].x @ self._sides[1].x.T
+    def dot(self, centres: FloatArray, weights: FloatArray) -> FloatArray:
+        return (self._sides[0].x - centres) @ ((self._sides[1].x - centres) * weights).T
 
     def squared_distance(self, weights: Sequence[Any]) -> FloatArray:
         a, b, w = self._a, self._b, np.asarray(weights, dtype=float)

@@ -79,10 +79,24 @@ class Solver(ABC):
     def sequential(self, known: IntArray) -> Moments:
         """The function at each training row, given only the first `known` rows; `known` rises."""
 
-    def mean(self, points: Points, column: int | None = None) -> FloatArray:
-        """The posterior mean of the function, or of its slope along `column`."""
-        parts = (points.take(rows) for rows in chunks(len(points.x), len(self.scores)))
-        return np.concatenate([self._cross(part, column) @ self.weights for part in parts])
+    def means(self, points: Points, slopes: Sequence[int] = ()) -> Moments:
+        """The posterior means alone, which cost far less; the variances are left at zero."""
+        moments = np.zeros((3, 1 + len(slopes), len(points.x)))
+        for rows in chunks(len(points.x), len(self.weights)):
+            part = points.take(rows)
+            moments[0, :, rows] = [self._cross(part, c) @ self.weights for c in (None, *slopes)]
+        return Moments(*moments)
+
+    def trend_variance(
+        self, basis: FloatArray, points: Points, slopes: Sequence[int], there: FloatArray
+    ) -> FloatArray:
+        """What unknown coefficients of `basis` add to the variance (Rasmussen and Williams, 2.42).
+
+        `there` is the basis and its slopes at `points`: (1 + slopes, n, columns).
+        """
+        scores, precision = self.regress(basis)
+        seen = np.concatenate([v @ scores for _, v in self.whitened(points, slopes)], axis=1)
+        return np.vecdot((there - seen) @ np.linalg.pinv(precision, hermitian=True), there - seen)
 
     def predict(self, points: Points, slopes: Sequence[int] = ()) -> Moments:
         parts = [self._moments(part, slopes, v) for part, v in self.whitened(points, slopes)]

@@ -34,11 +34,13 @@ class SparseSolver(Solver):
         points: Points,
         y: FloatArray,
         anchors: Points,
+        bound: bool = True,
     ) -> None:
+        """Without `bound` the trace is left out: no bound then, but closer to the exact value."""
         super().__init__(kernel, theta, noise, points, y)
-        self.anchors = anchors
+        self.anchors, self._penalty = anchors, float(bound)
         among = kernel.value(theta, Grid(anchors, anchors))
-        self._unmix = invert_lower(cholesky(among, _JITTER * among.diagonal().mean()))
+        self._unmix = invert_lower(cholesky(among, _JITTER * among.diagonal()))
         self._gram, projected = np.zeros(among.shape), np.zeros(len(among))
         for rows in self._pieces():
             cross = self._cross(points.take(rows), None)
@@ -48,7 +50,7 @@ class SparseSolver(Solver):
         self._factor = cholesky(self._gram / noise, 1.0)
         self._coefficients = cho_solve((self._factor, True), projected / noise)
         self.unexplained = kernel.value(theta, points.with_itself()).sum() - self._gram.trace()
-        misfit = (y @ y - projected @ self._coefficients + self.unexplained) / noise
+        misfit = (y @ y - projected @ self._coefficients + self._penalty * self.unexplained) / noise
         half_log_det = np.log(self._factor.diagonal()).sum()
         self.log_likelihood = -(misfit + len(y) * math.log(math.tau * noise)) / 2 - half_log_det
 
@@ -66,19 +68,22 @@ class SparseSolver(Solver):
         size, weights = len(unmix), self.weights
         root = invert_lower(self._factor)
         inverse = root.T @ root
-        gain = (np.eye(size) - inverse) / noise
+        gain = (self._penalty * np.eye(size) - inverse) / noise
         cross_gain = unmix.T @ gain @ unmix
 
         among = Grid(self.anchors, self.anchors)
         terms = kernel.terms(theta, among)[1]
         inner = np.outer(self._coefficients, self._coefficients) + self._gram @ gain
-        gradient = contract(terms, among, unmix.T @ inner @ unmix / -2)
+        by_among = (unmix.T @ inner @ unmix / -2) * (1 + _JITTER * np.eye(size))
+        gradient = contract(terms, among, by_among)
         same = self.points.with_itself()
-        gradient += contract(kernel.terms(theta, same)[1], same, np.full(len(self.y), -0.5 / noise))
+        gradient += contract(
+            kernel.terms(theta, same)[1], same, np.full(len(self.y), -self._penalty / (2 * noise))
+        )
 
         # dS alpha = direct + K_xz K_zz⁻¹ carried: the first part is known row by row.
         carried = -derivative_products(terms, among, weights)
-        direct_gram, direct_cross = np.zeros((2 * [len(gradient) + 1])), 0.0
+        direct_gram, direct_cross = np.zeros(2 * [len(gradient) + 1]), 0.0
         for rows in self._pieces():
             grid = Grid(self.points.take(rows), self.anchors)
             cross, terms = kernel.terms(theta, grid)
@@ -92,7 +97,7 @@ class SparseSolver(Solver):
             direct_cross += cross.T @ direct
 
         trace = (len(self.y) - size + inverse.trace()) / noise
-        by_noise = (direct_gram[-1, -1] - trace + self.unexplained / noise**2) / 2
+        by_noise = (direct_gram[-1, -1] - trace + self._penalty * self.unexplained / noise**2) / 2
         carried = np.column_stack([unmix @ carried, np.zeros(size)])
         projected = unmix @ direct_cross
         left = carried - projected / noise
@@ -105,7 +110,7 @@ class SparseSolver(Solver):
 
     @cached_property
     def alpha(self) -> FloatArray:  # type: ignore[override]
-        return (self.y - self.mean(self.points)) / self.noise
+        return (self.y - self.means(self.points).mean[0]) / self.noise
 
     @cached_property
     def scores(self) -> FloatArray:  # type: ignore[override]

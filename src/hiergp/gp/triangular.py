@@ -6,8 +6,8 @@ from scipy.linalg import lapack
 from hiergp.arrays import FloatArray
 
 
-def cholesky(symmetric: FloatArray, ridge: float) -> FloatArray:
-    """The lower factor of symmetric + ridge I."""
+def cholesky(symmetric: FloatArray, ridge: float | FloatArray) -> FloatArray:
+    """The lower factor of `symmetric` with `ridge` added to its diagonal."""
     work = np.array(symmetric.T, order="F")
     np.fill_diagonal(work, work.diagonal() + ridge)
     factor, failed = lapack.dpotrf(work, lower=1, overwrite_a=1)

@@ -23,9 +23,15 @@ class Series(NamedTuple):
 
 
 def series_panels(
-    series: Sequence[Series], time: str, y: str, ax: Any = None, *, forecast: bool = False
+    series: Sequence[Series],
+    time: str,
+    y: str,
+    ax: Any = None,
+    *,
+    forecast: bool = False,
+    level: float | None = None,
 ) -> Figure:
-    """Dots for the data, with the predicted median and its interval."""
+    """Dots for the data, with the predicted median and its interval, and a line at `level`."""
     shown = series[:MOST_PANELS]
     columns = 1 if len(shown) <= 3 else 2 if len(shown) <= 8 else 3
     size = (7.6 / columns + 0.3 * (columns - 1), 3.6 if len(shown) == 1 else 2.1)
@@ -36,10 +42,12 @@ def series_panels(
         if forecast:
             panel.plot(times, observed, color=base.GREY, linewidth=0.7)
             line.set(marker="o" if len(table) < 30 else "", markersize=3)
+        if level is not None:
+            panel.axhline(level, color=base.GREY, linewidth=0.8)
         dots = base.points(panel, times, observed)
         base.label(panel, title=title)
     base.label_panels(axes, time, y)
-    if len(shown) == 1:
+    if len(shown) == 1 and level is None:
         names = ["observed", "forecast" if forecast else "predicted"]
         base.legend(axes[0], [dots, line], names, outside=True)
     if len(series) > len(shown):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from hiergp.arrays import FloatArray
-from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta
+from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, Term, Theta
 from hiergp.gp.kernels.stationary import Gaussian
 from hiergp.gp.pairs import Pairs
 from hiergp.gp.priors import Setting
@@ -38,6 +38,8 @@ class GroupCorrelation(Kernel):
     """1 within a group. Between groups, `rho`: one parameter, or a matrix over the group codes."""
 
     rho: Setting | FloatArray
+    unrepaired: FloatArray | None = None
+    """The matrix before it was made positive definite."""
 
     def settings(self) -> dict[str, Setting]:
         return {} if isinstance(self.rho, np.ndarray) else {"rho": self.rho}
@@ -58,9 +60,30 @@ class GroupCorrelation(Kernel):
     slope_covariance = slope
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
+class Hierarchy(Product):
+    """`Relevance` times `GroupCorrelation`, whose parameters keep their plain names."""
+
+    def settings(self) -> dict[str, Setting]:
+        return {name: s for part in self.parts for name, s in part.settings().items()}
+
+
+@dataclass(frozen=True, repr=False)
+class Extended(Sum):
+    """A user's kernel plus a mean with no parameters, which leaves its names as they are."""
+
+    def settings(self) -> dict[str, Setting]:
+        return self.parts[0].settings()
+
+
+@dataclass(frozen=True, eq=False)
 class DotProduct(Kernel):
-    """x · x': a linear model whose coefficients have unit variance."""
+    """A linear model through `centres`, whose coefficients have the prior `variances`."""
+
+    centres: Any = 0.0
+    variances: Any = 1.0
+    level: float = 0.0
+    """The prior variance of the value at `centres`."""
 
     def settings(self) -> dict[str, Setting]:
         return {}
@@ -69,10 +92,15 @@ class DotProduct(Kernel):
         return self
 
     def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        return pairs.dot(), []
+        return pairs.dot(*self._by_column(pairs)) + self.level, []
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        return np.array(np.broadcast_to(pairs.right[column], pairs.shape))
+        offset = pairs.right[column] - self._by_column(pairs)[0][column]
+        return offset * self.slope_covariance(theta, pairs, column)
 
     def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        return np.ones(pairs.shape)
+        return np.full(pairs.shape, self._by_column(pairs)[1][column])
+
+    def _by_column(self, pairs: Pairs) -> tuple[FloatArray, FloatArray]:
+        zeros = np.zeros(len(pairs.left))
+        return zeros + self.centres, zeros + self.variances

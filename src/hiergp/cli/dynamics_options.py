@@ -1,0 +1,123 @@
+"""The options of `hiergp dynamics`, and their spellings as settings."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from hiergp.cli.options import column
+from hiergp.errors import SettingError
+
+
+def _option(metavar: str, meaning: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=meaning, show_default=False)
+
+
+Responses = Annotated[list[str], column("--y", "The response. Repeat it for a community.")]
+Predictors = Annotated[
+    list[str] | None,
+    column("--x", "A predictor, by default each response. COL:1,2,12 chooses its lags."),
+]
+Model = Annotated[
+    Literal["gp", "simplex", "smap", "regularised", "mdr"], Option(help="The method.")
+]
+Dimension = Annotated[int | None, _option("N", "Lags of each predictor; else chosen.", "-E", "--E")]
+Tau = Annotated[str | None, _option("N", "Steps between lags (1), or auto.")]
+Horizon = Annotated[int | None, _option("N", "Steps from the latest lag to the response (tau).")]
+Scaling = Annotated[
+    Literal["global", "local", "none"] | None,
+    Option(help="Standardise over all rows (the default), within each group, or not."),
+]
+
+Transform = Annotated[
+    str | None, _option("NAME", "gp: of the response; auto, none, log, log1p, growth or a power.")
+]
+XTransform = Annotated[str | None, _option("NAME", "gp: of the predictors, such as log1p.")]
+Season = Annotated[float | None, _option("N", "gp: steps in a seasonal cycle, 12 for months.")]
+Blend = Annotated[
+    float | None, _option("SHARE", "gp: the weight of a linear model to average with.")
+]
+LinearPrior = Annotated[
+    Literal["global", "local"] | None,
+    Option(help="gp: model departures from a line in the first predictor."),
+]
+Rho = Annotated[
+    str | None, _option("RHO", "gp: between groups; a number, pairwise, or a file like rho.csv.")
+]
+GroupCovariates = Annotated[
+    list[str] | None,
+    column("--group-covariate", "gp: one number a group; rho falls with the distance in it."),
+]
+VariableStep = Annotated[
+    bool, Option("--variable-step", help="gp: uneven visits; the intervals become predictors.")
+]
+Augment = Annotated[
+    str | None, _option("FILE", "gp: more training rows with lag columns; auto for rare intervals.")
+]
+Fixed = Annotated[
+    list[str] | None, _option("NAME=VALUE", "gp: pin a parameter, such as ve=0.1.", "--fix")
+]
+Restarts = Annotated[int, Option(metavar="N", help="gp: search for the mode from N more starts.")]
+Catch = Annotated[str | None, column("--catch", "gp: the catch; fits a fishery and finds MSY.")]
+Catchability = Annotated[str | None, _option("Q", "gp: shared (the default), group, or a number.")]
+
+Theta = Annotated[float | None, _option("X", "S-maps: how local the fits are; else chosen.")]
+Penalty = Annotated[float | None, _option("X", "regularised, mdr: lambda; else chosen.")]
+Alpha = Annotated[float | None, _option("X", "regularised, mdr: 0 is ridge, 1 the lasso.")]
+Kernel = Annotated[str | None, _option("NAME", "regularised: the weighting kernel.")]
+Adaptive = Annotated[bool, Option("--adaptive", help="mdr: refit with adaptive penalties.")]
+
+Validation = Annotated[
+    Literal["forward", "loo", "lto", "sequential"],
+    Option(help="How skill is measured. Only forward keeps the held-out rows from every choice."),
+]
+Exclude = Annotated[int, Option(metavar="N", help="Also hide N steps on each side (not forward).")]
+Forecast = Annotated[int | None, _option("N", "Forecast N steps, into forecast.csv.")]
+Drivers = Annotated[Path | None, _option("FILE", "Future values of predictors, for --forecast.")]
+Predict = Annotated[Path | None, _option("FILE", "Predict these rows too, into predicted.csv.")]
+Refit = Annotated[bool, Option("--refit", help="With --predict, refit before each new time.")]
+Conditional = Annotated[
+    list[str] | None,
+    _option("LAG", "gp: the response along a predictor such as X_1; twice for a surface."),
+]
+At = Annotated[list[str] | None, _option("LAG=VALUE", "gp: where --conditional holds another.")]
+Stability = Annotated[
+    bool, Option("--stability", help="gp: the Lyapunov exponent and local stability.")
+]
+Bifurcation = Annotated[
+    str | None, column("--bifurcation", "gp: the long run over the values of this driver.")
+]
+Harvest = Annotated[float | None, _option("RATE", "With --catch, simulate this harvest rate.")]
+
+
+def predictors(given: list[str] | None) -> Any:
+    """`--x` as the model's `x`: columns, or {column: lags} if each has a colon and lags."""
+    parts = [text.rpartition(":") for text in given or []]
+    listed = [
+        bool(name) and all(k.strip().isdecimal() for k in lags.split(","))
+        for name, _, lags in parts
+    ]
+    if not any(listed):
+        return given or None
+    if not all(listed):
+        raise SettingError("Give lags for every --x, as in --x X:1,2 --x temp:0, or for none.")
+    chosen: dict[str, list[int]] = {}
+    for name, _, lags in parts:
+        chosen.setdefault(name, []).extend(map(int, lags.split(",")))
+    return chosen
+
+
+def assignments(flag: str, given: list[str] | None) -> dict[str, float] | None:
+    pairs = {
+        name: number_or_text(value) for name, _, value in (t.rpartition("=") for t in given or [])
+    }
+    if not all(name and isinstance(value, float) for name, value in pairs.items()):
+        raise SettingError(f"{flag} takes NAME=NUMBER, not {' '.join(given or [])}.")
+    return pairs or None
+
+
+def number_or_text(text: str | None) -> Any:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text

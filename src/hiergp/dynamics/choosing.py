@@ -1,0 +1,166 @@
+"""The automatic choices: the transform, then E, then the seasonal lag and the linear partner.
+
+Trial fits share one set of rows, so that their scores can be compared.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from hiergp.arrays import BoolArray
+from hiergp.data.lags import Lag, examples
+from hiergp.data.panel import Panel
+from hiergp.data.transforms import TransformName
+from hiergp.dynamics.rule import GPRule
+from hiergp.dynamics.settings import GPSettings
+from hiergp.dynamics.training import Recipe, Training, growth_base
+from hiergp.embedding.holdout import Holdout
+from hiergp.surface.density import spread_evenly
+from hiergp.surface.fitting import Effort
+
+DROPPED_BELOW = 0.005
+_LADDER = (1, 2, 3, 4, 5, 6, 8, 10)
+_MOST_AUTOMATIC_LAGS = 24
+_MOST_LINEAR_LAGS = 24
+_COST_OF_A_LAG = 1.5
+_TIE = 0.01
+
+
+class Chooser:
+    """Learns one response. `complete` settles what a recipe leaves open, such as a catchability."""
+
+    def __init__(self, model: GPSettings, panel: Panel, target: str, effort: Effort) -> None:
+        self.model, self.panel, self.target = model, panel, target
+        self.ladder = self._ladder() if model.chooses_E else [None]
+        lags = (*model.lags(self.ladder[-1]), *self._seasonal_lags, *self._linear_lags)
+        self.training = Training(model, panel, target, tuple(dict.fromkeys(lags)), effort)
+
+    def learn(self, start: GPRule | None) -> GPRule:
+        model = self.model
+        pilot = self.ladder[min(len(self.ladder) - 1, 2 if len(model.sources) < 3 else 0)]
+        recipes = [Recipe(model.lags(pilot), transform) for transform in self.transforms()]
+        recipe, rule = recipes[0], start
+        if len(recipes) > 1:
+            recipe, rule = self._best_transform(recipes)
+        if len(self.ladder) > 1:
+            recipe, rule = self._best_lags(self.complete(recipe) if rule is start else recipe)
+        if model.blend != "auto" or self._linear_lags:
+            recipe = self._with_partner(recipe)
+        return self.training.fit(self.complete(recipe), rule)
+
+    def complete(self, recipe: Recipe) -> Recipe:
+        return recipe
+
+    def transforms(self) -> list[TransformName]:
+        """The candidates, with the plainest first."""
+        model, values = self.model, self.panel.columns[self.target]
+        if model.transform != "auto":
+            return [model.transform]
+        lowest = np.min(values, initial=np.inf, where=~np.isnan(values))
+        if lowest < 0 or not isinstance(model.augment, bool):
+            return [None]
+        grows = growth_base(self.training.lags, self.target) is not None
+        return [None, "log" if lowest > 0 else "log1p", *model.growth_names[-1:] * grows]
+
+    @cached_property
+    def among(self) -> BoolArray:
+        """The rows of the trial fits."""
+        complete = np.flatnonzero(self.training.rows.complete)
+        size = int(np.clip(len(complete) / 4, 400, 1000))
+        return np.isin(
+            np.arange(len(self.training.rows)), complete[spread_evenly(len(complete), size)]
+        )
+
+    def trial(self, recipe: Recipe, start: GPRule | None = None) -> GPRule:
+        return self.training.fit(recipe, start, self.among)
+
+    def _best_transform(self, recipes: list[Recipe]) -> tuple[Recipe, GPRule]:
+        recipes = [self.complete(recipe) for recipe in recipes]
+        rules = [self.trial(recipe) for recipe in recipes]
+        losses = np.array([self._loss(rule) for rule in rules])
+        best = int(np.argmin(losses + _TIE * (np.arange(len(losses)) > 0)))
+        return recipes[best], rules[best]
+
+    def _best_lags(self, recipe: Recipe) -> tuple[Recipe, GPRule]:
+        """The highest likelihood, less a cost for each lag in use and a little for each idle one."""
+        tried: list[tuple[Recipe, GPRule]] = []
+        for E in self.ladder:
+            lags = tuple(dict.fromkeys([*self.model.lags(E), *self._seasonal_lags]))
+            candidate = replace(recipe, lags=lags)
+            tried.append((candidate, self.trial(candidate, tried[-1][1] if tried else None)))
+
+        def merit(rule: GPRule) -> float:
+            phi = rule.surface.mode[: len(rule.inputs.names)]
+            costs = np.where(phi > DROPPED_BELOW / 50, _COST_OF_A_LAG, _COST_OF_A_LAG / 5)
+            return rule.surface.log_likelihood - costs.sum()
+
+        return max(tried, key=lambda pair: merit(pair[1]))
+
+    def _with_partner(self, recipe: Recipe) -> Recipe:
+        """Average with the linear model, unless that is clearly worse on held-out times."""
+        if self.model.blend != "auto":
+            blend = float(self.model.blend)
+            return replace(recipe, linear_lags=self._linear_lags, blend=blend)
+        blended = replace(recipe, linear_lags=self._linear_lags, blend=0.5)
+        rule = self.trial(self.complete(blended))
+        return blended if self._loss(rule) < self._loss(replace(rule, blend=0.0)) + 0.05 else recipe
+
+    def _loss(self, rule: GPRule) -> float:
+        """The mean logarithm of CRPS and RMSE in the user's units, leaving out each time in turn.
+
+        CRPS judges the whole distribution; RMSE catches a mean that a logarithm has blown up.
+        """
+        rows = rule.library.take(slice(int(self.among.sum())))
+        predictive = rule.predict(rows, holdout=Holdout("lto", self.model.lead - 1))
+        unit = rows.y.std()
+        squared = np.mean(((predictive.moments()[0] - rows.y) / unit) ** 2)
+        return float(
+            np.log(predictive.crps(rows.y).mean() / unit + 1e-12) / 2 + np.log(squared + 1e-24) / 4
+        )
+
+    def _ladder(self) -> list[int | None]:
+        """Values of E that leave most of the rows, and several rows for each predictor."""
+        model = self.model
+        widest = max(E for E in _LADDER if E == 1 or E * len(model.sources) <= _MOST_AUTOMATIC_LAGS)
+        lags = model.lags(widest)
+        rows = examples(self.panel, self.target, lags)
+        known = ~np.isnan(rows.values) & ~np.isnan(rows.y)[:, None]
+        counts = {
+            E: int(known[:, [lags.index(lag) for lag in model.lags(E)]].all(axis=1).sum())
+            for E in _LADDER
+            if widest >= E
+        }
+        return [
+            E
+            for E, count in counts.items()
+            if E == 1 or (count >= 0.7 * counts[1] and count >= max(E * E, 6 * len(model.lags(E))))
+        ]
+
+    @cached_property
+    def _cycle(self) -> int:
+        """The season in whole steps, if lags are to be chosen and the series can spare a cycle."""
+        model = self.model
+        if not (model.season and model.seasonal_lags):
+            return 0
+        cycle = math.ceil(model.lead / model.season) * round(model.season)
+        own = tuple(Lag(self.target, k) for k in {cycle, *self._recent(cycle)})
+        count = examples(self.panel, self.target, own).complete.sum()
+        enough = count >= max(
+            0.6 * np.isfinite(self.panel.columns[self.target]).sum(), 5 * len(own)
+        )
+        return cycle if enough and self.target in model.sources else 0
+
+    def _recent(self, cycle: int) -> range:
+        return range(self.model.lead, min(cycle, self.model.lead + _MOST_LINEAR_LAGS) + 1)
+
+    @property
+    def _seasonal_lags(self) -> tuple[Lag, ...]:
+        return (Lag(self.target, self._cycle),) if self._cycle else ()
+
+    @property
+    def _linear_lags(self) -> tuple[Lag, ...]:
+        if not self._cycle or self.model.blend == 0:
+            return ()
+        return (*(Lag(self.target, k) for k in self._recent(self._cycle)), *self._seasonal_lags)

@@ -1,0 +1,149 @@
+"""GP-EDM for a harvested stock: the next index as a function of what escaped the catch."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.data.lags import Lag
+from hiergp.data.panel import Panel
+from hiergp.data.table import Source, Table
+from hiergp.dynamics.choosing import Chooser
+from hiergp.dynamics.harvest import FisheryFit
+from hiergp.dynamics.inputs import ESCAPEMENT_GROWTH, GROWTH, Escapement
+from hiergp.dynamics.model import GPEDM
+from hiergp.dynamics.rule import GPRule
+from hiergp.dynamics.training import Recipe
+from hiergp.errors import DataError, SettingError, in_words, require_between, require_choice
+
+# Shares of the largest catchability that leaves something of the stock in every year.
+_GRID = np.array([0.02, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.87, 0.93, 0.97, 0.999])
+
+
+class _CatchabilityChooser(Chooser):
+    """Searches shares of the upper bound, so that the unit of the catch cannot matter."""
+
+    model: "Fishery"
+
+    def complete(self, recipe: Recipe) -> Recipe:
+        model, groups = self.model, self.panel.layout.groups
+        if recipe.escapement is not None and len(self.ladder) == 1:
+            return recipe
+        if isinstance(model.catchability, Mapping):
+            given = {groups.code(label): value for label, value in model.catchability.items()}
+            if absent := [name for code, name in enumerate(groups.names) if code not in given]:
+                raise SettingError(f"catchability has no value for {in_words(absent)}.")
+            return self._with(recipe, np.array([given[code] for code in range(len(groups))]))
+        if not isinstance(model.catchability, str):
+            return self._with(recipe, np.array([model.catchability]))
+        return self._with(recipe, self._search(recipe, self._bounds()))
+
+    def _with(self, recipe: Recipe, catchability: FloatArray) -> Recipe:
+        escapement = Escapement(self.target, self.model.catch, catchability.astype(float))
+        return replace(recipe, escapement=escapement)
+
+    def _bounds(self) -> FloatArray:
+        index, catch = (self.panel.columns[column] for column in (self.target, self.model.catch))
+        fished = (catch > 0) & (index > 0)
+        bounds = np.full(len(self.panel.layout.groups), np.inf)
+        np.minimum.at(bounds, self.panel.group[fished], index[fished] / catch[fished])
+        if np.isinf(bounds).all():
+            raise DataError(
+                f"Column {self.model.catch!r} has no catch in a row with a positive index, so the "
+                "catchability cannot be found. Use GPEDM for a stock that is not fished."
+            )
+        if self.model.catchability == "shared":
+            return bounds.min(keepdims=True)
+        return np.where(np.isinf(bounds), bounds.min(), bounds)
+
+    def _search(self, recipe: Recipe, bounds: FloatArray) -> FloatArray:
+        """All shares together on a grid; then each in turn, until they settle."""
+        latest: list[GPRule] = []
+
+        def misfit(shares: FloatArray) -> float:
+            latest[:] = [self.trial(self._with(recipe, shares * bounds), *latest)]
+            # A growth rate's scale changes with the catchability, so the scaling's Jacobian counts.
+            spreads = latest[0].scaling.spread(latest[0].library.group)[:, -1]
+            return float(np.log(spreads).sum() - latest[0].surface.log_posterior)
+
+        shares = np.full(len(bounds), _least(lambda share: misfit(np.full(len(bounds), share))))
+        for _ in range(6 * (len(bounds) > 1)):
+            before = shares.copy()
+            for code, own in enumerate(np.eye(len(bounds), dtype=bool)):
+                shares[code] = _least(lambda s, own=own: misfit(np.where(own, s, shares)))  # type: ignore[misc]
+            if np.abs(shares - before).max() < 2e-3:
+                break
+        return shares * bounds
+
+
+def _least(function: Callable[[float], float]) -> float:
+    from scipy.optimize import minimize_scalar
+
+    best = int(np.argmin([function(share) for share in _GRID]))
+    bracket = np.concatenate([[1e-4], _GRID, [0.9999]])[[best, best + 2]]
+    return float(minimize_scalar(function, bounds=bracket, options={"xatol": 2e-4}).x)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Fishery(GPEDM):
+    """GP-EDM on escapement, y - catchability x catch, where `y` is an index of the stock.
+
+    catchability: 'shared' or 'group' to fit it; a number, or {group: number}, to fix it.
+    transform: also 'escapement_growth', log(y / escapement).
+    Other settings are those of `GPEDM`.
+    """
+
+    catch: str
+    catchability: str | float | Mapping[Any, float] = "shared"
+    E: int | str = 1
+
+    chooser: ClassVar[type[Chooser]] = _CatchabilityChooser
+    result: ClassVar[type[FisheryFit]] = FisheryFit
+
+    def __post_init__(self) -> None:
+        if isinstance(self.x, Mapping) and self.E == 1:
+            object.__setattr__(self, "E", "auto")
+        super().__post_init__()
+        if (
+            len(self.targets) != 1
+            or self.targets[0] not in self.sources
+            or self.catch in self.sources
+        ):
+            raise SettingError(
+                "A fishery has one index, y. If x is given, it names y but not the catch."
+            )
+        if self.variable_step or self.blend not in ("auto", 0):
+            raise SettingError("A fishery takes neither variable_step nor blend.")
+        given = self.catchability
+        if isinstance(given, str):
+            require_choice("catchability", given, ("shared", "group"))
+        else:
+            for value in given.values() if isinstance(given, Mapping) else [given]:
+                require_between("catchability", value)
+
+    @property
+    def growth_names(self) -> tuple[str, ...]:
+        return GROWTH, ESCAPEMENT_GROWTH
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*super().columns, self.catch)
+
+    @property
+    def seasonal_lags(self) -> bool:
+        return False
+
+    def lags(self, E: int | None = None) -> tuple[Lag, ...]:
+        lags = super().lags(E)
+        return (*lags, *(Lag(self.catch, lag.lag) for lag in lags if lag.column in self.targets))
+
+    def place(self, source: Source) -> tuple[Table, Panel]:
+        table, panel = super().place(source)
+        for column in (*self.targets, self.catch):
+            if (negative := table.numbers(column) < 0).any():
+                raise DataError(
+                    f"Column {column!r} is negative in {table.where(negative)}. Mend it."
+                )
+        return table, panel

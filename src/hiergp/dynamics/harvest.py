@@ -1,0 +1,162 @@
+"""A fitted fishery: catchability, harvest scenarios and the maximum sustainable yield."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hiergp.arrays import FloatArray
+from hiergp.data.table import Source, with_keys
+from hiergp.dynamics.fit import GPEDMFit
+from hiergp.dynamics.inputs import Escapement, of_group
+from hiergp.embedding.forecasting import Simulation
+from hiergp.errors import SettingError, require_count
+from hiergp.predictive import summarise_draws
+from hiergp.report.content import Exhibit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Drivers = Source | Mapping[str, Any] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FisheryFit(GPEDMFit):
+    """A harvest rate is the share of the stock that is caught in a step, from 0 to below 1."""
+
+    @property
+    def title(self) -> str:
+        return "Fisheries GP-EDM"
+
+    @property
+    def catchability(self) -> Any:
+        """Index for each unit of stock: one number, or a series by group."""
+        values, groups = self._escapement.catchability, self.layout.groups
+        return float(values[0]) if len(values) == 1 else pd.Series(values, groups.names)
+
+    def harvest(
+        self,
+        rate: float,
+        steps: int = 20,
+        *,
+        drivers: Drivers = None,
+        paths: int = 1000,
+        seed: int | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The index and the catch in the steps ahead, at a steady harvest rate.
+
+        For a catch that is fixed in advance, give it to `forecast` as a driver.
+        """
+        simulation = self._fished(np.full(paths, rate), steps, drivers, np.random.default_rng(seed))
+        columns = self._escapement.index, self._escapement.catch
+        results = {
+            c: summarise_draws(simulation.ahead(c).reshape(paths, -1), level) for c in columns
+        }
+        return self.future_table(simulation, results)
+
+    def yields(
+        self,
+        rates: Sequence[float] | None = None,
+        *,
+        steps: int = 50,
+        keep: int = 10,
+        drivers: Drivers = None,
+        paths: int | None = 100,
+        seed: int | None = 0,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The long-run catch at each harvest rate, and the `index` that goes with it.
+
+        Both are summed over the groups, and averaged over the last `keep` of `steps` steps. The
+        interval is that of simulated paths; `paths=None` follows the noise-free map instead.
+        """
+        require_count("keep", keep)
+        grid = np.arange(40) / 40 if rates is None else np.asarray(rates, dtype=float)
+        rng = None if paths is None else np.random.default_rng(seed)
+        held = {
+            c: np.nanmean(self.panel.columns[c])
+            for c in self.model.sources
+            if c not in self.model.targets
+        }
+        simulation = self._fished(
+            np.tile(grid, paths or 1), steps, held if drivers is None else drivers, rng
+        )
+        index, catch = (
+            simulation.ahead(column)[..., -keep:].mean(axis=2).sum(axis=1).reshape(-1, len(grid))
+            for column in (self._escapement.index, self._escapement.catch)
+        )
+        columns = summarise_draws(catch, level) | {"index": index.mean(axis=0)}
+        return with_keys(pd.DataFrame({"harvest_rate": grid}), columns)
+
+    def msy(self, rates: Sequence[float] | None = None, **options: Any) -> pd.Series:
+        """The row of `yields` with the largest mean catch: `mean` is the maximum sustainable yield."""
+        table = (
+            self._default_yields if rates is None and not options else self.yields(rates, **options)
+        )
+        return table.loc[table["mean"].idxmax()].rename("msy")
+
+    def choices(self) -> dict[str, str]:
+        values = ", ".join(f"{value:.4g}" for value in self._escapement.catchability)
+        return super().choices() | {"catchability": values}
+
+    def figures(self) -> dict[str, Callable[..., "Figure"]]:
+        return super().figures() | {"yields": self._plot_yields}
+
+    def exhibits(self) -> Iterator[Exhibit]:
+        yield from super().exhibits()
+        best = self.msy()
+        yield Exhibit(
+            "yields",
+            "Sustainable yield",
+            "The mean catch after 40 to 50 steps at each harvest rate, with the range of 95% of "
+            "simulated futures. Rates beyond those in the data are extrapolations.",
+            table=self._default_yields,
+            figure=self._plot_yields,
+            finding=f"The largest sustainable catch is about {best['mean']:.3g} a step, at a harvest "
+            f"rate of {best['harvest_rate']:.0%}.",
+            show_table=False,
+        )
+
+    def harvest_exhibit(self, rate: float, steps: int, seed: int | None) -> Exhibit:
+        table = self.harvest(rate, steps, seed=seed)
+        caption = f"The index and the catch if {rate:.0%} of the stock is caught each step."
+        figure = partial(self.plot, "forecast", table=table)
+        return Exhibit("harvest", "The harvest scenario", caption, table, figure, show_table=False)
+
+    @property
+    def _escapement(self) -> Escapement:
+        return self.rules[0].inputs.escapement
+
+    @cached_property
+    def _default_yields(self) -> pd.DataFrame:
+        return self.yields()
+
+    def _fished(
+        self, rates: FloatArray, steps: int, drivers: Drivers, rng: np.random.Generator | None
+    ) -> Simulation:
+        """One path for each of `rates`."""
+        if not (rates.size and ((rates >= 0) & (rates < 1)).all()):
+            raise SettingError("A harvest rate is a share of the stock: at least 0, and below 1.")
+        escapement = self._escapement
+        simulation = self.simulation(steps, len(rates), drivers, iterated=True)
+        index, catch = simulation.values[escapement.index], simulation.values[escapement.catch]
+        per_index = rates[:, None] / of_group(escapement.catchability, simulation.group)
+
+        def fish(step: int) -> None:
+            catch[..., step] = per_index * np.maximum(index[..., step], 0)
+
+        if np.isnan(catch[..., simulation.window - 1]).all():  # this season's catch is still open
+            fish(simulation.window - 1)
+        simulation.finish(rng, fish)
+        return simulation
+
+    def _plot_yields(self, ax: Any = None, table: pd.DataFrame | None = None) -> "Figure":
+        from hiergp.plots.responses import yield_curve
+
+        table = self._default_yields if table is None else table
+        best = table["harvest_rate"][table["mean"].idxmax()]
+        return yield_curve(table, best, self._escapement.catch, ax)

@@ -1,0 +1,199 @@
+"""The questions that a GP-EDM fit answers beyond those of every lag model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hiergp.data.lags import traits
+from hiergp.data.panel import Panel
+from hiergp.data.table import Source, Table, as_names, with_keys
+from hiergp.data.transforms import Transform
+from hiergp.dynamics.choosing import DROPPED_BELOW
+from hiergp.dynamics.conditionals import along, conditional
+from hiergp.dynamics.rule import GPRule
+from hiergp.dynamics.settings import GPSettings
+from hiergp.dynamics.stability import Linearisation
+from hiergp.embedding.fit import LagFit
+from hiergp.embedding.tables import by_target
+from hiergp.errors import DataError, SettingError, require_choice, require_count
+from hiergp.gp.pairs import Grid, Points
+from hiergp.predictive import Predictive
+
+NONLINEAR_FROM = 0.05
+
+
+def role(phi: float) -> str:
+    """Over ±2 sd of a predictor, a curve with phi below 0.05 hardly bends."""
+    return (
+        "dropped" if phi < DROPPED_BELOW else "near-linear" if phi < NONLINEAR_FROM else "nonlinear"
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GPResults(LagFit):
+    model: GPSettings
+
+    @property
+    def params(self) -> Any:
+        """phi for each predictor, ve, sigma2 and rho, on the scaled data.
+
+        The mode, or the posterior medians. With several responses, a frame with a column for each.
+        """
+        each = {rule.target: self._summary(rule, rule.surface.params) for rule in self.rules}
+        return pd.concat(each, axis=1) if len(each) > 1 else each.popitem()[1]
+
+    def summary(self) -> pd.DataFrame:
+        """The parameters with their priors. `role` says what each predictor does, from its phi."""
+        tables = {}
+        for rule in self.rules:
+            phi = rule.surface.params.iloc[: len(rule.inputs.names)] * self._variances(rule)
+            table = rule.surface.summary()
+            table.insert(
+                len(table.columns) - 1, "role", phi.map(role).reindex(table.index).fillna("")
+            )
+            tables[rule.target] = self._summary(rule, table)
+        return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
+
+    def convergence(self) -> pd.DataFrame:
+        """How the search for each response's mode ended, and the log posterior there."""
+        rows = {
+            rule.target: vars(rule.surface.convergence)
+            | {"log_posterior": rule.surface.log_posterior}
+            for rule in self.rules
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("target")
+
+    def to_arviz(self, target: str | None = None) -> Any:
+        """The draws of a sampled fit."""
+        return self.rule(target).surface.to_arviz()
+
+    def correlations(self, target: str | None = None, *, repaired: bool = True) -> pd.DataFrame:
+        """rho between each two groups, the fall with their covariates included.
+
+        Unless `repaired`, a pairwise or given matrix is shown before it was made positive definite.
+        """
+        rule, groups = self.rule(target), self.layout.groups
+        if not groups.columns:
+            raise SettingError("There are no groups to correlate. Name the group column.")
+        codes, kernel = np.arange(len(groups)), rule.surface.process.kernel
+        x = np.zeros((len(codes), len(rule.inputs.names)))
+        for column, position in enumerate(rule.inputs.nonlinear):
+            if (lag := rule.lags[position]).kind == "trait":
+                values = rule.inputs.transforms[position].forward(traits(self.panel, lag.column))
+                x[:, column] = values / rule.scaling.spreads[-1, column]
+        points = Points(np.nan_to_num(x), codes)
+        matrix = kernel.value(rule.surface.params.to_numpy()[:-1], Grid(points, points))
+        raw = None if repaired else kernel.parts[1].unrepaired
+        names = pd.Index(groups.names, name=", ".join(groups.columns))
+        return pd.DataFrame(matrix / matrix[0, 0] if raw is None else raw, names, names)
+
+    def conditional(
+        self,
+        predictors: str | Sequence[str],
+        second: str | None = None,
+        *,
+        at: Mapping[str, float] | None = None,
+        target: str | None = None,
+        group: object = None,
+        values: int | Sequence[float] = 25,
+        include_noise: bool = False,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The response along one predictor, such as 'X_1', or over a grid of two.
+
+        `values` lists the predictor's values, or counts them over its range. The others are held at their means, or at the values in `at`. Each group gets a block of
+        rows unless one is named, and so does each response.
+        """
+        groups, varied = self.layout.groups, (*as_names(predictors), *as_names(second))
+        codes = range(len(groups)) if group is None else [groups.code(group)]
+        rules = self.rules if target is None else [self.rule(target)]
+        tables = [
+            conditional(rule, self.layout, varied, at or {}, codes, values, include_noise, level)
+            for rule in rules
+        ]
+        if len(tables) > 1:
+            for rule, table in zip(rules, tables, strict=True):
+                table.insert(len(groups.columns), "target", rule.target)
+        return pd.concat(tables, ignore_index=True)
+
+    def lyapunov(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
+        """The largest Lyapunov exponent for each time step, in each group. Above zero is chaos."""
+        linear, groups = Linearisation(self.rules, self.panel, seed), self.layout.groups
+        exponents = [linear.lyapunov(code) for code in range(len(groups))]
+        joined = Predictive(*(np.hstack([vars(e)[k] for e in exponents]) for k in ("loc", "scale")))
+        positive = 1 - joined.probability_below(np.zeros(len(joined)))
+        return with_keys(groups.labels, joined.summary(level) | {"p_positive": positive})
+
+    def stability(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
+        """The largest modulus of the Jacobian's eigenvalues at each time. Below 1, nudges fade."""
+        linear = Linearisation(self.rules, self.panel, seed)
+        radius, spread = linear.radii()
+        predictive = Predictive.normal(radius, spread, Transform(floored=True))
+        keys = self.table.frame[self.layout.columns].iloc[self.panel.row[linear.rows]]
+        stable = predictive.probability_below(np.ones(len(radius)))
+        return with_keys(keys, predictive.summary(level) | {"p_stable": stable}).reset_index(
+            drop=True
+        )
+
+    def bifurcation(
+        self,
+        driver: str,
+        values: int | Sequence[float] = 60,
+        *,
+        drivers: Mapping[str, float] | None = None,
+        steps: int = 200,
+        keep: int = 40,
+    ) -> pd.DataFrame:
+        """Where the noise-free map settles at each value of a driver, from each group's last state.
+
+        The last `keep` of `steps` steps are returned as `value`. `values` lists the driver's
+        values, or counts them over its range. Other drivers stay at their means, or at `drivers`.
+        """
+        others = [column for column in self.model.columns if column not in self.model.targets]
+        if not others:
+            raise SettingError("A bifurcation diagram needs a predictor that is not a response.")
+        require_choice("driver", driver, others)
+        require_count("keep", keep)
+        known, keep = self.panel.columns, min(keep, steps)
+        grid = along(known[driver], values, margin=0)
+        changing = set(others) - set(as_names(self.model.group_covariates))
+        held = {column: np.nanmean(known[column]) for column in changing} | dict(drivers or {})
+        simulation = self.simulation(steps, len(grid), held, iterated=True)
+        simulation.drive(driver, grid[:, None, None])
+        simulation.finish(None)
+        path, group, step = (
+            i.ravel() for i in np.indices((len(grid), len(simulation.group), keep))
+        )
+        keys = self.layout.groups.keys(simulation.group[group])
+        keys = keys.rename(columns={driver: f"{driver}_of_group"}).assign(**{driver: grid[path]})
+        results = {
+            name: {
+                "step": step + steps - keep + 1,
+                "value": simulation.ahead(name)[..., -keep:].ravel(),
+            }
+            for name in self.model.targets
+        }
+        return by_target(keys, results)
+
+    def _joined(self, source: Source) -> tuple[Table, Panel]:
+        rows, panel = super()._joined(source)
+        for column in as_names(self.model.group_covariates):
+            unknown = np.isnan(traits(panel, column))[panel.group] & (panel.row >= 0)
+            if (unknown & (panel.group >= len(self.layout.groups))).any():
+                raise DataError(
+                    f"Column {column!r} has no value for the new group in "
+                    f"{rows.where(np.sort(panel.row[unknown]))}. Give it one."
+                )
+        return rows, panel
+
+    def _variances(self, rule: GPRule) -> Any:
+        """What turns phi into that of a standardised predictor."""
+        return 1 if self.model.scaling in ("global", "local") else rule.surface.x.var(axis=0)
+
+    def _summary(self, rule: GPRule, table: Any) -> Any:
+        """A table by parameter, under GPEDM's names and in its order."""
+        last = [name for name in ("ve", "sigma2", "rho") if name in table.index]
+        return table.loc[[*table.index[: len(rule.inputs.names)], *last]]

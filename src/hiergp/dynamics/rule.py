@@ -1,0 +1,161 @@
+"""What GP-EDM learns for one response, and its predictions and slopes in the user's units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.data.lags import Examples, States
+from hiergp.dynamics.inputs import GROWTH, Inputs, Response, of_group
+from hiergp.dynamics.scaling import Line, Scaling
+from hiergp.embedding.holdout import Holdout
+from hiergp.embedding.linear import Autoregression
+from hiergp.embedding.rule import Rule
+from hiergp.gp.pairs import Points
+from hiergp.gp.solver import Moments, Solver
+from hiergp.predictive import Predictive
+from hiergp.surface.fitted import Surface
+from hiergp.surface.slopes import through_transform
+
+
+@dataclass(frozen=True, eq=False)
+class GPRule(Rule):
+    """transform(y) = offset + (1 - blend) (line + GP) + blend (linear autoregression) + noise."""
+
+    inputs: Inputs
+    response: Response
+    scaling: Scaling
+    line: Line | None
+    library: Examples
+    """The training rows: the complete ones, then any that augment them."""
+    surface: Surface
+    blend: float = 0.0
+    new_groups: str | None = None
+
+    def refuses_new_groups(self) -> str | None:
+        return self.new_groups
+
+    def predict(
+        self, states: States, *, noise: bool = True, holdout: Holdout | None = None
+    ) -> Predictive:
+        mean, variance, _ = self._latent(states, holdout=holdout)
+        spread = np.sqrt(variance[:, 0] + noise * self._noise(states))
+        return Predictive(mean[:, 0], spread, self.response.transform)
+
+    def typical(self, states: States) -> FloatArray:
+        mean = self._latent(states, means_only=True).mean
+        return self.response.transform.inverse(mean[:, 0].mean(axis=0))
+
+    def typical_slopes(self, states: States) -> FloatArray:
+        """The slopes of `typical`: (dynamic lags, n)."""
+        mean = self._latent(states, slopes=True, means_only=True).mean.mean(axis=0)
+        return self.response.transform.inverse_slope(mean[0]) * mean[1:][self._dynamic]
+
+    def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
+        rows = np.append(0, 1 + self._dynamic)
+        moments = (part[:, rows] for part in self._latent(states, slopes=True, holdout=holdout))
+        return through_transform(Moments(*moments), self._noise(states), self.response.transform)
+
+    @cached_property
+    def partner(self) -> Autoregression:
+        """The linear model on all lags that a blended fit is averaged with."""
+        rows = self.library.take(self.library.complete)
+        y = self.response.transform.forward(rows.y) - self.response.offset(self.inputs, rows)
+        library = Examples(self.inputs.features(rows), rows.group, rows.step, y)
+        return Autoregression(library, self.inputs.season)
+
+    @cached_property
+    def _dynamic(self) -> FloatArray:
+        return np.flatnonzero([lag.dynamic for lag in self.lags])
+
+    def _noise(self, states: States) -> FloatArray:
+        own = self.surface.noise[:, None] * self.scaling.spread(states.group)[:, -1] ** 2
+        return (1 - self.blend) * own + self.blend * self.partner.noise if self.blend else own
+
+    def _latent(
+        self,
+        states: States,
+        *,
+        slopes: bool = False,
+        holdout: Holdout | None = None,
+        means_only: bool = False,
+    ) -> Moments:
+        """The transformed function, then its slope in each lag: (components, 1 + lags, n)."""
+        features = States(self.inputs.features(states), states.group, states.step)
+        moments = self._process(features, slopes, holdout, means_only)
+        if self.blend:
+            linear = np.array(
+                self.partner.moments(features, range(slopes * len(self.lags)), holdout)
+            )
+            moments = (1 - self.blend) * moments + self.blend * linear[:, None, :, : len(states)]
+        moments[0, :, 0] += self.response.offset(self.inputs, states)
+        if slopes:
+            self._chain(moments[:, :, 1:], states)
+        return Moments(*moments)
+
+    def _process(
+        self, features: States, slopes: bool, holdout: Holdout | None, means_only: bool
+    ) -> FloatArray:
+        """The GP and its line, unscaled, with slopes in the features."""
+        group, nonlinear = features.group, self.inputs.nonlinear
+        centre, spread = self.scaling.centre(group), self.scaling.spread(group)
+        x = self.inputs.predictors(features.values, features.step)
+        points = Points((x - centre[:, :-1]) / spread[:, :-1], group)
+        columns = tuple(c for c, at in enumerate(nonlinear) if slopes and self.lags[at].dynamic)
+        ask: Callable[[Solver], Moments] = partial(self._ask, points, x[:, 0], columns, holdout)
+        mean, variance, covariance = self.surface.moments(
+            (lambda solver: solver.means(points, columns)) if means_only else ask
+        )
+        units = spread[:, -1] / np.vstack([np.ones(len(group)), spread[:, columns].T])
+        moments = np.zeros((3, len(mean), 1 + slopes * len(self.lags), len(group)))
+        rows = [0, *(1 + nonlinear[column] for column in columns)]
+        moments[:, :, rows] = mean * units, variance * units**2, covariance * units * units[0]
+        moments[0, :, 0] += centre[:, -1]
+        if self.line is not None:
+            moments[0, :, 0] += self.line.at(x[:, 0], group)
+            if slopes:
+                moments[0, :, 1 + nonlinear[0]] += of_group(self.line.slopes, group)
+        return moments
+
+    def _ask(
+        self,
+        points: Points,
+        first: FloatArray,
+        columns: tuple[int, ...],
+        holdout: Holdout | None,
+        solver: Solver,
+    ) -> Moments:
+        if holdout is None:
+            moments = solver.predict(points, columns)
+        else:
+            every = holdout.posterior(solver, self.library, columns)
+            moments = Moments(*(part[:, : len(first)] for part in every))
+        if self.line is None:
+            return moments
+        spread = self.scaling.spread(points.group)
+        value, slope = self.line.basis(first, points.group) / spread[:, -1:]
+        there = np.array([value, *(slope * spread[:, :1] * (column == 0) for column in columns)])
+        extra = solver.trend_variance(self._line_basis, points, columns, there)
+        return moments._replace(variance=moments.variance + extra)
+
+    @cached_property
+    def _line_basis(self) -> FloatArray:
+        assert self.line is not None
+        first = self.inputs.features(self.library)[:, self.inputs.nonlinear[0]]
+        group = self.library.group
+        return self.line.basis(first, group)[0] / self.scaling.spread(group)[:, -1:]
+
+    def _chain(self, slopes: FloatArray, states: States) -> None:
+        """Turn slopes in the features, (3, components, lags, n), into slopes in the lags."""
+        powers = np.array([1, 2, 1])[:, None, None]
+        slopes *= self.inputs.feature_slopes(states).T ** powers[..., None]
+        response, escapement = self.response, self.inputs.escapement
+        growth = response.offset_slope(self.inputs, states) if response.growth else 0
+        slopes[0, :, response.base] += growth * (response.growth != GROWTH)
+        if escapement is not None:
+            factor = (-of_group(escapement.catchability, states.group)) ** powers
+            for index, catch in escapement.pairs(self.lags):
+                slopes[:, :, catch] = slopes[:, :, index] * factor
+        slopes[0, :, response.base] += growth * (response.growth == GROWTH)

@@ -1,0 +1,109 @@
+"""Stability of the fitted map, from its Jacobians along the observed states."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hiergp.arrays import FloatArray, IntArray, chunks
+from hiergp.data.lags import states_at
+from hiergp.data.panel import Panel
+from hiergp.dynamics.rule import GPRule
+from hiergp.errors import DataError, SettingError
+from hiergp.predictive import Predictive
+from hiergp.progress import track
+
+_REPLICATES = 20
+_MOST_STATES = 5000
+_BURN_IN = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Linearisation:
+    """The responses' slopes in their own lags: for the fit, then for refits to resampled data."""
+
+    rules: Sequence[GPRule]
+    panel: Panel
+    seed: int | None
+
+    def __post_init__(self) -> None:
+        if not self.panel.layout.clock.regular or not self.depth:
+            raise SettingError(
+                "Stability needs regular steps, and lags of the responses among the predictors."
+            )
+
+    @cached_property
+    def depth(self) -> int:
+        targets = {rule.target for rule in self.rules}
+        return max((x.lag for r in self.rules for x in r.lags if x.column in targets), default=0)
+
+    @cached_property
+    def rows(self) -> IntArray:
+        """The latest rows of the panel at which every response has all its lags."""
+        panel = self.panel
+        states = (states_at(panel, rule.lags, panel.group, panel.step) for rule in self.rules)
+        rows = np.flatnonzero(np.all([each.complete for each in states], axis=0))
+        if len(rows) < 2 * _BURN_IN:
+            raise DataError(f"Stability needs {2 * _BURN_IN} rows with all lags, not {len(rows)}.")
+        most = _MOST_STATES * len(panel.layout.groups) ** 0.5
+        return np.sort(rows[np.argsort(panel.step[rows], kind="stable")[-int(most) :]])
+
+    @cached_property
+    def tops(self) -> FloatArray:
+        """The top rows of the companion matrices: (1 + replicates, n, responses, state)."""
+        rng, panel, size = np.random.default_rng(self.seed), self.panel, len(self.rules)
+        targets = [rule.target for rule in self.rules]
+        spreads = [np.nanstd(panel.columns[target]) for target in targets]
+        tops = np.zeros((1 + _REPLICATES, len(self.rows), size, size * self.depth))
+        with track("Linearising", size * len(tops)) as advance:
+            for row, rule in enumerate(self.rules):
+                states = states_at(panel, rule.lags, panel.group[self.rows], panel.step[self.rows])
+                lags = [lag for lag in rule.lags if lag.dynamic]
+                for replicate, top in enumerate(tops):
+                    surface = rule.surface.resampled(rng) if replicate else rule.surface
+                    slopes = replace(rule, surface=surface).typical_slopes(states)
+                    for lag, slope in zip(lags, slopes, strict=True):
+                        if lag.column in targets:
+                            source = targets.index(lag.column)
+                            units = spreads[source] / spreads[row]
+                            top[:, row, (lag.lag - 1) * size + source] = slope * units
+                    advance()
+        return tops
+
+    def lyapunov(self, code: int) -> Predictive:
+        """The mean log stretch of a nudge for each step, in one group.
+
+        Its spread joins that of the refits with that of a mean over a finite stretch of time.
+        """
+        tops = self.tops[:, self.panel.group[self.rows] == code].swapaxes(0, 1)
+        if len(tops) < 4:
+            return Predictive.normal(np.array([np.nan]), np.array([np.nan]))
+        size = len(self.rules)
+        nudge = np.tile(np.cos(np.arange(size * self.depth)), (1 + _REPLICATES, 1))
+        stretches = []
+        for top in [*tops[:_BURN_IN], *tops]:
+            nudge = np.hstack([np.vecdot(top, nudge[:, None]), nudge[:, :-size]]) + 1e-30
+            length = np.linalg.norm(nudge, axis=1)
+            nudge /= length[:, None]
+            stretches.append(np.log(length))
+        rates = np.array(stretches[-len(tops) :])
+        batches = [part.mean() for part in np.array_split(rates[:, 0], math.isqrt(len(rates)))]
+        exponents = rates.mean(axis=0)
+        variance = np.mean((exponents[1:] - exponents[0]) ** 2) + np.var(batches, ddof=1) / len(
+            batches
+        )
+        return Predictive.normal(exponents[:1], np.sqrt([variance]))
+
+    def radii(self) -> tuple[FloatArray, FloatArray]:
+        """The largest modulus of an eigenvalue at each state, and its sd over the refits."""
+        size, state = self.tops.shape[-2:]
+        tops = self.tops.reshape(-1, size, state)
+        radii = np.empty(len(tops))
+        for rows in chunks(len(tops), state**2):
+            matrices = np.tile(np.eye(state, k=-size), (len(tops[rows]), 1, 1))
+            matrices[:, :size] = tops[rows]
+            radii[rows] = np.abs(np.linalg.eigvals(matrices)).max(axis=1)
+        radii = radii.reshape(self.tops.shape[:2])
+        return radii[0], np.sqrt(np.mean((radii[1:] - radii[0]) ** 2, axis=0))

@@ -1,0 +1,75 @@
+"""A fitted function along its predictors, and what it leads to in the long run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hiergp.plots import base
+
+_MOST_BANDS = 3
+
+
+def response_curves(
+    curves: Mapping[str, Mapping[str, pd.DataFrame]], y: str, group: str, ax: Any = None
+) -> Figure:
+    """A panel for each predictor, and in it a curve for each group."""
+    size = (5.4, 3.6) if len(curves) == 1 else (3.0, 2.6)
+    figure, axes = base.panels(len(curves), ax, size=size, sharey=True)
+    for panel, (name, tables) in zip(axes, curves.items(), strict=True):
+        lines = []
+        for table, colour in zip(tables.values(), base.colours(len(tables)), strict=True):
+            if len(tables) <= _MOST_BANDS:
+                lines.append(base.curve(panel, table[name], table, colour))
+            else:
+                lines += panel.plot(table[name], table["median"], color=colour, linewidth=1.3)
+        base.label(panel, name)
+    base.label_panels(axes, y=y)
+    if group:
+        base.legend(
+            axes[min(len(axes), 2 if len(axes) == 4 else 3) - 1],
+            lines,
+            list(tables),
+            group,
+            outside=True,
+        )
+    return figure
+
+
+def response_surface(
+    table: pd.DataFrame, first: str, second: str, y: str, ax: Any = None
+) -> Figure:
+    """The median over a grid of two predictors."""
+    figure, ax = base.single(ax, size=(5.6, 4.2))
+    grid = table.pivot_table("median", second, first)
+    filled = ax.contourf(grid.columns, grid.index, grid.to_numpy(), 12, cmap=base.SEQUENTIAL)
+    figure.colorbar(filled, ax=ax, label=base.plain(y))
+    base.label(ax, first, second)
+    return figure
+
+
+def bifurcation_diagram(
+    table: pd.DataFrame, driver: str, observed: Mapping[str, Any], ax: Any = None
+) -> Figure:
+    """The long-run values of each response against a driver, over the observations."""
+    targets = table.groupby("target", sort=False)
+    figure, axes = base.panels(
+        len(targets), ax, sharex=True, size=None if len(targets) == 1 else (3.4, 3.0)
+    )
+    for panel, (target, own) in zip(axes, targets, strict=True):
+        data = base.points(panel, observed[driver], observed[str(target)], base.ORANGE)
+        model = base.points(panel, own[driver], own["value"], base.BLUE)
+        model.set(alpha=0.5, markersize=1.8)
+        base.label(panel, driver, target)
+    base.legend(axes[-1], [model, data], ["long run", "observed"], outside=True)
+    return figure
+
+
+def yield_curve(table: pd.DataFrame, best: float, catch: str, ax: Any = None) -> Figure:
+    """The long-run catch against the harvest rate, with the best rate marked."""
+    figure, ax = base.single(ax, size=(5.6, 3.6))
+    base.curve(ax, table["harvest_rate"], table, centre="mean")
+    ax.axvline(best, color=base.GREY, linewidth=1, linestyle=":")
+    base.label(ax, "Share of the stock caught each step", f"Long-run {catch}")
+    return figure

@@ -1,0 +1,157 @@
+"""From points to a fitted surface: the solver, restarts and sampling."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.errors import DataError, SettingError, require_choice, require_count
+from hiergp.inference.newton import Summit, climb
+from hiergp.inference.posterior import Posterior
+from hiergp.inference.sampling import Sampling
+from hiergp.inference.target import Target
+from hiergp.limits import require_memory
+from hiergp.parallel import parallel_map
+from hiergp.surface.density import Density
+from hiergp.surface.fitted import Surface
+from hiergp.surface.search import TOLERANCE, find_mode
+
+MOST_EXACT_ROWS = 3000
+MOST_ANCHORS = 600
+_MATRICES_HELD = 8
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The arguments of `fit` that say how to search and sample."""
+
+    method: str = "map"
+    restarts: int = 0
+    solver: str = "auto"
+    inducing: int | None = None
+    chains: int = 4
+    draws: int | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("solver", self.solver, ("auto", "exact", "inducing"))
+        require_count("restarts", self.restarts, least=0)
+        if self.inducing is not None:
+            require_count("inducing", self.inducing)
+            if self.solver == "exact":
+                raise SettingError(
+                    "The exact solver has no inducing points. Leave out one or the other."
+                )
+        self.sampling()
+
+    def sampling(self) -> Sampling:
+        return Sampling(self.method, self.chains, self.draws, self.seed)
+
+    def changes(self) -> dict[str, Any]:
+        """The arguments that differ from the defaults."""
+        defaults = vars(Effort())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
+    def quick(self) -> "Effort":
+        """For the many trial fits behind a choice."""
+        return replace(self, method="map", restarts=0)
+
+    def anchors(self, rows: int) -> int | None:
+        """The most anchors for so many rows; None for the exact solver."""
+        chosen = self.solver == "inducing" or self.inducing is not None
+        if chosen or (self.solver == "auto" and rows > MOST_EXACT_ROWS):
+            return min(self.inducing or MOST_ANCHORS, rows)
+        return None
+
+
+def fit_surface(
+    density: Density, start: FloatArray, effort: Effort, *, warm: bool = False
+) -> Surface:
+    """The best mode reached from `start` (natural units) and from any restarts; then any draws."""
+    rows, parameters = len(density.y), density.process.parameters
+    anchors = effort.anchors(rows)
+    require_memory(
+        8.0 * (_MATRICES_HELD * (anchors or rows) ** 2 + 4 * density.points.x.size),
+        f"A fit of {rows:,} rows "
+        + (f"on {anchors:,} inducing points" if anchors else "by the exact solver"),
+        "Use solver='inducing', with fewer inducing points if need be.",
+    )
+    first = parameters.unconstrain(start)
+    if effort.restarts:
+        starts = [first, *_restarts(first, density, effort)]
+        found = parallel_map(partial(_height, density, anchors), starts, "Restarting")
+        first, warm = max(found, key=lambda summit: summit[0])[1], True
+    try:
+        density, summit = find_mode(density, first, anchors, warm=warm)
+    except np.linalg.LinAlgError:
+        raise DataError(
+            "The covariance matrix cannot be factorised. Scale the data, or let the noise be larger."
+        ) from None
+    surface = _surface(density, summit)
+    if effort.method == "map" or not parameters.priors:
+        return surface
+    with density.threads():
+        return replace(surface, posterior=_sample(density, surface, effort))
+
+
+def _restarts(first: FloatArray, density: Density, effort: Effort) -> FloatArray:
+    """Smoother and rougher starts, the first two without chance. With no seed they still repeat."""
+    rng = np.random.default_rng(effort.seed or 0)
+    shifts = rng.normal(0, 1, (effort.restarts, len(first)))
+    shifts[:2] = 0
+    names = density.process.parameters.priors
+    rougher = np.array([name.startswith("phi.") - ("length" in name) for name in names])
+    return first + shifts + np.resize([-2.0, 2.0, -3.5, 0.0], (effort.restarts, 1)) * rougher
+
+
+def _height(density: Density, anchors: int | None, start: FloatArray) -> tuple[float, FloatArray]:
+    try:
+        summit = find_mode(density, start, anchors)[1]
+    except np.linalg.LinAlgError:
+        return -np.inf, start
+    return summit.evaluation.value, summit.point
+
+
+def _surface(density: Density, summit: Summit) -> Surface:
+    parameters, solver = density.process.parameters, summit.evaluation.payload
+    # Where the mode is at zero the density falls off with its gradient, elsewhere its curvature.
+    falling = np.abs(summit.gradient) + np.sqrt(summit.information.diagonal()) + TOLERANCE**3
+    raised = summit.point + np.log1p(1 / falling) * density.vanishing()
+    anchors = density.anchors
+    return Surface(
+        density.process,
+        *density.points,
+        density.y,
+        mode=parameters.constrain(summit.point),
+        doubt=parameters.constrain(raised),
+        convergence=summit.convergence,
+        log_posterior=float(summit.evaluation.value),
+        log_likelihood=float(solver.log_likelihood),
+        anchor_x=None if anchors is None else anchors.x,
+        anchor_group=None if anchors is None else anchors.group,
+        unexplained=0.0 if anchors is None else solver.unexplained / solver.noise / len(density.y),
+    ).with_solver(solver)
+
+
+def _sample(density: Density, surface: Surface, effort: Effort) -> Posterior:
+    parameters = density.process.parameters
+    size = len(density.y if density.anchors is None else density.anchors.x)
+    evaluate = partial(density.evaluate, jacobian=True)
+
+    def value_and_gradient(u: FloatArray) -> tuple[float, FloatArray]:
+        evaluation = evaluate(u)
+        return evaluation.value, evaluation.derivatives()[0]
+
+    target = Target(
+        tuple(parameters.priors),
+        value_and_gradient,
+        lambda u: parameters.constrain(u)[..., parameters.free],
+        lambda points: np.array([evaluate(u).value for u in points]),
+        seconds=1e-4 + 2e-11 * len(density.y) * size * (size + 300),
+    )
+    # With the Jacobian no relevance peaks at zero, so the peak of u lies nearer to `doubt`.
+    start, none = parameters.unconstrain(surface.doubt), np.zeros(len(parameters.free), dtype=bool)
+    peak = climb(evaluate, start, density.lowest(), none, TOLERANCE).point
+    return effort.sampling().sample(target, peak)
