@@ -24,8 +24,10 @@ DROPPED_BELOW = 0.005
 _LADDER = (1, 2, 3, 4, 5, 6, 8, 10)
 _MOST_AUTOMATIC_LAGS = 24
 _MOST_LINEAR_LAGS = 24
-_COST_OF_A_LAG = 1.5
+_COST_OF_A_LAG, _COST_OF_AN_IDLE_LAG = 3.5, 0.7
 _TIE = 0.01
+# The square root is there for counts with many zeros, whose logarithm gives wild means.
+_HANDICAPS: dict[TransformName, float] = {None: 0.0, "sqrt": 0.03}
 
 
 class Chooser:
@@ -39,22 +41,22 @@ class Chooser:
 
     def learn(self, start: GPRule | None) -> GPRule:
         model = self.model
-        pilot = self.ladder[min(len(self.ladder) - 1, 2 if len(model.sources) < 3 else 0)]
-        recipes = [Recipe(model.lags(pilot), transform) for transform in self.transforms()]
-        recipe, rule = recipes[0], start
+        pilot = model.lags(self.ladder[:3][-1 if len(model.sources) < 3 else 0])
+        recipes = {name: self.complete(Recipe(pilot, name)) for name in self._transforms()}
+        recipe, rule = next(iter(recipes.values())), start
         if len(recipes) > 1:
             recipe, rule = self._best_transform(recipes)
         if len(self.ladder) > 1:
-            recipe, rule = self._best_lags(self.complete(recipe) if rule is start else recipe)
+            recipe, rule = self._best_lags(recipe)
+            recipe = self.complete(recipe)
         if model.blend != "auto" or self._linear_lags:
             recipe = self._with_partner(recipe)
-        return self.training.fit(self.complete(recipe), rule)
+        return self.training.fit(recipe, rule)
 
     def complete(self, recipe: Recipe) -> Recipe:
         return recipe
 
-    def transforms(self) -> list[TransformName]:
-        """The candidates, with the plainest first."""
+    def _transforms(self) -> list[TransformName]:
         model, values = self.model, self.panel.columns[self.target]
         if model.transform != "auto":
             return [model.transform]
@@ -62,7 +64,7 @@ class Chooser:
         if lowest < 0 or not isinstance(model.augment, bool):
             return [None]
         grows = growth_base(self.training.lags, self.target) is not None
-        return [None, "log" if lowest > 0 else "log1p", *model.growth_names[-1:] * grows]
+        return [None, "sqrt", "log" if lowest > 0 else "log1p", *model.growth_names[-1:] * grows]
 
     @cached_property
     def among(self) -> BoolArray:
@@ -76,11 +78,12 @@ class Chooser:
     def trial(self, recipe: Recipe, start: GPRule | None = None) -> GPRule:
         return self.training.fit(recipe, start, self.among)
 
-    def _best_transform(self, recipes: list[Recipe]) -> tuple[Recipe, GPRule]:
-        recipes = [self.complete(recipe) for recipe in recipes]
-        rules = [self.trial(recipe) for recipe in recipes]
-        losses = np.array([self._loss(rule) for rule in rules])
-        best = int(np.argmin(losses + _TIE * (np.arange(len(losses)) > 0)))
+    def _best_transform(self, recipes: dict[TransformName, Recipe]) -> tuple[Recipe, GPRule]:
+        """The logarithm and its growth rate share a scale, so likelihood decides between them."""
+        rules = {name: self.trial(recipe) for name, recipe in recipes.items()}
+        logarithm = max(rules.keys() - _HANDICAPS.keys(), key=lambda name: rules[name].likelihood)
+        handicaps = _HANDICAPS | {logarithm: _TIE}
+        best = min(handicaps, key=lambda name: self._loss(rules[name]) + handicaps[name])
         return recipes[best], rules[best]
 
     def _best_lags(self, recipe: Recipe) -> tuple[Recipe, GPRule]:
@@ -93,8 +96,8 @@ class Chooser:
 
         def merit(rule: GPRule) -> float:
             phi = rule.surface.mode[: len(rule.inputs.names)]
-            costs = np.where(phi > DROPPED_BELOW / 50, _COST_OF_A_LAG, _COST_OF_A_LAG / 5)
-            return rule.surface.log_likelihood - costs.sum()
+            costs = np.where(phi > DROPPED_BELOW / 50, _COST_OF_A_LAG, _COST_OF_AN_IDLE_LAG)
+            return rule.likelihood - costs.sum()
 
         return max(tried, key=lambda pair: merit(pair[1]))
 
@@ -104,8 +107,8 @@ class Chooser:
             blend = float(self.model.blend)
             return replace(recipe, linear_lags=self._linear_lags, blend=blend)
         blended = replace(recipe, linear_lags=self._linear_lags, blend=0.5)
-        rule = self.trial(self.complete(blended))
-        return blended if self._loss(rule) < self._loss(replace(rule, blend=0.0)) + 0.05 else recipe
+        rule = self.trial(blended)
+        return blended if self._loss(rule) < self._loss(replace(rule, blend=0.0)) + 0.15 else recipe
 
     def _loss(self, rule: GPRule) -> float:
         """The mean logarithm of CRPS and RMSE in the user's units, leaving out each time in turn.

@@ -29,8 +29,6 @@ class _CatchabilityChooser(Chooser):
 
     def complete(self, recipe: Recipe) -> Recipe:
         model, groups = self.model, self.panel.layout.groups
-        if recipe.escapement is not None and len(self.ladder) == 1:
-            return recipe
         if isinstance(model.catchability, Mapping):
             given = {groups.code(label): value for label, value in model.catchability.items()}
             if absent := [name for code, name in enumerate(groups.names) if code not in given]:
@@ -65,8 +63,8 @@ class _CatchabilityChooser(Chooser):
         def misfit(shares: FloatArray) -> float:
             latest[:] = [self.trial(self._with(recipe, shares * bounds), *latest)]
             # A growth rate's scale changes with the catchability, so the scaling's Jacobian counts.
-            spreads = latest[0].scaling.spread(latest[0].library.group)[:, -1]
-            return float(np.log(spreads).sum() - latest[0].surface.log_posterior)
+            surface = latest[0].surface
+            return surface.log_likelihood - surface.log_posterior - latest[0].likelihood
 
         shares = np.full(len(bounds), _least(lambda share: misfit(np.full(len(bounds), share))))
         for _ in range(6 * (len(bounds) > 1)):

@@ -34,6 +34,12 @@ class GPRule(Rule):
     blend: float = 0.0
     new_groups: str | None = None
 
+    @property
+    def likelihood(self) -> float:
+        """The log likelihood of the transformed response, before it was scaled."""
+        spreads = self.scaling.spread(self.library.group)[:, -1]
+        return self.surface.log_likelihood - float(np.log(spreads).sum())
+
     def refuses_new_groups(self) -> str | None:
         return self.new_groups
 

@@ -12,6 +12,7 @@ import pandas as pd
 from hiergp.data.lags import examples
 from hiergp.data.table import Table, left_out
 from hiergp.embedding.results import LagResults
+from hiergp.embedding.verdict import skill_caution, skill_finding
 from hiergp.errors import DataError, in_words, require_choice
 from hiergp.report.content import Exhibit, Overview
 from hiergp.scoring import score
@@ -19,7 +20,6 @@ from hiergp.scoring import score
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_BASELINES = {"persistence": "the last value", "mean": "the mean", "linear": "a linear model"}
 _MOST_TIMES_DRAWN = 600
 _MOST_STRENGTHS_REPORTED = 500_000
 
@@ -117,7 +117,7 @@ class LagFit(LagResults):
             held = self.cross_validate(scheme, exclude=exclude)
         except DataError as error:
             finding = "The series is too short to test the model's forecasts on held-out times."
-            yield Exhibit("skill", "Held-out skill", str(error), finding=finding)
+            yield Exhibit("skill", "Held-out skill", str(error), caution=finding)
             return
         scores = score(held, within=self.layout.groups.columns)
         how = (
@@ -130,7 +130,8 @@ class LagFit(LagResults):
             "Held-out skill",
             f"{how} R² is 1 for perfect predictions, and about 0 for guessing the mean.",
             table=scores.reset_index().dropna(axis=1, how="all"),
-            finding=self._skill_in_words(scores),
+            finding=skill_finding(scores),
+            caution=skill_caution(scores),
         )
         if self.layout.groups.columns:
             by_group = score(held, by=self.layout.groups.columns).xs("model", level="method")
@@ -181,24 +182,6 @@ class LagFit(LagResults):
             "Strengths through time",
             f"The strongest links{first}, in the data's units{bands}.",
             figure=partial(self._plot_strengths_in_time, table=table),
-        )
-
-    def _skill_in_words(self, scores: pd.DataFrame) -> str:
-        r2 = scores["r2"].groupby(level="method", sort=False).mean()
-        if r2.isna().all():
-            return "Too few held-out rows could be predicted to judge the model's skill."
-        baselines = in_words([f"{r2[key]:.2f} for {name}" for key, name in _BASELINES.items()])
-        best = r2.drop("model").idxmax()
-        margin = (1 - r2["model"]) / max(1 - r2[best], 1e-12)
-        verdict = "predicts better than every simple baseline"
-        if margin > 0.95:
-            verdict = (
-                f"predicts {'worse' if margin > 1.05 else 'no better'} than {_BASELINES[best]}"
-            )
-        average = "mean " * (len(self.rules) > 1)
-        return (
-            f"On held-out rows the model {verdict}: its {average}R² is {r2['model']:.2f}, "
-            f"against {baselines}."
         )
 
     def placed(self, table: pd.DataFrame) -> pd.DataFrame:
