@@ -1,7 +1,9 @@
 """What every fitted model can do."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +69,17 @@ class Fit(Record, ABC):
 def call(fit: Fit) -> str:
     """The Python that repeats `fit`."""
     settings = [f"{name}={value!r}" for name, value in fit.fit_settings().items()]
-    return f"model = hg.{fit.model!r}\nfit = model.fit({', '.join(['table', *settings])})"
+    lines = ["import hiergp as hg"]
+    called = set(re.findall(r"(\w+)\(", repr(fit.model)))
+    for home in ("kernels", "means", "priors"):
+        if names := sorted(called.intersection(import_module(f"hiergp.{home}").__all__)):
+            lines.append(f"from hiergp.{home} import {', '.join(names)}")
+    lines += [
+        "",
+        f"model = hg.{fit.model!r}",
+        f"fit = model.fit({', '.join(['table', *settings])})",
+    ]
+    return "\n".join(lines)
 
 
 def probe(fit: Fit) -> FloatArray:

@@ -99,7 +99,9 @@ class Job(Input):
 
         exhibits = list(exhibits)
         typed = shlex.join(["hiergp", *sys.argv[1:]])
-        page = as_page(overview, exhibits, {"Command": typed, **(recipes or {})})
+        page = as_page(
+            overview, exhibits, {"Command": typed, **(recipes or {})}, beside_tables=True
+        )
         writers: dict[str, Writer] = {
             "report.html": lambda file: file.write_text(page, encoding="utf-8"),
             "summary.csv": partial(write_csv, overview.summary),
@@ -111,6 +113,7 @@ class Job(Input):
             },
         }
         write_folder(self.out, writers, self.inputs)
-        self.said += overview.cautions
-        print(as_text(overview.with_findings(exhibits)), end="\n\n")
+        whole = overview.including(exhibits)
+        self.said += whole.cautions
+        print(as_text(whole), end="\n\n")
         print(printable(f"Wrote to {self.out}: {', '.join(writers)}"))

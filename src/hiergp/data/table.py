@@ -139,7 +139,7 @@ def with_keys(keys: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
     """A result table: the user's key columns, then ours."""
     if clash := [repr(name) for name in columns if name in keys.columns]:
         raise DataError(f"Results have their own column {in_words(clash)}. Rename yours.")
-    return keys.assign(**columns)
+    return pd.DataFrame(dict(keys.items()) | columns, index=keys.index)
 
 
 def left_out(table: Table, reasons: dict[str, BoolArray]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pandas.api.types import is_numeric_dtype, is_timedelta64_dtype
 from hiergp.arrays import FloatArray
 from hiergp.data.cells import Spelling
 from hiergp.data.dates import MONTH_NUMBERS, to_datetimes
+from hiergp.data.reading import TableFile
 from hiergp.data.table import Table, select
 from hiergp.errors import DataError, SettingError
 from hiergp.records import Record
@@ -86,7 +88,9 @@ class TimeAxis(Record):
 
     def table(self, times: Any) -> Table:
         """`times` as a user passes them to a fit: one time, a list, or a table with the columns."""
-        if not (hasattr(times, "columns") or isinstance(times, Table | Mapping)):
+        if not (
+            hasattr(times, "columns") or isinstance(times, Table | TableFile | Mapping | PathLike)
+        ):
             listed = pd.Series(list(times) if pd.api.types.is_list_like(times) else [times])
             if len(self.columns) == 1:
                 times = listed.reset_index(drop=True).to_frame(self.columns[0])

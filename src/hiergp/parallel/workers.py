@@ -13,7 +13,7 @@ from typing import Any
 
 _IDLE_SECONDS = 300
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_NOT_FOR_WORKERS = ("hiergp.cli", "hiergp.plots", "hiergp.report", "hiergp.__main__")
+_NOT_FOR_WORKERS = ("hiergp.cli", "hiergp.__main__")
 
 
 class Worker:

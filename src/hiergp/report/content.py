@@ -25,10 +25,11 @@ class Overview:
     """Unused rows: reason, count, rows."""
     summary: pd.DataFrame
 
-    def with_findings(self, exhibits: Sequence["Exhibit"]) -> "Overview":
+    def including(self, exhibits: Sequence["Exhibit"]) -> "Overview":
         """This, and what the exhibits found."""
         found = [exhibit.finding for exhibit in exhibits if exhibit.finding]
-        return replace(self, findings=[*self.findings, *found])
+        feared = [exhibit.caution for exhibit in exhibits if exhibit.caution]
+        return replace(self, findings=[*self.findings, *found], cautions=[*self.cautions, *feared])
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,5 @@ class Exhibit:
     """A sentence for the report's opening that took too long to work out for the overview."""
     show_table: bool = True
     """False for a long table that belongs in its CSV file alone."""
+    caution: str | None = None
+    """Like `finding`, for a reason not to trust the fit, such as skill below a baseline's."""

@@ -6,30 +6,36 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hiergp import __version__
-from hiergp.progress import track
+from hiergp.parallel import core_count, parallel_map, using
 from hiergp.report.cells import shown
 from hiergp.report.content import Exhibit, Overview
 
 
-def as_page(overview: Overview, exhibits: Sequence[Exhibit], recipes: Mapping[str, str]) -> str:
-    """One HTML page that needs no other file. `recipes` are the ways to repeat the result."""
+def as_page(
+    overview: Overview,
+    exhibits: Sequence[Exhibit],
+    recipes: Mapping[str, str],
+    *,
+    beside_tables: bool = False,
+) -> str:
+    """One HTML page that needs no other file. `recipes` are the ways to repeat the result.
+
+    `beside_tables` says that each exhibit's table is also being written as CSV.
+    """
     from hiergp.report.pictures import picture
 
-    pictures = []
-    with track("Drawing the report", len(exhibits)) as advance:
-        for exhibit in exhibits:
-            pictures.append(exhibit.figure and picture(exhibit.figure))
-            advance()
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            overview=overview,
-            findings=overview.with_findings(exhibits).findings,
-            sections=list(zip(exhibits, pictures, strict=True)),
-            recipes=recipes,
-            version=__version__,
-        )
+    drawings = [exhibit.figure for exhibit in exhibits if exhibit.figure]
+    with using(cores=core_count()):  # not worth the trip to a cluster
+        pictures = iter(parallel_map(picture, drawings, "Drawing the report"))
+    shown_here = [e for e in exhibits if e.figure or e.show_table or beside_tables]
+    sections = [(exhibit, exhibit.figure and next(pictures)) for exhibit in shown_here]
+    page = _templates().get_template("page.html")
+    return page.render(
+        overview=overview.including(exhibits),
+        sections=sections,
+        recipes=recipes,
+        beside_tables=beside_tables,
+        version=__version__,
     )
 
 
