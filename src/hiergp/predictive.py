@@ -12,7 +12,7 @@ from hiergp.data.table import RESULT_COLUMNS
 from hiergp.data.transforms import Transform
 from hiergp.errors import require_between
 
-_CRPS_LEVELS = (np.arange(40) + 0.5) / 40
+CRPS_LEVELS = (np.arange(40) + 0.5) / 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Predictive:
 
     def summary(self, level: float = 0.95) -> dict[str, FloatArray]:
         """The columns of a result table."""
-        levels = _central(level)
+        levels = central_levels(level)
         parts = []
         for rows in chunks(len(self), 20 * len(self.loc)):
             part = self.take(rows)
@@ -71,9 +71,12 @@ class Predictive:
         z = np.where(outside, -np.inf, self.transform.forward(np.where(outside, 1.0, y)))
         return self._average(ndtr((z - self.loc) / np.maximum(self.scale, 1e-150)))
 
-    def crps(self, observed: FloatArray) -> FloatArray:
-        """The continuous ranked probability score in the user's units, from 40 quantiles."""
-        return crps_of_quantiles(self.quantiles(_CRPS_LEVELS), observed)
+    def crps(self, observed: FloatArray, limit: Any = -np.inf) -> FloatArray:
+        """The continuous ranked probability score in the user's units, from 40 quantiles.
+
+        A `limit` is the lowest value that can be read.
+        """
+        return crps_of_quantiles(np.maximum(self.quantiles(CRPS_LEVELS), limit), observed)
 
     def draw(self, rng: np.random.Generator) -> FloatArray:
         """One independent value for each row, in the user's units."""
@@ -116,7 +119,7 @@ class Predictive:
 
 def summarise_draws(draws: FloatArray, level: float = 0.95) -> dict[str, FloatArray]:
     """The columns of a result table from equally weighted draws along the first axis."""
-    lower, median, upper = np.quantile(draws, _central(level), axis=0)
+    lower, median, upper = np.quantile(draws, central_levels(level), axis=0)
     columns = draws.mean(axis=0), median, draws.std(axis=0), lower, upper
     return dict(zip(RESULT_COLUMNS, columns, strict=True))
 
@@ -128,6 +131,6 @@ def crps_of_quantiles(quantiles: FloatArray, observed: FloatArray) -> FloatArray
     return 2 * np.mean(error * (levels - (error < 0)), axis=0)
 
 
-def _central(level: float) -> list[float]:
+def central_levels(level: float) -> list[float]:
     require_between("level", level, 0, 1)
     return [(1 - level) / 2, 0.5, (1 + level) / 2]

@@ -82,6 +82,14 @@ class Parameters:
             gradient += log_stretch_slope
         return gradient
 
+    def log_posterior(
+        self, theta: FloatArray, likelihood: FloatArray, *, jacobian: bool
+    ) -> tuple[float, FloatArray]:
+        """`log_prior` and `gradient` together."""
+        return self.log_prior(theta, jacobian=jacobian), self.gradient(
+            theta, likelihood, jacobian=jacobian
+        )
+
     def stretch(self, values: FloatArray) -> FloatArray:
         """d theta / du for the free parameters."""
         stretch = values * (1 - values / self.upper)

@@ -23,11 +23,14 @@ from hiergp.parallel import parallel_map
 
 _WARM_UP = 12
 _MOST_ROUNDS = 5
-_GOOD_EFFICIENCY = 0.65
+_GOOD_EFFICIENCY = 0.6
 _LEAST_EFFICIENCY = 0.04
-_MOST_THINNING = 12
+_MOST_THINNING = 16
+_MOST_RUNS = 4
 _HARMLESS_WEIGHT = 4.0
 _BATCH_SECONDS = 0.2
+_FLATTENING = 0.8
+"""Proposals are fitted to this power of the density, whose tails are a little longer."""
 
 
 class Chains(NamedTuple):
@@ -44,14 +47,12 @@ def run_metropolis(
     """Adapt the proposal, then run chains. If they fail a check, adapt again and run longer."""
     pool = _Pool(target, rng)
     proposal = pool.adapt(proposal)
-    thinning = 1
-    for _ in range(3):
+    thinning = int(np.clip(0.9 / pool.efficiencies[-1], 1, 3))
+    for _ in range(_MOST_RUNS):
         result = _run(pool, proposal, chains, draws, thinning)
-        efficiency = pool.efficiencies[-1]
-        if result.passed or efficiency < _LEAST_EFFICIENCY:
+        if result.passed or max(pool.efficiencies[-2:]) < _LEAST_EFFICIENCY:
             break
-        proposal = pool.refit(proposal)
-        thinning = int(min(max(2 * thinning, 0.7 / efficiency), _MOST_THINNING))
+        proposal, thinning = pool.refit(proposal), min(2 * thinning, _MOST_THINNING)
     return result
 
 
@@ -67,19 +68,23 @@ class _Pool:
         """New points and their log importance weights."""
         points, seconds = proposal.draw(self.rng, count), self.target.seconds
         batches = np.array_split(points, int(np.clip(count * seconds / _BATCH_SECONDS, 1, count)))
-        values = parallel_map(self.target.at_each, batches, "Sampling", threads=seconds > 0.005)
+        values = parallel_map(self.target.at_each, batches, "Sampling", threads=self.target.costly)
         self.rounds.append((proposal, points, np.maximum(np.concatenate(values), -1e300)))
         log_weights = self.rounds[-1][2] - proposal.log_density(points)
         self.efficiencies.append(1 / (count * np.sum(softmax(log_weights) ** 2)))
         return points, log_weights
 
     def adapt(self, proposal: Proposal) -> Proposal:
-        size = len(self.target.names)
-        for count in [100 + 10 * size] + [200 + 50 * size] * (_MOST_ROUNDS - 1):
-            self.extend(proposal, count)
-            if self.efficiencies[-1] > _GOOD_EFFICIENCY:
+        """A small trial can overlook a tail, so only a costly density is let off with one."""
+        size, costly = len(self.target.names), self.target.costly
+        for done in range(_MOST_ROUNDS):
+            self.extend(proposal, 100 + size * (20 if costly or not done else 60))
+            good = self.efficiencies[-1] > _GOOD_EFFICIENCY
+            if good and costly:
                 break
             proposal = self.refit(proposal)
+            if good and done:
+                break
         return proposal
 
     def refit(self, proposal: Proposal) -> Proposal:
@@ -87,7 +92,7 @@ class _Pool:
         _, points, values = zip(*self.rounds, strict=True)
         every = np.concatenate(points)
         blend = [old.log_density(every) + np.log(len(own)) for old, own, _ in self.rounds]
-        log_weights = np.concatenate(values) - logsumexp(blend, axis=0)
+        log_weights = _FLATTENING * np.concatenate(values) - logsumexp(blend, axis=0)
         weights = softmax(np.minimum(log_weights, np.sort(log_weights)[-5]))
         return proposal.refitted(every, weights, self.rng)
 

@@ -20,6 +20,13 @@ class Mode(NamedTuple):
     converged: bool
 
 
+class Laplace(NamedTuple):
+    """A peak, and a factor of the covariance around it."""
+
+    centre: FloatArray
+    spread: FloatArray
+
+
 def find_mode(
     target: Target, start: FloatArray, spread: FloatArray | None = None, tolerance: float = 1e-7
 ) -> Mode:

@@ -1,19 +1,25 @@
 """A mixture of Student-t distributions that imitates a posterior."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import exprel, softmax
 
 from hiergp.arrays import FloatArray
+from hiergp.inference.mode import Laplace
 
-_BODY_FREEDOM = 20.0
+_PEAK_FREEDOM = 30.0
+_BODY_FREEDOM = 12.0
 _GUARD_FREEDOM = 4.0
 _GUARD_SHARE = 0.1
 _GUARD_WIDTH = 1.3
-_MOST_PARTS = 5
+_MOST_PARTS = 8
+_POINTS_PER_PART = 7
+_BENDS = np.linspace(-1, 1, 21)
+_USUAL_BEND = 0.4
 
 
 class StudentT(NamedTuple):
@@ -39,44 +45,94 @@ class StudentT(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Proposal:
-    """Parts that follow the body of the posterior, and a wide one that guards its tails."""
+class Warp(NamedTuple):
+    """A Box-Cox transform of each exp(u). It folds in the long tail of a parameter that the data
+    bound on one side only, and straightens the ridge along which variances trade off."""
 
-    parts: tuple[StudentT, ...]
+    centre: FloatArray
+    powers: FloatArray
 
     @classmethod
-    def around(cls, centre: FloatArray, spread: FloatArray) -> "Proposal":
-        return cls._guarded([StudentT(1.0, centre, spread, _BODY_FREEDOM)], centre, spread)
+    def fitted(cls, points: FloatArray, weights: FloatArray) -> "Warp":
+        """The powers that make the points most nearly normal, found one after another."""
+        centre, effective = weights @ points, 1 / (weights @ weights)
+        heavy = weights > 1e-3 / len(weights)
+        gaps, weights = points[heavy] - centre, weights[heavy]
+        root = np.sqrt(weights)[:, None]
+        sd, warped, powers = np.sqrt(weights @ gaps**2), root * gaps, np.zeros(len(centre))
+        for k in [*range(len(centre))] * 2:
+            options = root * cls(np.zeros(1), _BENDS / sd[k]).forward(gaps[:, [k]])
+            others = np.column_stack([root, np.delete(warped, k, axis=1)])
+            fit = np.linalg.lstsq(others.T @ others, others.T @ options)[0]
+            left_over = ((options - others @ fit) ** 2).sum(axis=0) + 1e-300
+            best = np.argmin(effective * np.log(left_over) + (_BENDS / _USUAL_BEND) ** 2)
+            warped[:, k], powers[k] = options[:, best], _BENDS[best] / sd[k]
+        return cls(centre, powers)
+
+    def forward(self, points: FloatArray) -> FloatArray:
+        gaps = points - self.centre
+        return gaps * exprel(np.minimum(self.powers * gaps, 50))
+
+    def log_slope(self, points: FloatArray) -> FloatArray:
+        return np.minimum(self.powers * (points - self.centre), 50).sum(axis=1)
+
+    def backward(self, warped: FloatArray) -> FloatArray:
+        """Without the points that lie beyond the range of the transform."""
+        warped = warped[(self.powers * warped > -1).all(axis=1)]
+        bent = self.powers * warped
+        return self.centre + warped / exprel(np.log1p(bent))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Parts that follow the body of the posterior after a warp, and a wide guard for its tails."""
+
+    warp: Warp
+    parts: tuple[StudentT, ...]
+    guard: StudentT
+
+    @classmethod
+    def around(cls, peaks: Sequence[Laplace]) -> "Proposal":
+        """The highest peak comes first."""
+        centre, share = peaks[0].centre, 1 / len(peaks)
+        parts = (StudentT(share, at - centre, spread, _PEAK_FREEDOM) for at, spread in peaks)
+        return cls(Warp(centre, 0 * centre), tuple(parts), _guard(*peaks[0]))
 
     def refitted(
         self, points: FloatArray, weights: FloatArray, rng: np.random.Generator
     ) -> "Proposal":
         """Fitted to weighted points by EM, with as many parts as the weights can support."""
         effective, size = 1 / (weights @ weights), points.shape[1]
-        guard = self.parts[-1]
-        whole = _fit_part(points, weights, effective, guard.spread / _GUARD_WIDTH)
-        count = int(np.clip(effective / (12 * size), 1, _MOST_PARTS))
+        plain = _fit_part(points, weights, effective, self.guard.spread / _GUARD_WIDTH)
+        warp = Warp.fitted(points, weights)
+        points = warp.forward(points)
+        whole = _fit_part(points, weights, effective, plain.spread)
+        count = int(np.clip(effective / (_POINTS_PER_PART * size), 1, _MOST_PARTS))
         seeds = points[rng.choice(len(points), count, replace=False, p=weights)]
         parts = [whole._replace(centre=(seed + whole.centre) / 2) for seed in seeds]
-        for _ in range(12 if count > 1 else 1):
+        for _ in range(8 if count > 1 else 1):
             belonging = softmax([part.log_density(points) for part in parts], axis=0) + 1e-9
             parts = [_fit_part(points, weights * b, effective, whole.spread) for b in belonging]
-        return self._guarded(parts, whole.centre, whole.spread)
+        return Proposal(warp, tuple(parts), _guard(plain.centre, plain.spread))
 
     def log_density(self, points: FloatArray) -> FloatArray:
-        return logsumexp([part.log_density(points) for part in self.parts], axis=0)
+        warped, log_slope = self.warp.forward(points), self.warp.log_slope(points)
+        body = [part.log_density(warped) + log_slope for part in self.parts]
+        return np.logaddexp.reduce([*body, self.guard.log_density(points)])
 
     def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
-        shares = np.array([part.share for part in self.parts])
-        counts = rng.multinomial(count, shares / shares.sum())
-        points = [part.draw(rng, n) for part, n in zip(self.parts, counts, strict=True)]
-        return rng.permutation(np.concatenate(points))
+        shares = np.array([part.share for part in (*self.parts, self.guard)])
+        points = np.empty((0, len(self.warp.centre)))
+        while len(points) < count:
+            *counts, guarding = rng.multinomial(count, shares / shares.sum())
+            body = [part.draw(rng, n) for part, n in zip(self.parts, counts, strict=True)]
+            fresh = [self.warp.backward(np.concatenate(body)), self.guard.draw(rng, guarding)]
+            points = np.concatenate([points, *fresh])
+        return rng.permutation(points)[:count]
 
-    @classmethod
-    def _guarded(cls, parts: list[StudentT], centre: FloatArray, spread: FloatArray) -> "Proposal":
-        body = [part._replace(share=part.share * (1 - _GUARD_SHARE)) for part in parts]
-        return cls((*body, StudentT(_GUARD_SHARE, centre, _GUARD_WIDTH * spread, _GUARD_FREEDOM)))
+
+def _guard(centre: FloatArray, spread: FloatArray) -> StudentT:
+    return StudentT(_GUARD_SHARE, centre, _GUARD_WIDTH * spread, _GUARD_FREEDOM)
 
 
 def _fit_part(

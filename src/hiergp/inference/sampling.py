@@ -1,5 +1,6 @@
 """The way in: from a density and its mode to a posterior."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from hiergp.arrays import FloatArray
 from hiergp.errors import require_between, require_choice, require_count
 from hiergp.inference.metropolis import run_metropolis
-from hiergp.inference.mode import laplace_spread
+from hiergp.inference.mode import Laplace, laplace_spread
 from hiergp.inference.nuts import Nuts
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.proposal import Proposal
@@ -16,7 +17,6 @@ from hiergp.limits import require_memory
 from hiergp.records import Record
 
 _MOST_FOR_METROPOLIS = 30
-_COSTLY_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -42,20 +42,25 @@ class Sampling(Record):
             require_between("target_accept", self.target_accept, 0, 1)
 
     def sample(
-        self, target: Target, mode: FloatArray, spread: FloatArray | None = None
+        self,
+        target: Target,
+        mode: FloatArray,
+        spread: FloatArray | None = None,
+        others: Sequence[Laplace] = (),
     ) -> Posterior:
         """Draws from `target`, whose peak is at or near `mode`.
 
         `spread` is a factor of the rough covariance of the named parameters. By default it comes
-        from the curvature at `mode`.
+        from the curvature at `mode`. `others` are lower peaks that should not be missed.
         """
         rng = np.random.default_rng(self.seed)
-        draws = self.draws or (300 if target.seconds > _COSTLY_SECONDS else 1000)
+        draws = self.draws or (300 if target.costly else 1000)
         require_memory(60.0 * self.chains * draws * len(mode), "Sampling", "Ask for fewer draws.")
         spread = laplace_spread(target, mode) if spread is None else spread
         shape = None
         if self.method == "auto" and len(mode) == len(target.names) <= _MOST_FOR_METROPOLIS:
-            chains = run_metropolis(target, Proposal.around(mode, spread), self.chains, draws, rng)
+            proposal = Proposal.around([Laplace(mode, spread), *others])
+            chains = run_metropolis(target, proposal, self.chains, draws, rng)
             shape = chains.pareto_k
             if chains.passed:
                 values = target.constrain(chains.draws)

@@ -22,6 +22,11 @@ class Target:
     seconds: float = 1e-3
     """The rough cost of one value. Work it out from sizes: a clock would break repeatability."""
 
+    @property
+    def costly(self) -> bool:
+        """Whether thousands of values would keep the user waiting."""
+        return self.seconds > 0.005
+
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
         """The value and gradient, with -inf for every kind of numerical failure."""
         try:

@@ -1,0 +1,138 @@
+"""`hiergp trajectories`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from hiergp.cli.job import Job
+from hiergp.cli.options import SEED, Level, Seed, Time, Y, column
+
+_MODEL, _FITTING, _QUESTIONS = "The model", "Fitting", "Questions"
+
+
+class Question(StrEnum):
+    slope = "slope"
+    nadir = "nadir"
+    regrowth = "regrowth"
+    crossing = "crossing"
+    replicates = "replicates"
+    prior_check = "prior-check"
+    traces = "traces"
+
+
+def _option(panel: str, flag: str, metavar: str | None, meaning: str) -> Any:
+    return Option(flag, metavar=metavar, help=meaning, rich_help_panel=panel, show_default=False)
+
+
+def _model(flag: str, metavar: str, meaning: str) -> Any:
+    return _option(_MODEL, flag, metavar, meaning)
+
+
+def _asking(flag: str, metavar: str | None, meaning: str) -> Any:
+    return _option(_QUESTIONS, flag, metavar, meaning)
+
+
+Text, Texts, Number, Count = str | None, list[str] | None, float | None, int | None
+
+
+def trajectories(
+    job: Job,
+    y: Y,
+    time: Time,
+    group: Annotated[list[str], column("--group", "The column of IDs. Repeat it for several.")],
+    arm: Annotated[Texts, column("--arm", "The column of treatment arms.")] = None,
+    covariate: Annotated[Texts, column("--covariate", "A baseline covariate. Repeatable.")] = None,
+    transform: Annotated[
+        str, _model("--transform", "NAME", "none, log, log+5, sqrt, cbrt, 0.4.")
+    ] = "auto",
+    population: Annotated[
+        Text, _model("--population", "KERNEL", "Such as 'Constant + RBF'.")
+    ] = None,
+    individual: Annotated[
+        Text, _model("--individual", "KERNEL", "Such as 'RBF(length=20)'.")
+    ] = None,
+    arm_kernel: Annotated[
+        Text, _model("--arm-kernel", "KERNEL", "Of each arm's departure.")
+    ] = None,
+    noise: Annotated[Text, _model("--noise", "PRIOR", "Such as 'HalfNormal(1)' or 0.1.")] = None,
+    mean: Annotated[
+        Text, _model("--mean", "MEAN", "TwoCompartment, Exponential, Logistic, Gompertz.")
+    ] = None,
+    vary: Annotated[
+        Texts, _model("--vary", "NAME", "Own sigma, length or noise. Repeatable.")
+    ] = None,
+    detection_limit: Annotated[
+        Text, _model("--detection-limit", "X", "A number, or a column.")
+    ] = None,
+    method: Annotated[
+        Literal["auto", "nuts", "map"], _option(_FITTING, "--method", None, "How to fit.")
+    ] = "auto",
+    chains: Annotated[int, _option(_FITTING, "--chains", "N", "Four by default.")] = 4,
+    draws: Annotated[Count, _option(_FITTING, "--draws", "N", "For each chain.")] = None,
+    target_accept: Annotated[Number, _option(_FITTING, "--target-accept", "P", "For NUTS.")] = None,
+    solver: Annotated[
+        Literal["auto", "blocks", "dense"], _option(_FITTING, "--solver", None, "Rarely needed.")
+    ] = "auto",
+    inducing: Annotated[
+        Count, _option(_FITTING, "--inducing", "N", "The most inducing times.")
+    ] = None,
+    ask: Annotated[
+        list[Question] | None, _asking("--ask", None, "A further section. Repeatable.")
+    ] = None,
+    each: Annotated[bool, _asking("--each", None, "Ask of each individual, not each arm.")] = False,
+    given: Annotated[
+        Path | None, _asking("--given", "FILE", "Ask of the individuals in new scans.")
+    ] = None,
+    at: Annotated[Texts, _asking("--at", "TIME", "A time to report at. Repeatable.")] = None,
+    until: Annotated[
+        Text, _asking("--until", "TIME", "How far to look for a nadir or regrowth.")
+    ] = None,
+    above_nadir: Annotated[
+        Number, _asking("--above-nadir", "SHARE", "Regrowth; 0.2 by default.")
+    ] = None,
+    above: Annotated[Number, _asking("--above", "X", "A threshold to cross upwards.")] = None,
+    below: Annotated[Number, _asking("--below", "X", "A threshold to cross downwards.")] = None,
+    reference: Annotated[Text, _asking("--reference", "ARM", "The arm to compare with.")] = None,
+    contrast: Annotated[
+        Literal["ratio", "difference"] | None, _asking("--contrast", None, "Between arms.")
+    ] = None,
+    last: Annotated[Count, _asking("--last", "N", "Backtest on the last N visits.")] = None,
+    folds: Annotated[Count, _asking("--folds", "N", "Backtest on whole individuals.")] = None,
+    level: Level = 0.95,
+    seed: Seed = SEED,
+) -> None:
+    """Fit curves to a measurement followed over time in a cohort, such as tumour size."""
+    from hiergp.cli import trajectories_settings as settings
+    from hiergp.trajectories import TrajectoryGP
+
+    formulas = {"population": population, "individual": individual, "arm_kernel": arm_kernel}
+    formulas |= {"noise": noise, "mean": mean}
+    model = TrajectoryGP(
+        y=y,
+        time=settings.names(time),
+        group=settings.names(group),
+        arm=settings.names(arm),
+        covariates=covariate,
+        transform=transform,
+        vary=settings.names(vary),
+        detection_limit=settings.number_or_text(detection_limit),
+        solver=solver,
+        inducing=inducing,
+        **{name: settings.formula(text) for name, text in formulas.items()},
+    )
+    scans = given and job.read(given)
+    threshold = {"above_nadir": above_nadir, "above": above, "below": below}
+    request = settings.Request(
+        [*(ask or [])], each, scans, at, until, threshold, reference, contrast, last, folds, level
+    )
+    fit = model.fit(
+        job.read(),
+        method=method,
+        chains=chains,
+        draws=draws,
+        seed=seed,
+        target_accept=target_accept,
+    )
+    job.finish(fit, request.exhibits(fit))

@@ -1,0 +1,175 @@
+"""The solver whose cost is linear in the number of individuals.
+
+With B block-diagonal by individual and a design H = [W, covariates], an arm's data enter only
+through G = [H y]ᵀ B⁻¹ [H y]. A shared level with prior covariance K (zero in y's place) is
+integrated out by Woodbury's identity in the form G' = (I + G K)⁻¹ G, which adds log det (I + G K)
+and inverts no kernel. Arms go first; their sum then meets the population. The last entry of the
+result is the quadratic form of y.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.gp.cohort.batches import batches
+from hiergp.gp.cohort.conditional import Conditional
+from hiergp.gp.cohort.inducing import Basis
+from hiergp.gp.cohort.kriging import BlockConditional
+from hiergp.gp.cohort.sites import Sites, runs
+from hiergp.gp.cohort.structure import EFFECT_VARIANCE, Evaluation, Structure
+from hiergp.gp.kernels.base import contract
+from hiergp.gp.pairs import Pairs
+from hiergp.limits import require_memory
+
+
+class Level(NamedTuple):
+    """A shared level after it is integrated out. `system` and `gram` have a matrix an arm."""
+
+    prior: FloatArray
+    system: FloatArray
+    """I + G K."""
+    gram: FloatArray
+    """G'."""
+
+
+class BlockSolver:
+    """`y` is the response less its mean, and `extra` a further noise variance for each row.
+
+    `extra`, and the precision of an evaluation, need `share=False`.
+    """
+
+    def __init__(
+        self, structure: Structure, visits: Sites, basis: Basis, arms: int, share: bool = True
+    ) -> None:
+        self.structure, self.visits, self.basis, self.arms = structure, visits, basis, arms
+        rows, size = len(visits.time), len(basis)
+        self.width = size + visits.covariates.shape[1] + 1
+        entries = (runs(visits.individual)[1] ** 2.0).sum() / 2
+        require_memory(
+            20.0 * rows * self.width + 100 * entries + 60.0 * arms * self.width**2,
+            f"A fit to {rows:,} rows with {size} inducing times",
+            "Round the times, set fewer inducing times, or fit fewer individuals.",
+        )
+        self.batches = list(batches(visits, share and not structure.varying))
+        self.design = np.zeros((rows, self.width))
+        basis.fill(self.design[:, :size], visits.time)
+        self.design[:, size:-1] = visits.covariates
+        self.seconds = self._cost()
+        self._pairs = Pairs.of_times(basis.points[:, None], basis.points[None])
+        self._identity = np.eye(self.width)
+
+    def __str__(self) -> str:
+        exact = "exact" if self.basis.factor is None else f"error {self.basis.error:.0e}"
+        return f"blocks with {len(self.basis)} inducing times ({exact})"
+
+    def value(self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None) -> float:
+        return self._forward(theta, y, extra)[0]
+
+    def evaluate(
+        self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None
+    ) -> Evaluation:
+        structure, size = self.structure, len(self.basis)
+        kept: list[Any] = []
+        value, levels = self._forward(theta, y, extra, kept)
+        gradient, alpha, precision = np.zeros(len(theta)), np.empty(len(y)), np.empty(len(y))
+        # From the population down: the moments of v, for which [H y] v is what is left of y.
+        mean, covariance = self._identity[None, :, -1:], np.zeros((1, self.width, self.width))
+        for name, level in reversed(levels.items()):
+            second = covariance + mean @ mean.mT
+            weights = (level.gram @ second @ level.gram - level.gram).sum(axis=0)[:size, :size]
+            gradient[structure.places[name]] = contract(kept.pop(), self._pairs, weights / 2)
+            mean, covariance = _descend(level, mean, covariance)
+        second = covariance + mean @ mean.mT
+        for batch, (terms, factors, solved) in zip(self.batches, kept, strict=True):
+            weights, by_row = batch.sensitivity(factors, solved, second)
+            gradient += structure.own_gradient(theta, terms, batch.pairs, batch.who, weights)
+            for arm, rows in batch.arms:
+                alpha[batch.rows][rows] = solved[rows] @ mean[arm, :, 0]
+            precision[batch.rows] = alpha[batch.rows] ** 2 - by_row
+        return Evaluation(value, gradient, alpha, precision)
+
+    def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> Conditional:
+        """`y` and `extra` have a row for each draw in `thetas`."""
+        draws = [
+            self._forward(theta, own_y, own_extra if own_extra.any() else None)[1]
+            for theta, own_y, own_extra in zip(thetas, y, extra, strict=True)
+        ]
+        priors = {name: np.array([levels[name].prior for levels in draws]) for name in draws[0]}
+        grams = {name: np.array([levels[name].gram for levels in draws]) for name in draws[0]}
+        starts, counts = runs(self.visits.individual)
+        extents = np.zeros((2, self.visits.individual.max() + 2), dtype=np.intp)
+        extents[:, self.visits.individual[starts]] = starts, counts
+        data = self.visits.time, self.design, self.basis.points, extents
+        return BlockConditional(self.structure, thetas, *data, y, extra, priors, grams)
+
+    def prior(self, name: str, at_points: FloatArray) -> FloatArray:
+        """K for a level, from its kernel at the inducing times."""
+        size, prior = len(self.basis), np.zeros((self.width, self.width))
+        prior[:size, :size] = at_points
+        if name == "population":
+            prior[size:-1, size:-1] = EFFECT_VARIANCE * self._identity[size:-1, size:-1]
+        return prior
+
+    def _forward(
+        self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, kept: Any = None
+    ) -> tuple[float, dict[str, Level]]:
+        """The log likelihood. What its gradient needs is appended to the list `kept`."""
+        log_det, gram = self._grams(theta, y, extra, kept)
+        levels = {}
+        for name, kernel in self.structure.shared.items():
+            own = self.structure.part(theta, name)
+            if kept is None:
+                at_points = kernel.value(own, self._pairs)
+            else:
+                at_points, terms = kernel.terms(own, self._pairs)
+                kept.append(terms)
+            prior = self.prior(name, at_points)
+            system = self._identity + gram @ prior
+            signs, log_dets = np.linalg.slogdet(system)
+            levels[name] = Level(prior, system, np.linalg.solve(system, gram))
+            log_det += log_dets.sum()
+            gram = levels[name].gram.sum(axis=0, keepdims=True)
+            if signs.min() <= 0 or gram[0, -1, -1] < 0:
+                raise np.linalg.LinAlgError("Rounding has swamped the likelihood.")
+        return -(gram[0, -1, -1] + log_det + len(y) * math.log(math.tau)) / 2, levels
+
+    def _grams(
+        self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, kept: Any
+    ) -> tuple[float, FloatArray]:
+        """log det B, and each arm's G."""
+        structure = self.structure
+        log_det, grams = 0.0, np.zeros((self.arms, self.width, self.width))
+        for batch in self.batches:
+            if kept is None:
+                *own, noise = structure.own(theta, batch.who)
+                factors = structure.individual.value(own, batch.pairs) + noise**2 * batch.diagonal
+            else:
+                factors, terms = structure.own_terms(theta, batch.pairs, batch.who, batch.diagonal)
+            log_det += batch.factorise(factors, extra)
+            whitened = batch.whitened(factors, self.design, y)
+            for arm, rows in batch.arms:
+                grams[arm] += whitened[rows].T @ whitened[rows]
+            if kept is not None:
+                kept.append((terms, factors, whitened))
+        return log_det, grams
+
+    def _cost(self) -> float:
+        """Roughly the seconds that one value takes."""
+        sizes = np.concatenate([batch.triangles.sizes for batch in self.batches]).astype(float)
+        blocks = (1e-8 * sizes**2 + 2e-11 * sizes**3).sum()
+        whitening = 2e-10 * self.width * (runs(self.visits.individual)[1] ** 2.0).sum()
+        shared = self.width**2 * (
+            3e-11 * len(self.design) + (1e-8 + 1e-10 * self.width) * self.arms
+        )
+        return 5e-5 + blocks + whitening + shared
+
+
+def _descend(
+    level: Level, mean: FloatArray, covariance: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """The posterior of v below a level, from that above it."""
+    shrink = np.linalg.inv(level.system).mT
+    spread = np.linalg.solve(level.system.mT, level.prior + covariance @ shrink.mT)
+    return shrink @ mean, spread

@@ -1,0 +1,153 @@
+"""Parametric curves for a population's mean, in the units of the measurement."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.errors import SettingError
+from hiergp.gp.priors import Beta, LogNormal, Normal, Setting
+from hiergp.records import Record
+
+
+class Course(NamedTuple):
+    """What default priors are scaled to."""
+
+    origin: float
+    span: float
+    early: float
+    """A typical size among the earliest readings."""
+    late: float
+
+    def rate(self, times_per_span: float) -> LogNormal:
+        return LogNormal(median=times_per_span / self.span, log_sd=1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mean(Record, ABC):
+    origin: float | None = None
+    """Where t counts from. By default 0, or the earliest time if 0 is far from the data."""
+
+    def settings(self) -> dict[str, Setting]:
+        return {f.name: vars(self)[f.name] for f in fields(self) if f.name != "origin"}
+
+    def with_defaults(self, course: Course) -> Self:
+        defaults: dict[str, Any] = {"origin": course.origin, **self._defaults(course)}
+        return replace(self, **{k: v for k, v in defaults.items() if vars(self)[k] is None})
+
+    def value(self, theta: FloatArray, times: FloatArray) -> FloatArray:
+        """The curve for one draw of the parameters, in the order of `settings()`."""
+        return self._curve(times - (self.origin or 0.0), *theta)
+
+    @abstractmethod
+    def _defaults(self, course: Course) -> dict[str, Setting]: ...
+
+    @abstractmethod
+    def _curve(self, t: FloatArray, *theta: Any) -> FloatArray: ...
+
+
+@dataclass(frozen=True)
+class TwoCompartment(Mean):
+    """initial (fraction exp(-decay t) + (1 - fraction) exp(growth t)): shrink, then regrow."""
+
+    initial: Setting = None
+    fraction: Setting = None
+    decay: Setting = None
+    growth: Setting = None
+
+    def _defaults(self, course: Course) -> dict[str, Setting]:
+        sizes = {"initial": LogNormal(course.early, 1.0), "fraction": Beta(1.5, 1.5)}
+        return sizes | {"decay": course.rate(5), "growth": course.rate(2)}
+
+    def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
+        initial, fraction, decay, growth = theta
+        return initial * (fraction * _exp(-decay * t) + (1 - fraction) * _exp(growth * t))
+
+
+@dataclass(frozen=True)
+class Exponential(Mean):
+    """initial exp(rate t). The rate may have either sign."""
+
+    initial: Setting = None
+    rate: Setting = None
+
+    def _defaults(self, course: Course) -> dict[str, Setting]:
+        width = 5 + abs(math.log(course.late / course.early))
+        return {"initial": LogNormal(course.early, 1.0), "rate": Normal(0, width / course.span)}
+
+    def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
+        initial, rate = theta
+        return initial * _exp(rate * t)
+
+
+@dataclass(frozen=True)
+class Saturating(Mean):
+    initial: Setting = None
+    capacity: Setting = None
+    rate: Setting = None
+
+    def _defaults(self, course: Course) -> dict[str, Setting]:
+        sizes = {"initial": LogNormal(course.early, 1.0), "capacity": LogNormal(course.late, 1.0)}
+        return {**sizes, "rate": course.rate(3)}
+
+
+@dataclass(frozen=True)
+class Logistic(Saturating):
+    """capacity / (1 + (capacity / initial - 1) exp(-rate t))."""
+
+    def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
+        initial, capacity, rate = theta
+        return capacity / (1 + (capacity / initial - 1) * _exp(-rate * t))
+
+
+@dataclass(frozen=True)
+class Gompertz(Saturating):
+    """capacity (initial / capacity)^exp(-rate t)."""
+
+    def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
+        initial, capacity, rate = theta
+        return capacity * _exp(np.log(initial / capacity) * _exp(-rate * t))
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Custom(Mean):
+    """Your own `function(t, **parameters)`, with a prior or a number for each parameter.
+
+    t is an array of times as they are in the table; dates count in days from the earliest.
+    """
+
+    function: Callable[..., Any]
+    priors: dict[str, Setting]
+
+    def __init__(
+        self, function: Callable[..., Any], *, origin: float | None = None, **priors: Setting
+    ) -> None:
+        if not callable(function):
+            raise SettingError(f"Custom needs a function of time, not {function!r}.")
+        vars(self).update(function=function, priors=priors, origin=origin)
+
+    def __repr__(self) -> str:
+        name = getattr(self.function, "__name__", "function")
+        return f"Custom({', '.join([name, *(f'{k}={v!r}' for k, v in self.priors.items())])})"
+
+    def settings(self) -> dict[str, Setting]:
+        return self.priors
+
+    def with_defaults(self, course: Course) -> Self:
+        origin = course.origin if self.origin is None else self.origin
+        return type(self)(self.function, origin=origin, **self.priors)
+
+    def _defaults(self, course: Course) -> dict[str, Setting]:
+        return {}
+
+    def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
+        values = self.function(t.ravel(), **dict(zip(self.priors, theta, strict=True)))
+        return np.broadcast_to(values, t.size).reshape(t.shape)
+
+
+def _exp(x: FloatArray) -> FloatArray:
+    return np.exp(np.clip(x, -300, 300))

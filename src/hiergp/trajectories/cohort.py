@@ -1,0 +1,98 @@
+"""The usable readings of a study as sorted arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hiergp.arrays import BoolArray, FloatArray, IntArray
+from hiergp.gp.cohort.sites import Sites, runs
+
+_SAMPLE_ROWS = 10_000
+_SAMPLE_VISITS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    visits: Sites
+    y: FloatArray
+    """In the user's units. A censored row holds its limit."""
+    limit: FloatArray
+    """The detection limit of each row, or -inf."""
+    rows: IntArray
+    """Each reading's position in the user's table."""
+    individuals: int
+    """How many codes there are; a part of a cohort keeps the codes of the whole."""
+    arms: int
+    negative: bool
+    """Whether any reading was below zero."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Any) -> "Cohort":
+        arrays = {name: getattr(self, name)[rows] for name in ("y", "limit", "rows")}
+        return replace(self, visits=self.visits.take(rows), **arrays)
+
+    def sorted(self) -> "Cohort":
+        """In an order that does not depend on the table's."""
+        visits = self.visits
+        return self.take(
+            np.lexsort((self.limit, self.y, visits.time, visits.individual, visits.arm))
+        )
+
+    def joined(self, other: "Cohort") -> "Cohort":
+        names = ("y", "limit", "rows")
+        arrays = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
+        return replace(self, visits=self.visits.joined(other.visits), **arrays).sorted()
+
+    @cached_property
+    def censored(self) -> BoolArray:
+        return self.y <= self.limit
+
+    @cached_property
+    def times(self) -> FloatArray:
+        """The distinct times, in order."""
+        return np.unique(self.visits.time)
+
+    @cached_property
+    def visit(self) -> IntArray:
+        """Each row's visit, numbered through the cohort. Replicates share one."""
+        moved = (np.diff(self.visits.time) != 0) | (np.diff(self.visits.individual) != 0)
+        return np.concatenate([[0], np.cumsum(moved)])
+
+    @cached_property
+    def visits_around(self) -> tuple[IntArray, IntArray]:
+        """How many visits of its individual come before each row, and how many after."""
+        starts, counts = runs(self.visits.individual)
+        first, last = (self.visit[rows].repeat(counts) for rows in (starts, starts + counts - 1))
+        return self.visit - first, last - self.visit
+
+    @cached_property
+    def follow_up(self) -> tuple[IntArray, FloatArray, FloatArray]:
+        """The individuals who have readings, and the first and last time of each."""
+        starts, counts = runs(self.visits.individual)
+        time = self.visits.time
+        return self.visits.individual[starts], time[starts], time[starts + counts - 1]
+
+    @cached_property
+    def usual_gap(self) -> float:
+        """The median time between an individual's visits."""
+        gaps = np.diff(self.visits.time)[np.diff(self.visits.individual) == 0]
+        return float(np.median(gaps[gaps > 0])) if gaps.any() else float(np.ptp(self.times)) / 10
+
+    def sample(self) -> "Cohort":
+        """A part that is quick to fit: the whole, unless the cohort or some series is long.
+
+        A long series keeps its latest visits, for fine detail, and evenly spaced earlier ones.
+        """
+        before, after = self.visits_around
+        stride = (before + after) // _SAMPLE_VISITS + 1
+        kept = (after < _SAMPLE_VISITS) | (before % stride == 0)
+        step = int(kept.sum()) // _SAMPLE_ROWS + 1
+        starts, counts = runs(self.visits.individual)
+        if step > 1:
+            # A golden-ratio sequence cannot fall into step with a pattern in the IDs.
+            kept &= (np.arange(len(starts)) * 0.6180339887 % 1 < 1 / step).repeat(counts)
+        return self if kept.all() else self.take(kept)

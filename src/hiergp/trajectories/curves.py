@@ -1,0 +1,132 @@
+"""Fitted curves in the user's units, averaged over draws of the parameters."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hiergp.arrays import FloatArray, IntArray
+from hiergp.gp.cohort.blocks import BlockSolver
+from hiergp.gp.cohort.conditional import Conditional, Projection
+from hiergp.gp.cohort.simulation import draw_normal
+from hiergp.gp.cohort.sites import Sites, in_batches
+from hiergp.inference.posterior import Posterior
+from hiergp.limits import require_memory
+from hiergp.predictive import Predictive
+from hiergp.trajectories.cohort import Cohort
+from hiergp.trajectories.form import Form
+from hiergp.trajectories.likelihood import Likelihood, Solving
+
+_FEWEST_DRAWS, _MOST_DRAWS = 12, 128
+_SECONDS = 0.06
+_MOST_ROWS_TO_UPDATE = 150
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    form: Form
+    cohort: Cohort
+    solving: Solving
+    conditional: Conditional
+    solver: str
+    error: float
+    """The sd of what the inducing times miss, on the standardised scale."""
+
+    @classmethod
+    def of(cls, form: Form, cohort: Cohort, solving: Solving, thetas: FloatArray) -> "Curves":
+        """With as many of `thetas` as can be afforded. The more data, the less they differ."""
+        basis = solving.basis(form, cohort, thetas[:_MOST_DRAWS], predicting=True)
+        solver = solving.build(form, cohort, basis)
+        likelihood = Likelihood(form, cohort, solver)
+        count = int(np.clip(_SECONDS / solver.seconds, _FEWEST_DRAWS, _MOST_DRAWS))
+        conditional = likelihood.condition(
+            _centred(form, thetas, 2 * count if form.mean else count)
+        )
+        error = basis.error if isinstance(solver, BlockSolver) else 0.0
+        return cls(form, cohort, solving, conditional, str(solver), error)
+
+    @classmethod
+    def fitted(cls, form: Form, cohort: Cohort, solving: Solving, posterior: Posterior) -> "Curves":
+        draws = np.random.default_rng(0).permutation(posterior.draws)
+        return cls.of(form, cohort, solving, form.thetas(draws))
+
+    @property
+    def thetas(self) -> FloatArray:
+        return self.conditional.thetas
+
+    def thinned(self, most: int) -> "Curves":
+        return replace(self, conditional=self.conditional.take(slice(most)))
+
+    def given(self, news: Cohort) -> "Curves":
+        """Also conditioned on `news`, with the parameters as they are."""
+        if not len(news):
+            return self
+        if len(news) > _MOST_ROWS_TO_UPDATE or news.censored.any():
+            return self.of(self.form, self.cohort.joined(news), self.solving, self.thetas)
+        z = np.tile(self.form.standardised(news.y), (len(self.thetas), 1))
+        residual = z - self.form.trend(self.thetas, news.visits.time)
+        return replace(self, conditional=self.conditional.given(news.visits, residual))
+
+    def predictive(self, sites: Sites, include_noise: bool) -> Predictive:
+        """At flat sites."""
+        form = self.form
+        mean, variance = self.conditional.marginals(sites)
+        if include_noise:
+            variance += self.conditional.noise(sites.individual) ** 2
+        loc = form.centre + form.scale * (mean + form.trend(self.thetas, sites.time))
+        return Predictive(loc, form.scale * np.sqrt(variance), form.transform)
+
+    def paths(
+        self, sites: Sites, count: int, rng: np.random.Generator, *, jointly: bool = False
+    ) -> FloatArray:
+        """About `count` whole curves at (sets, times) sites: (curves, sets, times).
+
+        Different sets are drawn independently, unless `jointly`.
+        """
+        each, size = (
+            -(-count // len(self.thetas)),
+            sites.time.size if jointly else sites.time.shape[1],
+        )
+        need = 8.0 * sites.time.size * (10 * size + 6 * count)
+        require_memory(need, f"Drawing curves at {size:,} times", "Ask for fewer times.")
+
+        def draw(part: Projection) -> FloatArray:
+            covariance = part.against(part)[:, None] if jointly else part.covariance()
+            scatter = np.moveaxis(draw_normal(covariance, each, rng), 2, 1)
+            mean = part.mean + self.form.trend(part.source.thetas, sites.time)
+            z = mean[:, None] + scatter.reshape(-1, each, *sites.time.shape)
+            return z.reshape(-1, *sites.time.shape)
+
+        return self.form.natural(
+            self.conditional.in_pieces(sites, draw, size * sites.time.shape[1])
+        )
+
+    def in_batches(
+        self, sites: Sites, cells: int, work: Callable[[Sites], dict[str, FloatArray]]
+    ) -> dict[str, FloatArray]:
+        """`work` on a few sets at a time, each of which needs `cells`; its columns, in order."""
+        batches = list(self._batches(sites, cells))
+        parts = [work(sites.take(sets)) for sets in batches]
+        places = np.argsort(np.concatenate(batches))
+        shaped = {
+            name: [p[name].reshape(len(sets), -1) for p, sets in zip(parts, batches, strict=True)]
+            for name in parts[0]
+        }
+        return {name: np.concatenate(pieces)[places].ravel() for name, pieces in shaped.items()}
+
+    def _batches(self, sites: Sites, cells: int) -> Iterator[IntArray]:
+        conditional, times = self.conditional, sites.time.shape[1]
+        rows = conditional.rows_behind(sites.individual[:, 0])
+        return in_batches(rows, lambda n: cells + len(self.thetas) * conditional.cells(n, times))
+
+
+def _centred(form: Form, thetas: FloatArray, count: int) -> FloatArray:
+    """The first `count` draws, shifted to the mean of all: that removes most Monte Carlo error."""
+    if count >= len(thetas):
+        return thetas
+    parameters, kept = form.parameters, thetas[:count].copy()
+    u = parameters.unconstrain(thetas)
+    kept[:, : len(parameters.names)] = parameters.constrain(
+        u[:count] + u.mean(0) - u[:count].mean(0)
+    )
+    return kept

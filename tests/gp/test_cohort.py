@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+from scipy import stats
+from support import finite_differences
+
+from hiergp.gp.cohort.blocks import BlockSolver
+from hiergp.gp.cohort.censoring import StandIns, propagate
+from hiergp.gp.cohort.dense import DenseSolver
+from hiergp.gp.cohort.inducing import choose_basis
+from hiergp.gp.cohort.simulation import posterior_curves
+from hiergp.gp.cohort.sites import TYPICAL, Sites
+from hiergp.gp.cohort.structure import Structure
+from hiergp.kernels import RBF, Brownian, Constant, IntegratedOU, Matern32
+
+COUNTS = [1, 4, 4, 7, 60, 3]
+
+
+class Case:
+    """Six individuals, two of whom share visit times, and one too long for the compiled loops."""
+
+    def __init__(self, arms=1, covariates=0, varying=(), share=True):
+        rng = np.random.default_rng(0)
+        who = np.repeat(np.arange(len(COUNTS)), COUNTS)
+        times = [np.sort(rng.uniform(0, 10, count)) for count in COUNTS]
+        times[2] = times[1]
+        self.traits = rng.normal(size=(len(COUNTS) + 1, covariates))
+        self.visits = Sites(np.concatenate(times), who, who * arms // 6, self.traits[who])
+        own = Constant() + Brownian(origin=0.0) + IntegratedOU(origin=0.0) + Matern32()
+        arm = Constant() + RBF() if arms > 1 else None
+        self.structure = Structure(RBF(), arm, own, varying)
+        size = self.structure.places["deviates"].start + len(varying) * (len(COUNTS) + 1)
+        self.theta = rng.uniform(0.3, 1.5, size)
+        self.y = rng.normal(size=len(who))
+        distinct = np.unique(self.visits.time)
+        basis = choose_basis(self.structure, self.theta[None], distinct, 1e-6, 200)
+        self.blocks = BlockSolver(self.structure, self.visits, basis, arms, share)
+        self.dense = DenseSolver(self.structure, self.visits)
+
+    def sites(self, who, times):
+        who = np.array(who)[:, None]
+        arm = np.clip(who, 0, 5) * self.blocks.arms // 6
+        return Sites(np.tile(times, (len(who), 1)), who, arm, self.traits[who])
+
+    def conditioned(self, solver, rows=slice(None)):
+        y = np.array([self.y[rows]] * 2)
+        return solver.condition(np.array([self.theta, 1.05 * self.theta]), y, 0 * y)
+
+
+CASES = {
+    "plain": {},
+    "arms": {"arms": 3, "covariates": 2},
+    "varying": {"varying": ((1, 3), (2, 6))},
+}
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return Case(**CASES[request.param])
+
+
+def test_the_dense_solver_is_the_normal_density_and_has_its_gradient(case):
+    a, b = case.visits.take(np.s_[:, None]), case.visits.take(np.s_[None])
+    noise = case.structure.own(case.theta, case.visits.individual)[-1]
+    covariance = case.structure.covariance(case.theta, a, b) + noise**2 * np.eye(len(case.y))
+    found = case.dense.evaluate(case.theta, case.y)
+    expected = finite_differences(lambda theta: case.dense.value(theta, case.y), case.theta)
+    assert found.value == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(case.y))
+    assert found.gradient == pytest.approx(expected, rel=1e-5, abs=1e-6)
+
+
+def test_blocks_equal_dense(case):
+    ours, plain = (solver.evaluate(case.theta, case.y) for solver in (case.blocks, case.dense))
+    assert case.blocks.value(case.theta, case.y) == pytest.approx(plain.value, abs=1e-4)
+    for field in ("value", "gradient", "alpha"):
+        assert getattr(ours, field) == pytest.approx(getattr(plain, field), abs=1e-4)
+
+
+def test_blocks_predict_as_dense_does_inside_and_outside_the_data(case):
+    sites = case.sites([TYPICAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
+    ours, plain = (case.conditioned(solver).project(sites) for solver in (case.blocks, case.dense))
+    assert ours.mean == pytest.approx(plain.mean, abs=1e-4)
+    assert ours.covariance() == pytest.approx(plain.covariance(), abs=1e-4)
+    assert ours.against(ours) == pytest.approx(plain.against(plain), abs=1e-4)
+    shuffled = np.random.default_rng(0).permutation(45)
+    mean, variance = case.conditioned(case.blocks).marginals(sites.flat().take(shuffled))
+    assert mean == pytest.approx(plain.mean.reshape(2, -1)[:, shuffled], abs=1e-4)
+    assert variance == pytest.approx(plain.variance().reshape(2, -1)[:, shuffled], abs=1e-4)
+
+
+def test_rows_given_later_count_as_if_they_had_been_there(case):
+    late = np.isin(np.arange(len(case.y)), [0, 3, 4, 40])
+    early = BlockSolver(
+        case.structure, case.visits.take(~late), case.blocks.basis, case.blocks.arms
+    )
+    updated = case.conditioned(early, ~late).given(
+        case.visits.take(late), np.array([case.y[late]] * 2)
+    )
+    sites = case.sites([TYPICAL, 0, 1, 3], np.linspace(0, 12, 5))
+    ours, plain = updated.project(sites), case.conditioned(case.dense).project(sites)
+    assert ours.mean == pytest.approx(plain.mean, abs=1e-4)
+    assert ours.covariance() == pytest.approx(plain.covariance(), abs=1e-4)
+
+
+def test_random_curves_have_the_conditional_moments():
+    case, rng = Case(arms=3, covariates=1), np.random.default_rng(1)
+    draws = [posterior_curves(case.blocks, case.theta, case.y, 0 * case.y, rng) for _ in range(400)]
+    shared, own = np.array(draws).transpose(1, 0, 2)
+    typical = case.visits._replace(individual=np.full(len(case.y), TYPICAL))
+    for values, sites in ((shared + own, case.visits), (shared, typical)):
+        mean, variance = (part[0] for part in case.conditioned(case.dense).marginals(sites))
+        assert np.abs((values.mean(axis=0) - mean) / variance**0.5).max() < 0.2
+        assert values.var(axis=0) == pytest.approx(variance, rel=0.3)
+
+
+@pytest.mark.parametrize("rows", [[5], [0, 9, 10, 11, 30]])
+def test_censored_likelihood_and_gradient(rows):
+    case, rows = Case(arms=2, share=False), np.array(rows)
+
+    def evaluate(theta, solver=case.blocks):
+        start = StandIns.at_limits(rows)
+        return propagate(lambda y, extra: solver.evaluate(theta, y, extra), case.y, start, 1e-8)[0]
+
+    seen = ~np.isin(np.arange(len(case.y)), rows)
+    rest = DenseSolver(case.structure, case.visits.take(seen))
+    hidden = case.conditioned(rest, seen).project(case.visits.sets(rows[:, None]))
+    noise = case.structure.own(case.theta, rows)[-1] ** 2 * np.eye(len(rows))
+    below = stats.multivariate_normal(
+        hidden.mean[0, :, 0], hidden.against(hidden)[0] + noise, seed=0
+    )
+    exact = rest.value(case.theta, case.y[seen]) + below.logcdf(case.y[rows])
+    found = evaluate(case.theta)
+    assert found.value == pytest.approx(exact, abs=0.01)
+    assert found.value == pytest.approx(evaluate(case.theta, case.dense).value, abs=1e-4)
+    expected = finite_differences(lambda theta: evaluate(theta).value, case.theta, 1e-5)
+    assert found.gradient == pytest.approx(expected, abs=1e-3)
