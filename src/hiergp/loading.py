@@ -19,7 +19,7 @@ _HOMES = ("trajectories", "dynamics", "smap", "regression", "kernels", "means", 
 def load(path: PathName, *, mean: Callable[..., Any] | None = None) -> Any:
     """The fit that `fit.save(path)` wrote. A fit with your own mean function needs it again."""
     file = Path(path).expanduser()
-    fit, expected = storage.read(file, _kind_named, mean)
+    fit, expected = storage.read(file, _kind_named, getattr(mean, "function", mean))
     if not isinstance(fit, Fit):
         raise DataError(f"{file} holds no fit. Use a file written by fit.save().")
     if expected is not None and not np.allclose(probe(fit), expected, 1e-6, 0, equal_nan=True):

@@ -47,6 +47,8 @@ def _column(column: pd.Series) -> list[str]:
 def _cell(value: Any, exact: bool) -> str:
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if not isinstance(value, float):
         return str(value)
     if math.isnan(value):

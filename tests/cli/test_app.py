@@ -1,0 +1,25 @@
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def test_no_help_loads_a_numerical_library():
+    script = """
+import sys
+from hiergp.cli.app import COMMANDS, app
+for words in [[], *([name] for name in COMMANDS)]:
+    assert app([*words, "--help"], standalone_mode=False) == 0
+heavy = {"numpy", "scipy", "pandas", "pyarrow", "numba", "matplotlib"} & set(sys.modules)
+assert not heavy, heavy
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_command_reference_is_current():
+    page = runpy.run_path(str(ROOT / "scripts" / "make_command_reference.py"))["page"]()
+    written = (ROOT / "docs" / "commands.md").read_text("utf-8")
+    assert written == page, "run python scripts/make_command_reference.py"
