@@ -56,10 +56,13 @@ class States(Record):
 
     @property
     def complete(self) -> BoolArray:
-        return ~np.isnan(self.values).any(axis=1)
+        complete = np.ones(len(self), dtype=bool)
+        complete[np.flatnonzero(np.isnan(self.values)) // max(self.values.shape[1], 1)] = False
+        return complete
 
     def take(self, rows: Any) -> Self:
-        return replace(self, **{name: array[rows] for name, array in vars(self).items()})
+        rows = np.arange(len(self))[rows]  # ndarray.take is much quicker than a mask on rows
+        return replace(self, **{name: a.take(rows, axis=0) for name, a in vars(self).items()})
 
     def joined(self, other: Self) -> Self:
         both = {name: np.concatenate([a, vars(other)[name]]) for name, a in vars(self).items()}
@@ -80,7 +83,8 @@ class Examples(States):
 def states_at(panel: Panel, lags: Sequence[Lag], group: IntArray, step: FloatArray) -> States:
     """The states that lead to each (group, step), with NaN where a lag is missing."""
     values = np.empty((len(step), len(lags)))
-    places = {k: panel.find(group, step - k) for k in {x.lag for x in lags if x.stepped}}
+    here = panel.rank(group, step)
+    places = {k: panel.find(group, step - k, here - k) for k in {x.lag for x in lags if x.stepped}}
     if visiting := [lag for lag in lags if lag.kind in ("visit", "interval")]:
         visits = complete_visits(panel, lags)
         back = np.arange(1, max(lag.lag for lag in visiting) + 1)
@@ -127,7 +131,7 @@ def require_usable(
     pairs = zip(lags, complete.values.T, strict=True)
     measured = [(lag.column, x) for lag, x in pairs if lag.kind not in ("interval", "context")]
     for column, values in [(target, complete.y), *measured]:
-        if np.ptp(values) == 0:
+        if values[0] == values[-1] and np.ptp(values) == 0:
             raise DataError(
                 f"Column {column!r} is constant: it is {values[0]:g} in all {len(values)} usable "
                 "rows, so nothing can be learnt from it. Leave it out of the model."
@@ -135,7 +139,7 @@ def require_usable(
 
 
 def by_visit(lags: Sequence[Lag]) -> tuple[Lag, ...]:
-    """The lags counted in visits rather than steps, followed by the intervals between the visits."""
+    """The lags counted in visits rather than steps, then the intervals between the visits."""
     back = sorted({lag.lag for lag in lags} - {0})
     if not back or back != list(range(1, len(back) + 1)):
         raise SettingError(
@@ -154,7 +158,7 @@ def complete_visits(panel: Panel, lags: Sequence[Lag]) -> Panel:
 def visit_values(
     visits: Panel, lags: Sequence[Lag], group: IntArray, step: FloatArray, earlier: IntArray
 ) -> FloatArray:
-    """Lags by visit, given the positions in `visits` of each target's first, second, ... visit back."""
+    """Lags by visit, given the places in `visits` of each target's last, second last, ... visit."""
     earlier = np.maximum(earlier, -1)
     earlier = np.where(np.append(visits.group, -1)[earlier] == group[:, None], earlier, -1)
     steps = np.column_stack([step, np.append(visits.step, np.nan)[earlier]])

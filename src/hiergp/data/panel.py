@@ -51,7 +51,7 @@ class Layout(Record):
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """The rows that have a time and a group, sorted by group and step. `row` is their input order."""
+    """The rows that have a time and a group, by group and step. `row` is their input order."""
 
     layout: Layout
     columns: dict[str, FloatArray]
@@ -108,12 +108,18 @@ class Panel:
 
     def rank(self, group: IntArray, step: FloatArray) -> IntArray:
         """How many rows come before each (group, step)."""
-        return np.searchsorted(self._keys, group + 1j * step)
+        if group is self.group and step is self.step:
+            return np.arange(len(self))
+        return np.searchsorted(self._keys, sort_keys(group, step))
 
-    def find(self, group: IntArray, step: FloatArray) -> IntArray:
-        """The position of each (group, step), or -1."""
-        place = np.minimum(self.rank(group, step), len(self) - 1)
-        return np.where((self.group[place] == group) & (self.step[place] == step), place, -1)
+    def find(self, group: IntArray, step: FloatArray, guess: IntArray | None = None) -> IntArray:
+        """The position of each (group, step), or -1. Where `guess` is right, it saves the search."""
+        place = np.clip(self.rank(group, step) if guess is None else guess, 0, len(self) - 1)
+        wrong = (self.group[place] != group) | (self.step[place] != step)
+        found = np.where(wrong, -1, place)
+        if guess is not None:
+            found[wrong] = self.find(group[wrong], step[wrong])
+        return found
 
     def value(self, column: str, group: IntArray, step: FloatArray) -> FloatArray:
         """A column at each (group, step), NaN at a gap."""
@@ -126,12 +132,19 @@ class Panel:
 
     @cached_property
     def _keys(self) -> Any:
-        return self.group + 1j * self.step  # complex numbers sort by real, then imaginary part
+        return sort_keys(self.group, self.step)
+
+
+def sort_keys(group: IntArray, step: FloatArray) -> Any:
+    """Numbers that sort by group and then step, as complex ones do by real and imaginary part."""
+    keys = np.empty(np.broadcast(group, step).shape, dtype=complex)
+    keys.real, keys.imag = group, step
+    return keys
 
 
 def _placed(times: FloatArray, codes: IntArray) -> IntArray:
     rows = np.flatnonzero(~np.isnan(times) & (codes != MISSING))
-    return rows[np.lexsort((times[rows], codes[rows]))]
+    return rows[np.argsort(sort_keys(codes[rows], times[rows]), kind="stable")]
 
 
 def _require_on_step(table: Table, layout: Layout, strays: IntArray) -> None:

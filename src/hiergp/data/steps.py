@@ -92,6 +92,8 @@ def _unit(time: FloatArray, group: IntArray, regular: bool) -> str:
 
 def _usual_gap(gaps: FloatArray) -> float:
     """The shortest gap that is common; a stray time must not halve the step."""
+    if gaps.min() == gaps.max():
+        return float(gaps[0])
     shortest = np.quantile(gaps, 0.1, method="lower")
     alike = gaps[(gaps > shortest / 1.3) & (gaps < shortest * 1.45)]
     if np.ptp(alike) == 0:

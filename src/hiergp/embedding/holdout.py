@@ -7,6 +7,7 @@ import numpy as np
 
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.lags import States
+from hiergp.data.panel import sort_keys
 from hiergp.errors import require_choice, require_count
 from hiergp.gp.solver import Moments, Solver
 
@@ -31,14 +32,25 @@ class Holdout:
 
     def ranges(self, library: States, asked: States) -> tuple[IntArray, IntArray, IntArray]:
         """An order of the library, and for each state asked the hidden rows order[start:stop]."""
-        keys, centres = (
-            s.group + 1j * s.step if self.scheme == "loo" else s.step + 0j for s in (library, asked)
-        )
-        reach = self.radius * (1j if self.scheme == "loo" else 1)
+        if self.hides_only_itself(library, asked):
+            order = np.arange(len(library))
+            return order, order, order + 1
+        within = self.scheme == "loo"
+        keys = sort_keys(library.group * within, library.step)
         order = np.argsort(keys, kind="stable")
-        start = np.searchsorted(keys[order], centres - reach)
-        stop = np.searchsorted(keys[order], centres + reach, side="right")
-        return order, start, np.full_like(stop, len(order)) if self.scheme == "sequential" else stop
+        keys, group = keys[order], asked.group * within
+        start = np.searchsorted(keys, sort_keys(group, asked.step - self.radius))
+        if self.scheme == "sequential":
+            return order, start, np.full_like(start, len(order))
+        stop = np.searchsorted(keys, sort_keys(group, asked.step + self.radius), side="right")
+        return order, start, stop
+
+    def hides_only_itself(self, library: States, asked: States) -> bool:
+        """Whether this is plain leave-one-out on a library in order of group and step."""
+        if (self.scheme, self.radius) != ("loo", 0) or asked is not library:
+            return False
+        moved = np.diff(library.group)
+        return bool(np.all((moved > 0) | (moved == 0) & (library.step[1:] > library.step[:-1])))
 
     def posterior(self, solver: Solver, library: States, slopes: tuple[int, ...] = ()) -> Moments:
         """A GP's closed-form posterior at each of its training rows, with this scheme's hidden."""
@@ -47,7 +59,6 @@ class Holdout:
             return solver.held_out(_batches(order, start, stop), slopes)
         moments = np.empty((3, 1, len(order)))
         moments[:, :, order] = solver.reordered(order).sequential(start[order])
-        moments[:, :, start == 0] = np.nan
         return Moments(*moments)
 
 

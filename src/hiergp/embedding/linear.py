@@ -41,40 +41,66 @@ class Autoregression(Record):
         unit = self._spreads[-1]
         units = unit / np.append(1, self._spreads[list(slopes)])[:, None]
         mean = moments.mean * units
-        mean[0] += self._centre(states)[:, -1]
+        mean[0] += self._centre(states)[-1]
         return Moments(mean, moments.variance * units**2, moments.covariance * units * unit)
+
+    def mean(self, states: States, holdout: Holdout | None = None) -> FloatArray:
+        """The mean of `moments`, by plain ridge regression wherever that gives it."""
+        if holdout is not None and not holdout.hides_only_itself(self.library, states):
+            return self.moments(states, holdout=holdout).mean[0]
+        x, y, gram, noise = self._regression
+        inverse = np.linalg.inv(gram + noise * np.eye(len(x)))
+        fitted = inverse @ (x @ y) @ (self._design(states) if holdout is None else x)
+        if holdout is not None:
+            fitted = y - (y - fitted) / (1 - np.sum(inverse @ x * x, axis=0))
+        return fitted * self._spreads[-1] + self._centre(states)[-1]
+
+    @cached_property
+    def _columns(self) -> FloatArray:
+        """(lags + 1, rows): the lags, then the response."""
+        return np.vstack([np.ascontiguousarray(self.library.values.T), self.library.y])
 
     @cached_property
     def _centres(self) -> FloatArray:
-        return group_means(
-            np.column_stack([self.library.values, self.library.y]), self.library.group
-        )
+        return group_means(self._columns.T, self.library.group).T
 
     @cached_property
     def _spreads(self) -> FloatArray:
-        spreads = np.append(self.library.values.std(axis=0), self.library.y.std())
+        spreads = self._columns.std(axis=1)
         return np.where(spreads > 0, spreads, 1)
 
     @cached_property
+    def _regression(self) -> tuple[FloatArray, FloatArray, FloatArray, float]:
+        """The standardised design and response, their Gram matrix, and the residual variance."""
+        x = self._design(self.library)
+        y = (self.library.y - self._centre(self.library)[-1]) / self._spreads[-1]
+        (width, rows), gram = x.shape, x @ x.T
+        residual = y - np.linalg.solve(gram + 0.1 * np.eye(width), x @ y) @ x
+        return x, y, gram, max(residual @ residual / max(rows - width, rows / 4), 1e-8)
+
+    @cached_property
     def _solver(self) -> SparseSolver:
-        points = self._points(self.library)
-        y = (self.library.y - self._centre(self.library)[:, -1]) / self._spreads[-1]
-        rows, width = points.x.shape
-        gram = points.x.T @ points.x + 0.1 * np.eye(width)
-        residual = y - points.x @ np.linalg.solve(gram, points.x.T @ y)
-        noise = max(residual @ residual / max(rows - width, rows / 4), 1e-8)
-        axes = Points(np.eye(width), np.zeros(width, dtype=np.intp))
-        return SparseSolver(DotProduct(), np.empty(0), noise, points, y, axes)
+        x, y, _, noise = self._regression
+        axes = Points(np.eye(len(x)), np.zeros(len(x), dtype=np.intp))
+        return SparseSolver(DotProduct(), np.empty(0), noise, self._points(self.library), y, axes)
 
     def _centre(self, states: States) -> FloatArray:
-        return self._centres[np.minimum(states.group, len(self._centres) - 1)]
+        """Broadcasts to (lags + 1, states)."""
+        if not self.library.group.any():
+            return self._centres[:, :1]
+        return self._centres.take(states.group, axis=1, mode="clip")
 
-    def _points(self, states: States) -> Points:
-        columns = [(states.values - self._centre(states)[:, :-1]) / self._spreads[:-1]]
+    def _design(self, states: States) -> FloatArray:
+        """(terms, states): the lags, the season and a constant."""
+        lags = np.ascontiguousarray(states.values.T)
+        terms = [(lags - self._centre(states)[:-1]) * (1 / self._spreads[:-1, None])]
         if self.season:
             harmonics = min(int(self.season // 2), _MOST_HARMONICS)
-            columns.append(seasonal_waves(states.step, self.season, harmonics))
-        return Points(np.column_stack([*columns, np.ones(len(states))]), states.group)
+            terms.append(seasonal_waves(states.step, self.season, harmonics).T)
+        return np.vstack([*terms, np.ones(len(states))])
+
+    def _points(self, states: States) -> Points:
+        return Points(np.ascontiguousarray(self._design(states).T), states.group)
 
 
 def seasonal_waves(step: FloatArray, season: float, harmonics: int = 1) -> FloatArray:
@@ -85,8 +111,10 @@ def seasonal_waves(step: FloatArray, season: float, harmonics: int = 1) -> Float
 
 
 def group_means(values: FloatArray, group: FloatArray) -> FloatArray:
-    """Column means for each group code, then overall; the overall mean stands in for empty groups."""
+    """Column means for each group code, then overall. The latter stand in for an empty group."""
     known = ~np.isnan(values)
+    if known.all() and not group.any():
+        return np.tile(values.mean(axis=0), (2, 1))
     size = group.max() + 2
     counts = np.array([np.bincount(group, column, size) for column in known.T]).T
     sums = np.array([np.bincount(group, x, size) for x in np.where(known, values, 0).T]).T

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hiergp.data.lags import Examples, states_at
 from hiergp.data.panel import Layout, Panel
-from hiergp.data.table import Source, Table
+from hiergp.data.table import RESULT_COLUMNS, Source, Table
 from hiergp.embedding import validation
 from hiergp.embedding.forecasting import Simulation, set_drivers
 from hiergp.embedding.holdout import SCHEMES, Holdout
@@ -134,7 +134,7 @@ class LagResults(Fit):
         results = {}
         for target, own in pieces.items():
             scores = scattered(len(self.table), own)
-            summary = scattered(len(self.table), validation.results_only(own))
+            summary = {name: scores[name] for name in RESULT_COLUMNS}
             results[target] = summary | {"observed": self.table.numbers(target)} | scores
         return by_target(self._keys(self.table), results)
 
@@ -169,7 +169,7 @@ class LagResults(Fit):
     def skeleton(
         self, steps: int, *, drivers: Source | Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
-        """The path that the fitted map takes with no noise, as column `value`. It is no forecast."""
+        """The path that the fitted map takes with no noise, as column `value`; not a forecast."""
         simulation = self.simulation(steps, 1, drivers, iterated=True)
         simulation.finish(None)
         results = {name: {"value": simulation.ahead(name).ravel()} for name in self.model.targets}
@@ -266,7 +266,10 @@ class LagResults(Fit):
             raise DataError(f"{in_words(unseen)} in {columns} was not in the fit. {reason}")
 
     def _keys(self, table: Table) -> pd.DataFrame:
-        return table.frame[self.layout.columns]
+        frame, columns = table.frame, self.layout.columns
+        if list(frame.columns)[: len(columns)] == columns:  # as select() leaves them; far quicker
+            return frame.iloc[:, : len(columns)]
+        return frame[columns]
 
 
 def _predictions(

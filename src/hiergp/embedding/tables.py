@@ -19,7 +19,9 @@ def scattered(size: int, pieces: Sequence[tuple[IntArray, Mapping[str, FloatArra
     columns: Columns = {}
     for rows, piece in pieces:
         for name, values in piece.items():
-            columns.setdefault(name, np.full(size, np.nan))[rows] = values
+            if name not in columns:
+                columns[name] = np.full(size, np.nan)
+            columns[name][rows] = values
     return columns
 
 

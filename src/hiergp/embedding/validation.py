@@ -1,4 +1,4 @@
-"""Held-out predictions beside three baselines: persistence, the mean and a linear autoregression."""
+"""Held-out predictions beside three baselines: the last value, the mean and a linear model."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -48,7 +48,7 @@ def forward(
     level: float,
     noise: bool = True,
 ) -> dict[str, list[Piece]]:
-    """Refit before each start and predict up to the next. Later folds start from the first's rule."""
+    """Refit before each start and predict up to the next. The first fold warms up the others."""
     run = partial(_run_fold, model, panel, options, level, noise)
     folds = [
         [Fold(target, *span) for span in zip(first, [*first[1:], math.inf], strict=True)]
@@ -70,11 +70,12 @@ def forward(
 def held_out(model: LagModel, panel: Panel, holdout: Holdout, level: float, rule: Rule) -> Piece:
     """Predict each training row with the rule's parameters held, and the scheme's rows hidden."""
     every = examples(panel, rule.target, rule.lags)
-    library = every.take(every.complete)
+    complete = every.complete
+    library = every.take(complete)
     predictive = rule.predict(library, holdout=holdout)
     columns = predictive.summary(level) | {"crps": predictive.crps(library.y)}
-    baselines = _baselines(model, panel, rule, every, library, holdout)
-    return panel.row[every.complete], columns | baselines
+    baselines = _baselines(model, panel, rule, library, library, holdout)
+    return panel.row[complete], columns | baselines
 
 
 def _run_fold(
@@ -109,7 +110,7 @@ def _run_fold(
     predictive = rule.predict(states, noise=noise)
     columns = predictive.summary(level) | {"crps": predictive.crps(asked.y)}
     known = examples(past, fold.target, rule.lags)
-    baselines = _baselines(model, panel, rule, known, asked)
+    baselines = _baselines(model, panel, rule, known.take(known.complete), asked)
     return (panel.row[inside], columns | baselines), rule if keep else None
 
 
@@ -121,23 +122,36 @@ def _baselines(
     asked: Examples,
     holdout: Holdout | None = None,
 ) -> Columns:
+    """The baselines for the rows `asked`, which with `holdout` are the `known` rows themselves."""
     if not all(plain := [lag.kind != "context" for lag in rule.lags]):
-        known, asked = (replace(each, values=each.values[:, plain]) for each in (known, asked))
-    linear = Autoregression(known.take(known.complete), model.season_length)
-    means = group_means(known.y[:, None], known.group)[:, 0]
+        known = replace(known, values=known.values[:, plain])
+        asked = known if holdout else replace(asked, values=asked.values[:, plain])
     return {
         f"{BASELINE}persistence": _latest(panel, rule.target, asked, model.lead),
-        f"{BASELINE}mean": means[np.minimum(asked.group, len(means) - 1)],
-        f"{BASELINE}linear": linear.moments(asked, holdout=holdout).mean[0],
+        f"{BASELINE}mean": _group_mean(known, asked, holdout),
+        f"{BASELINE}linear": Autoregression(known, model.season_length).mean(asked, holdout),
     }
 
 
 def _latest(panel: Panel, target: str, asked: Examples, lead: int) -> FloatArray:
     """The group's latest value that is at least `lead` steps old."""
-    seen = panel.take(~np.isnan(panel.columns[target]))
-    before = seen.rank(asked.group, asked.step - (lead - 1)) - 1
-    found = (before >= 0) & (seen.group[before] == asked.group)
-    return np.where(found, seen.columns[target][before], np.nan)
+    values = panel.columns[target]
+    seen = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(panel))))
+    before = np.append(-1, seen)[panel.rank(asked.group, asked.step - (lead - 1))]
+    return np.where((before >= 0) & (panel.group[before] == asked.group), values[before], np.nan)
+
+
+def _group_mean(known: Examples, asked: Examples, holdout: Holdout | None) -> FloatArray:
+    """The mean of the group's responses that are not hidden; failing any, of all responses."""
+    if holdout is None:
+        return group_means(known.y[:, None], known.group)[:, 0].take(asked.group, mode="clip")
+    sizes, overall = np.bincount(known.group), known.y.mean()
+    end = np.cumsum(sizes)[known.group]
+    first = end - sizes[known.group]
+    _, start, stop = Holdout("loo", holdout.radius).ranges(known, known)
+    stop = end if holdout.scheme == "sequential" else stop
+    sums, count = np.append(0, np.cumsum(known.y - overall)), start - first + end - stop
+    return overall + (sums[start] - sums[first] + sums[end] - sums[stop]) / np.maximum(count, 1)
 
 
 def results_only(pieces: Sequence[Piece]) -> list[Piece]:

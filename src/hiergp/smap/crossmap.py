@@ -18,27 +18,39 @@ _DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
 _BIT_OF = np.argsort([(int(_DE_BRUIJN) << bit) % 2**64 >> 58 for bit in range(64)]).astype(np.uintp)
 
 
-def cross_map_skill(
-    x: FloatArray, values: FloatArray, members: BoolArray, asked: IntArray, hidden: Hidden
-) -> FloatArray:
-    """Pearson's r of Simplex estimates, (series, libraries); 0 if either side is constant.
+class Tally:
+    """The skill so far of Simplex estimates of `values` (rows, series) from each of many libraries.
 
-    `x` is (rows, E), `values` (series, rows) and `members` (libraries, rows). The rows `asked` are
-    estimated, each from min(E + 1, size - 1) members that are not `hidden` from it.
+    `members` is (libraries, rows). With E lags a library gives min(E + 1, size - 1) neighbours.
     """
-    wanted = np.minimum(x.shape[1] + 1, members.sum(axis=1) - 1)
-    words, by_lag, views = _packed(members), np.ascontiguousarray(x.T), Views.euclidean(x.shape[1])
-    values = np.ascontiguousarray(values - values.mean(axis=1, keepdims=True))
-    sums = np.zeros((len(values), 6, len(members)))
-    size = max(4, _CELLS_PER_BLOCK // max(len(x), wanted.max() * len(members)))
+
+    def __init__(self, values: FloatArray, members: BoolArray, E: int) -> None:
+        self._values = np.ascontiguousarray(values - values.mean(axis=0))
+        self._wanted, self._words = np.minimum(E + 1, members.sum(axis=1) - 1), _packed(members)
+        self._sums = np.zeros((6, len(members) * values.shape[1]))
+        self.cells = (E + 1) * len(members)
+
+    def add(self, asked: IntArray, distances: FloatArray, order: IntArray) -> None:
+        near = np.full((self._wanted.max(), len(asked), len(self._wanted)), np.inf)
+        rows = np.zeros(near.shape, dtype=np.uint32)
+        _nearest_members(distances, order, self._words, self._wanted, near, rows)
+        _accumulate(simplex_weights(near), rows, self._values, asked, self._sums)
+
+    def skill(self) -> FloatArray:
+        """Pearson's r, (libraries, series)."""
+        return correlation(*self._sums).reshape(len(self._wanted), -1)
+
+
+def cross_map(x: FloatArray, asked: IntArray, hidden: Hidden, *tallies: Tally) -> None:
+    """Add to each tally the rows `asked` of the states `x`, without the rows `hidden` from them."""
+    by_lag, views = np.ascontiguousarray(x.T), Views.euclidean(x.shape[1])
+    size = max(4, _CELLS_PER_BLOCK // max(len(x), *(tally.cells for tally in tallies)))
     for first in range(0, len(asked), size):
         block = slice(first, first + size)
         distances = views.distances(by_lag, x[asked[block]], hidden.take(block))[0]
-        near = np.full((wanted.max(), len(distances), len(members)), np.inf)
-        rows = np.zeros(near.shape, dtype=np.uint32)
-        _nearest_members(distances, distances.argsort(axis=1), words, wanted, near, rows)
-        _accumulate(simplex_weights(near), rows, values, asked[block], sums)
-    return correlation(*sums.transpose(1, 0, 2))
+        order = distances.argsort(axis=1)
+        for tally in tallies:
+            tally.add(asked[block], distances, order)
 
 
 def correlation(*sums: FloatArray) -> FloatArray:
@@ -95,22 +107,33 @@ def _accumulate(
     weights: FloatArray, rows: IntArray, values: FloatArray, asked: IntArray, sums: FloatArray
 ) -> None:
     """Add each estimate and its observation to the sums that `correlation` takes."""
-    libraries = weights.shape[2]
-    estimates = np.empty(libraries)
-    for series in range(len(values)):
-        for q in range(len(asked)):
-            for i in range(libraries):
-                estimates[i] = 0.0
-            for k in range(len(weights)):
+    libraries, series = weights.shape[2], values.shape[1]
+    estimates, observed = np.empty(libraries * series), np.empty(libraries * series)
+    for q in range(len(asked)):
+        for i in range(len(estimates)):
+            estimates[i] = 0.0
+        if series < 8:  # whichever loop is the longer goes innermost
+            for j in range(series):
                 for i in range(libraries):
-                    estimates[i] += weights[k, q, i] * values[series, rows[k, q, i]]
-            observed = values[series, asked[q]]
+                    total = 0.0
+                    for k in range(len(weights)):
+                        total += weights[k, q, i] * values[rows[k, q, i], j]
+                    estimates[i * series + j], observed[i * series + j] = total, values[asked[q], j]
+        else:
+            own = np.uintp(asked[q])
             for i in range(libraries):
-                a = estimates[i]
-                if a == a:
-                    sums[series, 0, i] += 1
-                    sums[series, 1, i] += a
-                    sums[series, 2, i] += observed
-                    sums[series, 3, i] += a * a
-                    sums[series, 4, i] += observed * observed
-                    sums[series, 5, i] += a * observed
+                for j in range(series):
+                    observed[np.uintp(i * series + j)] = values[own, j]
+                for k in range(len(weights)):
+                    weight, row = weights[k, q, i], rows[k, q, i]
+                    for j in range(series):
+                        estimates[np.uintp(i * series + j)] += weight * values[row, j]
+        for i in range(len(estimates)):
+            known = estimates[i] == estimates[i]
+            a, b = estimates[i] if known else 0.0, observed[i] if known else 0.0
+            sums[0, i] += known
+            sums[1, i] += a
+            sums[2, i] += b
+            sums[3, i] += a * a
+            sums[4, i] += b * b
+            sums[5, i] += a * b

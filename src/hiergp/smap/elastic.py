@@ -95,12 +95,15 @@ def solve(
             continue
         entering, excess, direction = -1, _TOLERANCE, 0.0
         for j in range(size):
-            if work[sign, j] == 0:
-                pull = cov[size, j]
-                for r in range(size):
-                    pull -= cov[j, r] * b[r]
-                if abs(pull) - l1 * factors[j] > excess:
-                    entering, excess, direction = j, abs(pull) - l1 * factors[j], pull
+            work[aim, j] = cov[size, j]
+        for i in range(count):
+            r, x = active[i], b[active[i]]
+            for j in range(size):
+                work[aim, j] -= cov[r, j] * x
+        for j in range(size):
+            pull = work[aim, j]
+            if abs(pull) - l1 * factors[j] > excess and work[sign, j] == 0:
+                entering, excess, direction = j, abs(pull) - l1 * factors[j], pull
         if entering < 0:
             break
         active[count], work[sign, entering] = entering, 1.0 if direction > 0 else -1.0
@@ -140,34 +143,23 @@ def residual_variance(b: FloatArray, cov: FloatArray) -> float:
 
 
 @compiled
-def fit_grid(
+def fit_each(
     sums: FloatArray,
     states: FloatArray,
-    l1: FloatArray,
-    l2: FloatArray,
+    l1: float,
+    l2: float,
     factors: FloatArray,
     standardise: bool,
-    values: FloatArray,
-    details: FloatArray,
+    fits: FloatArray,
 ) -> None:
-    """Fit each state at each theta (`sums` is (thetas, states, products)) and pair of penalties.
-
-    `values` is (thetas, penalties, states). `details` gets, for each state's last fit, the smallest
-    pivot, the residual variance and the slopes. One covariance serves all penalties; each fit
-    starts from that at the theta before, or at the first theta from the penalty before.
-    """
+    """For each state: the value, the smallest pivot, the residual variance and the slopes."""
     size = len(factors)
     cov, means, units = np.empty((size + 1, size + 1)), np.empty(size + 1), np.empty(size + 1)
-    work, active = np.empty((size + 4, size)), np.empty(size, dtype=np.intp)
-    slopes = np.empty((len(l1), size))
+    b, work, active = np.empty(size), np.empty((size + 4, size)), np.empty(size, dtype=np.intp)
     for q in range(len(states)):
-        for theta in range(len(sums)):
-            covariances(sums[theta, q], standardise, cov, means, units)
-            for point in range(len(l1)):
-                b = slopes[point]
-                if theta == 0:
-                    for j in range(size):
-                        b[j] = slopes[point - 1, j] if point else 0.0
-                details[q, 0] = solve(cov, l1[point], l2[point], factors, b, work, active)
-                values[theta, point, q] = evaluate(b, means, units, states[q])
-        describe(slopes[len(l1) - 1], cov, units, details[q, 1:])
+        covariances(sums[q], standardise, cov, means, units)
+        for j in range(size):
+            b[j] = 0.0
+        fits[q, 1] = solve(cov, l1, l2, factors, b, work, active)
+        fits[q, 0] = evaluate(b, means, units, states[q])
+        describe(b, cov, units, fits[q, 2:])

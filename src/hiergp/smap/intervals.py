@@ -7,9 +7,10 @@ the error of the estimate itself. Here it only says where errors are larger or s
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from hiergp.arrays import FloatArray
 from hiergp.predictive import Predictive
@@ -63,5 +64,22 @@ class Estimate(Predictive):
             quantiles[np.equal(levels, 0.5)] = centre
         return quantiles
 
+    def crps(self, observed: FloatArray, limit: Any = -np.inf) -> FloatArray:
+        """In closed form: that of the normal, less the part of it that lies below the floor."""
+        if len(self.loc) > 1 or np.any(limit > self.floor):
+            return super().crps(observed, limit)
+        loc, scale = self.loc[0], self.scale[0] + 1e-12 * np.abs(observed - self.loc[0]) + 1e-100
+        z, low = (observed - loc) / scale, np.minimum(self.floor - loc, 0) / scale
+        score = z * (2 * ndtr(z) - 1) + 2 * _density(z) - 1 / math.sqrt(math.pi)
+        cut = np.flatnonzero((low > -3) & (z >= low))
+        low, below = low[cut], ndtr(low[cut])
+        score[cut] += ndtr(math.sqrt(2) * low) / math.sqrt(math.pi)
+        score[cut] -= below * (low * below + 2 * _density(low))
+        return scale * score
+
     def draw(self, rng: np.random.Generator) -> FloatArray:
         return np.maximum(super().draw(rng), self.floor)
+
+
+def _density(z: FloatArray) -> FloatArray:
+    return np.exp(-z * z / 2) / math.sqrt(math.tau)

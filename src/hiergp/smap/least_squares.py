@@ -25,18 +25,17 @@ class LocalLeastSquares(NeighbourMethod):
 
     def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
         local = _whitened(library)
-        return local.joined(local.each_block(partial(self._fit_block, local), states, holdout))
+        return local.fits(partial(self._fit_block, local), states, holdout)
 
     def settings(self) -> dict[str, Any]:
         return {"theta": self.theta}
 
-    def _fit_block(self, local: Regressions, block: Block) -> tuple[FloatArray, FloatArray]:
+    def _fit_block(self, local: Regressions, block: Block) -> FloatArray:
         weights = local.weights(block, 2 * self.theta)
-        values, details = local.solve(block, (weights @ local.products)[None], _unpenalised(local))
-        for q in np.flatnonzero(~(details[:, 0] > _SAFE_PIVOT) & ~np.isnan(values[0, 0])):
-            value, details[q, 1], details[q, 2:] = _by_svd(local, weights[q], block.predictors[q])
-            values[0, 0, q] = value + local.level
-        return values, details
+        fits = local.solve(block, weights, _unpenalised(local))
+        for q in np.flatnonzero(~(fits[:, 1] > _SAFE_PIVOT) & ~np.isnan(fits[:, 0])):
+            fits[q, 0], fits[q, 2], fits[q, 3:] = _by_svd(local, weights[q], block.predictors[q])
+        return fits
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -16,7 +16,8 @@ from hiergp.embedding.holdout import Holdout
 from hiergp.errors import DataError
 from hiergp.limits import require_memory
 from hiergp.parallel import parallel_map
-from hiergp.smap.elastic import fit_grid
+from hiergp.smap.elastic import fit_each
+from hiergp.smap.grid import fit_grid
 from hiergp.smap.library import NeighbourLibrary
 from hiergp.smap.rule import LocalFits
 from hiergp.smap.tuning import Trial
@@ -69,7 +70,7 @@ class Regressions:
             [np.ones(size), self._predictors(library.x), library.y - self.level]
         )
         left, right = np.tril_indices(self.design.shape[1])
-        self.products = self.design[:, left] * self.design[:, right]
+        self.products = self.design.take(left, axis=1) * self.design.take(right, axis=1)
 
     def each_block(
         self, work: Callable[[Block], Result], states: States, holdout: Holdout | None
@@ -94,23 +95,21 @@ class Regressions:
         out = np.empty_like(block.distances)
         return kernel_weights(self.kernel, theta, block.distances, block.means, out)
 
-    def solve(
-        self, block: Block, sums: FloatArray, penalties: Penalties
-    ) -> tuple[FloatArray, FloatArray]:
-        """`fit_grid`'s values and details."""
-        states, width = block.predictors.shape
-        values = np.empty((len(sums), len(penalties.l1), states))
-        details = np.empty((states, width + 2))
-        fit_grid(sums, block.predictors, *penalties, values, details)
-        return values + self.level, details
+    def solve(self, block: Block, weights: FloatArray, penalties: Penalties) -> FloatArray:
+        """The rows of `fit_each`, at a single pair of penalties."""
+        fits = np.empty((len(weights), len(penalties.factors) + 3))
+        single = penalties.l1[0], penalties.l2[0], *penalties[2:]
+        fit_each(weights @ self.products, block.predictors, *single, fits)
+        return fits
 
-    def joined(self, parts: list[tuple[FloatArray, FloatArray]]) -> LocalFits:
-        """The fits of all blocks, from each one's values and details at a single grid point."""
-        value = np.concatenate([values.ravel() for values, _ in parts])
-        details = np.concatenate([details for _, details in parts])
-        details[np.isnan(value)] = np.nan
-        slopes = details[:, 2:] if self.basis is None else details[:, 2:] @ self.basis.T
-        return LocalFits(value, details[:, 1], slopes)
+    def fits(
+        self, work: Callable[[Block], FloatArray], states: States, holdout: Holdout | None
+    ) -> LocalFits:
+        """The fits at `states`, where `work` gives the rows of `fit_each` for a block."""
+        fits = np.concatenate(self.each_block(work, states, holdout))
+        fits[np.isnan(fits[:, 0])] = np.nan
+        slopes = fits[:, 3:] if self.basis is None else fits[:, 3:] @ self.basis.T
+        return LocalFits(fits[:, 0] + self.level, fits[:, 2], slopes)
 
     def errors(self, trial: Trial, thetas: FloatArray, penalties: Penalties) -> FloatArray:
         """The mean squared error at each theta and pair of penalties."""
@@ -120,8 +119,12 @@ class Regressions:
     def _squares(
         self, trial: Trial, thetas: FloatArray, penalties: Penalties, block: Block
     ) -> FloatArray:
-        sums = np.array([self.weights(block, theta) @ self.products for theta in thetas])
-        return trial.squares(self.solve(block, sums, penalties)[0], block.rows)
+        sums = np.empty((len(thetas), len(block.means), self.products.shape[1]))
+        for theta, own in zip(thetas, sums, strict=True):
+            np.matmul(self.weights(block, theta), self.products, out=own)
+        values = np.empty((*sums.shape[:2], len(penalties.l1)))
+        fit_grid(sums, block.predictors, *penalties, values)
+        return trial.squares(values.transpose(0, 2, 1) + self.level, block.rows)
 
     def _predictors(self, x: FloatArray) -> FloatArray:
         centred = x[:, : self.library.predictors] - self._centre

@@ -22,8 +22,10 @@ from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, exclus
 
 MOST_E = 10
 _MOST_LAGS_TRIED = 30
-_NEARLY_AS_GOOD = 1.02  # a smaller E wins if its squared error is within this factor of the best
-_ROWS_FOR_INTERVALS = 600
+# A smaller E wins if its squared error is this near to the least. Several columns may well hold
+# the whole state, and then older lags only blur the interaction strengths.
+_TOLERANCE, _TOLERANCE_WITH_SEVERAL_COLUMNS = 0.02, 0.25
+_ROWS_FOR_INTERVALS = 500
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -105,8 +107,9 @@ class DelayModel(NeighbourModel):
             lagged = states_at(panel, self.lags(E), common.group, common.step)
             trial = Trial(library, replace(common, values=lagged.values), holdout)
             errors[E - 1] = self.choose(trial, coarse=True).error
-        profiles = trial.best(errors, {"E": np.arange(1, largest + 1)})[1]
-        return 1 + int(np.argmax(errors <= _NEARLY_AS_GOOD * errors.min())), profiles
+        tolerance = _TOLERANCE if len(self.sources) == 1 else _TOLERANCE_WITH_SEVERAL_COLUMNS
+        best, profiles = trial.best(errors, {"E": np.arange(1, largest + 1)}, tolerance)
+        return int(best["E"]), profiles
 
     def _scored_rows(self, panel: Panel, target: str, E: int) -> Examples:
         every = examples(panel, target, self.lags(E))

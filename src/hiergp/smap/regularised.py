@@ -33,7 +33,7 @@ class LocalElasticNet(NeighbourMethod):
         local = Regressions(library, self.kernel)
         penalties = penalty_grid([self.alpha], [self.penalty], np.ones(library.predictors))
         work = partial(fit_block, local, self.theta, penalties)
-        return local.joined(local.each_block(work, states, holdout))
+        return local.fits(work, states, holdout)
 
     def settings(self) -> dict[str, Any]:
         return asdict(self)
@@ -97,8 +97,8 @@ class RegularisedSMap(PenalisedModel, DelayModel):
 def penalty_grid(
     alphas: Any, penalties: Any, factors: FloatArray, standardise: bool = False
 ) -> Penalties:
-    """Every penalty for the first alpha, then for the second, and so on."""
-    l1, l2 = np.outer(alphas, penalties), np.outer(1 - np.asarray(alphas), penalties)
+    """Every alpha for the first penalty, then for the second, and so on."""
+    l1, l2 = np.outer(penalties, alphas), np.outer(penalties, 1 - np.asarray(alphas))
     return Penalties(l1.ravel(), l2.ravel(), factors, standardise)
 
 
@@ -112,13 +112,11 @@ def grid_errors(
     """Mean squared errors by theta, alpha and penalty. Paths run from the largest penalty down."""
     penalties = penalty_grid(axes["alpha"], axes["penalty"][::-1], factors, standardise)
     errors = local.errors(trial, axes["theta"], penalties)
-    return errors.reshape([len(values) for values in axes.values()])[:, :, ::-1]
+    return errors.reshape(len(errors), -1, len(axes["alpha"]))[:, ::-1].transpose(0, 2, 1)
 
 
-def fit_block(
-    local: Regressions, theta: float, penalties: Penalties, block: Block
-) -> tuple[FloatArray, FloatArray]:
-    return local.solve(block, (local.weights(block, theta) @ local.products)[None], penalties)
+def fit_block(local: Regressions, theta: float, penalties: Penalties, block: Block) -> FloatArray:
+    return local.solve(block, local.weights(block, theta), penalties)
 
 
 def _radii(library: NeighbourLibrary, trial: Trial) -> FloatArray:

@@ -49,10 +49,11 @@ class Simplex(DelayModel):
 
 
 def simplex_weights(distances: FloatArray, floor: float = 1e-100) -> FloatArray:
-    """Weights that sum to 1, for distances that rise down each column; NaN if none is finite."""
+    """Weights that sum to 1, down each column of distances; NaN if none is finite."""
     with np.errstate(invalid="ignore"):
-        weights = np.exp(distances / -np.maximum(distances[0], floor))
-    return weights / weights.sum(axis=0)
+        weights = np.exp(distances * (-1 / np.maximum(distances.min(axis=0), floor)))
+    weights *= 1 / weights.sum(axis=0)
+    return weights
 
 
 def _project(

@@ -60,10 +60,15 @@ class Trial:
         return {"rmse": np.sqrt(errors), "r2": 1 - errors / (self.asked.y.var() or np.nan)}
 
     def best(
-        self, errors: FloatArray, axes: Mapping[str, FloatArray]
+        self, errors: FloatArray, axes: Mapping[str, FloatArray], tolerance: float = 0
     ) -> tuple[dict[str, float], Profiles]:
-        """The grid point with the least error, and the best skill along each axis with a choice."""
-        place = np.unravel_index(np.argmin(errors), errors.shape)
+        """The grid point with the least error, and the best skill along each axis with a choice.
+
+        The first axis takes its first value whose error is within `tolerance` of the least.
+        """
+        least = errors.reshape(len(errors), -1).min(axis=1)
+        first = int(np.argmax(least <= (1 + tolerance) * least.min()))
+        place = first, *np.unravel_index(np.argmin(errors[first]), errors.shape[1:])
         profiles = {
             name: {"value": values}
             | self.skill(np.moveaxis(errors, axis, 0).reshape(len(values), -1).min(axis=1))

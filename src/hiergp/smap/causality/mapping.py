@@ -19,7 +19,7 @@ from hiergp.limits import require_memory
 from hiergp.parallel import core_count, parallel_map
 from hiergp.predictive import summarise_draws
 from hiergp.smap.causality.surrogates import NULLS, find_season, surrogates
-from hiergp.smap.crossmap import cross_map_skill
+from hiergp.smap.crossmap import Tally, cross_map
 from hiergp.smap.library import NeighbourLibrary, column_scale
 from hiergp.smap.sampling import seeded, settled_seed, spread_out
 from hiergp.smap.simplex import Simplex
@@ -110,7 +110,7 @@ class Plan:
 
     def require_room(self, rows: int, pairs: int) -> None:
         libraries = self.samples * (_SIZES if self.sizes is None else np.size(self.sizes))
-        each = rows * (2.0 * libraries + 16 * self.samples + 64 * self.surrogates) + 2e3 * libraries
+        each = rows * (2.0 * libraries + 16 * self.samples + 96 * self.surrogates) + 2e3 * libraries
         require_memory(
             each * min(pairs, core_count()),
             f"Cross mapping {rows:,} rows with {libraries:,} libraries",
@@ -123,16 +123,23 @@ class Plan:
         lags = [Lag(target, k * self.tau - self.lag) for k in range(E)]
         library = NeighbourLibrary.of(panel, source, lags, _scaling(panel))
         require_usable(panel, library.examples, source, lags, E + 4)
-        rng, sizes = seeded(self.seed, source, target), self._sizes(len(library), E)
-        members = _random_libraries(len(library), sizes, self.samples, rng)
-        skill = self._skill(library, library.y[None], np.vstack(members))[0]
-        by_size = np.split(skill, np.cumsum([len(each) for each in members])[:-1])
-        draws = np.column_stack([np.resize(each, self.samples) for each in by_size])
-        spread = summarise_draws(draws, self.level)
-        columns = {"source": source, "target": target, "library_size": sizes, "rho": spread["mean"]}
-        columns |= {name: spread[name] for name in ("sd", "lower", "upper")}
-        columns |= {"E": E} | self._tests(panel, source, library, rng)
-        columns["hypothesis"] = f"{source} drives {target}"
+        rng, rows = seeded(self.seed, source, target), len(library)
+        sizes = self._sizes(rows, E)
+        members = _random_libraries(rows, sizes, self.samples, rng)
+        stand_ins, null = self._stand_ins(panel, source, library, rng)
+        extremes = _random_libraries(rows, [rows, _small(rows, E)], _SMALL_LIBRARIES_TESTED, rng)
+        curve = Tally(library.y[:, None], np.vstack(members), E)
+        tests = Tally(np.vstack([library.y, *stand_ins]).T, np.vstack(extremes), E)
+        asked = spread_out(rows, MOST_ROWS_ESTIMATED)
+        hidden = library.hidden(library.examples.take(asked), Holdout("loo", self.exclude))
+        cross_map(library.x, asked, hidden, curve, tests)
+        columns = {"source": source, "target": target, "library_size": sizes}
+        columns |= (
+            self._by_size(curve.skill()[:, 0], members)
+            | {"E": E}
+            | _p_values(tests.skill(), len(stand_ins))
+        )
+        columns |= {"null": null, "hypothesis": f"{source} drives {target}"}
         return {name: np.broadcast_to(value, len(sizes)) for name, value in columns.items()}
 
     def _sizes(self, rows: int, E: int) -> FloatArray:
@@ -140,32 +147,18 @@ class Plan:
             return np.unique(np.minimum(self.sizes, rows))
         return np.unique(np.geomspace(_small(rows, E), rows, _SIZES).round().astype(int))
 
-    def _skill(
-        self, library: NeighbourLibrary, values: FloatArray, members: BoolArray
-    ) -> FloatArray:
-        asked = spread_out(len(library), MOST_ROWS_ESTIMATED)
-        hidden = library.hidden(library.examples.take(asked), Holdout("loo", self.exclude))
-        return cross_map_skill(library.x, values, members, asked, hidden)
-
-    def _tests(
-        self, panel: Panel, source: str, library: NeighbourLibrary, rng: np.random.Generator
-    ) -> dict[str, Any]:
-        if not self.surrogates:
-            return {"p_value": np.nan, "p_convergence": np.nan, "null": "none"}
-        stand_ins, null = self._stand_ins(panel, source, library, rng)
-        sizes = [len(library), _small(len(library), library.predictors)]
-        members = np.vstack(_random_libraries(len(library), sizes, _SMALL_LIBRARIES_TESTED, rng))
-        skill = self._skill(library, np.vstack([library.y, stand_ins]), members)
-        # On Fisher's scale, a rise from 0.95 to 0.99 counts for as much as it should.
-        fisher = np.arctanh(skill * (1 - 1e-9))
-        full, gain = fisher[:, 0], fisher[:, 0] - fisher[:, 1:].mean(axis=1)
-        p_value, p_convergence = (np.mean(score >= score[0] - 1e-6) for score in (full, gain))
-        return {"p_value": p_value, "p_convergence": p_convergence, "null": null}
+    def _by_size(self, skill: FloatArray, members: list[BoolArray]) -> dict[str, Any]:
+        parts = np.split(skill, np.cumsum([len(each) for each in members])[:-1])
+        draws = np.column_stack([np.resize(part, self.samples) for part in parts])
+        summary = summarise_draws(draws, self.level)
+        return {"rho": summary["mean"]} | {name: summary[name] for name in ("sd", "lower", "upper")}
 
     def _stand_ins(
         self, panel: Panel, source: str, library: NeighbourLibrary, rng: np.random.Generator
     ) -> tuple[FloatArray, str]:
         """Surrogates of the source at the library's rows, and their kind in words."""
+        if not self.surrogates:
+            return np.empty((0, 0, len(library))), "none"
         series = panel.take(~np.isnan(panel.columns[source]))
         centre, spread = column_scale(panel, source, _scaling(panel))[:, series.group]
         values, season = (series.columns[source] - centre) / spread, self.season
@@ -176,11 +169,26 @@ class Plan:
         drawn = surrogates(series, values, self.null, season, self.surrogates, rng)
         kind = "shuffle" if self.null == "shuffle" else "phase"
         rows = series.find(library.examples.group, library.examples.step)
-        return drawn[:, rows], f"seasonal ({season:.4g} steps)" if season else kind
+        return drawn[..., rows], f"seasonal ({season:.4g} steps)" if season else kind
+
+
+def _p_values(skill: FloatArray, kinds: int) -> dict[str, Any]:
+    """The real source must beat each kind of surrogate, so the largest p counts.
+
+    `skill` has the full library in its first row, and the real source in its first column.
+    """
+    if not kinds:
+        return {"p_value": np.nan, "p_convergence": np.nan}
+    # On Fisher's scale, a rise from 0.95 to 0.99 counts for as much as it should.
+    fisher = np.arctanh(skill * (1 - 1e-9))
+    scores = np.array([fisher[0], fisher[0] - fisher[1:].mean(axis=0)])
+    as_good = (scores[:, 1:] >= scores[:, :1] - 1e-6).reshape(2, kinds, -1)
+    p_value, p_convergence = (1 + as_good.sum(axis=2).max(axis=1)) / (1 + as_good.shape[2])
+    return {"p_value": p_value, "p_convergence": p_convergence}
 
 
 def _scaling(panel: Panel) -> str:
-    """Groups that differ in level would predict each other's level, which says nothing of causes."""
+    """Unscaled, a state would give away its group's level, which says nothing of causes."""
     return "local" if len(panel.layout.groups) > 1 else "none"
 
 

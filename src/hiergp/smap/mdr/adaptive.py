@@ -19,17 +19,17 @@ _NEVER = 1e100
 
 def adaptive_block(
     local: Regressions, theta: float, first: Penalties, seed: int, block: Block
-) -> tuple[FloatArray, FloatArray]:
+) -> FloatArray:
     """Like `Regressions.solve` at the penalties `first`, followed by the adaptive refit."""
     weights, size = local.weights(block, theta), len(local.library)
     folds = np.array_split(np.random.default_rng(seed).permutation(size), FOLDS)
     sums = np.stack([weights[:, rows] @ local.products[rows] for rows in folds], axis=1)
     path = np.logspace(0, -4 if size > len(first.factors) else -2, PATH_LENGTH)
-    values, details = np.empty(len(sums)), np.zeros((len(sums), len(first.factors) + 2))
+    fits = np.zeros((len(sums), len(first.factors) + 3))
     totals, start = sums.sum(axis=1), (first.l1[0], first.l2[0], first.factors)
     others = totals[:, None] - sums
-    _refit(totals, others, sums, block.predictors, *start, ALPHAS, path, values, details)
-    return values + local.level, details
+    _refit(totals, others, sums, block.predictors, *start, ALPHAS, path, fits)
+    return fits
 
 
 @compiled
@@ -43,8 +43,7 @@ def _refit(
     first_factors: FloatArray,
     alphas: FloatArray,
     path: FloatArray,
-    values: FloatArray,
-    details: FloatArray,
+    fits: FloatArray,
 ) -> None:
     size = len(first_factors)
     cov, means, units = np.empty((size + 1, size + 1)), np.empty(size + 1), np.empty(size + 1)
@@ -74,8 +73,8 @@ def _refit(
             alpha, step = divmod(errors.argmin(), len(path))
             chosen = largest * path[step]
             solve(cov, chosen, chosen * (1 / alphas[alpha] - 1), factors, b, work, active)
-        values[q] = evaluate(b, means, units, states[q])
-        describe(b, cov, units, details[q, 1:])
+        fits[q, 0] = evaluate(b, means, units, states[q])
+        describe(b, cov, units, fits[q, 2:])
 
 
 @compiled

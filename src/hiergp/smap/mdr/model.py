@@ -28,6 +28,9 @@ from hiergp.smap.weights import Views
 
 THETAS = (0, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8)
 ALPHAS = np.arange(1, 10) / 10
+# A smaller theta wins if its squared error is this near to the least: forecasts hardly notice,
+# and slopes that rest on more rows are much less noisy.
+_TOLERANCE = 0.05
 MOST_VARIABLES = 500
 MOST_VIEWS = 1_000_000
 MOST_VIEW_LAGS = 50
@@ -62,7 +65,7 @@ class Multiview(NeighbourMethod):
         work = partial(fit_block, local, self.theta, penalties)
         if self.adaptive_seed is not None:
             work = partial(adaptive_block, local, self.theta, penalties, self.adaptive_seed)
-        return local.joined(local.each_block(work, states, holdout))
+        return local.fits(work, states, holdout)
 
     def settings(self) -> dict[str, Any]:
         tuned = {"theta": self.theta, "alpha": self.alpha, "penalty": self.penalty}
@@ -147,6 +150,6 @@ class MDRSMap(PenalisedModel):
         }
         local = method.regressions(trial.library.thinned(MOST_ROWS_TUNED_ON))
         errors = grid_errors(local, trial, axes, method.factors, standardise=True)
-        best, profiles = trial.best(errors, axes)
+        best, profiles = trial.best(errors, axes, _TOLERANCE)
         tuned: dict[str, Any] = best
         return Choice(replace(method, **tuned), errors.min(), profiles)

@@ -7,7 +7,7 @@ from scipy.special import ndtr, stdtrit
 
 from hiergp.arrays import BoolArray, FloatArray
 from hiergp.data.lags import Lag
-from hiergp.smap.crossmap import cross_map_skill
+from hiergp.smap.crossmap import Tally, cross_map
 from hiergp.smap.mdr.history import History, usable_sets
 from hiergp.smap.model import MOST_E
 from hiergp.smap.tuning import Profiles
@@ -47,7 +47,7 @@ def screen(history: History, target: str, sources: Sequence[str]) -> dict[str, F
         strong = alike[rho[alike] > threshold]
         for rows, columns in usable_sets(own[:, :E], now[:, strong]):
             tested = strong[columns]
-            curves = _convergence(history, rows, own[rows, :E], now[rows][:, tested].T)
+            curves = _convergence(history, rows, own[rows, :E], now[rows][:, tested])
             p_trend[tested] = rising_trend(np.column_stack([curves, rho[tested]]))
     return {
         "E": dimensions,
@@ -86,9 +86,10 @@ def _convergence(
     spacing = 10 * -(-count // (10 * _MOST_SIZES))
     sizes = np.arange(10, count, spacing)
     if not sizes.size:
-        return np.empty((len(values), 0))
+        return np.empty((values.shape[1], 0))
     runs = count if count <= _MOST_RUNS else _MOST_RUNS // 4
     places = (np.arange(count) - np.arange(runs)[:, None] * count // runs) % count
     members = (places < sizes[:, None, None]).reshape(-1, count)
-    skill = cross_map_skill(x, values, members, np.arange(count), history.hidden(rows))
-    return np.maximum(skill.reshape(len(values), len(sizes), runs).mean(axis=2), 0)
+    tally = Tally(values, members, x.shape[1])
+    cross_map(x, np.arange(count), history.hidden(rows), tally)
+    return np.maximum(tally.skill().reshape(len(sizes), runs, -1).mean(axis=1).T, 0)

@@ -9,6 +9,7 @@ from hiergp.arrays import FloatArray, IntArray
 from hiergp.compiled import compiled
 from hiergp.data.lags import Lag
 from hiergp.smap.crossmap import correlation
+from hiergp.smap.lanes import aligned, bits, load, store, where
 from hiergp.smap.mdr.history import MOST_STATES, History
 
 _POOL_LAGS = 3
@@ -61,9 +62,9 @@ def rough_skill(
     spread = float(np.nanstd(values[:, 0])) or 1.0
     tiles = np.full((values.shape[1], -(-count // _LANES) * _LANES), np.nan, dtype=np.float32)
     tiles[:, :count] = ((values[rows] - np.nanmean(values[:, 0])) / spread).T
-    sums = np.zeros((6, len(views)))
+    sums = np.zeros((len(views), 6))
     _score_views(tiles, future[rows, 0], views, hidden.start, hidden.stop, sums)
-    return correlation(*sums)
+    return correlation(*sums.T)
 
 
 def _draw(lags: int, E: int, count: int, rng: np.random.Generator) -> IntArray:
@@ -92,41 +93,56 @@ def _score_views(
     sort as distances do, so a chain of minima and maxima keeps each state's nearest in order.
     """
     E = views.shape[1]
-    work = np.empty((E + 2) * _LANES, dtype=np.int32)  # the new keys, then the nearest so far
-    squares = work.view(np.float32)
+    tile = aligned(E * _LANES, np.float32)
+    keys = aligned((E + 1) * _LANES, np.float32).view(np.int32)
+    numbers = np.arange(_LANES, dtype=np.int32)
     for view in range(len(views)):
         for first in range(0, len(y), _LANES):
-            for i in range(_LANES, len(work)):
-                work[i] = _INFINITY
-            for s in range(len(y)):
-                for i in range(_LANES):
-                    squares[i] = 0
-                for j in range(E):
-                    lag = views[view, j]
-                    x = lags[lag, s]
-                    for i in range(_LANES):
-                        step = lags[lag, np.uintp(first + i)] - x
-                        squares[i] += step * step
-                for i in range(_LANES):
-                    work[i] = work[i] & _DISTANCE_BITS | s
-                for i in range(max(start[s] - first, 0), min(stop[s] - first, _LANES)):
-                    work[i] = _INFINITY
-                for k in range(1, E + 2):
-                    for i in range(_LANES):
-                        place = np.uintp(k * _LANES + i)
-                        new, old = work[i], work[place]
-                        work[i], work[place] = max(new, old), min(new, old)
-            for i in range(min(_LANES, len(y) - first)):
-                total, estimate, nearest = 0.0, 0.0, 0.0
-                for place in range(_LANES + i, len(work), _LANES):
-                    if work[place] < _INFINITY:
-                        row = work[place] & _ROW_BITS
-                        work[place] &= _DISTANCE_BITS
-                        distance = math.sqrt(squares[place])
-                        nearest = nearest or max(distance, 1e-30)
-                        weight = math.exp(-distance / nearest)
-                        total, estimate = total + weight, estimate + weight * y[row]
-                if total:
-                    a, b = estimate / total, y[first + i]
-                    for k, term in enumerate((1.0, a, b, a * a, b * b, a * b)):
-                        sums[k, view] += term
+            states = load(numbers, 0, _LANES) + first
+            for j in range(E):
+                store(tile, j * _LANES, load(lags, views[view, j] * lags.shape[1] + first, _LANES))
+            for i in range(len(keys)):
+                keys[i] = _INFINITY
+            for s in range(0, len(y), 2):  # two rows share each load and store
+                x = load(tile, 0, _LANES)
+                u, v = x - lags[0, s], x - lags[0, s + 1]
+                u, v = u * u, v * v
+                for j in range(1, E):
+                    x, lag = load(tile, j * _LANES, _LANES), np.uintp(views[view, j])
+                    to_u, to_v = x - lags[lag, np.uintp(s)], x - lags[lag, np.uintp(s + 1)]
+                    u, v = u + to_u * to_u, v + to_v * to_v
+                one, two = bits(u) & _DISTANCE_BITS | s, bits(v) & _DISTANCE_BITS | s + 1
+                t = min(s + 1, len(y) - 1)
+                if start[s] < first + _LANES and stop[t] > first:
+                    one = where((start[s] <= states) & (states < stop[s]), _INFINITY, one)
+                    two = where((start[t] <= states) & (states < stop[t]), _INFINITY, two)
+                for k in range(E + 1):
+                    kept = load(keys, k * _LANES, _LANES)
+                    kept, one = min(one, kept), max(one, kept)
+                    kept, two = min(two, kept), max(two, kept)
+                    store(keys, k * _LANES, kept)
+            _add_estimates(keys, y, first, sums[view])
+
+
+@compiled
+def _add_estimates(keys: IntArray, y: FloatArray, first: int, sums: FloatArray) -> None:
+    """From the keys of the nearest rows, add to the sums that `correlation` takes."""
+    squares, work = keys.view(np.float32), np.zeros((3, _LANES))
+    for i in range(_LANES):
+        work[0, i] = 1 / math.sqrt(max(squares[i], 1e-20))
+    for k in range(len(keys) // _LANES):
+        for i in range(_LANES):
+            place = np.uintp(k * _LANES + i)
+            # exp(-x) as (exp(-x / 32))³², whose series is short enough to vectorise.
+            x = min(math.sqrt(squares[place]) * work[0, i], 32.0) / 32
+            weight = 1 - x * (1 - x * (1 / 2 - x * (1 / 6 - x / 24)))
+            for _ in range(5):
+                weight *= weight
+            weight = weight if keys[place] < _INFINITY else 0.0
+            work[1, i] += weight
+            work[2, i] += weight * y[np.uintp(keys[place] & _ROW_BITS)]
+    for i in range(min(_LANES, len(y) - first)):
+        if work[1, i] > 0:
+            a, b = work[2, i] / work[1, i], y[first + i]
+            for k, term in enumerate((1.0, a, b, a * a, b * b, a * b)):
+                sums[k] += term
