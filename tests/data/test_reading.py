@@ -1,11 +1,12 @@
 import datetime
 import gzip
+import unicodedata
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hiergp as hg
@@ -88,6 +89,14 @@ def test_the_wanted_names_find_a_header_in_any_case_or_between_spaces(saved, con
 def test_one_odd_letter_far_down_is_decoded(saved, encoding, name):
     content = "mouse,day,volume\n" + "a,1,2.5\n" * 3000 + f"{name},1,2\n" + "a,1,2.5\n" * 777
     assert chosen(saved(content.encode(encoding))).frame["mouse"][3000] == name
+
+
+@given(st.text(st.characters(min_codepoint=0xA1, categories=["Ll", "Sm", "So"]), min_size=1))
+@example("−4")
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, symbols):
+    path, name = tmp_path_factory.mktemp("utf") / "t.csv", unicodedata.normalize("NFC", symbols)
+    path.write_bytes(f"mouse,day,volume\n{name},1,2\n".encode() + b"Lake A,1,338.69\n" * 40)
+    assert chosen(path).frame["mouse"][0] == name
 
 
 def test_other_containers_and_encodings(saved, tmp_path):

@@ -48,7 +48,9 @@ def _decoded(path: Path, encoding: str | None) -> str:
         raise SettingError(f"{encoding!r} is not an encoding, as 'cp1251' is.") from None
     except (UnicodeError, EOFError, gzip.BadGzipFile) as error:
         raise DataError(f"{path} cannot be read: {error}.") from None
-    best = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    possible = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    # Valid UTF-8 is no accident, however odd its symbols look to the library's ranking.
+    best = min(possible, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if best is None:
         raise DataError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8, or name "
