@@ -21,14 +21,16 @@ import hiergp as hg
 
 MODEL = hg.GPEDM(y="X", time="time", E=5, tau=2, transform=None)
 LAGGED = 10
+STARTS = {
+    "its own": ConstantKernel() * RBF(np.ones(5)) + WhiteKernel(),
+    "our": ConstantKernel(1.0) * RBF(np.full(5, 5**0.5)) + WhiteKernel(0.1),
+}
 
 
-def peer_seconds(data, repeats):
+def peer_seconds(data, start, repeats=1):
     table = hg.lags(data, "X", time="time", E=5, tau=2).dropna().drop(columns="time")
     table = ((table - table.mean()) / table.std()).to_numpy()
-    # It starts where we do: phi 0.1, sigma2 1, ve 0.1.
-    kernel = ConstantKernel(1.0) * RBF(np.full(5, 5**0.5)) + WhiteKernel(0.1)
-    peer = GaussianProcessRegressor(kernel, copy_X_train=False)
+    peer = GaussianProcessRegressor(STARTS[start], copy_X_train=False)
     with warnings.catch_warnings(action="ignore"):
         return seconds(lambda: peer.fit(table[:, 1:], table[:, 0]), repeats)[0]
 
@@ -43,18 +45,14 @@ def exact(*sizes):
             ours, fit = seconds(lambda data=data: MODEL.fit(data))
             assert fit.convergence()["converged"].all()
             loo = seconds(lambda fit=fit: fit.cross_validate("loo"))[0]
-            times.append([ours, peer_seconds(data, 3 if size <= 500 else 1), loo])
-        ours, peer, loo = np.array(times).T
-        rows.append(
-            {
-                "rows": size,
-                "hiergp (s)": ours.mean(),
-                "scikit-learn (s)": peer.mean(),
-                "ratio": peer.mean() / ours.mean(),
-                "least ratio": (peer / ours).min(),
-                "leave-one-out (s)": loo.mean(),
-            }
-        )
+            times.append(
+                [ours, loo, *(peer_seconds(data, s, 3 if size <= 500 else 1) for s in STARTS)]
+            )
+        ours, loo, *peers = np.mean(times, axis=0)
+        row = {"rows": size, "fit (s)": ours, "leave-one-out (s)": loo}
+        for start, peer in zip(STARTS, peers, strict=True):
+            row |= {f"scikit-learn from {start} start (s)": peer, f"ratio, {start}": peer / ours}
+        rows.append(row)
     show(rows)
 
 
@@ -76,7 +74,7 @@ def long(*sizes):
 
 
 def peer():
-    took = peer_seconds(hg.simulate.hastings_powell(3000 + LAGGED, seed=24), 1)
+    took = peer_seconds(hg.simulate.hastings_powell(3000 + LAGGED, seed=24), "our")
     print(f"scikit-learn on 3,000 rows: {took:.1f} s")
 
 

@@ -74,7 +74,7 @@ def _pair_rho(density: Density, start: FloatArray, effort: Effort, pair: tuple[i
     if not rows.any():
         return 0.5
     own = replace(density, points=density.points.take(rows), y=density.y[rows])
-    return float(fit_surface(own, start, effort).params["rho"])
+    return float(fit_surface(own, [start], effort).params["rho"])
 
 
 def _label(label: object) -> str:

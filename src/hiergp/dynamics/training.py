@@ -16,16 +16,15 @@ from hiergp.dynamics.inputs import Escapement, Inputs, Response
 from hiergp.dynamics.rule import GPRule
 from hiergp.dynamics.scaling import Line, Scaling, column_moments
 from hiergp.dynamics.settings import GPSettings
+from hiergp.dynamics.start import SHORT, even_start, starting_point
 from hiergp.errors import DataError, SettingError, in_words
 from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.kernels.relevance import GroupCorrelation, Hierarchy, Relevance
 from hiergp.gp.pairs import Points
-from hiergp.gp.priors import Prior
 from hiergp.surface.density import Density, Process
 from hiergp.surface.fitting import Effort, fit_surface
 
 FEWEST_ROWS = 5
-_START = {"ve": 0.1, "sigma2": 1.0, "rho": 0.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +84,10 @@ class Training:
         points = Points(np.ascontiguousarray(scaled[:, :-1]), library.group)
         density = self._density(inputs, points, scaled[:, -1].copy(), trial=among is not None)
         effort = self.effort if among is None else self.effort.quick()
-        surface = fit_surface(density, _start(density, start), effort, warm=start is not None)
+        starts = [starting_point(density, None if start is None else start.surface)]
+        if among is None and len(library) <= SHORT:
+            starts.append(even_start(density))
+        surface = fit_surface(density, starts, effort, warm=start is not None)
         parts = inputs, response, scaling, line, library, surface
         return GPRule(self.target, lags, *parts, recipe.blend, self._new_groups(recipe))
 
@@ -160,7 +162,7 @@ class Training:
         elif trial:
             return shared
         else:
-            matrix = pairwise_matrix(shared, _start(shared, None), len(groups), self.effort)
+            matrix = pairwise_matrix(shared, even_start(shared), len(groups), self.effort)
         return with_kernel(
             Hierarchy((kernel, GroupCorrelation(nearest_correlation(matrix), matrix)))
         )
@@ -180,27 +182,3 @@ def growth_base(lags: tuple[Lag, ...], target: str) -> int | None:
     """The position of the response's latest lag."""
     own = [lag for lag in lags if lag.column == target and lag.dynamic]
     return lags.index(min(own, key=lambda lag: lag.lag)) if own else None
-
-
-def _start(density: Density, earlier: GPRule | None) -> FloatArray:
-    """Where the search begins: at an earlier rule's parameters, as far as it has them."""
-    parameters, x = density.process.parameters, density.points.x
-    # With no scaling, a start in the data's own units keeps the kernel from being all zeros.
-    relevance = min(0.1, 0.5 / x.shape[1]) / np.maximum(x.var(axis=0), 1)
-    guess = dict(zip(parameters.names, relevance, strict=False)) | _START
-    if earlier is not None:
-        guess |= dict(
-            zip(earlier.surface.process.parameters.names, earlier.surface.mode, strict=True)
-        )
-    return parameters.complete(
-        np.array([_inside(guess[name], prior) for name, prior in parameters.priors.items()])
-    )
-
-
-def _inside(value: float, prior: Prior) -> float:
-    """A start near zero would take many steps to come back from."""
-    return (
-        max(value, 1e-4 * min(1, prior.quantile(0.5)))
-        if value < prior.support[1]
-        else prior.quantile(0.5)
-    )

@@ -8,7 +8,7 @@ from scipy.linalg import blas, lapack
 
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.gp.kernels.base import Kernel, contract
-from hiergp.gp.pairs import Grid, Points
+from hiergp.gp.pairs import Points
 from hiergp.gp.solver import Curvature, Moments, Solver, derivative_products, masked_by_time
 from hiergp.gp.triangular import cholesky, invert_lower
 
@@ -23,7 +23,7 @@ class ExactSolver(Solver):
     ) -> None:
         super().__init__(kernel, theta, noise, points, y)
         self.anchors = points
-        self._grid = Grid(points, points)
+        self._grid = points.grid
         value, self._terms = kernel.terms(theta, self._grid)
         self.factor = cholesky(value, noise)
         self.scores = blas.dtrsv(self.factor, y, lower=1)
@@ -46,7 +46,7 @@ class ExactSolver(Solver):
         whitened = blas.dtrmm(1.0, self._inverse_factor, moved, lower=1)
         # One triangle of S⁻¹ with its diagonal halved gives half of each trace.
         half = lapack.dlauum(self._inverse_factor, lower=1)[0].T
-        np.fill_diagonal(half, half.diagonal() / 2)
+        half.reshape(-1)[:: len(half) + 1] /= 2
         traces = np.append(contract(self._terms, self._grid, half), half.trace())
         return Curvature(self.alpha @ moved / 2 - traces, whitened.T @ whitened / 2)
 

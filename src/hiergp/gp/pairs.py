@@ -5,8 +5,9 @@ of inputs (the entries of small blocks, a diagonal), `Grid` for all rows against
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,17 @@ from hiergp.arrays import FloatArray, IntArray
 from hiergp.errors import SettingError
 
 
-class Points(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Points:
     """n inputs: `x` is (n, d), and `group` holds a code for each."""
 
     x: FloatArray
     group: IntArray
+
+    @cached_property
+    def grid(self) -> "Grid":
+        """All against all. A search asks for it at every step."""
+        return Grid(Points(self.x, self.group), Points(self.x, self.group))
 
     def take(self, rows: Any) -> "Points":
         return Points(self.x[rows], self.group[rows])
@@ -89,29 +96,39 @@ class Grid(Pairs):
     def __init__(self, a: Points, b: Points) -> None:
         groups = a.group[:, None], b.group[None, :]
         super().__init__(tuple(a.x.T[:, :, None]), tuple(b.x.T[:, None, :]), groups)
-        centre = b.x.mean(axis=0)  # expanding (a - b)² cancels badly far from the origin
-        self._a, self._b = a.x - centre, b.x - centre
-        self._sides = a, b
+        self.sides, self._width = (a, b), a.x.shape[1]
 
+    @cached_property
     def flipped(self) -> "Grid":
         """The grid of the transposed matrix."""
-        return Grid(*self._sides[::-1])
+        return Grid(*self.sides[::-1])
 
     def dot(self, centres: FloatArray, weights: FloatArray) -> FloatArray:
-        return (self._sides[0].x - centres) @ ((self._sides[1].x - centres) * weights).T
+        return (self.sides[0].x - centres) @ ((self.sides[1].x - centres) * weights).T
 
     def squared_distance(self, weights: Sequence[Any]) -> FloatArray:
-        a, b, w = self._a, self._b, np.asarray(weights, dtype=float)
-        left = np.column_stack([-2 * a * w, a**2 @ w, np.ones(len(a))])
-        right = np.column_stack([b, np.ones(len(b)), b**2 @ w])
-        squared = left @ right.T
+        (a, b), d, w = self._powers, self._width, np.asarray(weights, dtype=float)
+        left, right = a[d - 1 :].copy(), b[d - 1 :].copy()
+        left[0], left[-1], right[0] = 1, w @ a[:d], w @ b[:d]
+        left[1:-1] *= -2 * w[:, None]
+        squared = left.T @ right
         return np.abs(squared, out=squared)
 
     def contract(self, matrix: FloatArray) -> FloatArray:
-        return self.apply(matrix, np.ones(len(self._b))).sum(axis=0)
+        return self._gaps_times(self._powers[1] @ matrix.T).sum(axis=1)
 
     def apply(self, matrix: FloatArray, vector: FloatArray) -> FloatArray:
         """(matrix ∘ gap_k²) @ vector for each column k, as an (n, d) array."""
-        a, b, d = self._a, self._b, self._a.shape[1]
-        sums = matrix @ (np.column_stack([b, b**2, np.ones(len(b))]) * vector[:, None])
-        return a**2 * sums[:, -1:] - 2 * a * sums[:, :d] + sums[:, d:-1]
+        return self._gaps_times((self._powers[1] * vector) @ matrix.T).T
+
+    def _gaps_times(self, sums: FloatArray) -> FloatArray:
+        """Σ_j w_ij (a_i - b_j)², from Σ_j w_ij times each power of b_j."""
+        a, d = self._powers[0], self._width
+        return a[:d] * sums[-1] - 2 * a[d:-1] * sums[d:-1] + sums[:d]
+
+    @cached_property
+    def _powers(self) -> list[FloatArray]:
+        """x², x and 1 as rows, for each side. Far from the origin (a - b)² would cancel badly."""
+        centre = self.sides[1].x.mean(axis=0)
+        centred = ((side.x - centre).T for side in self.sides)
+        return [np.concatenate([x * x, x, np.ones((1, x.shape[1]))]) for x in centred]

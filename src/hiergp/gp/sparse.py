@@ -39,7 +39,7 @@ class SparseSolver(Solver):
         """Without `bound` the trace is left out: no bound then, but closer to the exact value."""
         super().__init__(kernel, theta, noise, points, y)
         self.anchors, self._penalty = anchors, float(bound)
-        among = kernel.value(theta, Grid(anchors, anchors))
+        among = kernel.value(theta, anchors.grid)
         self._unmix = invert_lower(cholesky(among, _JITTER * among.diagonal()))
         self._gram, projected = np.zeros(among.shape), np.zeros(len(among))
         for rows in self._pieces():
@@ -71,7 +71,7 @@ class SparseSolver(Solver):
         gain = (self._penalty * np.eye(size) - inverse) / noise
         cross_gain = unmix.T @ gain @ unmix
 
-        among = Grid(self.anchors, self.anchors)
+        among = self.anchors.grid
         terms = kernel.terms(theta, among)[1]
         inner = np.outer(self._coefficients, self._coefficients) + self._gram @ gain
         by_among = (unmix.T @ inner @ unmix / -2) * (1 + _JITTER * np.eye(size))
@@ -91,7 +91,7 @@ class SparseSolver(Solver):
             by_cross = blas.dger(1.0, weights, alpha, a=(cross @ cross_gain).T, overwrite_a=1).T
             gradient += contract(terms, grid, by_cross)
             flipped = [term._replace(base=term.base.T) for term in terms]
-            carried += derivative_products(flipped, grid.flipped(), alpha)
+            carried += derivative_products(flipped, grid.flipped, alpha)
             direct = np.column_stack([derivative_products(terms, grid, weights), alpha])
             direct_gram += direct.T @ direct
             direct_cross += cross.T @ direct

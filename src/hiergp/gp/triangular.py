@@ -9,7 +9,7 @@ from hiergp.arrays import FloatArray
 def cholesky(symmetric: FloatArray, ridge: float | FloatArray) -> FloatArray:
     """The lower factor of `symmetric` with `ridge` added to its diagonal."""
     work = np.array(symmetric.T, order="F")
-    np.fill_diagonal(work, work.diagonal() + ridge)
+    work.T.reshape(-1)[:: len(work) + 1] += ridge
     factor, failed = lapack.dpotrf(work, lower=1, overwrite_a=1)
     if failed or not np.isfinite(factor[-1, -1]):
         raise np.linalg.LinAlgError("The covariance matrix is not positive definite.")

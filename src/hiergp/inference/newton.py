@@ -14,9 +14,10 @@ import numpy as np
 from hiergp.arrays import BoolArray, FloatArray
 from hiergp.records import Record
 
-_MOST_STEPS = 200
+_MOST_EVALUATIONS = 300
 _WIDEST = 1.5
-_SECANTS = 6
+_SECANTS = 3
+_FLATTEST = 0.2
 
 
 class Evaluation(NamedTuple):
@@ -36,12 +37,21 @@ class Convergence(Record):
     remaining: float
 
 
+class Secant(NamedTuple):
+    """Two points and the gradients there, as (2, parameters) arrays."""
+
+    points: FloatArray
+    gradients: FloatArray
+
+
 class Summit(NamedTuple):
     point: FloatArray
     evaluation: Evaluation
     convergence: Convergence
     gradient: FloatArray
+    """Like `information`, it may be from one short step before the point."""
     information: FloatArray
+    secants: tuple[Secant, ...]
 
 
 def climb(
@@ -50,45 +60,57 @@ def climb(
     lowest: FloatArray,
     vanishing: BoolArray,
     tolerance: float,
+    secants: tuple[Secant, ...] = (),
     advance: Callable[[], None] = lambda: None,
 ) -> Summit:
-    """Maximise over points at or above `lowest`, until a step promises less than `tolerance`.
+    """Maximise over points at or above `lowest`, until less than `tolerance` is left to gain.
 
     `vanishing` marks logarithms of quantities that may be best at zero. They are stepped on their
-    natural scale, where the gradient at zero still says whether they should come back.
+    natural scale, where the gradient at zero still says whether they should come back. `secants`
+    may come from the climb of a similar density.
     """
     point = np.maximum(start, lowest)
-    here, evaluations, width = evaluate(point), 1, _WIDEST
+    here, evaluations, steps, width = evaluate(point), 1, 0, _WIDEST
     if not math.isfinite(here.value):
         raise np.linalg.LinAlgError("The density is not finite at the starting point.")
-    past: list[tuple[FloatArray, FloatArray]] = []
-    for steps in range(_MOST_STEPS + 1):
-        gradient, information = here.derivatives()
-        model = _corrected(information, point, gradient, past, vanishing)
-        step, remaining = _best_step(gradient, model, *_box(point, lowest, vanishing, _WIDEST))
-        if remaining < tolerance or steps == _MOST_STEPS:
-            break
+    gradient, information = here.derivatives()
+    while evaluations < _MOST_EVALUATIONS:
+        model = _corrected(information, point, secants, vanishing)
+        box = _box(point, lowest, vanishing, _WIDEST)
+        step, remaining = _best_step(gradient, model, *box)
+        if remaining < 20 * tolerance and model is not information:
+            # Old secants can overstate a curvature, and so hide a slope that is still there.
+            plain = _best_step(gradient, information, *box)
+            if plain[1] > 3 * remaining:
+                (step, remaining), model, secants = plain, information, ()
         promised = remaining
-        while width > 1e-5:
-            if width < _WIDEST:
-                step, promised = _best_step(gradient, model, *_box(point, lowest, vanishing, width))
-            move = np.where(vanishing, np.log1p(np.maximum(step, -1 + 1e-12)), step)
-            there, evaluations = evaluate(point + move), evaluations + 1
-            gain = there.value - here.value
-            if not gain > 0.1 * promised:
-                width = min(width, np.abs(move).max()) / 3
-            elif gain > 0.6 * promised:
-                width = min(3 * width, _WIDEST)
-            if gain > 0:
-                break
-        else:
+        if remaining < tolerance or width < 1e-5:
             break
-        past = [*past[1 - _SECANTS :], (point, gradient)]
-        point, here = point + move, there
+        if width < _WIDEST:
+            step, promised = _best_step(gradient, model, *_box(point, lowest, vanishing, width))
+        move = np.where(vanishing, np.log1p(np.maximum(step, -1 + 1e-12)), step)
+        there, evaluations = evaluate(point + move), evaluations + 1
+        gain = there.value - here.value
+        if not gain > 0.1 * promised:
+            width = min(width, np.abs(move).max()) / 3
+        elif gain > 0.6 * promised:
+            width = min(3 * width, _WIDEST)
+        if not gain > 0:
+            continue
+        point, here, steps = point + move, there, steps + 1
         advance()
+        # A small step that gains what it promised has reached the top: spare its gradient.
+        if remaining < 20 * tolerance and abs(gain - remaining) < remaining / 4:
+            remaining = (gain - remaining) ** 2 / remaining
+            break
+        before, (gradient, information) = gradient, here.derivatives()
+        latest = Secant(np.array([point - move, point]), np.array([before, gradient]))
+        secants = (*secants[1 - _SECANTS :], latest)
     # Rounding can hide a gain that is far too small to matter.
-    report = Convergence(remaining < max(tolerance, 0.005), steps, evaluations, float(remaining))
-    return Summit(point, here, report, gradient, information)
+    report = Convergence(
+        bool(remaining < max(2 * tolerance, 0.005)), steps, evaluations, float(remaining)
+    )
+    return Summit(point, here, report, gradient, information, secants)
 
 
 def _box(
@@ -102,24 +124,24 @@ def _box(
 
 
 def _corrected(
-    information: FloatArray,
-    point: FloatArray,
-    gradient: FloatArray,
-    past: list[tuple[FloatArray, FloatArray]],
-    vanishing: BoolArray,
+    information: FloatArray, point: FloatArray, secants: tuple[Secant, ...], vanishing: BoolArray
 ) -> FloatArray:
     """BFGS updates along the latest steps, where they were short enough to tell of this place."""
-    model = information
-    visited = [*past, (point, gradient)]
-    scales = [np.exp(np.where(vanishing, at - point, 0)) for at, _ in visited]
-    places = [np.where(vanishing, s, at) for s, (at, _) in zip(scales, visited, strict=True)]
-    slopes = [slope / s for s, (_, slope) in zip(scales, visited, strict=True)]
-    for k in range(len(past)):
-        step, change = places[k + 1] - places[k], slopes[k] - slopes[k + 1]
+    if not secants:
+        return information
+    model, (points, gradients) = information, np.array(secants).transpose(1, 2, 0, 3)
+    scales = np.exp((points - point) * vanishing)
+    places, slopes = np.where(vanishing, scales, points), gradients / scales
+    for step, change in zip(places[1] - places[0], slopes[0] - slopes[1], strict=True):
         pushed = model @ step
         expected, found = step @ pushed, step @ change
-        if 0 < expected < 2 and 0.1 < found / expected < 10:
-            model = model - np.outer(pushed, pushed / expected) + np.outer(change, change / found)
+        if 0 < expected < 2 and found < 10 * expected:
+            if found < _FLATTEST * expected:  # Powell's damping: on a plateau, steps must grow
+                share = (1 - _FLATTEST) * expected / (expected - found)
+                change, found = share * change + (1 - share) * pushed, _FLATTEST * expected
+            model = (
+                model + change[:, None] * (change / found) - pushed[:, None] * (pushed / expected)
+            )
     return model
 
 

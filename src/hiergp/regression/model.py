@@ -84,7 +84,7 @@ class GPRegression(Record):
         centre, spread = float(z.mean()), float(z.std(ddof=1))
         points = Points(x, np.zeros(len(x), dtype=np.intp))
         density = Density(self._process(x), points, (z - centre) / spread)
-        surface = fit_surface(density, density.process.parameters.medians(), effort)
+        surface = fit_surface(density, [density.process.parameters.medians()], effort)
         if transform.power != 1:
             transform = transform.floored_for(values[used, -1])
         fit = RegressionFit(

@@ -66,7 +66,11 @@ class Density:
 
     def threads(self) -> AbstractContextManager[object]:
         """One BLAS thread for small matrices, where NumPy's and SciPy's pools only get in the way."""
-        return one_blas_thread() if len(self.y) < _THREADS_FROM or self.anchors else nullcontext()
+        return (
+            one_blas_thread()
+            if len(self.y) < _THREADS_FROM or self.anchors is not None
+            else nullcontext()
+        )
 
     def solver(self, theta: FloatArray) -> Solver:
         noise = theta[-1] ** self.process.noise_power
@@ -103,6 +107,11 @@ class Density:
         priors = self.process.parameters.priors.items()
         marks = [name.startswith("phi.") and isinstance(p, HalfNormal) for name, p in priors]
         return np.array(marks, dtype=bool)
+
+    def rougher(self) -> FloatArray:
+        """For each entry of u, the direction in which the function gets rougher, or 0."""
+        names = self.process.parameters.priors
+        return np.array([name.startswith("phi.") - ("length" in name.split(".")) for name in names])
 
     def _derivatives(
         self, solver: Solver, u: FloatArray, theta: FloatArray, jacobian: bool

@@ -15,6 +15,7 @@ from hiergp.inference.newton import Convergence
 from hiergp.inference.posterior import Posterior
 from hiergp.records import Record
 from hiergp.surface.density import Density, Process
+from hiergp.surface.search import MOST_ROWS_CLIMBED
 
 _DRAWS_USED = 48
 _MOST_CACHED_CELLS = 2e7
@@ -31,14 +32,14 @@ class Surface(Record):
     y: FloatArray
     mode: FloatArray
     doubt: FloatArray
-    """The mode with each free relevance raised by about its posterior sd."""
+    """The mode, made rougher by about a posterior sd of each relevance or length."""
     convergence: Convergence
     log_posterior: float
     log_likelihood: float
     anchor_x: FloatArray | None = None
     anchor_group: IntArray | None = None
-    unexplained: float = 0.0
-    """The variance that the anchors miss, as a share of the noise."""
+    excess_noise: float = 0.0
+    """Where the anchors ran out: by what share the noise exceeds that of an exact fit to a sample."""
     posterior: Posterior | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -122,7 +123,8 @@ class Surface(Record):
     def solver_name(self) -> str:
         if self.anchor_x is None:
             return "exact"
-        return f"approximate, with {len(self.anchor_x):,} inducing points"
+        some = f"; mode from {MOST_ROWS_CLIMBED:,} of the rows" * (len(self.y) > MOST_ROWS_CLIMBED)
+        return f"approximate, with {len(self.anchor_x):,} inducing points{some}"
 
     def cautions(self) -> list[str]:
         found = [] if self.posterior is None else self.posterior.cautions()
@@ -131,10 +133,11 @@ class Surface(Record):
                 "The search for the mode stopped early: the log posterior could still rise by "
                 f"{self.convergence.remaining:.2g}. Try restarts, scaling, or fewer predictors."
             )
-        if self.unexplained > _COARSE:
+        if self.excess_noise > _COARSE:
             found.append(
-                f"The inducing points miss a variance of {self.unexplained:.0%} of the noise, so "
-                "fine detail is smoothed away. Ask for more with inducing, or use fewer predictors."
+                "The inducing points miss detail: the noise variance comes out "
+                f"{self.excess_noise:.0%} above that of an exact fit to a sample of the rows. "
+                "Ask for more with inducing, or use fewer predictors."
             )
         return found
 

@@ -1,5 +1,6 @@
 """From points to a fitted surface: the solver, restarts and sampling."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,6 +22,7 @@ from hiergp.surface.search import TOLERANCE, find_mode
 MOST_EXACT_ROWS = 3000
 MOST_ANCHORS = 600
 _MATRICES_HELD = 8
+_ROWS_CHECKED = 1000
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,9 @@ class Effort:
 
 
 def fit_surface(
-    density: Density, start: FloatArray, effort: Effort, *, warm: bool = False
+    density: Density, starts: Sequence[FloatArray], effort: Effort, *, warm: bool = False
 ) -> Surface:
-    """The best mode reached from `start` (natural units) and from any restarts; then any draws."""
+    """The best mode reached from `starts` (natural units) and from any restarts; then any draws."""
     rows, parameters = len(density.y), density.process.parameters
     anchors = effort.anchors(rows)
     require_memory(
@@ -78,10 +80,9 @@ def fit_surface(
         + (f"on {anchors:,} inducing points" if anchors else "by the exact solver"),
         "Use solver='inducing', with fewer inducing points if need be.",
     )
-    first = parameters.unconstrain(start)
-    if effort.restarts:
-        starts = [first, *_restarts(first, density, effort)]
-        found = parallel_map(partial(_height, density, anchors), starts, "Restarting")
+    first, *others = parameters.unconstrain(np.array(starts))
+    if others := [*others, *_restarts(first, density, effort)]:
+        found = parallel_map(partial(_height, density, anchors), [first, *others], "Restarting")
         first, warm = max(found, key=lambda summit: summit[0])[1], True
     try:
         density, summit = find_mode(density, first, anchors, warm=warm)
@@ -89,7 +90,7 @@ def fit_surface(
         raise DataError(
             "The covariance matrix cannot be factorised. Scale the data, or let the noise be larger."
         ) from None
-    surface = _surface(density, summit)
+    surface = _surface(density, summit, _excess_noise(density, summit, anchors))
     if effort.method == "map" or not parameters.priors:
         return surface
     with density.threads():
@@ -98,12 +99,14 @@ def fit_surface(
 
 def _restarts(first: FloatArray, density: Density, effort: Effort) -> FloatArray:
     """Smoother and rougher starts, the first two without chance. With no seed they still repeat."""
+    if not effort.restarts:
+        return np.empty((0, len(first)))
     rng = np.random.default_rng(effort.seed or 0)
     shifts = rng.normal(0, 1, (effort.restarts, len(first)))
     shifts[:2] = 0
-    names = density.process.parameters.priors
-    rougher = np.array([name.startswith("phi.") - ("length" in name) for name in names])
-    return first + shifts + np.resize([-2.0, 2.0, -3.5, 0.0], (effort.restarts, 1)) * rougher
+    return (
+        first + shifts + np.resize([-2.0, 2.0, -3.5, 0.0], (effort.restarts, 1)) * density.rougher()
+    )
 
 
 def _height(density: Density, anchors: int | None, start: FloatArray) -> tuple[float, FloatArray]:
@@ -114,15 +117,25 @@ def _height(density: Density, anchors: int | None, start: FloatArray) -> tuple[f
     return summit.evaluation.value, summit.point
 
 
-def _surface(density: Density, summit: Summit) -> Surface:
+def _excess_noise(density: Density, summit: Summit, most: int | None) -> float:
+    """With too few anchors the bound settles for a smoother function, and calls the rest noise."""
+    if density.anchors is None or len(density.anchors.x) != most:
+        return 0.0
+    sample = replace(density.thinned(_ROWS_CHECKED), anchors=None)
+    exact = find_mode(sample, summit.point, None, warm=True)[1]
+    return float(summit.evaluation.payload.noise / exact.evaluation.payload.noise - 1)
+
+
+def _surface(density: Density, summit: Summit, excess_noise: float) -> Surface:
     parameters, solver = density.process.parameters, summit.evaluation.payload
     # Where the mode is at zero the density falls off with its gradient, elsewhere its curvature.
     falling = np.abs(summit.gradient) + np.sqrt(summit.information.diagonal()) + TOLERANCE**3
-    raised = summit.point + np.log1p(1 / falling) * density.vanishing()
+    raised = summit.point + np.log1p(1 / falling) * density.rougher()
     anchors = density.anchors
     return Surface(
         density.process,
-        *density.points,
+        density.points.x,
+        density.points.group,
         density.y,
         mode=parameters.constrain(summit.point),
         doubt=parameters.constrain(raised),
@@ -131,7 +144,7 @@ def _surface(density: Density, summit: Summit) -> Surface:
         log_likelihood=float(solver.log_likelihood),
         anchor_x=None if anchors is None else anchors.x,
         anchor_group=None if anchors is None else anchors.group,
-        unexplained=0.0 if anchors is None else solver.unexplained / solver.noise / len(density.y),
+        excess_noise=excess_noise,
     ).with_solver(solver)
 
 

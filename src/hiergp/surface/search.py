@@ -1,20 +1,37 @@
 """The search for the mode. Cheap stand-ins for the density do most of the walking."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from hiergp.arrays import FloatArray
 from hiergp.gp.sparse import choose_anchors
-from hiergp.inference.newton import Summit, climb
+from hiergp.inference.newton import Secant, Summit, climb
 from hiergp.parallel import one_blas_thread
 from hiergp.progress import track
 from hiergp.surface.density import Density
 
 TOLERANCE = 1e-4
-_ROUGH = 0.02
+_ROUGH = 0.1
 _SMALL = 160
 _CANDIDATES = 4000
+_PILOTS = ((1000, 120), (3000, 250), (8000, 350))
+# This many rows pin the parameters down; more would cost time and change no prediction.
+MOST_ROWS_CLIMBED = 20_000
+
+
+class Stage(NamedTuple):
+    """A climb on some of the `rows`, or with at most so many `anchors`.
+
+    Anchors are added until they miss a variance of only `share` times the noise.
+    """
+
+    rows: int
+    tolerance: float
+    anchors: int | None = None
+    share: float = 0.0
+    bound: bool = False
 
 
 def find_mode(
@@ -22,45 +39,48 @@ def find_mode(
 ) -> tuple[Density, Summit]:
     """Climb from unconstrained `start`, exactly or with at most so many `anchors`.
 
-    Returns the density that was climbed last, with the anchors that it was given.
+    Returns the density of all the rows, with the anchors that it was given.
     """
-    rows = len(density.y)
-    if not warm and rows > 2 * _SMALL:
-        start = ascend(density.thinned(_SMALL), start, 5 * _ROUGH).point
+    secants: tuple[Secant, ...] = ()
+    bounds, rows = (density.lowest(), density.vanishing()), 0
+    with track("Finding the mode") as advance:
+        for stage in _stages(len(density.y), anchors, warm):
+            climbed = _with_anchors(density.thinned(stage.rows), start, stage)
+            secants, rows = secants if stage.rows == rows else (), stage.rows
+            with climbed.threads():
+                summit = climb(climbed.evaluate, start, *bounds, stage.tolerance, secants, advance)
+            start, secants = summit.point, summit.secants
+    if rows < len(density.y):
+        climbed = replace(density, anchors=climbed.anchors)
+        with climbed.threads():
+            summit = summit._replace(evaluation=climbed.evaluate(start))
+    return climbed, summit
+
+
+def _stages(rows: int, anchors: int | None, warm: bool) -> list[Stage]:
+    small = rows <= 2 * _SMALL
+    opening = [] if warm or small else [Stage(_SMALL, 5 * _ROUGH)]
     if anchors is not None:
-        for size in (1500, 12_000):
-            if 2 * size < rows:
-                pilot = _with_anchors(density.thinned(size), start, 0.003, min(anchors, size // 6))
-                start = ascend(pilot, start, _ROUGH).point
-        density = _with_anchors(density, start, 0.0005, anchors)
-        return density, ascend(density, start, 50 * TOLERANCE)
-    if rows > 2 * _SMALL:
-        start = _near_exact_mode(density, start)
-    return density, ascend(density, start, TOLERANCE * (1 if rows <= 2 * _SMALL else 10))
+        rows = min(rows, MOST_ROWS_CLIMBED)
+        pilots = [Stage(n, _ROUGH, min(anchors, m), 0.003) for n, m in _PILOTS if 1.5 * n < rows]
+        return [*opening, *pilots, Stage(rows, 200 * TOLERANCE, anchors, 0.001, bound=True)]
+    if small:
+        return [Stage(rows, TOLERANCE)]
+    # A smooth kernel has low rank, so a few anchors find almost the exact mode.
+    near = [
+        Stage(rows, *each, 0.1 / rows) for each in ((3 * _ROUGH, rows // 12), (0.002, rows // 5))
+    ]
+    return [*opening, *near, Stage(rows, 5 * TOLERANCE)]
 
 
-def ascend(density: Density, start: FloatArray, tolerance: float) -> Summit:
-    with track("Finding the mode") as advance, density.threads():
-        bounds = density.lowest(), density.vanishing()
-        return climb(density.evaluate, start, *bounds, tolerance, advance)
-
-
-def _near_exact_mode(density: Density, start: FloatArray) -> FloatArray:
-    """A smooth kernel has low rank, and then a few anchors find almost the exact mode."""
-    rows = len(density.y)
-    for most, tolerance in ((rows // 10, 5 * _ROUGH), (rows // 5, 10 * TOLERANCE)):
-        sparse = replace(_with_anchors(density, start, 0.1 / rows, most), bound=False)
-        start = ascend(sparse, start, tolerance).point
-    return start
-
-
-def _with_anchors(density: Density, u: FloatArray, share: float, most: int) -> Density:
-    """Anchors that leave a variance of `share` times the noise unexplained."""
+def _with_anchors(density: Density, u: FloatArray, stage: Stage) -> Density:
+    if stage.anchors is None:
+        return density
     process = density.process
     # A predictor that has dropped out can only come back if the anchors still span it.
     theta = process.parameters.constrain(np.where(density.vanishing(), np.logaddexp(u, -6), u))
-    candidates = density.thinned(_CANDIDATES).points
-    tolerance = share * theta[-1] ** process.noise_power
+    candidates = density.thinned(max(_CANDIDATES, 2 * stage.anchors)).points
+    tolerance = stage.share * theta[-1] ** process.noise_power
     with one_blas_thread():
-        chosen = choose_anchors(process.kernel, theta[:-1], candidates, tolerance, most)
-    return replace(density, anchors=candidates.take(np.asarray(chosen)))
+        chosen = choose_anchors(process.kernel, theta[:-1], candidates, tolerance, stage.anchors)
+    return replace(density, anchors=candidates.take(chosen), bound=stage.bound)

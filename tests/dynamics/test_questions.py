@@ -1,0 +1,188 @@
+"""Jacobians, forecasts, honest skill, stability and harvests."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import hiergp as hg
+
+NETWORK, TRUTH = hg.simulate.ricker_network.with_truth(3, 120, seed=3)
+STOCK, STOCK_TRUTH = hg.simulate.ricker_harvest.with_truth(80, seed=2)
+SPECIES = ["x1", "x2", "x3"]
+
+
+def nudged(fit, data, row, column, lag):
+    """The central difference of the predicted mean."""
+    step = 1e-5 * data.loc[row - lag, column]
+    shift = step * (data.index == row - lag)
+    means = [
+        fit.predict(data.assign(**{column: data[column] + s * shift}))["mean"][row] for s in (1, -1)
+    ]
+    return (means[0] - means[1]) / (2 * step)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"transform": None},
+        {"transform": "log"},
+        {"transform": "growth", "x_transform": {"x2": "log"}},
+        {"transform": "sqrt", "x_transform": "log1p", "scaling": None},
+        {"transform": "growth", "linear_prior": "global", "x_transform": "log"},
+        {"transform": None, "blend": 0.4, "season": 7},
+    ],
+    ids=str,
+)
+def test_the_jacobian_is_the_slope_of_the_predicted_mean(settings):
+    fit = hg.GPEDM(y="x1", x=["x1", "x2"], time="time", E=2, **settings).fit(NETWORK)
+    for link in fit.jacobian().query("time == @NETWORK.time[50]").itertuples():
+        assert_allclose(
+            link.mean, nudged(fit, NETWORK, 50, link.source, link.lag), rtol=2e-3, atol=1e-5
+        )
+
+
+@pytest.mark.parametrize("transform", [None, "growth", "escapement_growth"])
+def test_a_fishery_has_slopes_in_index_and_catch(transform):
+    model = hg.Fishery(
+        y="index", catch="catch", time="time", catchability=0.01, transform=transform
+    )
+    fit = model.fit(STOCK)
+    for link in fit.jacobian().query("time == @STOCK.time[50]").itertuples():
+        assert_allclose(link.mean, nudged(fit, STOCK, 50, link.source, 1), rtol=2e-3)
+
+
+def test_a_community_matrix_and_its_intervals():
+    held = []
+    for seed in range(4):
+        data, truth = hg.simulate.ricker_network.with_truth(3, 150, seed=seed)
+        both = hg.GPEDM(y=SPECIES, time="time").fit(data).jacobian().merge(truth["jacobian"])
+        apart, real = both.query("target != source"), both.query("value != 0")
+        assert both["mean"].corr(both["value"]) > 0.98
+        assert apart["mean"].corr(apart["value"]) > 0.93
+        assert ((real["p_positive"] > 0.5) == (real["value"] > 0)).mean() > 0.9
+        held.append(real["value"].between(real["lower"], real["upper"]).mean())
+    assert 0.88 < np.mean(held) < 0.995
+
+
+def test_forecasts_cover_chaos_at_every_step():
+    held = []
+    for seed in range(60):
+        data = hg.simulate.ricker(88, seed=seed)
+        fit = hg.GPEDM(y="abundance", time="time", E=1, transform="growth").fit(data[:80])
+        ahead, later = fit.forecast(8, paths=300, seed=seed), data["abundance"][80:].to_numpy()
+        held.append((ahead["lower"] <= later) & (later <= ahead["upper"]))
+    assert np.mean(held, axis=0).min() > 0.85
+    assert 0.91 < np.mean(held) < 0.985
+
+
+@pytest.mark.parametrize("lags", [{"E": 2, "tau": 3}, {"E": 2, "horizon": 3}])
+def test_steps_within_the_horizon_are_direct_predictions(lags):
+    fit = hg.GPEDM(y=SPECIES, time="time", **lags).fit(NETWORK[:100])
+    ahead, direct = fit.forecast(5, seed=1).query("step <= 3"), fit.predict(NETWORK[100:103])
+    assert_allclose(
+        ahead[["time", "mean", "sd", "lower"]], direct[["time", "mean", "sd", "lower"]], 1e-5
+    )
+
+
+def test_drivers_steer_a_forecast_and_dates_go_on():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"date": pd.date_range("2001-01-31", periods=80, freq="ME"), "heat": rng.normal(size=80)}
+    )
+    data["y"] = 2 * data["heat"] + rng.normal(0, 0.1, 80)
+    fit = hg.GPEDM(y="y", x={"y": [1], "heat": [0]}, time="date").fit(data[:75])
+    ahead = fit.forecast(5, drivers=data[75:], seed=1)
+    assert list(ahead["date"]) == list(data["date"][75:])
+    assert_allclose(ahead["mean"], data["y"][75:], atol=0.4)
+    assert_allclose(fit.forecast(2, drivers={"heat": 1}, seed=1)["mean"], 2, atol=0.2)
+    with pytest.raises(hg.DataError, match="needs 'heat' at step 3"):
+        fit.forecast(3, drivers={"heat": [0, 0]})
+
+
+def test_a_gap_near_the_end_does_not_stop_a_forecast():
+    data = hg.simulate.hastings_powell(100).drop(98)
+    ahead = hg.GPEDM(y="X", time="time", E=3).fit(data).forecast(3, seed=1)
+    assert list(ahead["time"] - data["time"].max()) == [1, 2, 3]
+    assert np.isfinite(ahead["mean"]).all()
+
+
+def test_forward_validation_never_sees_the_future():
+    data, model = hg.simulate.ricker(60), hg.GPEDM(y="abundance", time="time")
+    spoilt = data.assign(abundance=data["abundance"].mask(data.index >= 52, -100.0 * data.index))
+    clean, other = (model.fit(table).cross_validate()[["mean", "sd"]] for table in (data, spoilt))
+    assert clean["mean"].count() == 20
+    assert_allclose(clean[:53], other[:53])
+
+
+def test_white_noise_gets_no_skill():
+    r2 = []
+    for seed in range(40):
+        data = pd.DataFrame({"time": range(30), "y": np.random.default_rng(seed).normal(size=30)})
+        r2.append(
+            hg.score(hg.GPEDM(y="y", time="time", E=5).fit(data).cross_validate())["r2"]["model"]
+        )
+    assert np.mean(np.array(r2) > 0.2) <= 0.05
+
+
+def test_a_surface_passes_through_the_conditional_curves():
+    fit = hg.GPEDM(y="x1", x=["x1", "x2"], time="time", E=1).fit(NETWORK)
+    surface = fit.conditional("x1_1", "x2_1", values=5)
+    held = surface["x2_1"][3]
+    curve = fit.conditional("x1_1", at={"x2_1": held}, values=5)
+    assert_allclose(curve["mean"], surface.query("x2_1 == @held")["mean"])
+
+
+@pytest.mark.parametrize(
+    ("data", "settings", "truth"),
+    [
+        (hg.simulate.logistic(400, r=3.8), {"y": "x", "E": 1}, 0.432),
+        (hg.simulate.henon(400), {"y": "x", "E": 2}, 0.419),
+        (hg.simulate.henon(400), {"y": ["x", "y"], "E": 1}, 0.419),
+        (hg.simulate.ricker(400, r=1.3, noise=0.02), {"y": "abundance", "E": 1}, np.log(0.3)),
+    ],
+    ids=["logistic", "henon lags", "henon state", "stable"],
+)
+def test_lyapunov_exponents(data, settings, truth):
+    fit = hg.GPEDM(time="time", **settings).fit(data)
+    exponent = fit.lyapunov().iloc[0]
+    assert exponent["lower"] < truth < exponent["upper"]
+    assert (exponent["lower"] > 0) if truth > 0 else (exponent["upper"] < 0)
+
+
+def test_local_stability_of_the_logistic_map():
+    data = hg.simulate.logistic(150, r=3.8)
+    table = hg.GPEDM(y="x", time="time", E=1, transform=None).fit(data).stability()
+    assert_allclose(table["median"], np.abs(3.8 * (1 - 2 * data["x"][:-1])), atol=0.05)
+
+
+def test_a_bifurcation_diagram_finds_the_period_doubling():
+    rng, rates, x = (
+        np.random.default_rng(0),
+        np.resize(np.repeat([1.5, 1.8, 2.1, 2.4], 25), 200),
+        [0.5],
+    )
+    for rate in rates[1:]:
+        x.append(x[-1] * np.exp(rate * (1 - x[-1]) + rng.normal(0, 0.05)))
+    data = pd.DataFrame({"time": range(200), "x": x, "rate": rates})
+    fit = hg.GPEDM(y="x", x={"x": [1], "rate": [0]}, time="time").fit(data)
+    swings = fit.bifurcation("rate", [1.6, 2.3]).groupby("rate")["value"].agg(np.ptp)
+    assert swings[1.6] < 0.01
+    assert swings[2.3] == pytest.approx(1.18, abs=0.1)
+
+
+def test_msy_is_right_whatever_the_unit_of_catch():
+    model = hg.Fishery(y="index", catch="catch", time="time")
+    tonnes, kilos = (model.fit(STOCK.assign(catch=STOCK["catch"] * unit)) for unit in (1, 1000))
+    assert tonnes.catchability == pytest.approx(0.01, rel=0.05)
+    assert tonnes.msy()["mean"] == pytest.approx(6451, rel=0.1)
+    assert kilos.msy()["mean"] == pytest.approx(1000 * tonnes.msy()["mean"], rel=1e-3)
+    scenario = tonnes.harvest(0.5, 4, seed=1).set_index(["target", "step"])["mean"]
+    assert_allclose(scenario["catch"], 0.5 * scenario["index"] / tonnes.catchability)
+
+
+def test_tau_follows_the_autocorrelation():
+    time = np.arange(400)
+    wave = pd.DataFrame({"time": time, "y": np.sin(2 * np.pi * time / 60)})
+    assert hg.suggest_tau(wave, "y", time="time").tau == 8  # cos(2π 8/60) = 0.67
+    assert hg.suggest_tau(hg.simulate.ricker(100), "abundance", time="time").tau == 1
