@@ -1,3 +1,4 @@
+import os
 import runpy
 import subprocess
 import sys
@@ -17,6 +18,19 @@ assert not heavy, heavy
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_terminal_that_knows_only_ascii_gets_the_results(tmp_path):
+    rows = "".join(f"{time},{time * 7 % 11}\n" for time in range(30))
+    (tmp_path / "é.csv").write_text(f"x,µg\n{rows}", "utf-8")
+    done = subprocess.run(
+        [sys.executable, "-m", "hiergp", "regress", "é.csv", "--y", "µg", "--x", "x", "--out", "."],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+    )
+    assert done.returncode == 0
+    assert rb"\xb5g" in done.stdout
 
 
 def test_the_command_reference_is_current():

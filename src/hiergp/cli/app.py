@@ -1,5 +1,9 @@
 """The list of commands."""
 
+import atexit
+import gc
+import io
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Annotated
@@ -42,4 +46,9 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show R² or a user's µ
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # The collector would spend a fifth of a short run on the libraries' long-lived objects.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="hiergp")

@@ -103,7 +103,7 @@ class Job(Input):
             overview, exhibits, {"Command": typed, **(recipes or {})}, beside_tables=True
         )
         writers: dict[str, Writer] = {
-            "report.html": lambda file: file.write_text(page, encoding="utf-8"),
+            "report.html": lambda file: file.write_text(page, "utf-8", errors="replace"),
             "summary.csv": partial(write_csv, overview.summary),
             **(files or {}),
             **{
