@@ -86,9 +86,8 @@ def jacobians():
         )
     show(rows)
     table = pd.DataFrame(rows)
-    print(
-        f"pooled: {np.average(table['95% intervals hold'], weights=table['non-zero entries']):.3f}\n"
-    )
+    pooled = np.average(table["95% intervals hold"], weights=table["non-zero entries"])
+    print(f"pooled: {pooled:.3f}\n")
 
 
 def forecasts(series=200):

@@ -1,5 +1,6 @@
 """The mark of a class that a saved fit may hold."""
 
+from dataclasses import MISSING, fields
 from typing import Any, ClassVar
 
 
@@ -18,3 +19,14 @@ class Record:
             known = Record.kinds.setdefault(cls.__name__, cls)
             if known.__module__ != cls.__module__:
                 raise TypeError(f"Two records are called {cls.__name__}.")
+
+
+def as_call(record: Any) -> str:
+    """The call that makes `record`, without the arguments that are at their defaults."""
+    shown = [
+        f"{field.name}={'<table>' if hasattr(value, 'columns') else repr(value)}"
+        for field in fields(record)
+        if (value := getattr(record, field.name)) is not field.default
+        and (field.default is MISSING or repr(value) != repr(field.default))
+    ]
+    return f"{type(record).__name__}({', '.join(shown)})"

@@ -87,7 +87,7 @@ class Chooser:
         return recipes[best], rules[best]
 
     def _best_lags(self, recipe: Recipe) -> tuple[Recipe, GPRule]:
-        """The highest likelihood, less a cost for each lag in use and a little for each idle one."""
+        """The highest likelihood, less a cost for each lag in use and a little for idle ones."""
         tried: list[tuple[Recipe, GPRule]] = []
         for E in self.ladder:
             lags = tuple(dict.fromkeys([*self.model.lags(E), *self._seasonal_lags]))

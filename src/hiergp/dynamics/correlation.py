@@ -23,7 +23,7 @@ def given_matrix(rho: Any, groups: Groups) -> FloatArray:
     """The user's matrix, labelled by group on both sides, in the order of the group codes."""
     if not (isinstance(rho, pd.DataFrame | dict)):
         raise SettingError(
-            "rho must be a number, 'pairwise', or a frame whose rows and columns are named by group."
+            "rho must be a number, 'pairwise', or a frame labelled by group on both sides."
         )
     frame = pd.DataFrame(rho).rename(index=_label, columns=_label)
     if absent := [name for name in groups.names if name not in frame.index or name not in frame]:

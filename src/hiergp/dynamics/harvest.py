@@ -93,7 +93,7 @@ class FisheryFit(GPEDMFit):
         return with_keys(pd.DataFrame({"harvest_rate": grid}), columns)
 
     def msy(self, rates: Sequence[float] | None = None, **options: Any) -> pd.Series:
-        """The row of `yields` with the largest mean catch: `mean` is the maximum sustainable yield."""
+        """The best row of `yields`. Its `mean` is the maximum sustainable yield."""
         table = (
             self._default_yields if rates is None and not options else self.yields(rates, **options)
         )
@@ -116,8 +116,8 @@ class FisheryFit(GPEDMFit):
             "simulated futures. Rates beyond those in the data are extrapolations.",
             table=self._default_yields,
             figure=self._plot_yields,
-            finding=f"The largest sustainable catch is about {best['mean']:.3g} a step, at a harvest "
-            f"rate of {best['harvest_rate']:.0%}.",
+            finding=f"The largest sustainable catch is about {best['mean']:.3g} a step, at a "
+            f"harvest rate of {best['harvest_rate']:.0%}.",
             show_table=False,
         )
 

@@ -21,7 +21,7 @@ def of_group(table: FloatArray, group: IntArray) -> FloatArray:
 
 @dataclass(frozen=True, eq=False)
 class Escapement(Record):
-    """index - catchability x catch: what is left of a stock after fishing, in units of the index."""
+    """index - catchability x catch: the stock left after fishing, in units of the index."""
 
     index: str
     catch: str

@@ -21,15 +21,9 @@ from hiergp.embedding.tables import by_target
 from hiergp.errors import DataError, SettingError, require_choice, require_count
 from hiergp.gp.pairs import Grid, Points
 from hiergp.predictive import Predictive
+from hiergp.surface.slopes import signed_summary
 
 NONLINEAR_FROM = 0.05
-
-
-def role(phi: float) -> str:
-    """Over ±2 sd of a predictor, a curve with phi below 0.05 hardly bends."""
-    return (
-        "dropped" if phi < DROPPED_BELOW else "near-linear" if phi < NONLINEAR_FROM else "nonlinear"
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,13 +43,17 @@ class GPResults(LagFit):
         """The parameters with their priors. `role` says what each predictor does, from its phi."""
         tables = {}
         for rule in self.rules:
-            phi = rule.surface.params.iloc[: len(rule.inputs.names)] * self._variances(rule)
-            table = rule.surface.summary()
-            table.insert(
-                len(table.columns) - 1, "role", phi.map(role).reindex(table.index).fillna("")
-            )
+            table, roles = rule.surface.summary(), self.roles(rule).add_prefix("phi.")
+            table.insert(len(table.columns) - 1, "role", roles.reindex(table.index, fill_value=""))
             tables[rule.target] = self._summary(rule, table)
         return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
+
+    def roles(self, rule: GPRule) -> pd.Series:
+        """Over ±2 sd of a predictor, a curve with phi below 0.05 hardly bends."""
+        scaled = self.model.scaling in ("global", "local")
+        phi = rule.phi * (1 if scaled else rule.surface.x.var(axis=0))
+        level = np.searchsorted([DROPPED_BELOW, NONLINEAR_FROM], phi, side="right")
+        return pd.Series(np.array(["dropped", "near-linear", "nonlinear"])[level], phi.index)
 
     def convergence(self) -> pd.DataFrame:
         """How the search for each response's mode ended, and the log posterior there."""
@@ -104,8 +102,8 @@ class GPResults(LagFit):
     ) -> pd.DataFrame:
         """The response along one predictor, such as 'X_1', or over a grid of two.
 
-        `values` lists the predictor's values, or counts them over its range. The others are held at their means, or at the values in `at`. Each group gets a block of
-        rows unless one is named, and so does each response.
+        `values` lists the predictor's values, or counts them over its range. The others are held
+        at their means, or as in `at`. Each group and response gets a block of rows, unless named.
         """
         groups, varied = self.layout.groups, (*as_names(predictors), *as_names(second))
         codes = range(len(groups)) if group is None else [groups.code(group)]
@@ -122,10 +120,8 @@ class GPResults(LagFit):
     def lyapunov(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
         """The largest Lyapunov exponent for each time step, in each group. Above zero is chaos."""
         linear, groups = Linearisation(self.rules, self.panel, seed), self.layout.groups
-        exponents = [linear.lyapunov(code) for code in range(len(groups))]
-        joined = Predictive(*(np.hstack([vars(e)[k] for e in exponents]) for k in ("loc", "scale")))
-        positive = 1 - joined.probability_below(np.zeros(len(joined)))
-        return with_keys(groups.labels, joined.summary(level) | {"p_positive": positive})
+        exponent, spread = np.array([linear.lyapunov(code) for code in range(len(groups))]).T
+        return with_keys(groups.labels, signed_summary(Predictive.normal(exponent, spread), level))
 
     def stability(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
         """The largest modulus of the Jacobian's eigenvalues at each time. Below 1, nudges fade."""
@@ -188,10 +184,6 @@ class GPResults(LagFit):
                     f"{rows.where(np.sort(panel.row[unknown]))}. Give it one."
                 )
         return rows, panel
-
-    def _variances(self, rule: GPRule) -> Any:
-        """What turns phi into that of a standardised predictor."""
-        return 1 if self.model.scaling in ("global", "local") else rule.surface.x.var(axis=0)
 
     def _summary(self, rule: GPRule, table: Any) -> Any:
         """A table by parameter, under GPEDM's names and in its order."""

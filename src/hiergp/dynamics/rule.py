@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 
 from hiergp.arrays import FloatArray
 from hiergp.data.lags import Examples, States
@@ -33,6 +34,10 @@ class GPRule(Rule):
     surface: Surface
     blend: float = 0.0
     new_groups: str | None = None
+
+    @property
+    def phi(self) -> pd.Series:
+        return self.surface.params.iloc[: len(self.inputs.names)].set_axis(self.inputs.names)
 
     @property
     def likelihood(self) -> float:

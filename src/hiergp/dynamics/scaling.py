@@ -65,7 +65,7 @@ class Line(Record):
         return pivot[:, 1] + of_group(self.slopes, group) * (x - pivot[:, 0])
 
     def basis(self, x: FloatArray, group: IntArray) -> FloatArray:
-        """For each line's unknown slope, the effect on the value and on the slope: (2, n, lines)."""
+        """The effect of each line's slope on the value and on the slope: (2, n, lines)."""
         own = of_group(np.eye(len(self.slopes)), group)
         return np.array([own * (x - of_group(self.pivots, group)[:, 0])[:, None], own])
 

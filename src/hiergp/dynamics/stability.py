@@ -12,7 +12,6 @@ from hiergp.data.lags import states_at
 from hiergp.data.panel import Panel
 from hiergp.dynamics.rule import GPRule
 from hiergp.errors import DataError, SettingError
-from hiergp.predictive import Predictive
 from hiergp.progress import track
 
 _REPLICATES = 20
@@ -72,14 +71,14 @@ class Linearisation:
                     advance()
         return tops
 
-    def lyapunov(self, code: int) -> Predictive:
-        """The mean log stretch of a nudge for each step, in one group.
+    def lyapunov(self, code: int) -> tuple[float, float]:
+        """The mean log stretch of a nudge for each step in one group, and its sd.
 
-        Its spread joins that of the refits with that of a mean over a finite stretch of time.
+        The sd joins that of the refits with that of a mean over a finite stretch of time.
         """
         tops = self.tops[:, self.panel.group[self.rows] == code].swapaxes(0, 1)
         if len(tops) < 4:
-            return Predictive.normal(np.array([np.nan]), np.array([np.nan]))
+            return math.nan, math.nan
         size = len(self.rules)
         nudge = np.tile(np.cos(np.arange(size * self.depth)), (1 + _REPLICATES, 1))
         stretches = []
@@ -94,13 +93,13 @@ class Linearisation:
         variance = np.mean((exponents[1:] - exponents[0]) ** 2) + np.var(batches, ddof=1) / len(
             batches
         )
-        return Predictive.normal(exponents[:1], np.sqrt([variance]))
+        return exponents[0], math.sqrt(variance)
 
     def radii(self) -> tuple[FloatArray, FloatArray]:
         """The largest modulus of an eigenvalue at each state, and its sd over the refits."""
         size, state = self.tops.shape[-2:]
         tops = self.tops.reshape(-1, size, state)
-        radii = np.empty(len(tops))
+        radii: FloatArray = np.empty(len(tops))
         for rows in chunks(len(tops), state**2):
             matrices = np.tile(np.eye(state, k=-size), (len(tops[rows]), 1, 1))
             matrices[:, :size] = tops[rows]

@@ -170,7 +170,7 @@ class Training:
     def _new_groups(self, recipe: Recipe) -> str | None:
         model = self.model
         if model.scaling == "local" or model.linear_prior == "local":
-            return "A 'local' scaling or line needs the group's own rows. Refit with them, or use 'global'."
+            return "A 'local' scaling or line needs its own rows. Refit with them, or use 'global'."
         if not (model.rho is None or isinstance(model.rho, Real)):
             return "The rho matrix has no entry for it. Refit with its rows, or with a single rho."
         if recipe.escapement and len(recipe.escapement.catchability) > 1:

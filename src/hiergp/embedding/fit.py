@@ -121,7 +121,7 @@ class LagFit(LagResults):
             return
         scores = score(held, within=self.layout.groups.columns)
         how = (
-            "The last third of the times, predicted by models that were fitted to earlier rows only."
+            "The last third of the times, predicted by models fitted to earlier rows only."
             if scheme == "forward"
             else f"The scheme '{scheme}' holds parameters that have seen the hidden rows."
         )

@@ -34,7 +34,7 @@ def skill_caution(scores: pd.DataFrame) -> str | None:
     if ratio > 1 + _TIE or (r2["model"] < 0.05 and ratio > 1 - _TIE):
         cautions.append(
             f"The model predicts held-out rows no better than {rival}, so its forecasts and "
-            "strengths carry little weight. Try a season, other lags or a transform of the predictors."
+            "strengths carry little weight. Try a season, other lags or transformed predictors."
         )
     rows = (
         scores["n"].xs("model", level="method").sum()

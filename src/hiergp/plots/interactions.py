@@ -21,11 +21,11 @@ def heat_map(
     values = matrix.to_numpy(dtype=float)
     limit = limit or float(np.nanmax(np.abs(values), initial=0)) or 1.0
     image = ax.imshow(values, cmap=base.DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
-    figure.colorbar(image, ax=ax, label=base.plain(legend)).outline.set_visible(False)
+    figure.colorbar(image, ax=ax, label=base.plain(legend))
     for axis, names in ((ax.xaxis, matrix.columns), (ax.yaxis, matrix.index)):
         places = range(0, len(names), len(names) // _MOST_LABELS + 1)
         axis.set_ticks(places, [base.plain(names[place]) for place in places])
-    if sum(len(str(name)) + 2 for name in matrix.columns) > 40:
+    if max(len(str(name)) + 2 for name in matrix.columns) * columns > max(26, 6 * min(columns, 10)):
         ax.tick_params(axis="x", labelrotation=90)
     if max(rows, columns) <= 10:
         for (row, column), value in np.ndenumerate(values):

@@ -1,26 +1,18 @@
-"""A fitted regression."""
+"""How a fitted regression shows itself."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import FloatArray, IntArray
-from hiergp.data.table import Source, Table, as_names, left_out, select, with_keys
-from hiergp.data.timeaxis import TimeAxis
-from hiergp.data.transforms import Transform
-from hiergp.embedding.tables import scattered
-from hiergp.errors import SettingError, in_words, require_choice
-from hiergp.fit import Fit
-from hiergp.gp.pairs import Points
-from hiergp.gp.solver import Moments, Solver
-from hiergp.predictive import Predictive
+from hiergp.data.table import as_names, left_out
+from hiergp.errors import in_words, require_choice
+from hiergp.regression.results import RegressionResults
 from hiergp.report.content import Exhibit, Overview
-from hiergp.scoring import BASELINE, score
-from hiergp.surface.fitted import Surface
-from hiergp.surface.slopes import through_transform
+from hiergp.scoring import score
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,208 +22,74 @@ _MOST_PANELS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegressionFit(Fit):
-    model: Any
-    table: Table
-    used: IntArray
-    """The input row of each training point."""
-    axes: tuple[TimeAxis, ...]
-    transform: Transform
-    centre: float
-    spread: float
-    surface: Surface
-    options: dict[str, Any]
-
-    @property
-    def params(self) -> pd.Series:
-        """Lengths in the predictors' units; sigma and noise on the standardised response."""
-        return self.surface.params
-
-    def summary(self) -> pd.DataFrame:
-        return self.surface.summary()
-
-    def to_arviz(self) -> Any:
-        return self.surface.to_arviz()
-
-    def fit_settings(self) -> dict[str, Any]:
-        return {name: value for name, value in self.options.items() if value is not None}
-
-    def fitted(self, *, level: float = 0.95, include_noise: bool = True) -> pd.DataFrame:
-        table = self.predict(self.table, level=level, include_noise=include_noise)
-        return table.assign(observed=self.table.numbers(self.model.y))
-
-    def predict(
-        self, table: Any, *, level: float = 0.95, include_noise: bool = True
-    ) -> pd.DataFrame:
-        """The response at each row of a table; with one predictor, also at a list of values."""
-        keys, rows, points = self._place(table)
-        moments = self._unscaled(lambda solver: solver.predict(points))
-        summary = self._predictive(moments, include_noise).summary(level)
-        return with_keys(keys, scattered(len(keys), [(rows, summary)]))
-
-    def slope(self, table: Any = None, *, level: float = 0.95) -> pd.DataFrame:
-        """d(expected response) / d(predictor) and `p_positive`, by default at the training rows.
-
-        With several predictors there is a block of rows for each, named in `source`.
-        """
-        keys, rows, points = self._place(self.table if table is None else table)
-        names = as_names(self.model.x)
-        moments = self._unscaled(lambda solver: solver.predict(points, range(len(names))))
-        blocks = []
-        for name, slope in zip(
-            names, through_transform(moments, self._noise, self.transform), strict=True
-        ):
-            columns = scattered(
-                len(keys),
-                [
-                    (
-                        rows,
-                        slope.summary(level)
-                        | {"p_positive": 1 - slope.probability_below(np.zeros(len(slope)))},
-                    )
-                ],
-            )
-            blocks.append(with_keys(keys, ({"source": name} if len(names) > 1 else {}) | columns))
-        return pd.concat(blocks, ignore_index=len(blocks) > 1)
-
-    def coefficients(self, *, level: float = 0.95) -> pd.DataFrame:
-        """The slopes of a linear mean, on the transformed response."""
-        if self.model.mean != "linear":
-            raise SettingError("The model has no linear mean. Fit it with mean='linear'.")
-        line = self.surface.process.kernel.parts[-1]  # type: ignore[attr-defined]
-        basis = (self.surface.x - line.centres) * line.variances
-
-        def ask(solver: Solver) -> Moments:
-            variance = line.variances - solver.regress(basis)[1].diagonal()
-            return Moments((solver.alpha @ basis)[None], variance[None], variance[None])
-
-        mean, variance, _ = self.surface.moments(ask)
-        slopes = Predictive(self.spread * mean[:, 0], self.spread * np.sqrt(variance[:, 0].clip(0)))
-        return pd.DataFrame(slopes.summary(level), pd.Index(as_names(self.model.x), name="source"))
-
-    def cross_validate(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Each row as predicted from the others, with the parameters held, beside two baselines."""
-        each = np.arange(len(self.used))[:, None]
-        predictive = self._predictive(self._unscaled(lambda s: s.held_out([(each, each)])), True)
-        y = self.table.numbers(self.model.y)[self.used]
-        columns = predictive.summary(level) | {"observed": y, "crps": predictive.crps(y)}
-        design = np.column_stack([np.ones(len(y)), self.surface.x - self.surface.x.mean(axis=0)])
-        for name, width in (("mean", 1), ("linear", design.shape[1])):
-            basis = np.linalg.qr(design[:, :width])[0]
-            leverage = np.minimum(np.vecdot(basis, basis), 1 - 1e-9)
-            columns[BASELINE + name] = y - (y - basis @ (y @ basis)) / (1 - leverage)
-        keys = self.table.frame[list(as_names(self.model.x))]
-        return with_keys(keys, scattered(len(keys), [(self.used, columns)]))
-
+class RegressionFit(RegressionResults):
     def plot(self, kind: str | None = None, ax: Any = None) -> "Figure":
-        """'curve' (the default) or 'slope' along each predictor, the others at their means; 'observed'."""
+        """The 'curve' (the default) or 'slope' along each predictor, or 'observed'."""
         from hiergp.plots.dynamics import observed_against_predicted
         from hiergp.plots.regression import regression_curves
 
         require_choice("kind", kind or "curve", ("curve", "slope", "observed"))
-        y, names = self.model.y, as_names(self.model.x)
+        y, slope, data = self.model.y, kind == "slope", None
         if kind == "observed":
             return observed_against_predicted(self.cross_validate(), y, ax)
-        panels = []
-        for column, axis in enumerate(self.axes[:_MOST_PANELS]):
-            known = self.surface.x[:, column]
-            x = np.tile(self.surface.x.mean(axis=0), (_CURVE_POINTS, 1))
-            x[:, column] = np.linspace(known.min(), known.max(), _CURVE_POINTS)
-            grid = pd.concat(
-                [a.keys(values) for a, values in zip(self.axes, x.T, strict=True)], axis=1
-            )
-            if kind == "slope":
-                bands = [self.slope(grid).iloc[column * len(x) : (column + 1) * len(x)]]
-            else:
-                bands = [self.predict(grid, include_noise=noise) for noise in (False, True)]
-            panels.append((axis.name, axis.plotted(x[:, column]), bands))
-        alone = len(names) == 1 and kind != "slope"
-        data = (
-            (self.axes[0].plotted(self.surface.x[:, 0]), self.table.numbers(y)[self.used])
-            if alone
-            else None
-        )
-        return regression_curves(panels, f"Slope of {y}" if kind == "slope" else y, data, ax)
+        if len(self.axes) == 1 and not slope:
+            data = self.axes[0].plotted(self.surface.x[:, 0]), self.table.numbers(y)[self.used]
+        panels = [self._panel(column, slope) for column in range(len(self.axes))[:_MOST_PANELS]]
+        return regression_curves(panels, f"Slope of {y}" if slope else y, data, ax)
 
     def overview(self) -> Overview:
-        model, names = self.model, as_names(self.model.x)
-        noise = float(np.sqrt(self.surface.noise.mean()))
+        model, surface = self.model, self.surface
+        noise = float(np.sqrt(surface.noise.mean()))
         scale = "" if self.transform.power == 1 else f" on the {self.transform} scale"
         finding = (
-            f"The curve accounts for about {max(1 - noise**2, 0):.0%} of the variance of {model.y}, "
-            f"and the rest is noise with an sd of {noise * self.spread:.3g}{scale}."
+            f"The curve accounts for about {max(1 - noise**2, 0):.0%} of the variance of "
+            f"{model.y}, and the rest is noise with an sd of {noise * self.spread:.3g}{scale}."
         )
         choices = {
             "data": f"{len(self.table):,} rows",
-            "kernel": repr(self.surface.process.kernel.parts[0]),  # type: ignore[attr-defined]
+            "kernel": repr(surface.process.kernel.parts[0]),  # type: ignore[attr-defined]
             "mean": model.mean,
             "transform": str(self.transform),
-            "solver": self.surface.solver_name(),
-            "method": self.surface.method(),
+            "solver": surface.solver_name(),
+            "method": surface.method(),
         }
         reasons = {
             f"{model.y} missing": np.isnan(self.table.numbers(model.y)),
             "a predictor missing": ~np.isin(np.arange(len(self.table)), self.used),
         }
-        title, unused = (
-            f"Regression of {model.y} on {in_words(names)}",
-            left_out(self.table, reasons),
-        )
-        return Overview(title, [finding], self.surface.cautions(), choices, unused, self.summary())
+        title = f"Regression of {model.y} on {in_words(as_names(model.x))}"
+        unused = left_out(self.table, reasons)
+        return Overview(title, [finding], surface.cautions(), choices, unused, self.summary())
 
     def exhibits(self) -> Iterator[Exhibit]:
         others = " The other predictors are at their means." * (len(self.axes) > 1)
-        caption = (
-            f"The inner band is the 95% interval of the curve, the outer of a new value.{others}"
-        )
-        yield Exhibit("curve", "The curve", caption, figure=self.plot)
+        caption = "The inner band is the 95% interval of the curve, the outer of a new value."
+        yield Exhibit("curve", "The curve", caption + others, figure=self.plot)
         if self.surface.process.kernel.smooth:
             caption = f"The change in {self.model.y} for each unit of the predictor.{others}"
-            yield Exhibit(
-                "slope",
-                "The slope",
-                caption,
-                self.slope(),
-                lambda: self.plot("slope"),
-                show_table=False,
-            )
+            figure = partial(self.plot, "slope")
+            yield Exhibit("slope", "The slope", caption, self.slope(), figure, show_table=False)
         if self.model.mean == "linear":
             yield Exhibit("coefficients", "The linear mean", "Its slopes.", self.coefficients())
         scores = score(self.cross_validate())
-        r2 = scores["r2"]
+        r2, line = scores.loc[["model", "linear"], "r2"]
         yield Exhibit(
             "skill",
             "Held-out skill",
             "Each row predicted from the others. The parameters have seen every row.",
             scores.reset_index(),
-            finding=f"On held-out rows R² is {r2['model']:.2f}, against {r2['linear']:.2f} for a straight line.",
+            finding=f"On held-out rows R² is {r2:.2f}, against {line:.2f} for a straight line.",
+            caution="The predictors tell almost nothing of held-out rows." if r2 < 0.05 else None,
         )
 
-    @property
-    def _noise(self) -> FloatArray:
-        return self.surface.noise[:, None] * self.spread**2
-
-    def _place(self, source: Source) -> tuple[pd.DataFrame, IntArray, Points]:
-        """The keys of the rows, which of them are complete, and those as points."""
-        names = as_names(self.model.x)
-        listed = not (
-            hasattr(source, "columns")
-            or isinstance(source, Table | dict | str)
-            or hasattr(source, "__fspath__")
-        )
-        if listed and len(names) > 1:
-            raise SettingError(f"Give a table with the columns {in_words(names)}.")
-        table = self.axes[0].table(source) if listed else select(source, time=names)
-        x = np.column_stack([axis.values(table) for axis in self.axes])
-        rows = np.flatnonzero(~np.isnan(x).any(axis=1))
-        return table.frame[list(names)], rows, Points(x[rows], np.zeros(len(rows), dtype=np.intp))
-
-    def _unscaled(self, ask: Any) -> Moments:
-        mean, variance, covariance = self.surface.moments(ask)
-        mean = mean * self.spread
-        mean[:, 0] += self.centre
-        return Moments(mean, variance * self.spread**2, covariance * self.spread**2)
-
-    def _predictive(self, moments: Moments, noise: bool) -> Predictive:
-        spread = np.sqrt(moments.variance[:, 0] + noise * self._noise)
-        return Predictive(moments.mean[:, 0], spread, self.transform)
+    def _panel(self, column: int, slope: bool) -> tuple[str, Any, list[pd.DataFrame]]:
+        """Along one predictor, with the others at their means."""
+        known, own = self.surface.x[:, column], self.axes[column]
+        x = np.tile(self.surface.x.mean(axis=0), (_CURVE_POINTS, 1))
+        x[:, column] = np.linspace(known.min(), known.max(), _CURVE_POINTS)
+        grid = pd.concat([axis.keys(v) for axis, v in zip(self.axes, x.T, strict=True)], axis=1)
+        if slope:
+            bands = [self.slope(grid).iloc[column * len(x) : (column + 1) * len(x)]]
+        else:
+            bands = [self.predict(grid, include_noise=noise) for noise in (False, True)]
+        return own.name, own.plotted(x[:, column]), bands

@@ -22,7 +22,7 @@ from hiergp.gp.kernels.relevance import DotProduct, Extended
 from hiergp.gp.kernels.stationary import RBF
 from hiergp.gp.pairs import Points
 from hiergp.gp.priors import HalfNormal, Prior, Setting
-from hiergp.records import Record
+from hiergp.records import Record, as_call
 from hiergp.regression.fit import RegressionFit
 from hiergp.surface.density import Density, Process
 from hiergp.surface.fitting import Effort, fit_surface
@@ -32,11 +32,11 @@ FEWEST_ROWS = 4
 _AMPLITUDE = 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class GPRegression(Record):
     """y = mean(x) + GP(x) + noise, on the transformed and standardised response.
 
-    x: one predictor or several; each has its own lengthscale (ARD), in its own units (days, for dates).
+    x: one predictor or several. Each has a lengthscale (ARD) in its own units, days for dates.
     mean: 'constant' or 'linear'. Its coefficients are integrated out, so their uncertainty counts.
     """
 
@@ -57,6 +57,8 @@ class GPRegression(Record):
         names = (*as_names(self.y), *as_names(self.x))
         if not isinstance(self.y, str) or not 1 < len(names) == len(set(names)):
             raise SettingError("y names one column, and x one or more others.")
+
+    __repr__ = as_call
 
     def fit(
         self,

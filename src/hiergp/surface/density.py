@@ -65,7 +65,7 @@ class Density:
         return replace(self, points=self.points.take(rows), y=self.y[rows])
 
     def threads(self) -> AbstractContextManager[object]:
-        """One BLAS thread for small matrices, where NumPy's and SciPy's pools only get in the way."""
+        """One BLAS thread for small matrices, where NumPy's and SciPy's pools obstruct."""
         return (
             one_blas_thread()
             if len(self.y) < _THREADS_FROM or self.anchors is not None

@@ -39,7 +39,7 @@ class Surface(Record):
     anchor_x: FloatArray | None = None
     anchor_group: IntArray | None = None
     excess_noise: float = 0.0
-    """Where the anchors ran out: by what share the noise exceeds that of an exact fit to a sample."""
+    """If the anchors ran out: by what share the noise exceeds an exact fit's to a sample."""
     posterior: Posterior | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -89,7 +89,7 @@ class Surface(Record):
         return Moments(mean, variance, covariance)
 
     def resampled(self, rng: np.random.Generator) -> "Surface":
-        """The fit to responses with fresh noise added: a stand-in for a draw of the whole function."""
+        """The fit after fresh noise is added: a stand-in for a draw of the whole function."""
         theta = rng.choice(self.thetas)
         noise = np.sqrt(theta[-1] ** self.process.noise_power) * rng.standard_normal(len(self.y))
         return replace(self, y=self.y + noise, mode=theta, posterior=None)
@@ -117,7 +117,7 @@ class Surface(Record):
         """How it was fitted, in words."""
         report = self.convergence
         state = "converged" if report.converged else "not converged"
-        search = f"posterior mode, {state} after {report.evaluations} evaluations"
+        search = f"posterior mode, {state} (a further step promises {report.remaining:.1g})"
         return search if self.posterior is None else self.posterior.description()
 
     def solver_name(self) -> str:

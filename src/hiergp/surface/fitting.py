@@ -88,7 +88,7 @@ def fit_surface(
         density, summit = find_mode(density, first, anchors, warm=warm)
     except np.linalg.LinAlgError:
         raise DataError(
-            "The covariance matrix cannot be factorised. Scale the data, or let the noise be larger."
+            "The covariance matrix cannot be factorised. Scale the data, or allow more noise."
         ) from None
     surface = _surface(density, summit, _excess_noise(density, summit, anchors))
     if effort.method == "map" or not parameters.priors:

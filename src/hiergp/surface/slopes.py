@@ -36,6 +36,11 @@ def through_transform(
     return slopes
 
 
+def signed_summary(slope: Predictive, level: float) -> dict[str, FloatArray]:
+    """The result columns, and the probability of a value above zero."""
+    return slope.summary(level) | {"p_positive": 1 - slope.probability_below(np.zeros(len(slope)))}
+
+
 def _normal_nodes(count: int) -> tuple[FloatArray, FloatArray]:
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     return nodes, weights / weights.sum()
