@@ -54,11 +54,15 @@ def conditional(
         grid = np.array(
             list(product(*(along(own[:, column], points, margin=0.01) for column in columns)))
         )
+        if SEASON in varied and layout.clock.regular:  # nothing is known between the steps
+            place = varied.index(SEASON)
+            grid[:, place] = grid[:, place].round()
+            grid = np.unique(grid, axis=0)
         block = np.tile(_held(rule, known, code), (len(grid), 1))
         block[:, [names.index(spelt[name]) for name in at]] = list(at.values())
         block[:, columns] = grid
         blocks.append(block)
-    values, group = np.concatenate(blocks), np.repeat(codes, len(blocks[0]))
+    values, group = np.concatenate(blocks), np.repeat(codes, [len(block) for block in blocks])
     step = values[:, -1] - _first_position(layout) if rule.inputs.season else np.zeros(len(group))
     states = States(values[:, : len(rule.lags)], group, step)
     inputs = dict(zip(varied, values[:, columns].T, strict=True))
@@ -92,6 +96,8 @@ def _held(rule: GPRule, known: FloatArray, code: int) -> FloatArray:
             held[position] = known[rows, position][0]
         elif rule.scaling.centres.any():
             held[position] = inputs.transforms[position].inverse(centre[column])
+    if inputs.season:
+        held[-1] = held[-1].round()
     if inputs.escapement:
         held[[catch for _, catch in inputs.escapement.pairs(rule.lags)]] = 0
     return held

@@ -142,11 +142,13 @@ class GPResults(LagFit):
         drivers: Mapping[str, float] | None = None,
         steps: int = 200,
         keep: int = 40,
+        shared: bool = True,
     ) -> pd.DataFrame:
         """Where the noise-free map settles at each value of a driver, from each group's last state.
 
         The last `keep` of `steps` steps are returned as `value`. `values` lists the driver's
         values, or counts them over its range. Other drivers stay at their means, or at `drivers`.
+        With `shared`, and where the scaling allows, all follow the map that the groups share.
         """
         others = [column for column in self.model.columns if column not in self.model.targets]
         if not others:
@@ -159,11 +161,14 @@ class GPResults(LagFit):
         held = {column: np.nanmean(known[column]) for column in changing} | dict(drivers or {})
         simulation = self.simulation(steps, len(grid), held, iterated=True)
         simulation.drive(driver, grid[:, None, None])
+        origins = simulation.group
+        if shared and self.layout.groups.columns and not self.rules[0].refuses_new_groups():
+            simulation.group = np.full(len(origins), len(self.layout.groups))
         simulation.finish(None)
         path, group, step = (
             i.ravel() for i in np.indices((len(grid), len(simulation.group), keep))
         )
-        keys = self.layout.groups.keys(simulation.group[group])
+        keys = self.layout.groups.keys(origins[group])
         keys = keys.rename(columns={driver: f"{driver}_of_group"}).assign(**{driver: grid[path]})
         results = {
             name: {

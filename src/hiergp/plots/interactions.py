@@ -16,8 +16,10 @@ def heat_map(
 ) -> Figure:
     """Red above zero and blue below, up to ±`limit`; the axes take the names of the table's."""
     rows, columns = matrix.shape
-    size = (min(2.6 + 0.55 * columns, 8.5), min(1.5 + 0.45 * rows, 7.2))
-    figure, ax = base.single(ax, size=(max(size[0], 4.6), max(size[1], 2.4)))
+    longest = min(max(len(str(name)) for name in matrix.columns), 30)
+    upright = (longest + 2) * columns > max(26, 6 * min(columns, 10))
+    width, height = np.clip([2.6 + 0.55 * columns, 1.5 + 0.45 * rows], [4.6, 2.6], [8.5, 7.2])
+    figure, ax = base.single(ax, size=(width, height + 0.07 * longest * upright))
     values = matrix.to_numpy(dtype=float)
     limit = limit or float(np.nanmax(np.abs(values), initial=0)) or 1.0
     image = ax.imshow(values, cmap=base.DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
@@ -25,8 +27,7 @@ def heat_map(
     for axis, names in ((ax.xaxis, matrix.columns), (ax.yaxis, matrix.index)):
         places = range(0, len(names), len(names) // _MOST_LABELS + 1)
         axis.set_ticks(places, [base.plain(names[place]) for place in places])
-    if max(len(str(name)) + 2 for name in matrix.columns) * columns > max(26, 6 * min(columns, 10)):
-        ax.tick_params(axis="x", labelrotation=90)
+    ax.tick_params(axis="x", labelrotation=90 * upright)
     if max(rows, columns) <= 10:
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if abs(value) > 0.6 * limit else base.INK
@@ -46,12 +47,15 @@ def mean_strengths(strengths: pd.DataFrame, ax: Any = None) -> Figure:
 def strengths_in_time(strengths: pd.DataFrame, time: str, ax: Any = None, most: int = 6) -> Figure:
     """The `most` strongest links of one series; `strengths` is a result table with `time` too."""
     links = strengths.groupby(["target", "cause"], sort=False)
-    strongest = links["standardised"].agg(lambda s: s.abs().mean()).nlargest(most).index
+    strongest = links["standardised"].agg(lambda s: s.abs().median()).nlargest(most).index
     figure, axes = base.panels(len(strongest), ax, columns=2, size=(4.0, 2.2), sharex=True)
     for panel, (target, cause) in zip(axes, strongest, strict=True):
         link = links.get_group((target, cause))
         panel.axhline(0, color=base.GREY, linewidth=0.8)
         base.curve(panel, link["time"], link, centre="mean").set_linewidth(0.9)
+        low, high = np.nanquantile(link[["lower", "mean", "upper"]], [0.03, 0.97])
+        if np.ptp(panel.get_ylim()) > 5 * (high - low) > 0:  # a rare state would flatten the rest
+            panel.set_ylim(1.5 * low - high / 2, 1.5 * high - low / 2)
         base.label(panel, title=f"{cause} → {target}")
     base.label_panels(axes, time, "Strength")
     return figure

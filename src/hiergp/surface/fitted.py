@@ -115,9 +115,7 @@ class Surface(Record):
 
     def method(self) -> str:
         """How it was fitted, in words."""
-        report = self.convergence
-        state = "converged" if report.converged else "not converged"
-        search = f"posterior mode, {state} (a further step promises {report.remaining:.1g})"
+        search = f"posterior mode, {'' if self.convergence.converged else 'not '}converged"
         return search if self.posterior is None else self.posterior.description()
 
     def solver_name(self) -> str:
