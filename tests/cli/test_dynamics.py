@@ -1,0 +1,112 @@
+"""hiergp dynamics and hiergp regress give what the library gives."""
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from typer.testing import CliRunner
+
+import hiergp as hg
+from hiergp.cli.app import app
+
+LAKES = hg.simulate.theta_logistic(30).assign(
+    depth=lambda t: t["population"].map(len) + (t.index > 29)
+)
+LAKES["heat"] = hg.simulate.logistic(60)["x"]
+KEYS = {"y": "abundance", "time": "time", "group": "population"}
+COLUMNS = "--y abundance --time time --group population"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    LAKES.to_csv("lakes.csv", index=False)
+    return lambda words: CliRunner().invoke(app, f"{words} --out out".split())
+
+
+def written(name):
+    return pd.read_csv(f"out/{name}.csv")
+
+
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        (
+            "-E 2 --tau 2 --scaling local --transform none --fix ve=0.1 --linear-prior local --rho 0.7",
+            hg.GPEDM(**KEYS, E=2, tau=2, scaling="local", transform=None, fixed={"ve": 0.1}, linear_prior="local", rho=0.7),
+        ),
+        (
+            "--x abundance:1,3 --x heat:0 --x-transform log1p --season 6 --group-covariate depth",
+            hg.GPEDM(**KEYS, x={"abundance": [1, 3], "heat": [0]}, x_transform="log1p", season=6, group_covariates="depth"),
+        ),
+        ("-E 1 --variable-step --augment auto", hg.GPEDM(**KEYS, E=1, variable_step=True, augment=True)),
+        ("--model smap -E 2 --theta 3 --tau auto", hg.SMap(**KEYS, E=2, theta=3)),
+    ],
+)  # fmt: skip
+def test_options_reach_the_model(run, options, model):
+    assert run(f"dynamics lakes.csv {COLUMNS} {options}").exit_code == 0
+    assert_allclose(written("predictions")["mean"], model.fit(LAKES).fitted()["mean"], rtol=1e-6)
+
+
+def test_every_question_gets_its_table(run):
+    LAKES.assign(time=LAKES["time"] + 30).groupby("population").head(3).to_csv(
+        "later.csv", index=False
+    )
+    options = (
+        "--x abundance:1 --x heat:0 --rho pairwise --forecast 3 --drivers later.csv --predict later.csv "
+        "--refit --conditional abundance_1 --at heat=0.5 --stability --bifurcation heat --validation lto"
+    )
+    assert run(f"dynamics lakes.csv {COLUMNS} {options}").exit_code == 0
+    fit = hg.load("out/fit.hiergp")
+    expected = {
+        "forecast": fit.forecast(3, drivers="later.csv", seed=1),
+        "predicted": fit.predict("later.csv", refit=True),
+        "conditional": fit.conditional("abundance_1", at={"heat": 0.5}),
+        "lyapunov": fit.lyapunov(seed=1),
+        "validation": fit.cross_validate("lto"),
+    }
+    for name, table in expected.items():
+        assert_allclose(written(name)["mean"], table["mean"], rtol=1e-6)
+    assert written("bifurcation")["heat"].nunique() == 60
+
+    written("rho").to_csv("rho.csv", index=False)
+    assert run(f"dynamics lakes.csv {COLUMNS} -E 1 --rho rho.csv").exit_code == 0
+    assert_allclose(hg.load("out/fit.hiergp").correlations(), fit.correlations())
+
+
+def test_a_fishery(run):
+    hg.simulate.ricker_harvest(50).to_csv("stock.csv", index=False)
+    done = run(
+        "dynamics stock.csv --y index --time time --catch catch --catchability 0.01 --harvest 0.5"
+    )
+    assert "largest sustainable catch" in done.output
+    assert written("yields")["mean"].max() == pytest.approx(6451, rel=0.1)
+    assert set(written("harvest")["target"]) == {"index", "catch"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--theta 2", "--theta needs another --model than gp"),
+        ("--model simplex --stability", "--stability needs --model gp"),
+        ("--harvest 0.5", "--harvest needs --catch"),
+        ("--x abundance:1 --x heat", "Give lags for every --x"),
+        ("--fix ve", "NAME=NUMBER"),
+        ("--tau two", "tau must be a whole number"),
+        ("--x rain", "rain"),
+    ],
+)
+def test_mistakes_get_one_line(run, options, message):
+    done = run(f"dynamics lakes.csv {COLUMNS} {options}")
+    assert done.exit_code == 1
+    assert message in done.output
+    assert done.output.count("\n") == 1
+
+
+def test_regress(run):
+    done = run(
+        "regress lakes.csv --y abundance --x heat --x time --kernel matern52 --mean linear --predict lakes.csv"
+    )
+    model = hg.GPRegression("abundance", ["heat", "time"], hg.kernels.Matern52(), "linear")
+    assert done.exit_code == 0
+    assert_allclose(written("predicted")["mean"], model.fit(LAKES).fitted()["mean"], rtol=1e-6)
+    assert set(written("slope")["source"]) == {"heat", "time"}
