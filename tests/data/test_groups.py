@@ -13,7 +13,8 @@ def table(**columns):
 @pytest.mark.parametrize(
     "ids",
     [
-        ["7", "007", "10", "NA"],
+        ["007", "7", "10", "NA"],
+        ["dose_0.0", "dose_0.25", "dose_0.3", "dose_2 mg", "dose_10"],
         ["m2", "m10", "n1"],
         [2, 10, 11],
         pd.Categorical(["low", "high"], ["low", "high", "unused"]),

@@ -84,6 +84,13 @@ def test_the_wanted_names_find_a_header_in_any_case_or_between_spaces(saved, con
     assert chosen(saved(content)).frame.to_dict("list") == EXPECTED
 
 
+def test_a_heading_may_be_wrapped(saved):
+    path = saved('Title\nid,"Tumour\nvolume",day,arm\na,1,2,x\na,<5,3,x\n')
+    assert select(path, labels=["id", "arm"], time=["day"]).frame["day"].tolist() == [2, 3]
+    with pytest.raises(hg.DataError, match="line 5"):
+        select(path, numbers=["tumour volume"])
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("name", ["é", "Ærø", "µg ±5 °C", "Müller’s", "€", "ÉÈ", "ñ–ß"])
 def test_one_odd_letter_far_down_is_decoded(saved, encoding, name):

@@ -5,7 +5,6 @@ import gc
 import io
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -26,8 +25,7 @@ app = typer.Typer(
 # Each is the function of that name in the module of that name.
 COMMANDS = ("demo", "trajectories", "dynamics", "ccm", "regress", "predict", "simulate")
 for name in COMMANDS:
-    if find_spec(f"hiergp.cli.{name}"):
-        app.command(name)(command(getattr(import_module(f"hiergp.cli.{name}"), name)))
+    app.command(name)(command(getattr(import_module(f"hiergp.cli.{name}"), name)))
 
 
 def _show_version(wanted: bool) -> None:

@@ -21,16 +21,18 @@ from hiergp.errors import DataError, SettingError
 
 _SEPARATORS = "\t;,| "
 _SAMPLE_LETTERS = 1 << 20
+# A line, or a few if a quoted cell such as a wrapped heading runs over them.
+_SHORT_RECORD = re.compile(r'(?:"(?:[^"\n]*\n){0,3}[^"\n]*"(?=[\n\t;,|])|[^"\n]++|")*+\n')
 _DECIMAL = r"\s*-?(0[{0}]\d+|\d+[{0}](\d\d?|\d{{4,}}))\s*"  # and so not a mark of thousands
 
 
 def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Sheet:
     text = _decoded(path, encoding).replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
-    sample = text[:_SAMPLE_LETTERS].split("\n")[:HEADER_WITHIN]
+    sample = _SHORT_RECORD.findall(text[:_SAMPLE_LETTERS] + "\n")[:HEADER_WITHIN]
     separator = max(_SEPARATORS, key=lambda each: _merit(sample, each, wanted))
     rows = _sampled(sample, separator)
-    start, _ = find_header(rows, wanted.names)
-    text = text[sum(len(line) + 1 for line in sample[:start]) :]
+    above = "".join(sample[: find_header(rows, wanted.names)[0]])
+    text, start = text[len(above) :], above.count("\n")
     _, header = next(_records(text[:_SAMPLE_LETTERS], separator, start), (0, []))
     columns, lines = _regular(text, separator, len(header)) or _ragged(text, separator, start)
     cells = pd.DataFrame({i: column.to_pandas() for i, column in enumerate(columns)})

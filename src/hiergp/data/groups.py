@@ -15,6 +15,7 @@ from hiergp.errors import DataError, in_words
 from hiergp.records import Record
 
 MISSING = -1
+_WHOLE_PART = re.compile(r"(?<!\d)(?<!\d\.)\d+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +102,8 @@ def _sort_keys(labels: pd.Series) -> list[pd.Series]:
     if is_numeric_dtype(labels):
         return [labels]
     text = labels.astype(str)
-    stem = text.str.rstrip("0123456789")
-    return [pd.to_numeric(text, errors="coerce"), stem, text.str.len(), text]
+    padded = text.map(lambda label: _WHOLE_PART.sub(lambda digits: digits[0].zfill(20), label))
+    return [pd.to_numeric(text, errors="coerce"), padded, text]
 
 
 def _comparable(known: pd.Series, given: pd.Series) -> tuple[pd.Series, pd.Series]:

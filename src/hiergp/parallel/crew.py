@@ -21,6 +21,7 @@ START_SECONDS = 2.0
 
 _BATCH_SECONDS = 0.1
 _WATCH_SECONDS = 0.02
+_FORK_PATIENCE_SECONDS = 1.0
 
 
 class Crew:
@@ -69,6 +70,8 @@ class Crew:
 
     def _watch(self) -> None:
         """Call in workers once the job proves long, even during the caller's first item."""
+        if can_fork():  # a fork is better, if that item ends soon
+            self._agenda.closed.wait(_FORK_PATIENCE_SECONDS)
         while not self._agenda.closed.wait(_WATCH_SECONDS) and not self._hired.locked():
             enough = WAKE_SECONDS if worker(0).awake else START_SECONDS
             if self._agenda.seconds_left() > enough and self._hired.acquire(blocking=False):
