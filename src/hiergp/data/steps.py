@@ -94,11 +94,11 @@ def _usual_gap(gaps: FloatArray) -> float:
     """The shortest gap that is common; a stray time must not halve the step."""
     if gaps.min() == gaps.max():
         return float(gaps[0])
-    shortest = np.quantile(gaps, 0.1, method="lower")
+    shortest = np.sort(gaps)[min(max(2, len(gaps) // 10), (len(gaps) - 1) // 2)]
     alike = gaps[(gaps > shortest / 1.3) & (gaps < shortest * 1.45)]
     if np.ptp(alike) == 0:
         return float(alike[0])
-    return float(np.round(np.median(alike)) if (alike % 1 == 0).all() else alike.mean())
+    return float(np.round(alike.mean()) if (alike % 1 == 0).all() else alike.mean())
 
 
 def _gaps(ordinal: FloatArray, group: IntArray) -> FloatArray:

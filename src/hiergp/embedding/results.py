@@ -44,6 +44,7 @@ class LagResults(Fit):
     @classmethod
     def of(cls, model: LagModel, source: Source, **options: Any) -> Any:
         """Fit `model` to a table."""
+        model = model.timed_by_index(source)
         table, panel = model.place(source)
         fit = cls(model, table, panel.layout, model.learn_all(panel, options), options)
         vars(fit)["panel"] = panel

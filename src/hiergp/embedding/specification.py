@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -108,19 +108,25 @@ class Embedding(Record):
             lags += [Lag(column, int(lag)) for lag in dict.fromkeys(listed)]
         return tuple(lags)
 
+    def timed_by_index(self, source: Source) -> Self:
+        """This, with the name of a date index as its time if it has none, so results keep it."""
+        if self.time is None and _has_date_index(source) and isinstance(source.index.name, str):
+            return replace(self, time=source.index.name)
+        return self
+
     def read(self, source: Source, optional: Sequence[str] = ()) -> Table:
         """The columns that the specification names."""
-        if self.time is None and not isinstance(source, Table):
-            if not isinstance(getattr(source, "index", None), pd.DatetimeIndex | pd.PeriodIndex):
-                raise SettingError(
-                    "Name the time column with time=. Lags follow the time, never the row order."
-                )
+        if self.time is None and _has_date_index(source):
             source = source.assign(time=source.index)
         labels, time = as_names(self.group), self.time_columns
         return select(source, numbers=self.columns, labels=labels, time=time, optional=optional)
 
     def place(self, source: Source) -> tuple[Table, Panel]:
         """Read a training table and place its rows in time."""
+        if self.time is None and not isinstance(source, Table) and not _has_date_index(source):
+            raise SettingError(
+                "Name the time column with time=. Lags follow the time, never the row order."
+            )
         table = self.read(source)
         layout = Layout.of(table, self.time_columns, as_names(self.group), regular=self.regular)
         return table, Panel.of(table, layout, self.columns)
@@ -158,3 +164,7 @@ class LagModel(Embedding, ABC):
     def season_length(self) -> float | None:
         """The steps in a seasonal cycle, which the linear baseline is also told."""
         return None
+
+
+def _has_date_index(source: Source) -> bool:
+    return isinstance(getattr(source, "index", None), pd.DatetimeIndex | pd.PeriodIndex)

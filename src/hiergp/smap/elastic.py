@@ -15,7 +15,8 @@ import numpy as np
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.compiled import compiled
 
-_SMALLEST_PIVOT = 1e-12
+_REDUNDANT = 1e-12  # a predictor with less of its variance to itself is left out of a plain fit
+_RIDGE = 1e-10  # keeps the lasso solvable with more predictors than rows
 _TOLERANCE = 1e-11
 
 
@@ -23,7 +24,7 @@ _TOLERANCE = 1e-11
 def covariances(
     sums: FloatArray, standardise: bool, cov: FloatArray, means: FloatArray, units: FloatArray
 ) -> None:
-    """Fill in the weighted moments of (x, y) from the sums of products of (1, x, y), lower triangle.
+    """The weighted moments of (x, y), from the lower triangle of sums of products of (1, x, y).
 
     `cov` is in `units`: the weighted sds if `standardise`, else 1. A constant gets zeros.
     """
@@ -51,7 +52,7 @@ def solve(
     work: FloatArray,
     active: IntArray,
 ) -> float:
-    """Move `b` to the minimum, and return the smallest pivot met. `work` is (len(b) + 4, len(b))."""
+    """Move `b` to the minimum; return the smallest pivot met. `work` is (len(b) + 4, len(b))."""
     size, count = len(b), 0
     sign, inverse, half, aim = size, size + 1, size + 2, size + 3  # rows of work, below the factor
     for j in range(size):
@@ -63,7 +64,7 @@ def solve(
     for _ in range(20 * size + 20):
         for i in range(factored, count):
             j = active[i]
-            pivot = cov[j, j] + l2 * factors[j]
+            pivot = cov[j, j] * (1 + _RIDGE * (l1 > 0)) + l2 * factors[j]
             rest = cov[size, j] - l1 * factors[j] * work[sign, j]
             for p in range(i):
                 entry = cov[j, active[p]]
@@ -72,7 +73,7 @@ def solve(
                 work[i, p] = entry = entry * work[inverse, p]
                 pivot, rest = pivot - entry * entry, rest - entry * work[half, p]
             smallest = min(smallest, pivot)
-            work[inverse, i] = 1 / math.sqrt(max(pivot, _SMALLEST_PIVOT))
+            work[inverse, i] = 1 / math.sqrt(pivot) if pivot > _REDUNDANT * cov[j, j] else 0.0
             work[half, i] = rest * work[inverse, i]
         for i in range(count):
             work[aim, i] = work[half, i]

@@ -93,5 +93,5 @@ def _descend(
                 store(slopes, j * width + first, new)
                 change = change + (new - old) * (new - old)
             store(changes, first, change)
-            if not some(_SETTLED**2 < change):
+            if not some(change > _SETTLED**2):
                 break

@@ -33,8 +33,8 @@ class ErrorVariance(Record):
         """The likeliest blend, then scaled so that 95% intervals hold 95% of new errors."""
         count, to_tail = len(errors), (1 + _LEVEL) / 2
         if count < _ROWS_FOR_A_QUANTILE:
-            widening = stdtrit(count, to_tail) / ndtri(to_tail)
-            return cls(float(np.mean(errors**2) * widening**2), 0.0)
+            by_t = np.sqrt(np.mean(errors**2)) * stdtrit(count, to_tail)
+            return cls(float(max(by_t, np.abs(errors).max()) / ndtri(to_tail)) ** 2, 0.0)
         usual = float(local.mean()) or 1.0
         shapes = 1 + _LOCAL_SHARES[:, None] * (local / usual - 1)
         ratios = errors**2 / shapes

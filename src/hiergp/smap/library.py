@@ -63,14 +63,17 @@ class NeighbourLibrary(Record):
         centre, spread = self.units(states.group)
         return np.ascontiguousarray((states.values - centre[:, :-1]) / spread[:, :-1])
 
+    def responses(self, examples: Examples) -> FloatArray:
+        centre, spread = self.units(examples.group)
+        return (examples.y - centre[:, -1]) / spread[:, -1]
+
     @cached_property
     def x(self) -> FloatArray:
         return self.scaled(self.examples)
 
     @cached_property
     def y(self) -> FloatArray:
-        centre, spread = self.units(self.examples.group)
-        return (self.examples.y - centre[:, -1]) / spread[:, -1]
+        return self.responses(self.examples)
 
     @cached_property
     def tree(self) -> Tree:
@@ -100,7 +103,7 @@ def column_scale(panel: Panel, column: str, scaling: str) -> FloatArray:
     values = panel.columns[column]
     known = ~np.isnan(values)
     if scaling == "none" or known.sum() < 2:
-        return np.array([[0.0], [1.0]])
+        return np.tile([[0.0], [1.0]], len(panel.layout.groups) if scaling == "local" else 1)
     if scaling == "global":
         return np.array([[values[known].mean()], [values[known].std(ddof=1) or 1.0]])
     values, group, groups = values[known], panel.group[known], len(panel.layout.groups)
@@ -110,3 +113,9 @@ def column_scale(panel: Panel, column: str, scaling: str) -> FloatArray:
     spread = np.sqrt(squares / np.maximum(np.bincount(group, minlength=groups) - 1, 1))
     varies = spread > 1e-12 * np.abs(centre)
     return np.array([centre, np.where(varies, spread, values.std(ddof=1) or 1.0)])
+
+
+def scaled_column(panel: Panel, column: str, scaling: str) -> FloatArray:
+    scale = column_scale(panel, column, scaling)
+    centre, spread = scale[:, panel.group] if scale.shape[1] > 1 else scale
+    return (panel.columns[column] - centre) / spread

@@ -32,7 +32,7 @@ _PAIRS_PER_JOB = 1 << 22
 
 
 class Penalties(NamedTuple):
-    """Pairs of penalties; each predictor's share of them; and whether they act on local z-scores."""
+    """Pairs of penalties, each predictor's share, and whether they act on local z-scores."""
 
     l1: FloatArray
     l2: FloatArray

@@ -16,8 +16,8 @@ from hiergp.errors import require_choice, require_count
 from hiergp.smap.fit import NeighbourFit
 from hiergp.smap.intervals import ErrorVariance
 from hiergp.smap.library import SCALINGS, NeighbourLibrary
-from hiergp.smap.sampling import spread_out
 from hiergp.smap.rule import NeighbourRule
+from hiergp.smap.sampling import spread_out
 from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, exclusion_radius
 
 MOST_E = 10
@@ -84,7 +84,7 @@ class DelayModel(NeighbourModel):
 
     @abstractmethod
     def choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
-        """The method's own settings. `coarse` asks for a quick search that always gives an error."""
+        """The method's own settings. `coarse` asks for a quick search, and always its error."""
 
     def learn(self, panel: Panel, target: str, start: Any = None, **options: Any) -> NeighbourRule:
         holdout = self.holdout(panel, target)
@@ -133,10 +133,9 @@ def calibrated_rule(
     """The rule, with intervals sized by its errors on training rows that it was not shown."""
     trial = Trial.of(library, holdout, _ROWS_FOR_INTERVALS)
     fits = choice.method.fits(library, trial.asked, holdout)
-    value = np.where(np.isnan(fits.value), library.y.mean(), fits.value)
-    scaled = trial.errors(value) / library.units(trial.asked.group)[1][:, -1]
-    errors = ErrorVariance.of(scaled, np.nan_to_num(fits.variance))
-    skill = {name: float(x) for name, x in trial.skill(trial.squares(value) / len(value)).items()}
+    misses = trial.errors(fits.value)
+    errors = ErrorVariance.of(misses, np.nan_to_num(fits.variance))
+    skill = {name: float(x) for name, x in trial.skill(np.mean(misses**2)).items()}
     validation = {"exclude": holdout.radius} | skill
     return NeighbourRule(
         target, tuple(lags), library, choice.method, errors, validation, choice.profiles

@@ -120,7 +120,7 @@ def fit_block(local: Regressions, theta: float, penalties: Penalties, block: Blo
 
 
 def _radii(library: NeighbourLibrary, trial: Trial) -> FloatArray:
-    """From a radius at which most states just have a few neighbours, to one that holds every row."""
+    """From a radius that holds hardly any neighbours, to one that holds every row."""
     x, hidden = library.scaled(trial.asked), library.hidden(trial.asked, trial.holdout)
     distances = library.tree.nearest(x, time_keys(trial.asked), 3, hidden)[0][-1]
     widest = 2 * float(np.linalg.norm(np.ptp(library.x, axis=0))) or 1.0

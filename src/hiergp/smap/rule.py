@@ -62,7 +62,7 @@ class NeighbourRule(Rule):
         return Estimate((fits.value * spread + centre)[None], sd[None], floor=floor)
 
     def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
-        """Local slopes are smoothed towards each other by an unknown amount, so have no interval."""
+        """Local slopes are smoothed by an unknown amount, so they have no interval."""
         slopes = self.method.fits(self.library, states, holdout).slopes
         if not slopes.shape[1]:
             return super().slopes(states)

@@ -22,7 +22,7 @@ def settled_seed(seed: int | None) -> int:
 
 
 def spread_out(size: int, most: int) -> IntArray:
-    """All of `size` positions, or `most` from end to end at uneven gaps, which no cycle can match."""
+    """All of `size` positions, or `most` at uneven gaps, which no cycle can match."""
     if size <= most:
         return np.arange(size)
     edges = np.arange(most + 1) * size // most

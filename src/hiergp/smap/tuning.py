@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,9 +13,9 @@ from hiergp.data.lags import Examples
 from hiergp.data.panel import Panel
 from hiergp.embedding.holdout import Holdout
 from hiergp.errors import SettingError
-from hiergp.smap.library import NeighbourLibrary, column_scale
-from hiergp.smap.sampling import spread_out
+from hiergp.smap.library import NeighbourLibrary, scaled_column
 from hiergp.smap.rule import NeighbourMethod
+from hiergp.smap.sampling import spread_out
 
 Grid: TypeAlias = str | float | Sequence[float]
 """'auto', one value, or the values to choose among."""
@@ -45,19 +46,21 @@ class Trial:
     def of(cls, library: NeighbourLibrary, holdout: Holdout, most: int) -> "Trial":
         return cls(library, library.examples.take(spread_out(len(library), most)), holdout)
 
+    @cached_property
+    def observed(self) -> FloatArray:
+        return self.library.responses(self.asked)
+
     def errors(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
-        """Observed less predicted, in the user's units, for scaled `values` of shape (..., rows)."""
-        centre, spread = self.library.units(self.asked.group[rows])
-        return self.asked.y[rows] - (values * spread[:, -1] + centre[:, -1])
+        """Observed less `values` (..., rows), scaled. A row with no neighbour gets the mean."""
+        return self.observed[rows] - np.where(np.isnan(values), self.library.y.mean(), values)
 
     def squares(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
-        """Their sum of squares. A row that has no neighbour is predicted by the mean."""
-        errors = self.errors(np.where(np.isnan(values), self.library.y.mean(), values), rows)
-        return np.sum(errors**2, axis=-1)
+        return np.sum(self.errors(values, rows) ** 2, axis=-1)
 
     def skill(self, errors: Any) -> dict[str, Any]:
-        """Mean squared errors as RMSE and R²."""
-        return {"rmse": np.sqrt(errors), "r2": 1 - errors / (self.asked.y.var() or np.nan)}
+        """Mean squared errors as R², and as RMSE in the user's units (the mean sd, if local)."""
+        unit = self.library.spread[:, -1].mean()
+        return {"rmse": unit * np.sqrt(errors), "r2": 1 - errors / (self.observed.var() or np.nan)}
 
     def best(
         self, errors: FloatArray, axes: Mapping[str, FloatArray], tolerance: float = 0
@@ -105,9 +108,9 @@ def exclusion_radius(panel: Panel, target: str, lead: int) -> int:
     the rows just before and after. Either would reward settings that interpolate in time.
     """
     values, longest = panel.columns[target], len(panel) // (10 * len(panel.layout.groups))
-    centre = column_scale(panel, target, "local" if panel.group[-1] else "global")[0]
     known = ~np.isnan(values)
-    values, group = (values - centre[panel.group])[known], panel.group[known]
+    scaled = scaled_column(panel, target, "local" if panel.group[-1] else "global")
+    values, group = scaled[known], panel.group[known]
     radius, lag = 0, 1
     while lag <= longest:
         changes = (values[lag:] - values[:-lag])[group[lag:] == group[:-lag]]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from hiergp.data.table import Table, left_out
 from hiergp.errors import in_words, require_between, require_choice
 from hiergp.files import PathName, require_not_a_table, write_file
 from hiergp.report.content import Exhibit, Overview
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 _PAIR = ["source", "target"]
 _MOST_FINDINGS = 8
-_NO_ROWS = pd.DataFrame(columns=["reason", "count", "rows"])
 
 
 def ccm_summary(table: pd.DataFrame, significance: float = 0.05) -> pd.DataFrame:
@@ -48,7 +48,10 @@ def ccm_report(table: pd.DataFrame, path: PathName = "report.html") -> Path:
     return write_file(path, lambda file: file.write_text(page, encoding="utf-8"))
 
 
-def ccm_overview(table: pd.DataFrame, left_out: pd.DataFrame = _NO_ROWS) -> Overview:
+def ccm_overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
+    """The findings in `table`; given the `data`, also which of its rows have blanks."""
+    data = Table(pd.DataFrame()) if data is None else data
+    blanks = {f"{name} missing": cells.isna().to_numpy() for name, cells in data.frame.items()}
     summary = ccm_summary(table)
     names = list(dict.fromkeys([*table["source"], *table["target"]]))
     choices = {
@@ -64,7 +67,7 @@ def ccm_overview(table: pd.DataFrame, left_out: pd.DataFrame = _NO_ROWS) -> Over
         )
     shown = summary.drop(columns=_PAIR)
     title = f"Cross mapping of {in_words(names)}"
-    return Overview(title, _findings(summary), cautions, choices, left_out, shown)
+    return Overview(title, _findings(summary), cautions, choices, left_out(data, blanks), shown)
 
 
 def ccm_exhibits(table: pd.DataFrame) -> list[Exhibit]:

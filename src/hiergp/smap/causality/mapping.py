@@ -20,7 +20,7 @@ from hiergp.parallel import core_count, parallel_map
 from hiergp.predictive import summarise_draws
 from hiergp.smap.causality.surrogates import NULLS, find_season, surrogates
 from hiergp.smap.crossmap import Tally, cross_map
-from hiergp.smap.library import NeighbourLibrary, column_scale
+from hiergp.smap.library import NeighbourLibrary, scaled_column
 from hiergp.smap.sampling import seeded, settled_seed, spread_out
 from hiergp.smap.simplex import Simplex
 
@@ -160,8 +160,7 @@ class Plan:
         if not self.surrogates:
             return np.empty((0, 0, len(library))), "none"
         series = panel.take(~np.isnan(panel.columns[source]))
-        centre, spread = column_scale(panel, source, _scaling(panel))[:, series.group]
-        values, season = (series.columns[source] - centre) / spread, self.season
+        values, season = scaled_column(series, source, _scaling(panel)), self.season
         if season is None and self.null in ("auto", "seasonal"):
             season = find_season(series, values)
         if season is None and self.null == "seasonal":

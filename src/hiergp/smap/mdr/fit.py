@@ -30,7 +30,7 @@ class MDRFit(NeighbourFit):
         return pd.concat(parts, ignore_index=True)
 
     def views(self) -> pd.DataFrame:
-        """Each target's views, best first: the lags, their Simplex skill `rho`, and their `weight`."""
+        """Each target's views, best first: the lags, Simplex skill `rho`, and `weight`."""
         parts = []
         for rule in self.rules:
             method = rule.method

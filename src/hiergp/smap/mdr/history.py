@@ -12,7 +12,7 @@ from hiergp.data.lags import Lag, States, states_at
 from hiergp.data.panel import Panel
 from hiergp.embedding.holdout import Holdout
 from hiergp.smap.crossmap import correlation
-from hiergp.smap.library import column_scale, hidden_rows
+from hiergp.smap.library import column_scale, hidden_rows, scaled_column
 from hiergp.smap.tree import Hidden
 from hiergp.smap.weights import Views
 
@@ -28,19 +28,18 @@ class History:
     states: States
     tau: int
     lead: int
+    units: dict[str, float]
+    """What each column was divided by."""
 
     @classmethod
     def of(cls, panel: Panel, scaling: str, tau: int, lead: int) -> "History":
-        columns = {}
-        for name, values in panel.columns.items():
-            scale = column_scale(panel, name, scaling)
-            centre, spread = scale[:, panel.group] if scale.shape[1] > 1 else scale
-            columns[name] = (values - centre) / spread
+        columns = {name: scaled_column(panel, name, scaling) for name in panel.columns}
+        units = {name: column_scale(panel, name, scaling)[1].mean() for name in columns}
         ends = panel.rank(panel.group + 1, np.full(len(panel), panel.step.min())) - 1
         panel = replace(panel, columns=columns).take(panel.step <= panel.step[ends] - lead)
         latest = np.sort(np.argsort(panel.step, kind="stable")[-MOST_STATES:])
         states = States(np.empty((len(latest), 0)), panel.group[latest], panel.step[latest])
-        return cls(panel, states, tau, lead)
+        return cls(panel, states, tau, lead, units)
 
     def __len__(self) -> int:
         return len(self.states)

@@ -24,8 +24,9 @@ def embedding_dimension(history: History, target: str) -> tuple[int, Profiles]:
     rmse = np.array([history.skill(own[:, :E], future)[0][0] for E in dimensions])
     if not np.isfinite(rmse).any():
         return 2, {}
-    profile = {"value": dimensions, "rmse": rmse, "r2": 1 - rmse**2 / (np.nanvar(future) or np.nan)}
-    return int(dimensions[rmse.argmin()]), {"E": profile}
+    tried, r2 = np.isfinite(rmse), 1 - rmse**2 / (np.nanvar(future) or np.nan)
+    profile = {"value": dimensions, "rmse": rmse * history.units[target], "r2": r2}
+    return int(dimensions[rmse.argmin()]), {"E": {name: x[tried] for name, x in profile.items()}}
 
 
 def screen(history: History, target: str, sources: Sequence[str]) -> dict[str, FloatArray]:

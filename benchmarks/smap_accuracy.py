@@ -1,0 +1,130 @@
+"""How well the S-map family recovers Jacobians, forecasts, and keeps its stated error rates.
+
+    python benchmarks/smap_accuracy.py [jacobians] [chang] [settings] [coverage] [seasons]
+
+`jacobians` and `chang` read the reference series in ../shared; the rest simulate their own.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+from timing import show
+
+import hiergp as hg
+
+REFERENCE = Path(__file__).resolve().parents[2] / "shared" / "reference" / "smap"
+
+
+def recovery(fit, truth):
+    """Correlations with the true Jacobian, in which absent entries are zero."""
+    both = fit.jacobian().query("lag == 1").merge(truth, how="left").fillna({"value": 0})
+    between = both[both["target"] != both["source"]]
+    return {"r": both["mean"].corr(both["value"]), "r off": between["mean"].corr(between["value"])}
+
+
+def on_reference(name, models, rows=None):
+    table, truth = (pd.read_csv(next(REFERENCE.glob(f"{name}_{x}*"))) for x in ("series", "jac"))
+    truth["time"] += 1  # stamped with the state's time, not the target's
+    for label, (kind, settings) in models.items():
+        start = time.perf_counter()
+        fit = kind(y=list(table.columns[1:]), time="time", **settings).fit(table[:rows], seed=1)
+        taken = time.perf_counter() - start
+        yield {"data": name, "model": label} | recovery(fit, truth) | {"fit (s)": taken}
+
+
+def jacobians():
+    models = {
+        "S-map": (hg.SMap, {}),
+        "regularised": (hg.RegularisedSMap, {}),
+        "MDR": (hg.MDRSMap, {}),
+        "MDR, adaptive": (hg.MDRSMap, {"adaptive": True}),
+    }
+    return [row for name in ("ricker5", "ricker20") for row in on_reference(name, models)]
+
+
+def chang():
+    return list(on_reference("chang_rbh", {"MDR": (hg.MDRSMap, {})}, rows=98))
+
+
+def settings():
+    """Regularised S-maps on networks of 5 and 12 species: 150 rows to fit, 100 to forecast."""
+    kernels = ("epanechnikov", "tricube", "matern")
+    tried = [{"alpha": alpha} for alpha in (0, 0.5, 0.9, 1)] + [{"kernel": k} for k in kernels]
+    tried += [{"theta": theta} for theta in (1, 2, 4, 8)] + [{"theta": 4, "penalty": 0.01}]
+    rows = []
+    for species in (5, 12):
+        for seed in range(6):
+            table, truth = hg.simulate.ricker_network.with_truth(species, 250, seed=seed)
+            for own in tried:
+                model = hg.RegularisedSMap(y=list(table.columns[1:]), time="time", E=1, **own)
+                fit = model.fit(table[:150])
+                r2 = hg.score(fit.predict(table[150:]))["r2"].mean()
+                label = ", ".join(f"{name}={value!r}" for name, value in own.items())
+                found = {"species": species, "settings": label, "forecast R²": r2}
+                rows.append(found | recovery(fit, truth["jacobian"]))
+    means = pd.DataFrame(rows).groupby(["species", "settings"], sort=False).mean()
+    return means.reset_index().to_dict("records")
+
+
+def coverage():
+    """The share of new values in 95% intervals, over 20 series: one step ahead, and 1 to 10."""
+    systems = {
+        "Ricker": (hg.simulate.ricker, "abundance"),
+        "Hastings-Powell": (hg.simulate.hastings_powell, "X"),
+    }
+    rows = []
+    for kind in (hg.Simplex, hg.SMap, hg.RegularisedSMap, hg.MDRSMap):
+        for name, (simulate, y) in systems.items():
+            for steps in (30, 60, 300):
+                inside = []
+                for seed in range(20):
+                    table = simulate(steps + 100 + 37 * seed, seed=seed)[37 * seed :]
+                    fit, later = kind(y=y, time="time").fit(table[:steps], seed=1), table[steps:]
+                    ahead = fit.forecast(10, paths=100, seed=1)
+                    scores = hg.score(fit.predict(later)), hg.score(ahead, later[y][:10])
+                    inside.append([score.loc["model", "coverage"] for score in scores])
+                shares = dict(zip(("one step", "forecast"), np.mean(inside, axis=0), strict=True))
+                rows.append({"model": kind.__name__, "data": name, "rows": steps} | shares)
+    return rows
+
+
+def seasonal_series(kind, rng, months):
+    wave = np.sin(2 * np.pi * (np.arange(months + 50) / 12 + rng.random()))
+    noise = rng.normal(size=len(wave))
+    if kind == "white noise":
+        return (wave + 0.4 * noise)[50:]
+    if kind == "red noise":
+        return (wave + lfilter([0.36], [1, -0.8], noise))[50:]
+    if kind == "blooms":
+        return np.exp(1.5 * wave + lfilter([0.45], [1, -0.5], noise))[50:]
+    values = [1.0]
+    for forcing in 0.5 * wave + 0.1 * noise:
+        values.append(values[-1] * np.exp(2.2 * (1 - values[-1]) + forcing))
+    return np.array(values[51:])
+
+
+def seasons():
+    """How often the 5% tests fire on 400 independent pairs; the season is left to be found."""
+    rng, rows = np.random.default_rng(1), []
+    for kind in ("white noise", "red noise", "blooms", "forced Ricker"):
+        for months in (72, 240):
+            found = []
+            for seed in range(200):
+                table = {name: seasonal_series(kind, rng, months) for name in "ab"}
+                table["month"] = np.arange(months)
+                found.append(hg.ccm(table, ["a", "b"], time="month", samples=1, seed=seed))
+            fired = pd.concat(map(hg.ccm_summary, found))
+            shares = (fired[["p_value", "p_convergence"]] <= 0.05).mean().to_dict()
+            rows.append({"series": kind, "months": months} | shares)
+            rows[-1]["supported"] = fired["supported"].mean()
+    return rows
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (jacobians, settings, coverage, seasons, chang)}
+    for name in sys.argv[1:] or parts:
+        show(parts[name]())
