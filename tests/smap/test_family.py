@@ -194,7 +194,7 @@ def test_jobs_that_are_too_large_are_refused(monkeypatch):
     with pytest.raises(hg.SettingError, match="at most 500 variables"):
         hg.MDRSMap(y=[f"x{i}" for i in range(501)], time="t")
     monkeypatch.setattr(limits, "free_memory", lambda: 1e8)
-    with pytest.raises(hg.DataError, match="S-map of .* needs about"):
+    with pytest.raises(hg.DataError, match=r"S-map of .* needs about"):
         hg.SMap(y="sea bass", time="time", E=100, theta=1).fit(series(1500))
 
 

@@ -113,7 +113,7 @@ class Panel:
         return np.searchsorted(self._keys, sort_keys(group, step))
 
     def find(self, group: IntArray, step: FloatArray, guess: IntArray | None = None) -> IntArray:
-        """The position of each (group, step), or -1. Where `guess` is right, it saves the search."""
+        """The position of each (group, step), or -1. A right `guess` saves the search."""
         place = np.clip(self.rank(group, step) if guess is None else guess, 0, len(self) - 1)
         wrong = (self.group[place] != group) | (self.step[place] != step)
         found = np.where(wrong, -1, place)

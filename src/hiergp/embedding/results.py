@@ -1,6 +1,6 @@
 """The questions that every fitted lag model answers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -156,6 +156,7 @@ class LagResults(Fit):
         whose end the forecast starts without a refit.
         """
         simulation = self.simulation(steps, paths, drivers, given=given)
+        ahead: Iterable[dict[str, Any]]
         if any(lag.kind == "visit" for lag in self.rules[0].lags):
             ahead = [self._direct(simulation, step) for step in range(steps)]
         else:

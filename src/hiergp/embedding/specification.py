@@ -72,7 +72,8 @@ class Embedding(Record):
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return self.targets if self.x is None else as_names(self.x)
+        listed = list(self.x) if isinstance(self.x, Mapping) else self.x
+        return self.targets if listed is None else as_names(listed)
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -23,15 +23,15 @@ def skill_profiles(table: pd.DataFrame, ax: Any = None) -> Figure:
     figure, axes = base.panels(len(settings), ax, columns=2, size=size)
     named = len(targets) <= _MOST_NAMED
     colours = base.colours(len(targets)) if named else [base.BLUE] * len(targets)
-    style = {"marker": "o", "markersize": 3} if named else {"linewidth": 0.7, "alpha": 0.6}
+    style: dict[str, Any] = {"marker": "o", "ms": 3} if named else {"lw": 0.7, "alpha": 0.6}
     lines = {}
     for panel, (setting, own) in zip(axes, settings, strict=True):
         for target, curve in own.groupby("target", sort=False):
             colour = colours[targets.index(target)]
             lines[target] = panel.plot(curve["value"], curve["r2"], color=colour, **style)[0]
         chosen = own[own["chosen"]]
-        ring = {"markersize": 9 if named else 4, "fillstyle": "none", "color": base.INK}
-        panel.plot(chosen["value"], chosen["r2"], "o", **ring)
+        ring = 9 if named else 4
+        panel.plot(chosen["value"], chosen["r2"], "o", ms=ring, fillstyle="none", color=base.INK)
         if own["r2"].min() < -0.5 < own["r2"].max():
             panel.set_ylim(-0.5, own["r2"].max() + 0.08)
         if setting == "penalty" and own["value"].min() > 0:

@@ -86,7 +86,7 @@ class NeighbourFit(LagFit):
     def choices(self) -> dict[str, str]:
         shown = {}
         for name in self.settings(self.rules[0]):
-            given = getattr(self.model, name, None)
+            given = getattr(self.model, name)
             automatic = np.ndim(given) > 0 or given == "auto"
             values = {self.settings(rule)[name] for rule in self.rules}
             text = "see the table" if len(values) > 1 else _as_text(values.pop())

@@ -2,7 +2,7 @@
 
 Numba vectorises a simple loop, but passes each result through memory before the next. A search for
 neighbours is a long chain of cheap steps, and runs several times faster on these. They take
-+ - * & | < <=, min and max, with each other or with a number. LLVM fits them to any processor.
++ - * & |, comparisons, min and max, with each other or a number. LLVM fits them to any processor.
 """
 
 import operator
@@ -116,8 +116,7 @@ def _spread(context: Any, builder: Any, lanes: Lanes, kind: Any, value: Any) -> 
 
 
 def _define(function: Any, build: _Build, *, compares: bool = False) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
+    def typed(_: Any, a: Any, b: Any) -> Any:
         kind = a if isinstance(a, Lanes) else b
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -125,6 +124,8 @@ def _define(function: Any, build: _Build, *, compares: bool = False) -> None:
             return build(builder, isinstance(kind.dtype, types.Float), *sides)
 
         return (Lanes(types.boolean, kind.count) if compares else kind)(a, b), generate
+
+    apply: Any = intrinsic(typed)
 
     @overload(function)
     def choose(a: Any, b: Any) -> Any:
@@ -155,7 +156,7 @@ for _name in ("add", "sub", "mul"):
     _define(getattr(operator, _name), _arithmetic(_name))
 _define(operator.and_, lambda builder, _, a, b: builder.and_(a, b))
 _define(operator.or_, lambda builder, _, a, b: builder.or_(a, b))
-_define(operator.lt, _comparison("<"), compares=True)
-_define(operator.le, _comparison("<="), compares=True)
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _define(getattr(operator, _name), _comparison(_sign), compares=True)
 _define(min, _extreme("<"))
 _define(max, _extreme(">"))

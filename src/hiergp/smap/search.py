@@ -140,7 +140,7 @@ def search_in_order(
     squares: FloatArray,
     rows: IntArray,
 ) -> None:
-    """One query at a time, nearer child first. Neighbours are ordered by (distance, gap in keys, row)."""
+    """One query at a time, nearer child first. The order is by distance, gap in keys, and row."""
     axes, count = points.shape[1] - 1, len(squares)
     best, gaps, found = np.empty(count), np.empty(count), np.empty(count, dtype=np.intp)
     waiting, bounds = np.empty(len(nodes), dtype=np.intp), np.empty(len(nodes))

@@ -71,7 +71,10 @@ class Trial:
         """
         least = errors.reshape(len(errors), -1).min(axis=1)
         first = int(np.argmax(least <= (1 + tolerance) * least.min()))
-        place = first, *np.unravel_index(np.argmin(errors[first]), errors.shape[1:])
+        place: tuple[Any, ...] = (
+            first,
+            *np.unravel_index(np.argmin(errors[first]), errors.shape[1:]),
+        )
         profiles = {
             name: {"value": values}
             | self.skill(np.moveaxis(errors, axis, 0).reshape(len(values), -1).min(axis=1))
@@ -85,7 +88,8 @@ def require_grid(name: str, grid: Grid, most: float) -> None:
     if isinstance(grid, str) and grid == "auto":
         return
     values: list[Any] = list(grid) if np.iterable(grid) else [grid]
-    valid = all(isinstance(x, Real) and not isinstance(x, bool) and 0 <= x <= most for x in values)
+    numbers = all(isinstance(x, Real) and not isinstance(x, bool) for x in values)
+    valid = numbers and all(0 <= x <= most for x in values)
     if not valid or not 0 < len(values) <= _MOST_GRID_VALUES:
         raise SettingError(
             f"{name} must be 'auto', a number from 0 to {most:g}, or a list of up to "

@@ -133,7 +133,7 @@ class Plan:
         asked = spread_out(rows, MOST_ROWS_ESTIMATED)
         hidden = library.hidden(library.examples.take(asked), Holdout("loo", self.exclude))
         cross_map(library.x, asked, hidden, curve, tests)
-        columns = {"source": source, "target": target, "library_size": sizes}
+        columns: dict[str, Any] = {"source": source, "target": target, "library_size": sizes}
         columns |= (
             self._by_size(curve.skill()[:, 0], members)
             | {"E": E}
