@@ -36,6 +36,14 @@ def test_only_untouched_results_of_the_last_run_are_cleared(tmp_path):
     assert contents(tmp_path) == {"a": "new", "edited": "mine", "notes": "mine", "input": "old"}
 
 
+def test_a_users_file_that_is_in_the_way_is_kept(tmp_path):
+    for content in ("mine", "edited"):
+        (tmp_path / "a.csv").write_text(content)
+        assert list(write_folder(tmp_path, {"a.csv": text("new")}, [])) == [tmp_path / "a.csv"]
+    assert not write_folder(tmp_path, {"a.csv": text("newer")}, [])
+    assert contents(tmp_path) == {"a.csv": "newer", "a.kept1.csv": "mine", "a.kept2.csv": "edited"}
+
+
 def test_an_input_is_not_overwritten_under_any_name(tmp_path):
     (data := tmp_path / "data.csv").write_text("data")
     (tmp_path / "link.csv").symlink_to(data)

@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all, and never in place of an input."""
 
 import hashlib
+import itertools
 import json
 import os
 import signal
@@ -31,8 +32,13 @@ def write_file(path: PathName, write: Writer, inputs: Collection[Path] = ()) -> 
     return target
 
 
-def write_folder(folder: Path, writers: Mapping[str, Writer], inputs: Collection[Path]) -> None:
-    """Write every file or none, and remove those of an earlier run that this one does not write."""
+def write_folder(
+    folder: Path, writers: Mapping[str, Writer], inputs: Collection[Path]
+) -> dict[Path, Path]:
+    """Write every file or none, in place of the last run's results.
+
+    A file of the user's that is in the way is renamed; the old and new names are returned.
+    """
     for name in writers:
         require_replaceable(folder / name, inputs)
     with _staging(folder) as stage:
@@ -40,12 +46,16 @@ def write_folder(folder: Path, writers: Mapping[str, Writer], inputs: Collection
             write(stage / name)
         ledger = {name: _digest(stage / name) for name in writers}
         (stage / _LEDGER).write_text(json.dumps(ledger, indent=1))
-        stale = [path for path in _earlier_results(folder, writers) if not _among(path, inputs)]
+        earlier = _earlier_results(folder)
+        theirs = [folder / name for name in writers if folder / name not in earlier]
         with _uninterrupted():
+            renamed = {path: path.rename(_spare_name(path)) for path in theirs if path.exists()}
             for name in [*writers, _LEDGER]:
                 _move(stage / name, folder / name)
-            for path in stale:
-                path.unlink()
+            for path in earlier:
+                if path.name not in writers and not _among(path, inputs):
+                    path.unlink()
+    return renamed
 
 
 def require_replaceable(path: Path, inputs: Collection[Path]) -> None:
@@ -75,14 +85,19 @@ def _among(path: Path, others: Collection[Path]) -> bool:
     return path.exists() and any(other.exists() and path.samefile(other) for other in others)
 
 
-def _earlier_results(folder: Path, rewritten: Collection[str]) -> list[Path]:
+def _earlier_results(folder: Path) -> list[Path]:
     """The files that the last run wrote here. One that has been edited since is the user's."""
     try:
         ledger = dict(json.loads((folder / _LEDGER).read_text()))
     except (OSError, ValueError, TypeError):
         return []
-    listed = [path for path in folder.iterdir() if path.name in ledger.keys() - set(rewritten)]
+    listed = [path for path in folder.iterdir() if path.name in ledger]
     return [path for path in listed if path.is_file() and _digest(path) == ledger[path.name]]
+
+
+def _spare_name(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}.kept{number}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
 
 
 def _digest(path: Path) -> str:

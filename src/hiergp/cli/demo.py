@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -23,7 +23,7 @@ def demo(
     from hiergp.report.spreadsheet import write_csv
     from hiergp.trajectories import TrajectoryGP
 
-    cases = {
+    cases: dict[str, tuple[Any, Any]] = {
         "trajectories": (
             TrajectoryGP(y="volume", time="time", group="patient", arm="arm"),
             simulate.tumours(16, 10, arms={"control": 1, "treated": 0.6}, seed=seed),

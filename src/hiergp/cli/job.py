@@ -112,8 +112,10 @@ class Job(Input):
                 if e.table is not None
             },
         }
-        write_folder(self.out, writers, self.inputs)
+        renamed = write_folder(self.out, writers, self.inputs)
         whole = overview.including(exhibits)
         self.said += whole.cautions
         print(as_text(whole), end="\n\n")
         print(printable(f"Wrote to {self.out}: {', '.join(writers)}"))
+        for old, new in renamed.items():
+            print(printable(f"Your own {old} was in the way, and is now {new}."))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import infer_dtype, is_bool_dtype, is_complex_dtype, is_numeric_dtype
 
 from hiergp.data.cells import NOT_AVAILABLE, Spelling, is_text, matches, present, to_labels
@@ -87,7 +88,7 @@ class Converter:
         text = present(column, self.spelling)
         if not other.any() and not matches(text, r"\+?0\d+|\d{16,}|(?i:[-+]?inf.*)").any():
             values = self.numbers(column)
-            if values.nunique() == len(text.filter(values.notna().to_numpy()).unique()):
+            if values.nunique() == len(text.filter(pa.array(values.notna())).unique()):
                 return _serial_dates(values)
         elif not numeric.any():
             self._refuse_half_converted(column)

@@ -57,7 +57,7 @@ class Groups(Record):
             *(_comparable(self.labels[c], table.frame[c]) for c in self.columns), strict=True
         )
         if len(known) == 1:
-            return pd.Index(known[0]).get_indexer(given[0])
+            return _index(known[0]).get_indexer(_index(given[0]))
         return pd.MultiIndex.from_arrays(known).get_indexer(pd.MultiIndex.from_arrays(given))
 
     def extended(self, table: Table) -> tuple["Groups", IntArray]:
@@ -87,6 +87,10 @@ class Groups(Record):
     def keys(self, codes: IntArray) -> pd.DataFrame:
         """The user's group columns for `codes`."""
         return self.labels.iloc[codes].reset_index(drop=True)
+
+
+def _index(labels: pd.Series) -> pd.Index:
+    return pd.Index(labels, dtype=labels.dtype)
 
 
 def _name(label: object) -> str:

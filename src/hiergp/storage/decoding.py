@@ -92,8 +92,8 @@ class Decoder:
         return np.fromiter(self.decode(items), dtype=object, count=len(items)).reshape(shape)
 
     def _read_text(self, content: Any) -> Any:
-        cells, dtype = content
-        return pd.Series(cells, dtype=dtype)
+        distinct, codes, dtype = self.decode(content)
+        return pd.Series([*distinct, None], dtype=dtype).take(codes).reset_index(drop=True)
 
     def _read_categorical(self, content: Any) -> Any:
         categories, codes, ordered = self.decode(content)

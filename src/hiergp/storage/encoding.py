@@ -74,9 +74,11 @@ class Encoder:
             values = column.array
             parts = [self._index(values.categories), self._array(values.codes), values.ordered]
             return {"categorical": parts}
-        if isinstance(column.dtype, pd.StringDtype) and len(column) < 100:
-            cells = column.to_numpy(dtype=object, na_value=None).tolist()
-            return {"text": [cells, str(column.dtype)]}
+        if isinstance(dtype := column.dtype, pd.StringDtype):
+            cells = column.array.to_numpy(dtype=object, na_value=None)
+            codes, distinct = pd.factorize(cells)
+            name = f"string[{dtype.storage}]" if dtype.na_value is pd.NA else "str"
+            return {"text": [distinct.tolist(), self._array(codes.astype("int32")), name]}
         table = pa.Table.from_pandas(pd.DataFrame({"values": column.array}))
         with self._member("arrow") as file, pa.ipc.new_stream(file, table.schema) as stream:
             stream.write_table(table)
