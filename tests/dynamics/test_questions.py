@@ -156,6 +156,22 @@ def test_local_stability_of_the_logistic_map():
     assert_allclose(table["median"], np.abs(3.8 * (1 - 2 * data["x"][:-1])), atol=0.05)
 
 
+def test_local_stability_with_spaced_lags_is_the_root_of_the_slope():
+    fit = hg.GPEDM(y="x", time="time", E=1, tau=2, transform=None).fit(hg.simulate.logistic(100))
+    assert_allclose(fit.stability()["median"], fit.jacobian()["mean"].abs() ** 0.5, rtol=1e-6)
+
+
+def test_a_sketch_gives_the_exact_intervals_of_slopes(monkeypatch):
+    data = hg.simulate.ricker(900)
+    fits = [hg.GPEDM(y="abundance", time="time", E=2, transform="growth").fit(data) for _ in "ab"]
+    sketched = fits[0].jacobian(data[:80])
+    assert fits[0].rule().surface.sketch().anchor_x is not None
+    monkeypatch.setattr("hiergp.surface.fitted._SKETCHED_FROM", 1000)
+    exact = fits[1].jacobian(data[:80])
+    assert_allclose(sketched["mean"], exact["mean"], rtol=1e-3, atol=1e-5)
+    assert_allclose(sketched["sd"], exact["sd"], rtol=0.02)
+
+
 def test_a_bifurcation_diagram_finds_the_period_doubling():
     rng, rates, x = (
         np.random.default_rng(0),

@@ -70,7 +70,7 @@ class Chooser:
     def among(self) -> BoolArray:
         """The rows of the trial fits."""
         complete = np.flatnonzero(self.training.rows.complete)
-        size = int(np.clip(len(complete) / 4, 400, 1000))
+        size = int(np.clip(len(complete) / 4, 400, 600))
         return np.isin(
             np.arange(len(self.training.rows)), complete[spread_evenly(len(complete), size)]
         )
@@ -88,18 +88,13 @@ class Chooser:
 
     def _best_lags(self, recipe: Recipe) -> tuple[Recipe, GPRule]:
         """The highest likelihood, less a cost for each lag in use and a little for idle ones."""
-        tried: list[tuple[Recipe, GPRule]] = []
+        tried, rule = [], None
         for E in self.ladder:
             lags = tuple(dict.fromkeys([*self.model.lags(E), *self._seasonal_lags]))
-            candidate = replace(recipe, lags=lags)
-            tried.append((candidate, self.trial(candidate, tried[-1][1] if tried else None)))
-
-        def merit(rule: GPRule) -> float:
-            phi = rule.surface.mode[: len(rule.inputs.names)]
-            costs = np.where(phi > DROPPED_BELOW / 50, _COST_OF_A_LAG, _COST_OF_AN_IDLE_LAG)
-            return rule.likelihood - costs.sum()
-
-        return max(tried, key=lambda pair: merit(pair[1]))
+            rule = self.trial(replace(recipe, lags=lags), rule)
+            costs = np.where(rule.phi > DROPPED_BELOW / 50, _COST_OF_A_LAG, _COST_OF_AN_IDLE_LAG)
+            tried.append((rule.likelihood - costs.sum(), replace(recipe, lags=lags), rule))
+        return max(tried, key=lambda each: each[0])[1:]
 
     def _with_partner(self, recipe: Recipe) -> Recipe:
         """Average with the linear model, unless that is clearly worse on held-out times."""

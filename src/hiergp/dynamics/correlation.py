@@ -45,7 +45,7 @@ def pairwise_matrix(density: Density, start: FloatArray, size: int, effort: Effo
             "Fit one rho, or relate the groups by group_covariates."
         )
     pairs = list(combinations(range(size), 2))
-    fit = partial(_pair_rho, density, start, effort.quick())
+    fit = partial(_pair_rho, density, start, effort.quick(rough=False))
     matrix = np.eye(size)
     for pair, rho in zip(pairs, parallel_map(fit, pairs, "Pairs of groups"), strict=True):
         matrix[pair] = matrix[pair[::-1]] = rho

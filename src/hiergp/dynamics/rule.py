@@ -1,8 +1,8 @@
 """What GP-EDM learns for one response, and its predictions and slopes in the user's units."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import methodcaller
 
 import numpy as np
 import pandas as pd
@@ -115,10 +115,10 @@ class GPRule(Rule):
         x = self.inputs.predictors(features.values, features.step)
         points = Points((x - centre[:, :-1]) / spread[:, :-1], group)
         columns = tuple(c for c, at in enumerate(nonlinear) if slopes and self.lags[at].dynamic)
-        ask: Callable[[Solver], Moments] = partial(self._ask, points, x[:, 0], columns, holdout)
-        mean, variance, covariance = self.surface.moments(
-            (lambda solver: solver.means(points, columns)) if means_only else ask
-        )
+        means = methodcaller("means", points, columns)
+        ask = means if means_only else partial(self._ask, points, x[:, 0], columns, holdout)
+        cheap = means if columns and not (holdout or means_only) else None
+        mean, variance, covariance = self.surface.moments(ask, cheap)
         units = spread[:, -1] / np.vstack([np.ones(len(group)), spread[:, columns].T])
         moments = np.zeros((3, len(mean), 1 + slopes * len(self.lags), len(group)))
         rows = [0, *(1 + nonlinear[column] for column in columns)]

@@ -34,9 +34,13 @@ class Linearisation:
             )
 
     @cached_property
-    def depth(self) -> int:
+    def _lags(self) -> set[int]:
         targets = {rule.target for rule in self.rules}
-        return max((x.lag for r in self.rules for x in r.lags if x.column in targets), default=0)
+        return {lag.lag for rule in self.rules for lag in rule.lags if lag.column in targets}
+
+    @property
+    def depth(self) -> int:
+        return max(self._lags, default=0)
 
     @cached_property
     def rows(self) -> IntArray:
@@ -61,7 +65,7 @@ class Linearisation:
                 states = states_at(panel, rule.lags, panel.group[self.rows], panel.step[self.rows])
                 lags = [lag for lag in rule.lags if lag.dynamic]
                 for replicate, top in enumerate(tops):
-                    surface = rule.surface.resampled(rng) if replicate else rule.surface
+                    surface = rule.surface.sketch().resampled(rng) if replicate else rule.surface
                     slopes = replace(rule, surface=surface).typical_slopes(states)
                     for lag, slope in zip(lags, slopes, strict=True):
                         if lag.column in targets:
@@ -97,12 +101,15 @@ class Linearisation:
 
     def radii(self) -> tuple[FloatArray, FloatArray]:
         """The largest modulus of an eigenvalue at each state, and its sd over the refits."""
-        size, state = self.tops.shape[-2:]
-        tops = self.tops.reshape(-1, size, state)
+        # With lags tau, 2 tau, ... the eigenvalues are the tau-th roots of a smaller matrix's.
+        size, stride = len(self.rules), math.gcd(*self._lags)
+        by_lag = self.tops.reshape(-1, size, self.depth, size)[:, :, stride - 1 :: stride]
+        tops = by_lag.reshape(len(by_lag), size, -1)
+        state = tops.shape[-1]
         radii: FloatArray = np.empty(len(tops))
         for rows in chunks(len(tops), state**2):
             matrices = np.tile(np.eye(state, k=-size), (len(tops[rows]), 1, 1))
             matrices[:, :size] = tops[rows]
             radii[rows] = np.abs(np.linalg.eigvals(matrices)).max(axis=1)
-        radii = radii.reshape(self.tops.shape[:2])
+        radii = radii.reshape(self.tops.shape[:2]) ** (1 / stride)
         return radii[0], np.sqrt(np.mean((radii[1:] - radii[0]) ** 2, axis=0))

@@ -83,7 +83,9 @@ class Training:
         scaled = (values[chosen] - scaling.centre(library.group)) / scaling.spread(library.group)
         points = Points(np.ascontiguousarray(scaled[:, :-1]), library.group)
         density = self._density(inputs, points, scaled[:, -1].copy(), trial=among is not None)
-        effort = self.effort if among is None else self.effort.quick()
+        effort = (
+            self.effort if among is None else self.effort.quick(rough=recipe.escapement is None)
+        )
         starts = [starting_point(density, None if start is None else start.surface)]
         if among is None and len(library) <= SHORT:
             starts.append(even_start(density))

@@ -90,7 +90,15 @@ class GPRegression(Record):
         if transform.power != 1:
             transform = transform.floored_for(values[used, -1])
         fit = RegressionFit(
-            self, rows, used, axes, transform, centre, spread, surface, vars(effort)
+            self,
+            rows,
+            used,
+            axes,
+            transform,
+            centre,
+            spread,
+            surface,
+            effort.changes() | {"restarts": restarts},
         )
         for caution in surface.cautions():
             warnings.warn(caution, FitWarning, stacklevel=2)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from hiergp.gp.pairs import Points
 from hiergp.gp.solver import Moments, Solver
 from hiergp.predictive import Predictive
 from hiergp.scoring import BASELINE
-from hiergp.surface.fitted import Surface
+from hiergp.surface.fitted import Ask, Surface
 from hiergp.surface.slopes import signed_summary, through_transform
 
 
@@ -47,7 +48,7 @@ class RegressionResults(Fit):
         return self.surface.to_arviz()
 
     def fit_settings(self) -> dict[str, Any]:
-        return {name: value for name, value in self.options.items() if value is not None}
+        return self.options
 
     def fitted(self, *, level: float = 0.95, include_noise: bool = True) -> pd.DataFrame:
         table = self.predict(self.table, level=level, include_noise=include_noise)
@@ -69,11 +70,14 @@ class RegressionResults(Fit):
         """
         keys, rows, points = self._place(self.table if table is None else table)
         names = as_names(self.model.x)
-        moments = self._unscaled(lambda solver: solver.predict(points, range(len(names))))
+        columns = range(len(names))
+        moments = self._unscaled(
+            *(methodcaller(how, points, columns) for how in ("predict", "means"))
+        )
         slopes, blocks = through_transform(moments, self._noise, self.transform), []
         for name, slope in zip(names, slopes, strict=True):
-            columns = scattered(len(keys), [(rows, signed_summary(slope, level))])
-            blocks.append(with_keys(keys, ({"source": name} if len(names) > 1 else {}) | columns))
+            summary = scattered(len(keys), [(rows, signed_summary(slope, level))])
+            blocks.append(with_keys(keys, ({"source": name} if len(names) > 1 else {}) | summary))
         return pd.concat(blocks, ignore_index=len(blocks) > 1)
 
     def coefficients(self, *, level: float = 0.95) -> pd.DataFrame:
@@ -120,8 +124,8 @@ class RegressionResults(Fit):
         rows = np.flatnonzero(~np.isnan(x).any(axis=1))
         return table.frame[list(names)], rows, Points(x[rows], np.zeros(len(rows), dtype=np.intp))
 
-    def _unscaled(self, ask: Any) -> Moments:
-        mean, variance, covariance = self.surface.moments(ask)
+    def _unscaled(self, ask: Ask, means: Ask | None = None) -> Moments:
+        mean, variance, covariance = self.surface.moments(ask, means)
         mean = mean * self.spread
         mean[:, 0] += self.centre
         return Moments(mean, variance * self.spread**2, covariance * self.spread**2)

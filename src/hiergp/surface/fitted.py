@@ -11,6 +11,7 @@ import pandas as pd
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.gp.pairs import Points
 from hiergp.gp.solver import Moments, Solver
+from hiergp.gp.sparse import choose_anchors
 from hiergp.inference.newton import Convergence
 from hiergp.inference.posterior import Posterior
 from hiergp.records import Record
@@ -20,6 +21,9 @@ from hiergp.surface.search import MOST_ROWS_CLIMBED
 _DRAWS_USED = 48
 _MOST_CACHED_CELLS = 2e7
 _COARSE = 0.25
+_SKETCHED_FROM = 800
+
+Ask = Callable[[Solver], Moments]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,19 +78,28 @@ class Surface(Record):
         """The noise variance of each component."""
         return self.thetas[:, -1] ** self.process.noise_power
 
-    def moments(self, ask: Callable[[Solver], Moments]) -> Moments:
+    def moments(self, ask: Ask, means: Ask | None = None) -> Moments:
         """`ask` of each component, stacked along a new first axis.
 
         A mode overstates what is known of slopes, and claims that a dropped predictor's is exactly
-        zero. So slopes keep the mode's mean, but take their spread from `doubt`.
+        zero. So slopes keep the mode's mean, but take their spread from `doubt`. That spread is
+        an estimate, so a sketch serves for it if `means` gives the exact means cheaply.
         """
+        doubtful = self.posterior is None and (self.doubt != self.mode).any()
+        source = self.sketch() if doubtful and means else self
         with self.density.threads():
-            mean, variance, covariance = np.stack([ask(s) for s in self._each_solver()], axis=1)
-            if self.posterior is None and variance[0, 1:].any() and (self.doubt != self.mode).any():
-                other = ask(self._doubtful_solver)
-                doubtful = other.variance + (other.mean - mean[0]) ** 2
-                variance[0, 1:] = np.maximum(variance[0], doubtful)[1:]
+            mean, variance, covariance = np.stack([ask(s) for s in source._each_solver()], axis=1)
+            if means and source is not self:
+                mean[0] = means(self._solvers[0]).mean
+            if doubtful and variance[0, 1:].any():
+                other = ask(source._doubtful_solver)
+                wider = other.variance + (other.mean - mean[0]) ** 2
+                variance[0, 1:] = np.maximum(variance[0], wider)[1:]
         return Moments(mean, variance, covariance)
+
+    def sketch(self) -> "Surface":
+        """A stand-in on inducing points, where that is close and far cheaper to question."""
+        return self._sketch or self
 
     def resampled(self, rng: np.random.Generator) -> "Surface":
         """The fit after fresh noise is added: a stand-in for a draw of the whole function."""
@@ -148,6 +161,17 @@ class Surface(Record):
     @cached_property
     def _solvers(self) -> list[Solver]:
         return [self.density.solver(theta) for theta in self.thetas]
+
+    @cached_property
+    def _sketch(self) -> "Surface | None":
+        rows = len(self.y)
+        if self.anchor_x is not None or rows < _SKETCHED_FROM:
+            return None
+        tolerance, most = 5e-4 * self.noise.min(), min(rows // 3, _SKETCHED_FROM)
+        chosen = choose_anchors(self.process.kernel, self.doubt[:-1], self.points, tolerance, most)
+        if len(chosen) == most < _SKETCHED_FROM:
+            return None
+        return replace(self, anchor_x=self.x[chosen], anchor_group=self.group[chosen])
 
     @cached_property
     def _doubtful_solver(self) -> Solver:

@@ -36,6 +36,8 @@ class Effort:
     chains: int = 4
     draws: int | None = None
     seed: int | None = None
+    rough: bool = False
+    """Whether to stop within a few hundredths of the highest log density."""
 
     def __post_init__(self) -> None:
         require_choice("solver", self.solver, ("auto", "exact", "inducing"))
@@ -56,9 +58,9 @@ class Effort:
         defaults = vars(Effort())
         return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
-    def quick(self) -> "Effort":
+    def quick(self, *, rough: bool) -> "Effort":
         """For the many trial fits behind a choice."""
-        return replace(self, method="map", restarts=0)
+        return replace(self, method="map", restarts=0, rough=rough)
 
     def anchors(self, rows: int) -> int | None:
         """The most anchors for so many rows; None for the exact solver."""
@@ -85,7 +87,7 @@ def fit_surface(
         found = parallel_map(partial(_height, density, anchors), [first, *others], "Restarting")
         first, warm = max(found, key=lambda summit: summit[0])[1], True
     try:
-        density, summit = find_mode(density, first, anchors, warm=warm)
+        density, summit = find_mode(density, first, anchors, warm=warm, rough=effort.rough)
     except np.linalg.LinAlgError:
         raise DataError(
             "The covariance matrix cannot be factorised. Scale the data, or allow more noise."

@@ -35,7 +35,12 @@ class Stage(NamedTuple):
 
 
 def find_mode(
-    density: Density, start: FloatArray, anchors: int | None, *, warm: bool = False
+    density: Density,
+    start: FloatArray,
+    anchors: int | None,
+    *,
+    warm: bool = False,
+    rough: bool = False,
 ) -> tuple[Density, Summit]:
     """Climb from unconstrained `start`, exactly or with at most so many `anchors`.
 
@@ -47,8 +52,9 @@ def find_mode(
         for stage in _stages(len(density.y), anchors, warm):
             climbed = _with_anchors(density.thinned(stage.rows), start, stage)
             secants, rows = secants if stage.rows == rows else (), stage.rows
+            tolerance = max(stage.tolerance, rough * _ROUGH / 20)
             with climbed.threads():
-                summit = climb(climbed.evaluate, start, *bounds, stage.tolerance, secants, advance)
+                summit = climb(climbed.evaluate, start, *bounds, tolerance, secants, advance)
             start, secants = summit.point, summit.secants
     if rows < len(density.y):
         climbed = replace(density, anchors=climbed.anchors)
