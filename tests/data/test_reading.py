@@ -224,6 +224,12 @@ def test_wide_tables_run_either_way(saved, content):
     ]
 
 
+def test_a_wide_table_gives_its_keys_alone_for_prediction(saved):
+    file = TableFile(saved("day,a,b\n0,1,3\n"), wide=True)
+    keys = select(file, labels=["mouse"], time=["day"]).frame
+    assert keys.to_dict("list") == {"mouse": ["a", "b"], "day": [0, 0]}
+
+
 def test_read_table_lengthens_a_wide_table(saved):
     frame = hg.read_table(saved("day,a,b\n0,1,3\n"), wide=("mouse", "volume"), keep="day")
     assert frame.to_dict("list") == {"day": [0, 0], "mouse": ["a", "b"], "volume": [1, 3]}

@@ -78,22 +78,24 @@ def lengthened(sheet: Sheet, wanted: Wanted) -> Sheet:
     rows = np.tile(np.arange(len(sheet.cells)), len(spread))
     cells = sheet.cells.iloc[rows, list(found.values())].reset_index(drop=True)
     cells[key] = pd.Series(names).repeat(len(sheet.cells)).reset_index(drop=True)
-    cells[value] = pd.concat([sheet.cells.iloc[:, place] for place in spread], ignore_index=True)
+    if value is not None:
+        cells[value] = pd.concat([sheet.cells.iloc[:, i] for i in spread], ignore_index=True)
     return sheet._replace(cells=cells, lines=None if sheet.lines is None else sheet.lines[rows])
 
 
-def _new_names(wanted: Wanted, found: dict[str, int]) -> tuple[str, str]:
+def _new_names(wanted: Wanted, found: dict[str, int]) -> tuple[str, str | None]:
+    """The name for the headings, and that for the cells, which a prediction may not need."""
     absent = [name for name in wanted.names if name not in found]
     values = [name for name in absent if name in wanted.numbers]
     keys = [name for name in absent if name not in values and name not in wanted.optional]
-    if len(keys) != 1 or len(values) != 1:
+    if len(keys) != 1 or len(values) != bool(wanted.numbers):
         listed = in_words([repr(name) for name in absent])
         raise DataError(
             "A wide table needs two new names, one for its cells (--y) and one for its headings "
             "(--group or --time), and all other names must be its columns. Here "
             + (f"it has no column {listed}." if absent else "every name is a column already.")
         )
-    return keys[0], values[0]
+    return keys[0], next(iter(values), None)
 
 
 def _require_individuals(headings: list[str]) -> None:
