@@ -16,7 +16,7 @@ def connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise SettingError("A scheduler needs Dask: pip install 'hiergp[dask]'.") from None
+        raise SettingError("A scheduler needs Dask: pip install distributed.") from None
     try:
         client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
     except (OSError, ValueError):
