@@ -71,6 +71,12 @@ class Predictive:
         z = np.where(outside, -np.inf, self.transform.forward(np.where(outside, 1.0, y)))
         return self._average(ndtr((z - self.loc) / np.maximum(self.scale, 1e-150)))
 
+    def log_density(self, y: FloatArray) -> FloatArray:
+        """In the user's units, at values inside the transform's domain."""
+        standard = (self.transform.forward(y) - self.loc) / self.scale
+        each = np.log(self._weights / self.scale) - (standard**2 + np.log(2 * np.pi)) / 2
+        return np.logaddexp.reduce(each) + np.log(self.transform.forward_slope(y))
+
     def crps(self, observed: FloatArray, limit: Any = -np.inf) -> FloatArray:
         """The continuous ranked probability score in the user's units, from 40 quantiles.
 

@@ -32,6 +32,10 @@ class Parameters:
         self.lower, self.upper = supports.T
         self._signed = np.flatnonzero(np.isinf(self.lower))
         self._bounded = np.flatnonzero(np.isfinite(self.upper))
+        self._each = [
+            (self.names.index(name), prior, math.isinf(prior.support[0]), prior.support[1])
+            for name, prior in self.priors.items()
+        ]
 
     def medians(self) -> FloatArray:
         """theta with every free parameter at its prior median."""
@@ -74,21 +78,21 @@ class Parameters:
 
     def gradient(self, theta: FloatArray, likelihood: FloatArray, *, jacobian: bool) -> FloatArray:
         """d log posterior / du at one point, from `likelihood` = d log likelihood / d theta."""
-        values = theta[self.free]
-        gradient = (likelihood[self.free] + self.prior_slope(values)) * self.stretch(values)
-        if jacobian:
-            log_stretch_slope = 1 - 2 * values / self.upper
-            log_stretch_slope[self._signed] = 0
-            gradient += log_stretch_slope
-        return gradient
+        return self.prior_and_gradient(theta, likelihood, jacobian=jacobian)[1]
 
-    def log_posterior(
+    def prior_and_gradient(
         self, theta: FloatArray, likelihood: FloatArray, *, jacobian: bool
     ) -> tuple[float, FloatArray]:
-        """`log_prior` and `gradient` together."""
-        return self.log_prior(theta, jacobian=jacobian), self.gradient(
-            theta, likelihood, jacobian=jacobian
-        )
+        """`log_prior` and `gradient` at one point. So few numbers go faster one at a time."""
+        total, gradient = 0.0, []
+        for place, prior, signed, upper in self._each:
+            value = theta[place]
+            stretch, bend = (
+                (1.0, 0.0) if signed else (value * (1 - value / upper), 1 - 2 * value / upper)
+            )
+            total += prior.log_density(value) + (np.log(stretch) if jacobian else 0.0)
+            gradient.append((likelihood[place] + prior.slope(value)) * stretch + jacobian * bend)
+        return total, np.array(gradient)
 
     def stretch(self, values: FloatArray) -> FloatArray:
         """d theta / du for the free parameters."""

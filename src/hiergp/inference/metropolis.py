@@ -22,11 +22,10 @@ from hiergp.inference.target import Target
 from hiergp.parallel import parallel_map
 
 _WARM_UP = 12
-_MOST_ROUNDS = 5
-_GOOD_EFFICIENCY = 0.6
+_GOOD_ENOUGH = (0.6, 0.6, 0.6, 0.55, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2)
+"""The efficiency at which each round of adaptation may be the last."""
 _LEAST_EFFICIENCY = 0.04
-_MOST_THINNING = 16
-_MOST_RUNS = 4
+_RUN_LENGTHS = (1, 1, 2, 3, 5)
 _HARMLESS_WEIGHT = 4.0
 _BATCH_SECONDS = 0.2
 _FLATTENING = 0.8
@@ -47,12 +46,12 @@ def run_metropolis(
     """Adapt the proposal, then run chains. If they fail a check, adapt again and run longer."""
     pool = _Pool(target, rng)
     proposal = pool.adapt(proposal)
-    thinning = int(np.clip(0.9 / pool.efficiencies[-1], 1, 3))
-    for _ in range(_MOST_RUNS):
-        result = _run(pool, proposal, chains, draws, thinning)
+    thinning = int(np.clip(1.05 / pool.efficiencies[-1], 1, 4))
+    for longer in _RUN_LENGTHS:
+        result = _run(pool, proposal, chains, draws, longer * thinning)
         if result.passed or max(pool.efficiencies[-2:]) < _LEAST_EFFICIENCY:
             break
-        proposal, thinning = pool.refit(proposal), min(2 * thinning, _MOST_THINNING)
+        proposal = pool.refit(proposal)
     return result
 
 
@@ -77,9 +76,9 @@ class _Pool:
     def adapt(self, proposal: Proposal) -> Proposal:
         """A small trial can overlook a tail, so only a costly density is let off with one."""
         size, costly = len(self.target.names), self.target.costly
-        for done in range(_MOST_ROUNDS):
-            self.extend(proposal, 100 + size * (20 if costly or not done else 60))
-            good = self.efficiencies[-1] > _GOOD_EFFICIENCY
+        for done, enough in enumerate(_GOOD_ENOUGH):
+            self.extend(proposal, 100 + size * (20 if costly or not done else 50 + 10 * done))
+            good = self.efficiencies[-1] > enough
             if good and costly:
                 break
             proposal = self.refit(proposal)

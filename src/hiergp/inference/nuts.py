@@ -68,9 +68,7 @@ class Nuts:
         )
 
     def _unwhitened(self, z: FloatArray) -> FloatArray:
-        u, size = z.copy(), len(self.spread)
-        u[..., :size] = z[..., :size] @ self.spread.T
-        return u + self.centre
+        return self.centre + _leading_times(z, self.spread.T)
 
     def _density(self, failures: list[Exception], z: FloatArray) -> tuple[float, FloatArray]:
         try:
@@ -78,8 +76,14 @@ class Nuts:
         except Exception as error:  # nutpie would turn it into a panic
             failures.append(error)
             return -np.inf, np.zeros_like(z)
-        size = len(self.spread)
-        return value, np.concatenate([gradient[:size] @ self.spread, gradient[size:]])
+        return value, _leading_times(gradient, self.spread)
+
+
+def _leading_times(vectors: FloatArray, matrix: FloatArray) -> FloatArray:
+    size = len(matrix)
+    if vectors.shape[-1] == size:
+        return vectors @ matrix
+    return np.concatenate([vectors[..., :size] @ matrix, vectors[..., size:]], axis=-1)
 
 
 def _wait(sampler: Any, failures: list[Exception]) -> Any:

@@ -29,7 +29,7 @@ class Sampling(Record):
     """For each chain. None means 1,000, or 300 where the density is costly."""
     seed: int | None = None
     target_accept: float | None = None
-    """For NUTS. None means 0.8, and a second run at 0.95 if the first diverges."""
+    """For NUTS. None starts low, and raises it for another run if any draw diverges."""
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, ("auto", "nuts", "map"))
@@ -65,8 +65,10 @@ class Sampling(Record):
             if chains.passed:
                 values = target.constrain(chains.draws)
                 return Posterior(target.names, values, "metropolis", pareto_k=shape)
-        warm_up = 150 if shape is None and len(mode) == len(spread) else 400
-        for accept in (0.8, 0.95) if self.target_accept is None else (self.target_accept,):
+        # Where the curvature at the mode has made the posterior round, little is left to adapt.
+        rounded = shape is None and len(mode) == len(spread)
+        warm_up, accepts = (100, (0.7, 0.9, 0.98)) if rounded else (400, (0.85, 0.97))
+        for accept in accepts if self.target_accept is None else (self.target_accept,):
             trace = Nuts(target, mode, spread, draws, warm_up, accept).run(self.chains, rng)
             if not trace.diverging.any():
                 break

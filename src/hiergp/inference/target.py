@@ -1,5 +1,6 @@
 """All that the optimiser and the samplers know of a model."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -32,7 +33,7 @@ class Target:
         try:
             with np.errstate(all="ignore"):
                 value, gradient = self.value_and_gradient(u)
-                if np.isfinite(value + gradient.sum()):
+                if math.isfinite(value + gradient @ gradient):
                     return float(value), gradient
         except (np.linalg.LinAlgError, ArithmeticError):
             pass

@@ -112,7 +112,9 @@ def predictive_check(curves: Sequence[Line], x: str, y: str, ax: Any = None) -> 
         dots = ax.plot(line.x, line.table["observed"], "o-", color=colour, markersize=4, lw=0.8)
         handles.append((band, dots[0]))
     _scale(ax, [line.table[column] for line in curves for column in ("lower", "upper", "observed")])
-    base.legend(ax, handles[::-1], [line.name for line in curves[::-1]], "dots: data\nbands: model")
+    base.legend(
+        ax, handles[::-1], [line.name for line in curves[::-1]], "data (dots), model (bands)"
+    )
     base.label(ax, x, y)
     return figure
 

@@ -16,6 +16,7 @@ from hiergp.predictive import Predictive
 from hiergp.trajectories.cohort import Cohort
 from hiergp.trajectories.form import Form
 from hiergp.trajectories.likelihood import Likelihood, Solving
+from hiergp.trajectories.newcomers import with_newcomers
 
 _FEWEST_DRAWS, _MOST_DRAWS = 12, 128
 _SECONDS = 0.06
@@ -33,9 +34,11 @@ class Curves:
     """The sd of what the inducing times miss, on the standardised scale."""
 
     @classmethod
-    def of(cls, form: Form, cohort: Cohort, solving: Solving, thetas: FloatArray) -> "Curves":
+    def of(
+        cls, form: Form, cohort: Cohort, solving: Solving, thetas: FloatArray, precise: bool = True
+    ) -> "Curves":
         """With as many of `thetas` as can be afforded. The more data, the less they differ."""
-        basis = solving.basis(form, cohort, thetas[:_MOST_DRAWS], predicting=True)
+        basis = solving.basis(form, cohort, thetas[:_MOST_DRAWS], predicting=precise)
         solver = solving.build(form, cohort, basis)
         likelihood = Likelihood(form, cohort, solver)
         count = int(np.clip(_SECONDS / solver.seconds, _FEWEST_DRAWS, _MOST_DRAWS))
@@ -61,8 +64,11 @@ class Curves:
         """Also conditioned on `news`, with the parameters as they are."""
         if not len(news):
             return self
-        if len(news) > _MOST_ROWS_TO_UPDATE or news.censored.any():
-            return self.of(self.form, self.cohort.joined(news), self.solving, self.thetas)
+        if len(news) > _MOST_ROWS_TO_UPDATE or news.censored.any() or self.form.vary:
+            thetas = self.thetas
+            if self.form.vary:
+                thetas = with_newcomers(self.form, self.conditional, self.cohort, news)
+            return self.of(self.form, self.cohort.joined(news), self.solving, thetas)
         z = np.tile(self.form.standardised(news.y), (len(self.thetas), 1))
         residual = z - self.form.trend(self.thetas, news.visits.time)
         return replace(self, conditional=self.conditional.given(news.visits, residual))

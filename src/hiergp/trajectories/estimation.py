@@ -1,5 +1,6 @@
 """From a form and a cohort to the mode and the posterior of the parameters."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from hiergp.inference.sampling import Sampling
 from hiergp.trajectories.cohort import Cohort
 from hiergp.trajectories.form import Form
 from hiergp.trajectories.likelihood import Density, Likelihood, Solving
+from hiergp.trajectories.shapes import least_squares
 
 _NEARBY = 0.4
 _OTHER_LENGTHS = (-1.8, 1.0)
@@ -54,9 +56,10 @@ class Problem:
         small = replace(self, cohort=self.cohort.sample())
         peaks, lengths = [small.climb(small.start())], self._named("length")
         for change in _OTHER_LENGTHS if lengths.any() else ():
-            found = small.climb(peaks[0].mode.point + change * lengths, tolerance=1e-4)
-            if all(np.abs(found.mode.point - p.mode.point).max() > _NEARBY / 2 for p in peaks):
-                peaks.append(found)
+            with suppress(DataError):  # a start from which there is no way up
+                found = small.climb(peaks[0].mode.point + change * lengths, tolerance=1e-4)
+                if all(np.abs(found.mode.point - p.mode.point).max() > _NEARBY / 2 for p in peaks):
+                    peaks.append(found)
         peaks.sort(key=lambda found: -found.mode.value)
         best = peaks[0]
         if small.cohort is self.cohort or not len(best.mode.point):
@@ -67,10 +70,12 @@ class Problem:
         return [self.climb(best.mode.point, best.laplace().spread / np.sqrt(sharper)[:, None])]
 
     def start(self) -> FloatArray:
-        """The prior medians, with a parametric mean first fitted by least squares."""
-        parameters = self.form.parameters
-        start = parameters.unconstrain(parameters.medians())
-        return start if self.form.mean is None else _fit_mean(self.form, self.cohort, start)
+        """The prior medians; but a poor mean would teach the kernels to do its work."""
+        form, theta = self.form, self.form.parameters.medians()
+        if form.mean is not None:
+            fitted = least_squares(form.mean, form.transform, form.scale, self.cohort)
+            theta[form.structure.places["mean"]] = fitted
+        return form.parameters.unconstrain(theta)
 
     def climb(
         self, start: FloatArray, spread: FloatArray | None = None, tolerance: float = 1e-6
@@ -141,25 +146,3 @@ class Problem:
     def _density(self, basis: Basis) -> Density:
         solver = self.solving.build(self.form, self.cohort, basis)
         return Density(Likelihood(self.form, self.cohort, solver), self.jacobian)
-
-
-def _fit_mean(form: Form, cohort: Cohort, start: FloatArray) -> FloatArray:
-    """Left at its prior median, a poor mean would teach the kernels to do its work."""
-    from scipy.optimize import least_squares
-
-    parameters, z = form.parameters, form.standardised(cohort.y)
-    moved = parameters.free >= form.structure.places["mean"].start
-    quartiles = [[p.quantile(level) for p in parameters.priors.values()] for level in (0.25, 0.75)]
-    widths = np.ptp(parameters.unconstrain(parameters.complete(np.array(quartiles))), axis=0)
-
-    def placed(steps: FloatArray) -> FloatArray:
-        u = start.copy()
-        u[moved] += widths[moved] * steps
-        return u
-
-    def misses(steps: FloatArray) -> FloatArray:
-        with np.errstate(all="ignore"):
-            miss = z - form.trend(parameters.constrain(placed(steps)), cohort.visits.time)
-        return np.append(np.clip(np.nan_to_num(miss, nan=1e3), -1e3, 1e3), steps)
-
-    return placed(least_squares(misses, np.zeros(moved.sum())).x) if moved.any() else start

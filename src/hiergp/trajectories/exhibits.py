@@ -49,7 +49,7 @@ class Exhibits:
         if len(fit.candidates):
             caption = (
                 "Each candidate forecast the latest visits from the earlier ones; a lower CRPS is "
-                "better. An earlier row is kept unless a later one wins by a standard error."
+                "better. An earlier row is kept unless a later one wins by two standard errors."
             )
             yield Exhibit("candidates", "The automatic choice", caption, fit.candidates)
         if fit.posterior.method != "map":
@@ -164,6 +164,6 @@ class Exhibits:
         example = interval(last.iloc[0], self.level)
         time = when(study, study.axis.values(Table(last))[0])
         return (
-            f"The typical curve differs clearly from that of {reference} in {in_words(clear)}. At "
+            f"Against {reference}, the typical curve is clearly different in {in_words(clear)}. At "
             f"{time} the {kind} for {clear[-1]} is {example}."
         )

@@ -105,7 +105,8 @@ class Figures:
 
     def slope(self, ax: Any = None, table: Any = None, **options: Any) -> Figure:
         table = self.fit.slope(**options) if table is None else table
-        y = f"{'Relative growth' if options.get('relative') else 'Growth'} rate of {self.fit.model.y}"
+        rate = "Relative growth rate" if options.get("relative") else "Growth rate"
+        y = f"{rate} of {self.fit.model.y}"
         return curves.lines(
             self._lines(table), self._time, y, ax, legend=self._legend(table), level=0
         )

@@ -1,7 +1,7 @@
 """A trajectory model with nothing left open: scale, kernels, mean and priors."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,17 @@ from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, or_default
 from hiergp.gp.means import Course, Custom, Mean
 from hiergp.gp.parameters import Parameters
 from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting
-from hiergp.kernels import RBF, Constant, Linear
+from hiergp.kernels import RBF, Constant, IntegratedOU, Linear
 from hiergp.records import Record
 from hiergp.trajectories.cohort import Cohort
+from hiergp.trajectories.shapes import Variation
 from hiergp.trajectories.specification import TrajectorySettings
 
 _NOISE = LogNormal(median=0.15, log_sd=1.25)
 _SPREAD = HalfNormal(0.75)
 _TREND_SIGMA = 2.0
+_DEPARTURE = 0.1
+_FEW_TIMES = 64
 
 
 class _Defaults(Scales):
@@ -62,24 +65,30 @@ class Form(Record):
         """Everything else that `model` leaves open is scaled to `cohort`."""
         z = transform.forward(cohort.y)
 
-        def scales(amplitude: float) -> Scales:
-            return _Defaults({"time": (float(cohort.times[0]), float(cohort.times[-1]))}, amplitude)
-
-        trend = Constant(_TREND_SIGMA) + Linear(_TREND_SIGMA / scales(1).span())
-        population = model.population or (RBF() if model.mean else trend + RBF())
-        departures = 0.05 if model.mean and not model.population else 0.5
-        arm = model.arm_kernel or Constant() + Linear() + RBF()
+        scales = partial(_scales, cohort)
+        span = scales(1).span()
+        population, amplitude = _population(model, cohort, span)
+        arm = model.arm_kernel or Constant() + Linear(1 / span) + RBF()
         return cls(
             replace(transform, floored=not cohort.negative),
             float(z.mean()),
             float(z.std(ddof=1)) or 1.0,
-            population.with_defaults(scales(departures)),
+            population.with_defaults(scales(amplitude)),
             arm.with_defaults(scales(0.3)) if cohort.arms > 1 else None,
             individual.with_defaults(scales(0.4)),
             or_default(model.noise, _NOISE),
             model.mean and model.mean.with_defaults(_course(model.mean, cohort, dated)),
             tuple(dict.fromkeys(as_names(model.vary))),
             or_default(model.spread, _SPREAD),
+        )
+
+    def with_variation(self, cohort: Cohort) -> "Form":
+        """Individuals differ in the mean's parameters, and drift only a little beyond that."""
+        assert self.mean is not None
+        variation = Variation.of(self.mean, self.transform, self.scale, cohort)
+        drift = Constant() + IntegratedOU() if isinstance(self.mean, Custom) else IntegratedOU()
+        return replace(
+            self, individual=variation + drift.with_defaults(_scales(cohort, _DEPARTURE))
         )
 
     @cached_property
@@ -130,6 +139,21 @@ class Form(Record):
         if not any(chosen):
             raise SettingError(f"vary={trait!r} needs an individual kernel that has a {trait}.")
         return tuple(np.flatnonzero(chosen).tolist())
+
+
+def _scales(cohort: Cohort, amplitude: float) -> Scales:
+    return _Defaults({"time": (float(cohort.times[0]), float(cohort.times[-1]))}, amplitude)
+
+
+def _population(model: TrajectorySettings, cohort: Cohort, span: float) -> tuple[Kernel, float]:
+    """The population's kernel, and the size that its default amplitudes are scaled to."""
+    if model.population is not None:
+        return model.population, 0.7
+    if model.mean is not None:
+        return RBF(), _DEPARTURE
+    # A drifting slope forecasts best, but needs an inducing time at nearly every distinct time.
+    bends = IntegratedOU() if len(cohort.times) <= _FEW_TIMES else RBF()
+    return Constant(_TREND_SIGMA) + Linear(_TREND_SIGMA / span) + bends, 0.7
 
 
 def _sets_amplitude(kernel: Kernel) -> list[bool]:

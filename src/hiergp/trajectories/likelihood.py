@@ -171,7 +171,7 @@ class Density:
         parameters = self.likelihood.form.parameters
         named, deviates = parameters.constrain(u[: len(parameters.free)]), u[len(parameters.free) :]
         value, slopes = self.likelihood.evaluate(np.concatenate([named, deviates]))
-        prior, gradient = parameters.log_posterior(named, slopes, jacobian=self.jacobian)
+        prior, gradient = parameters.prior_and_gradient(named, slopes, jacobian=self.jacobian)
         if not deviates.size:
             return value + prior, gradient
         value -= deviates @ deviates / 2

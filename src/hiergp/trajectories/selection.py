@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from hiergp.arrays import BoolArray, FloatArray
 from hiergp.data.table import as_names
@@ -30,15 +31,31 @@ KERNELS = {
     "level + random walk": Constant() + Brownian(),
     "level + curve that returns to it": Constant() + Matern52(),
 }
-_COLUMNS = ["transform", "individual", "crps", "excess", "excess_se", "chosen"]
+_OWN_RATES = "own parameters of the mean + drifting slope"
+_COLUMNS = ["transform", "individual", "crps", "excess", "excess_se", "log_score", "chosen"]
 _LEAST_HELD_OUT = 5
-_STANDARD_ERRORS = 1.0
+_ORIGINS = 3
+_CONFIDENCE = 0.977  # two standard errors
+_NARROW_RANGE = 2.5
 
 
 class Candidate(NamedTuple):
     transform: Transform
-    label: str
-    """Of the individual kernel."""
+    kernel: str
+
+
+class Scores(NamedTuple):
+    """For each individual; lower is better. NaN where a candidate could not be scored."""
+
+    crps: FloatArray
+    log_score: FloatArray
+
+    def beats(self, other: "Scores", by_log_score: bool) -> bool:
+        """CRPS hardly sees the small readings, so the log score may settle a tie."""
+        if _clearly_lower(self.crps, other.crps) or np.isnan(other.crps).any():
+            return not np.isnan(self.crps).any()
+        tied = by_log_score and not _clearly_lower(other.crps, self.crps)
+        return tied and _clearly_lower(self.log_score, other.log_score)
 
 
 @dataclass(frozen=True)
@@ -50,80 +67,112 @@ class Chooser:
     def choose(self, cohort: Cohort) -> tuple[Form, pd.DataFrame]:
         """The form, and the score of each candidate: first the transforms, then the kernels."""
         transforms, kernels = self._transforms(cohort), self._kernels()
-        best = Candidate(transforms[0], kernels[0])
-        sample = cohort.sample()
-        held, scores = _latest(sample), dict[Candidate, FloatArray]()
-        if held.sum() >= _LEAST_HELD_OUT and np.ptp(sample.visits.time[~held]) > 0:
-            best = self._best([Candidate(t, kernels[0]) for t in transforms], sample, scores)
-            best = self._best([Candidate(best.transform, k) for k in kernels], sample, scores)
+        best, sample = Candidate(transforms[0], kernels[0]), cohort.sample()
+        scores: dict[Candidate, Scores] = {}
+        if sum(test.sum() for _, test in _splits(sample)) >= _LEAST_HELD_OUT:
+            best = self._best([best._replace(transform=t) for t in transforms], sample, scores)
+            best = self._best([best._replace(kernel=k) for k in kernels], sample, scores)
         rows = [
-            (str(c.transform), c.label, crps.mean(), *_excess(crps, scores[best]), c == best)
-            for c, crps in scores.items()
+            (
+                str(c.transform),
+                c.kernel,
+                crps.mean(),
+                *_excess(crps, scores[best].crps),
+                log.mean(),
+                c == best,
+            )
+            for c, (crps, log) in scores.items()
         ]
         return self._form(best, cohort), pd.DataFrame(rows, columns=_COLUMNS)
 
     def _best(
-        self, candidates: list[Candidate], cohort: Cohort, scores: dict[Candidate, FloatArray]
+        self, candidates: list[Candidate], cohort: Cohort, scores: dict[Candidate, Scores]
     ) -> Candidate:
         """The first, unless others beat it by more than chance would; then the best of those."""
-        if len(candidates) == 1:
-            return candidates[0]
-        new = [candidate for candidate in candidates if candidate not in scores]
+        first, *others = candidates
+        new = [candidate for candidate in candidates if others and candidate not in scores]
         jobs = [(candidate, cohort) for candidate in new]
         scores.update(zip(new, parallel_map(self._score, jobs, "Comparing models"), strict=True))
-        first, excesses = candidates[0], {}
-        for other in candidates[1:]:
-            excess, error = _excess(scores[other], scores[first])
-            if excess < -_STANDARD_ERRORS * error or np.isnan(scores[first]).any():
-                excesses[other] = np.nan_to_num(scores[other].mean(), nan=np.inf)
-        return min(excesses, key=excesses.__getitem__, default=first)
+        better = [c for c in others if scores[c].beats(scores[first], c.kernel == first.kernel)]
+        return min(better, key=lambda candidate: scores[candidate].crps.mean(), default=first)
 
-    def _score(self, job: tuple[Candidate, Cohort]) -> FloatArray:
-        """Each individual's CRPS at its latest visits, from the mode of a fit without them."""
+    def _score(self, job: tuple[Candidate, Cohort]) -> Scores:
+        """Each of the latest visits is forecast from those before it.
+
+        The parameters are the mode of a fit without the very last.
+        """
         candidate, cohort = job
-        held = _latest(cohort)
-        train, test = cohort.take(~held), cohort.take(held)
-        form = replace(self._form(candidate, train), vary=())
-        problem = Problem(form, train, self.solving)
+        splits = [(cohort.take(known), cohort.take(test)) for known, test in _splits(cohort)]
+        form = replace(self._form(candidate, splits[0][0]), vary=())
+        problem = Problem(form, splits[0][0], self.solving)
+        individuals = np.concatenate([test.visits.individual for _, test in splits])
+        who = np.unique(individuals, return_inverse=True)[1]
         try:
-            peak = problem.climb(problem.start(), tolerance=1e-3)
+            theta = form.parameters.constrain(problem.climb(problem.start(), None, 1e-3).mode.point)
+            by_row = np.hstack([self._forecast(form, theta, *split) for split in splits])
         except DataError:  # such as a mean that leaves this transform's domain
-            crps = np.full(len(test), np.nan)
-        else:
-            theta = form.parameters.constrain(peak.mode.point)[None]
-            conditional = peak.density.likelihood.condition(theta)
-            curves = Curves(form, train, self.solving, conditional, "", 0.0)
-            crps = curves.predictive(test.visits, True).crps(test.y, test.limit)
-        _, who = np.unique(test.visits.individual, return_inverse=True)
-        # With few individuals, the rows themselves must stand in as independent.
-        return crps if who.max() < _LEAST_HELD_OUT else np.bincount(who, crps) / np.bincount(who)
+            by_row = np.full((2, len(who)), np.nan)
+        if who.max() < _LEAST_HELD_OUT:  # with so few individuals, rows must count as independent
+            return Scores(*by_row)
+        return Scores(*(np.bincount(who, row) * (who.max() + 1) / len(who) for row in by_row))
+
+    def _forecast(self, form: Form, theta: FloatArray, known: Cohort, test: Cohort) -> Scores:
+        curves = Curves.of(form, known, self.solving, theta[None], precise=False)
+        predictive = curves.predictive(test.visits, include_noise=True)
+        # At zero a root has no density, and at a detection limit no transform has.
+        dense = (test.y > np.maximum(test.limit, 0)).all()
+        log_score = -predictive.log_density(test.y) if dense else np.full(len(test), np.nan)
+        return Scores(predictive.crps(test.y, test.limit), log_score)
 
     def _form(self, candidate: Candidate, cohort: Cohort) -> Form:
-        kernel = self.model.individual or KERNELS[candidate.label]
-        return Form.of(self.model, cohort, self.dated, candidate.transform, kernel)
+        kernel = self.model.individual or KERNELS.get(candidate.kernel, Constant())
+        form = Form.of(self.model, cohort, self.dated, candidate.transform, kernel)
+        return form.with_variation(cohort) if candidate.kernel == _OWN_RATES else form
 
     def _transforms(self, cohort: Cohort) -> list[Transform]:
-        """Only those that a change of unit leaves alone, in order of preference."""
+        """Only those that a change of unit leaves alone, in order of preference.
+
+        The cube root leads because it is never far wrong, where a wrong log forecasts wildly.
+        Over a narrow range all are nearly straight, and none is the easiest to read.
+        """
         if self.model.transform != "auto":
             return [Transform.named(self.model.transform)]
-        lowest = cohort.y.min()
-        names = ["log"] * int(lowest > 0) + ["cbrt", "sqrt"] * int(lowest >= 0) + ["none"]
+        lowest, low, high = np.quantile(cohort.y, [0, 0.05, 0.95])
+        names = ["cbrt", "log", "sqrt"] if lowest > 0 else ["cbrt", "sqrt"] if lowest == 0 else []
+        if self.model.mean is not None and lowest > 0:  # sizes scatter in proportion about a law
+            names = ["log", "cbrt", "sqrt"]
+        names.insert(0 if high < _NARROW_RANGE * low else len(names), "none")
         return [Transform.named(name) for name in names]
 
     def _kernels(self) -> list[str]:
         if self.model.individual is not None:
             return ["as given"]
         needs_length = "length" in as_names(self.model.vary)
-        return [name for name, k in KERNELS.items() if k.size > 2 or not needs_length]
+        names = [name for name, kernel in KERNELS.items() if kernel.size > 2 or not needs_length]
+        return names if self.model.mean is None else [_OWN_RATES, *names]
 
 
-def _latest(cohort: Cohort) -> BoolArray:
-    """The last tenth of each individual's visits: one at least, five at most, never the first."""
+def _splits(cohort: Cohort) -> list[tuple[BoolArray, BoolArray]]:
+    """The known and the forecast rows, latest first. One visit alone would be too noisy a guide.
+
+    A step is one visit, or up to five in a long series. First visits are never forecast.
+    """
     before, after = cohort.visits_around
-    return (after < np.clip((before + after + 1) // 10, 1, 5)) & (before > 0)
+    steps_back = after // np.clip((before + after) // 20, 1, 5)
+    splits = [
+        ((steps_back > back) | (before == 0), (steps_back == back) & (before > 0))
+        for back in range(_ORIGINS)
+    ]
+    time = cohort.visits.time
+    return [(known, test) for known, test in splits if test.any() and np.ptp(time[known]) > 0]
 
 
 def _excess(scores: FloatArray, reference: FloatArray) -> tuple[float, float]:
     """The mean of the paired differences, and its standard error."""
     differences = scores - reference
     return differences.mean(), differences.std(ddof=1) / len(differences) ** 0.5
+
+
+def _clearly_lower(scores: FloatArray, reference: FloatArray) -> bool:
+    excess, error = _excess(scores, reference)
+    return excess < -stdtrit(len(scores) - 1, _CONFIDENCE) * error

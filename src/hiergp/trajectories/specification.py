@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +14,7 @@ from hiergp.errors import SettingError, require_between, require_choice, require
 from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.means import Mean
 from hiergp.gp.priors import Prior, Setting
-from hiergp.records import Record
+from hiergp.records import Record, as_call
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,10 +58,7 @@ class TrajectorySettings(Record):
             require_between("detection_limit", self.detection_limit, -math.inf)
         self._check_solver()
 
-    def __repr__(self) -> str:
-        shown = {f.name: (repr(vars(self)[f.name]), repr(f.default)) for f in fields(self)}
-        given = [f"{name}={text}" for name, (text, default) in shown.items() if text != default]
-        return f"{type(self).__name__}({', '.join(given)})"
+    __repr__ = as_call
 
     def _check_columns(self) -> None:
         if not isinstance(self.y, str):

@@ -67,10 +67,12 @@ class Backtest:
         return with_keys(keys, dict(scored.items()))  # type: ignore[arg-type]
 
     def _run(self, split: Split) -> pd.DataFrame:
-        train, known, test = map(self.cohort.take, split)
+        train, test = self.cohort.take(split.train), self.cohort.take(split.test)
         form, solving = self.chooser.choose(train)[0], self.chooser.solving
         posterior = Problem(form, train, solving).posterior(self.sampling)
-        predictive = Curves.fitted(form, known, solving, posterior).predictive(test.visits, True)
+        curves = Curves.fitted(form, train, solving, posterior)
+        curves = curves.given(self.cohort.take(split.known & ~split.train))
+        predictive = curves.predictive(test.visits, include_noise=True)
         columns = predictive.summary(self.level)
         for name in ("mean", "median", "lower", "upper"):  # the instrument reads no lower
             columns[name] = np.maximum(columns[name], test.limit)

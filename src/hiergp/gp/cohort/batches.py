@@ -25,6 +25,7 @@ class Batch:
         origin = starts[leaders][block]
         self.pairs = Pairs.of_times(visits.time[origin + row], visits.time[origin + column])
         self.who = visits.individual[origin].astype(np.int32)
+        self._repeats = 1.0 * self._members[block] if len(leaders) < len(blocks) else None
         self.diagonal = 1.0 * (row == column)
         self._firsts = np.repeat(starts, counts)
         steps = np.arange(len(self._firsts)) - self._firsts
@@ -49,7 +50,7 @@ class Batch:
         return matrix
 
     def sensitivity(
-        self, factors: FloatArray, whitened: FloatArray, moments: FloatArray
+        self, factors: FloatArray, whitened: FloatArray, moments: list[FloatArray]
     ) -> tuple[FloatArray, FloatArray]:
         """dL/dB for each stored entry, and 2 dL/dB on the diagonal by row.
 
@@ -61,7 +62,9 @@ class Batch:
         for arm, rows in self.arms:
             np.matmul(whitened[rows], moments[arm], out=weighted[rows])
         weights = self.triangles.inverses(factors)
-        weights *= -self._members.repeat(self.triangles.areas)
+        if self._repeats is not None:
+            weights *= self._repeats
+        np.negative(weights, out=weights)
         add_products(weights, self._places, self._firsts, whitened, weighted)
         by_row = weights[self._diagonal_places]
         weights[self._diagonal_places] = by_row / 2

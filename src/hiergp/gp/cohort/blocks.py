@@ -1,14 +1,13 @@
 """The solver whose cost is linear in the number of individuals.
 
 With B block-diagonal by individual and a design H = [W, covariates], an arm's data enter only
-through G = [H y]ᵀ B⁻¹ [H y]. A shared level with prior covariance K (zero in y's place) is
-integrated out by Woodbury's identity in the form G' = (I + G K)⁻¹ G, which adds log det (I + G K)
-and inverts no kernel. Arms go first; their sum then meets the population. The last entry of the
-result is the quadratic form of y.
+through G = [H y]ᵀ B⁻¹ [H y]. Each arm's curve is integrated out of its G, and then the population's
+out of their sum. The last entry of the result is the quadratic form of y.
 """
 
 import math
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -17,21 +16,12 @@ from hiergp.gp.cohort.batches import batches
 from hiergp.gp.cohort.conditional import Conditional
 from hiergp.gp.cohort.inducing import Basis
 from hiergp.gp.cohort.kriging import BlockConditional
+from hiergp.gp.cohort.levels import Level, Moments
 from hiergp.gp.cohort.sites import Sites, runs
 from hiergp.gp.cohort.structure import EFFECT_VARIANCE, Evaluation, Structure
 from hiergp.gp.kernels.base import contract
 from hiergp.gp.pairs import Pairs
 from hiergp.limits import require_memory
-
-
-class Level(NamedTuple):
-    """A shared level after it is integrated out. `system` and `gram` have a matrix an arm."""
-
-    prior: FloatArray
-    system: FloatArray
-    """I + G K."""
-    gram: FloatArray
-    """G'."""
 
 
 class BlockSolver:
@@ -58,7 +48,6 @@ class BlockSolver:
         self.design[:, size:-1] = visits.covariates
         self.seconds = self._cost()
         self._pairs = Pairs.of_times(basis.points[:, None], basis.points[None])
-        self._identity = np.eye(self.width)
 
     def __str__(self) -> str:
         exact = "exact" if self.basis.factor is None else f"error {self.basis.error:.0e}"
@@ -72,21 +61,19 @@ class BlockSolver:
     ) -> Evaluation:
         structure, size = self.structure, len(self.basis)
         kept: list[Any] = []
-        value, levels = self._forward(theta, y, extra, kept)
+        value, shared = self._forward(theta, y, extra, kept)
         gradient, alpha, precision = np.zeros(len(theta)), np.empty(len(y)), np.empty(len(y))
-        # From the population down: the moments of v, for which [H y] v is what is left of y.
-        mean, covariance = self._identity[None, :, -1:], np.zeros((1, self.width, self.width))
-        for name, level in reversed(levels.items()):
-            second = covariance + mean @ mean.mT
-            weights = (level.gram @ second @ level.gram - level.gram).sum(axis=0)[:size, :size]
-            gradient[structure.places[name]] = contract(kept.pop(), self._pairs, weights / 2)
-            mean, covariance = _descend(level, mean, covariance)
-        second = covariance + mean @ mean.mT
+        moments = [Moments.at_the_top(self.width)]
+        for name, levels in reversed(shared.items()):
+            weights = sum(level.sensitivity(moments[0]) for level in levels)[:size, :size]
+            gradient[structure.places[name]] = contract(kept.pop(), self._pairs, weights)
+            moments = [level.descend(moments[0]) for level in levels]
+        second = [each.second for each in moments]
         for batch, (terms, factors, solved) in zip(self.batches, kept, strict=True):
             weights, by_row = batch.sensitivity(factors, solved, second)
             gradient += structure.own_gradient(theta, terms, batch.pairs, batch.who, weights)
             for arm, rows in batch.arms:
-                alpha[batch.rows][rows] = solved[rows] @ mean[arm, :, 0]
+                alpha[batch.rows][rows] = solved[rows] @ moments[arm].mean
             precision[batch.rows] = alpha[batch.rows] ** 2 - by_row
         return Evaluation(value, gradient, alpha, precision)
 
@@ -96,8 +83,11 @@ class BlockSolver:
             self._forward(theta, own_y, own_extra if own_extra.any() else None)[1]
             for theta, own_y, own_extra in zip(thetas, y, extra, strict=True)
         ]
-        priors = {name: np.array([levels[name].prior for levels in draws]) for name in draws[0]}
-        grams = {name: np.array([levels[name].gram for levels in draws]) for name in draws[0]}
+        priors = {name: np.array([draw[name][0].prior for draw in draws]) for name in draws[0]}
+        grams = {
+            name: np.array([[level.gram for level in draw[name]] for draw in draws])
+            for name in draws[0]
+        }
         starts, counts = runs(self.visits.individual)
         extents = np.zeros((2, self.visits.individual.max() + 2), dtype=np.intp)
         extents[:, self.visits.individual[starts]] = starts, counts
@@ -108,16 +98,16 @@ class BlockSolver:
         """K for a level, from its kernel at the inducing times."""
         size, prior = len(self.basis), np.zeros((self.width, self.width))
         prior[:size, :size] = at_points
-        if name == "population":
-            prior[size:-1, size:-1] = EFFECT_VARIANCE * self._identity[size:-1, size:-1]
+        if name == "population" and self.width > size + 1:
+            np.fill_diagonal(prior[size:-1, size:-1], EFFECT_VARIANCE)
         return prior
 
     def _forward(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, kept: Any = None
-    ) -> tuple[float, dict[str, Level]]:
+    ) -> tuple[float, dict[str, list[Level]]]:
         """The log likelihood. What its gradient needs is appended to the list `kept`."""
-        log_det, gram = self._grams(theta, y, extra, kept)
-        levels = {}
+        log_det, grams = self._grams(theta, y, extra, kept)
+        shared: dict[str, list[Level]] = {}
         for name, kernel in self.structure.shared.items():
             own = self.structure.part(theta, name)
             if kept is None:
@@ -126,18 +116,16 @@ class BlockSolver:
                 at_points, terms = kernel.terms(own, self._pairs)
                 kept.append(terms)
             prior = self.prior(name, at_points)
-            system = self._identity + gram @ prior
-            signs, log_dets = np.linalg.slogdet(system)
-            levels[name] = Level(prior, system, np.linalg.solve(system, gram))
-            log_det += log_dets.sum()
-            gram = levels[name].gram.sum(axis=0, keepdims=True)
-            if signs.min() <= 0 or gram[0, -1, -1] < 0:
-                raise np.linalg.LinAlgError("Rounding has swamped the likelihood.")
-        return -(gram[0, -1, -1] + log_det + len(y) * math.log(math.tau)) / 2, levels
+            shared[name] = [Level.absorb(gram, prior) for gram in grams]
+            log_det += sum(level.log_det for level in shared[name])
+            grams = [reduce(np.add, [level.gram for level in shared[name]])]
+        if grams[0][-1, -1] < 0:
+            raise np.linalg.LinAlgError("Rounding has swamped the likelihood.")
+        return -(grams[0][-1, -1] + log_det + len(y) * math.log(math.tau)) / 2, shared
 
     def _grams(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, kept: Any
-    ) -> tuple[float, FloatArray]:
+    ) -> tuple[float, list[FloatArray]]:
         """log det B, and each arm's G."""
         structure = self.structure
         log_det, grams = 0.0, np.zeros((self.arms, self.width, self.width))
@@ -153,7 +141,7 @@ class BlockSolver:
                 grams[arm] += whitened[rows].T @ whitened[rows]
             if kept is not None:
                 kept.append((terms, factors, whitened))
-        return log_det, grams
+        return log_det, list(grams)
 
     def _cost(self) -> float:
         """Roughly the seconds that one value takes."""
@@ -164,12 +152,3 @@ class BlockSolver:
             3e-11 * len(self.design) + (1e-8 + 1e-10 * self.width) * self.arms
         )
         return 5e-5 + blocks + whitening + shared
-
-
-def _descend(
-    level: Level, mean: FloatArray, covariance: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """The posterior of v below a level, from that above it."""
-    shrink = np.linalg.inv(level.system).mT
-    spread = np.linalg.solve(level.system.mT, level.prior + covariance @ shrink.mT)
-    return shrink @ mean, spread

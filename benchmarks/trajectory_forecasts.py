@@ -1,0 +1,116 @@
+"""Forecast skill of the default trajectory model on real studies, beside carrying forward.
+
+Usage: python benchmarks/trajectory_forecasts.py [lesions] [ideas] [studies]
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from timing import show
+
+import hiergp as hg
+from hiergp.kernels import Brownian, Constant, IntegratedOU
+from hiergp.predictive import CRPS_LEVELS, crps_of_quantiles
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+STUDIES = {
+    "mouse_paxalisib_temozolomide": ("volume_mm3", "day", "mouse", "arm"),
+    "mouse_vismodegib": ("volume_mm3", "day", "mouse", "arm"),
+    "chickweight": ("weight_g", "day", "chick", "diet"),
+    "pbcseq": ("bili", "day", "patient", "trt"),
+}
+WALK, DRIFT = Constant() + Brownian(), Constant() + Brownian() + IntegratedOU()
+OWN = {"transform": "cbrt", "vary": ("sigma", "noise")}
+IDEAS = {
+    "defaults": {},
+    "random walk": {"transform": "cbrt", "individual": WALK},
+    "random walk, own volatility": {**OWN, "individual": WALK},
+    "and a drifting slope": {**OWN, "individual": DRIFT},
+    "random walk, own volatility, heavy tails": {**OWN, "individual": WALK, "spread": 1.5},
+    "the same with a flat population": {
+        **OWN,
+        "individual": WALK,
+        "spread": 1.5,
+        "population": Constant(2.0),
+    },
+}
+
+
+def protocol(earlier=0, method="auto", **settings):
+    """Of Ghaffari Laleh et al. (2022): hold out the last two rows of patients who have six.
+
+    With `earlier`, that many rows are dropped first, which gives a split inside the training rows.
+    """
+    lesions = pd.read_csv(DATA / "laleh2022_lesions.csv")
+    lesions["volume_mm3"] /= lesions["volume_mm3"].max()
+    lesions = lesions[lesions.groupby("patient")["day"].transform("size") >= 6]
+    errors = pd.read_csv(DATA / "laleh2022_holdout_errors.csv").query("in_published_table == 1")
+    back = lesions.groupby("patient").cumcount(ascending=False) - earlier
+    train = lesions[back >= 2]
+    test = lesions[back.between(0, 1) & lesions["patient"].isin(errors["patient"])]
+    fit = hg.TrajectoryGP("volume_mm3", "week", "patient", **settings).fit(
+        train, method=method, seed=1
+    )
+    return fit, train, test, 2 - back[test.index].to_numpy()
+
+
+def carried(train, test):
+    return test["patient"].map(train.groupby("patient")["volume_mm3"].last()).to_numpy()
+
+
+def lesions():
+    rows = []
+    for split, earlier in (("published", 0), ("one visit earlier", 1), ("two visits earlier", 2)):
+        fit, train, test, steps = protocol(earlier)
+        observed, last = test["volume_mm3"].to_numpy(), carried(train, test)
+        scores = hg.score(fit.predict(test, level=0.9), observed).loc["model"]
+        changes = [
+            train.groupby("patient")["volume_mm3"].diff(k).quantile(CRPS_LEVELS) for k in (1, 2)
+        ]
+        spread = np.maximum(last + np.transpose(changes)[:, steps - 1], 0)
+        rows.append(
+            {"split": split, "MAE": scores["mae"], "carried MAE": np.abs(observed - last).mean()}
+            | {"CRPS": crps_of_quantiles(quantiles(fit, test), observed).mean()}
+            | {"carried CRPS": crps_of_quantiles(spread, observed).mean()}
+            | {"90% coverage": scores["coverage"]}
+        )
+    show(rows)
+
+
+def quantiles(fit, test):
+    central = [fit.predict(test, level=1 - 2 * p) for p in CRPS_LEVELS[: len(CRPS_LEVELS) // 2]]
+    return np.array([c["lower"] for c in central] + [c["upper"] for c in central[::-1]])
+
+
+def ideas():
+    """Attempts on carry-forward's MAE, by the mode. Judge them by the inner split."""
+    rows = {name: {"idea": name} for name in [*IDEAS, "carry forward"]}
+    for split, earlier in (("inner MAE", 2), ("published MAE", 0)):
+        for name, settings in IDEAS.items():
+            fit, train, test, _ = protocol(earlier, "map", **settings)
+            rows[name][split] = (fit.predict(test)["median"] - test["volume_mm3"]).abs().mean()
+        rows["carry forward"][split] = (carried(train, test) - test["volume_mm3"]).abs().mean()
+    show(list(rows.values()))
+
+
+def studies():
+    rows = []
+    for name, columns in STUDIES.items():
+        start = time.perf_counter()
+        fit = hg.TrajectoryGP(*columns).fit(DATA / f"{name}.csv", seed=1)
+        took, scores = time.perf_counter() - start, hg.score(fit.backtest())
+        rows.append(
+            {"study": name, "transform": fit.form.transform, "seconds": took}
+            | {"sampler cautions": len(fit.posterior.cautions())}
+            | dict(zip(("last-visit CRPS", "carried CRPS"), scores["crps"], strict=True))
+            | {"95% coverage": scores["coverage"].iloc[0]}
+        )
+    show(rows)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["lesions", "ideas", "studies"]:
+        {"lesions": lesions, "ideas": ideas, "studies": studies}[part]()

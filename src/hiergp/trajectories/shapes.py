@@ -1,0 +1,90 @@
+"""A parametric mean's first estimate, and the kernel by which individuals vary around it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.data.transforms import Transform
+from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta
+from hiergp.gp.means import Mean
+from hiergp.gp.pairs import Pairs
+from hiergp.gp.parameters import Parameters
+from hiergp.gp.priors import LogNormal, Setting
+from hiergp.trajectories.cohort import Cohort
+
+_RELATIVE_SPREAD = LogNormal(median=0.25, log_sd=0.7)
+_STEP = 1e-4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Variation(Kernel):
+    """Each individual has its own value of the mean's parameters, to first order around `at`.
+
+    k = Σ_p sigma_p² J_p(s) J_p(t), where J_p is the standardised mean's slope in log p, or for a
+    share in its logit. Without it, typical rates would seem surer than a few individuals allow.
+    """
+
+    mean: Mean
+    transform: Transform
+    scale: float
+    at: FloatArray
+    spreads: dict[str, Setting]
+
+    @classmethod
+    def of(cls, mean: Mean, transform: Transform, scale: float, cohort: Cohort) -> "Variation":
+        spreads = dict.fromkeys(Parameters(mean.settings()).priors, _RELATIVE_SPREAD)
+        return cls(
+            mean, transform, scale, least_squares(mean, transform, scale, cohort), {**spreads}
+        )
+
+    def __repr__(self) -> str:
+        return f"Variation({', '.join(f'{name}={s!r}' for name, s in self.spreads.items())})"
+
+    def settings(self) -> dict[str, Setting]:
+        return self.spreads
+
+    def with_defaults(self, scales: Scales) -> Self:
+        return replace(self)
+
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        # They do not depend on theta, and a solver comes back with the same pairs.
+        if vars(pairs).get("varied_by") is not self:
+            left, right = map(self._slopes, pairs.times)
+            vars(pairs).update(varied_by=self, products=list(map(np.multiply, left, right)))
+        terms = list(map(Term, theta, vars(pairs)["products"]))
+        value = sum((sigma**2 * base for sigma, base, _ in terms), np.zeros(pairs.shape))
+        return value, [term._replace(factor=2 * term.factor) for term in terms]
+
+    def _slopes(self, times: FloatArray) -> list[FloatArray]:
+        parameters, slopes = Parameters(self.mean.settings()), []
+        for place, upper in zip(parameters.free, parameters.upper, strict=True):
+            step = np.zeros(len(self.at))
+            step[place] = _STEP * self.at[place] * (1 - self.at[place] / upper)
+            up, down = (self.mean.value(self.at + move, times) for move in (step, -step))
+            change = self.transform.forward(up) - self.transform.forward(down)
+            slopes.append(change / (2 * _STEP * self.scale))
+        return slopes
+
+
+def least_squares(mean: Mean, transform: Transform, scale: float, cohort: Cohort) -> FloatArray:
+    """The mean's parameters that fit the pooled readings best, held lightly by their priors."""
+    from scipy import optimize
+
+    parameters, z = Parameters(mean.settings()), transform.forward(cohort.y)
+    if not parameters.priors:
+        return parameters.medians()
+    levels = np.array([0.25, 0.5, 0.75])
+    quartiles = np.array([prior.quantile(levels) for prior in parameters.priors.values()])
+    low, centre, high = parameters.unconstrain(parameters.complete(quartiles.T))
+    places = np.searchsorted(cohort.times, cohort.visits.time)
+
+    def misses(steps: FloatArray) -> FloatArray:
+        theta = parameters.constrain(centre + (high - low) * steps)
+        miss = (z - transform.forward(mean.value(theta, cohort.times))[places]) / scale
+        return np.append(np.clip(np.nan_to_num(miss, nan=1e3), -1e3, 1e3), 0.3 * steps)
+
+    with np.errstate(all="ignore"):
+        steps = optimize.least_squares(misses, np.zeros(len(centre))).x
+    return parameters.constrain(centre + (high - low) * steps)
