@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, cho_solve
+from scipy.linalg import blas, lapack
 
 from hiergp.arrays import FloatArray, IntArray, chunks
 from hiergp.gp.kernels.base import Kernel, contract
-from hiergp.gp.pairs import Grid, Pairs, Points
+from hiergp.gp.pairs import Grid, Points
 from hiergp.gp.solver import Curvature, Moments, Solver, derivative_products, masked_by_time
 from hiergp.gp.triangular import cholesky, invert_lower
 
@@ -48,7 +48,7 @@ class SparseSolver(Solver):
             self._gram += features @ features.T
             projected += features @ y[rows]
         self._factor = cholesky(self._gram / noise, 1.0)
-        self._coefficients = cho_solve((self._factor, True), projected / noise)
+        self._coefficients = lapack.dpotrs(self._factor, projected / noise, lower=1)[0]
         self.unexplained = kernel.value(theta, points.with_itself()).sum() - self._gram.trace()
         misfit = (y @ y - projected @ self._coefficients + self._penalty * self.unexplained) / noise
         half_log_det = np.log(self._factor.diagonal()).sum()
@@ -184,17 +184,10 @@ def choose_anchors(
 
     Picking stops at `most`, or when the mean unexplained variance is below `tolerance`.
     """
-    unexplained = kernel.value(theta, candidates.with_itself())
-    floor = max(tolerance, 10 * _JITTER * unexplained.mean())
-    factor = np.empty((min(most, len(unexplained)), len(unexplained)))
-    left, chosen = tuple(candidates.x.T.copy()), []
-    for rank in range(len(factor)):
-        row = int(unexplained.argmax())
-        chosen.append(row)
-        pairs = Pairs(left, tuple(candidates.x[row]), (candidates.group, candidates.group[row]))
-        column = kernel.value(theta, pairs) - factor[:rank, row] @ factor[:rank]
-        factor[rank] = column / math.sqrt(unexplained[row])
-        unexplained = unexplained - factor[rank] ** 2
-        if unexplained.mean() < floor:
-            break
-    return np.array(chosen)
+    matrix = kernel.value(theta, candidates.grid)
+    size, total = len(matrix), matrix.trace()
+    tolerance = max(tolerance, 10 * _JITTER * total / size)
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tolerance, lower=1, overwrite_a=1)
+    explained = np.cumsum(np.sum(np.tril(factor[:, : min(rank, most)]) ** 2, axis=0))
+    needed = np.searchsorted(explained, total - size * tolerance) + 1
+    return pivots[: max(min(needed, rank, most), 1)] - 1

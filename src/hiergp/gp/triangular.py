@@ -1,7 +1,7 @@
 """Cholesky factors and their inverses, in the column order that LAPACK works in."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from hiergp.arrays import FloatArray
 
@@ -17,4 +17,13 @@ def cholesky(symmetric: FloatArray, ridge: float | FloatArray) -> FloatArray:
 
 
 def invert_lower(factor: FloatArray) -> FloatArray:
-    return lapack.dtrtri(factor, lower=1)[0]
+    """At middling sizes by halves: there OpenBLAS multiplies triangles faster than it inverts."""
+    size, half = len(factor), len(factor) // 2
+    if not 80 < size < 600:
+        return lapack.dtrtri(factor, lower=1)[0]
+    inverse = np.zeros((size, size), order="F")
+    inverse[:half, :half] = first = invert_lower(factor[:half, :half])
+    inverse[half:, half:] = second = invert_lower(factor[half:, half:])
+    corner = blas.dtrmm(-1.0, first, factor[half:, :half], lower=1, side=1)
+    inverse[half:, :half] = blas.dtrmm(1.0, second, corner, lower=1, overwrite_b=1)
+    return inverse

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from hiergp.arrays import BoolArray, FloatArray
 from hiergp.records import Record
@@ -156,7 +157,7 @@ def _best_step(
     held = ((slope < 0) & (low >= 0)) | ((slope > 0) & (high <= 0))
     for _ in range(4 * len(unit)):
         free = np.flatnonzero(~held)
-        move = np.linalg.solve(matrix[free][:, free], (slope - matrix @ step)[free])
+        move = _solve(matrix.take(free, 0).take(free, 1), (slope - matrix @ step)[free])
         room = np.where(move > 0, high[free], low[free]) - step[free]
         reach = np.divide(room, move, out=np.full(len(free), np.inf), where=move != 0)
         if reach.min(initial=np.inf) < 1:
@@ -164,8 +165,15 @@ def _best_step(
             held[free[reach.argmin()]] = True
             continue
         step[free] += move
+        if len(free) == len(step):
+            break
         inward = (slope - matrix @ step) * np.where(step - low < high - step, 1, -1) * held
         if inward.max() < 1e-9:
             break
         held[inward.argmax()] = False
     return step / unit, float(step @ (slope - matrix @ step / 2))
+
+
+def _solve(matrix: FloatArray, vector: FloatArray) -> FloatArray:
+    """At this size, np.linalg.solve spends most of its time on checks."""
+    return lapack.dgesv(matrix, vector)[2] if len(vector) else vector

@@ -61,6 +61,8 @@ class Density:
     bound: bool = True
 
     def thinned(self, count: int) -> "Density":
+        if count >= len(self.y):
+            return self
         rows = spread_evenly(len(self.y), count)
         return replace(self, points=self.points.take(rows), y=self.y[rows])
 

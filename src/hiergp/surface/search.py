@@ -15,7 +15,7 @@ from hiergp.surface.density import Density
 TOLERANCE = 1e-4
 _ROUGH = 0.1
 _SMALL = 160
-_CANDIDATES = 4000
+_CANDIDATES = 2400
 _PILOTS = ((1000, 120), (3000, 250), (8000, 350))
 # This many rows pin the parameters down; more would cost time and change no prediction.
 MOST_ROWS_CLIMBED = 20_000
@@ -74,9 +74,9 @@ def _stages(rows: int, anchors: int | None, warm: bool) -> list[Stage]:
         return [Stage(rows, TOLERANCE)]
     # A smooth kernel has low rank, so a few anchors find almost the exact mode.
     near = [
-        Stage(rows, *each, 0.1 / rows) for each in ((3 * _ROUGH, rows // 12), (0.002, rows // 5))
+        Stage(rows, *each, 0.1 / rows) for each in ((3 * _ROUGH, rows // 12), (0.004, rows // 4))
     ]
-    return [*opening, *near, Stage(rows, 5 * TOLERANCE)]
+    return [*opening, *near, Stage(rows, 8 * TOLERANCE)]
 
 
 def _with_anchors(density: Density, u: FloatArray, stage: Stage) -> Density:
@@ -85,7 +85,9 @@ def _with_anchors(density: Density, u: FloatArray, stage: Stage) -> Density:
     process = density.process
     # A predictor that has dropped out can only come back if the anchors still span it.
     theta = process.parameters.constrain(np.where(density.vanishing(), np.logaddexp(u, -6), u))
-    candidates = density.thinned(max(_CANDIDATES, 2 * stage.anchors)).points
+    candidates = density.thinned(
+        max(min(4 * stage.anchors, _CANDIDATES), 3 * stage.anchors // 2)
+    ).points
     tolerance = stage.share * theta[-1] ** process.noise_power
     with one_blas_thread():
         chosen = choose_anchors(process.kernel, theta[:-1], candidates, tolerance, stage.anchors)
