@@ -83,7 +83,8 @@ def cross_map_matrix(pairs: pd.DataFrame, marked: pd.Series, ax: Any = None) -> 
         [sources.get_indexer(own["source"]), targets.get_indexer(own["target"])]
     )
     width = min(1.4, 20 / len(sources))
-    frames = PolyCollection(cells[:, None] + _CELL, facecolor="none", edgecolor=base.INK, lw=width)
+    inks = np.where(own["rho"].abs() > 0.6, "white", base.INK)
+    frames = PolyCollection(cells[:, None] + _CELL, facecolor="none", edgecolor=inks, lw=width)
     ax.add_collection(frames, autolim=False)
     return figure
 

@@ -13,7 +13,7 @@ from hiergp.smap.library import NeighbourLibrary
 from hiergp.smap.local import MOST_ROWS_TUNED_ON, Block, Penalties, Regressions
 from hiergp.smap.model import DelayModel
 from hiergp.smap.rule import LocalFits, NeighbourMethod
-from hiergp.smap.tuning import Choice, Grid, Trial, grid_values, require_grid
+from hiergp.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
 
 THETAS = (0, 0.1, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12)
 _SAFE_PIVOT = 1e-6  # below it the normal equations would lose more than six digits
@@ -59,9 +59,10 @@ class SMap(DelayModel):
         if len(thetas) == 1 and not coarse:
             return Choice(LocalLeastSquares(float(thetas[0])), np.nan, {})
         local = _whitened(trial.library.thinned(MOST_ROWS_TUNED_ON))
-        errors = local.errors(trial, 2 * thetas, _unpenalised(local))[:, 0]
-        best, profiles = trial.best(errors, {"theta": thetas})
-        return Choice(LocalLeastSquares(**best), errors.min(), profiles)
+        errors = local.errors(trial, 2 * thetas, _unpenalised(local))[0, :, 0]
+        axes = {"theta": thetas}
+        method = LocalLeastSquares(**best(errors, axes))
+        return Choice(method, errors.min(), trial.profiles(errors, axes))
 
 
 def _whitened(library: NeighbourLibrary) -> Regressions:

@@ -112,11 +112,11 @@ class Regressions:
         return LocalFits(fits[:, 0] + self.level, fits[:, 2], slopes)
 
     def errors(self, trial: Trial, thetas: FloatArray, penalties: Penalties) -> FloatArray:
-        """The mean squared error at each theta and pair of penalties."""
-        work = partial(self._squares, trial, thetas, penalties)
-        return np.sum(self.each_block(work, trial.asked, trial.holdout), axis=0) / len(trial.asked)
+        """(2, thetas, pairs of penalties): the mean squared and the mean absolute error."""
+        work = partial(self._losses, trial, thetas, penalties)
+        return np.sum(self.each_block(work, trial.asked, trial.holdout), axis=0)
 
-    def _squares(
+    def _losses(
         self, trial: Trial, thetas: FloatArray, penalties: Penalties, block: Block
     ) -> FloatArray:
         sums = np.empty((len(thetas), len(block.means), self.products.shape[1]))
@@ -124,7 +124,7 @@ class Regressions:
             np.matmul(self.weights(block, theta), self.products, out=own)
         values = np.empty((*sums.shape[:2], len(penalties.l1)))
         fit_grid(sums, block.predictors, *penalties, values)
-        return trial.squares(values.transpose(0, 2, 1) + self.level, block.rows)
+        return trial.losses(values.transpose(0, 2, 1) + self.level, block.rows)
 
     def _predictors(self, x: FloatArray) -> FloatArray:
         centred = x[:, : self.library.predictors] - self._centre

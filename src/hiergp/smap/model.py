@@ -18,7 +18,7 @@ from hiergp.smap.intervals import ErrorVariance
 from hiergp.smap.library import SCALINGS, NeighbourLibrary
 from hiergp.smap.rule import NeighbourRule
 from hiergp.smap.sampling import spread_out
-from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, exclusion_radius
+from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, exclusion_radius
 
 MOST_E = 10
 _MOST_LAGS_TRIED = 30
@@ -108,8 +108,8 @@ class DelayModel(NeighbourModel):
             trial = Trial(library, replace(common, values=lagged.values), holdout)
             errors[E - 1] = self.choose(trial, coarse=True).error
         tolerance = _TOLERANCE if len(self.sources) == 1 else _TOLERANCE_WITH_SEVERAL_COLUMNS
-        best, profiles = trial.best(errors, {"E": np.arange(1, largest + 1)}, tolerance)
-        return int(best["E"]), profiles
+        axes = {"E": np.arange(1, largest + 1)}
+        return best(errors, axes, tolerance)["E"], trial.profiles(errors, axes)
 
     def _scored_rows(self, panel: Panel, target: str, E: int) -> Examples:
         every = examples(panel, target, self.lags(E))

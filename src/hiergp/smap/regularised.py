@@ -14,7 +14,7 @@ from hiergp.smap.library import NeighbourLibrary, time_keys
 from hiergp.smap.local import MOST_ROWS_TUNED_ON, Block, Penalties, Regressions
 from hiergp.smap.model import DelayModel, NeighbourModel
 from hiergp.smap.rule import LocalFits, NeighbourMethod
-from hiergp.smap.tuning import Choice, Grid, Trial, grid_values, require_grid
+from hiergp.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
 from hiergp.smap.weights import KERNELS
 
 PENALTIES = np.logspace(-3, 0, 15)
@@ -89,9 +89,10 @@ class RegularisedSMap(PenalisedModel, DelayModel):
             "alpha": grid_values(self.alpha, ALPHAS, coarse=coarse),
             "penalty": grid_values(self.penalty, PENALTIES, coarse=coarse),
         }
-        errors = grid_errors(Regressions(library, kernel), trial, axes, np.ones(library.predictors))
-        best, profiles = trial.best(errors, axes)
-        return Choice(LocalElasticNet(kernel, **best), errors.min(), profiles)
+        local = Regressions(library, kernel)
+        errors = grid_errors(local, trial, axes, np.ones(library.predictors))[0]
+        method = LocalElasticNet(kernel, **best(errors, axes))
+        return Choice(method, errors.min(), trial.profiles(errors, axes))
 
 
 def penalty_grid(
@@ -109,10 +110,10 @@ def grid_errors(
     factors: FloatArray,
     standardise: bool = False,
 ) -> FloatArray:
-    """Mean squared errors by theta, alpha and penalty. Paths run from the largest penalty down."""
+    """Mean squared and absolute errors by theta, alpha and penalty, fitted largest first."""
     penalties = penalty_grid(axes["alpha"], axes["penalty"][::-1], factors, standardise)
     errors = local.errors(trial, axes["theta"], penalties)
-    return errors.reshape(len(errors), -1, len(axes["alpha"]))[:, ::-1].transpose(0, 2, 1)
+    return errors.reshape(2, len(axes["theta"]), -1, len(axes["alpha"])).mT[..., ::-1]
 
 
 def fit_block(local: Regressions, theta: float, penalties: Penalties, block: Block) -> FloatArray:

@@ -45,7 +45,7 @@ class Simplex(DelayModel):
         if not coarse:
             return Choice(Projection(), np.nan, {})
         value = Projection().fits(trial.library, trial.asked, trial.holdout).value
-        return Choice(Projection(), float(trial.squares(value)) / len(value), {})
+        return Choice(Projection(), trial.losses(value)[0], {})
 
 
 def simplex_weights(distances: FloatArray, floor: float = 1e-100) -> FloatArray:

@@ -54,34 +54,32 @@ class Trial:
         """Observed less `values` (..., rows), scaled. A row with no neighbour gets the mean."""
         return self.observed[rows] - np.where(np.isnan(values), self.library.y.mean(), values)
 
-    def squares(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
-        return np.sum(self.errors(values, rows) ** 2, axis=-1)
+    def losses(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
+        """What these rows add to the mean squared error, then to the mean absolute error."""
+        errors = self.errors(values, rows)
+        return np.array([np.vecdot(errors, errors), np.abs(errors).sum(axis=-1)]) / len(self.asked)
 
     def skill(self, errors: Any) -> dict[str, Any]:
         """Mean squared errors as R², and as RMSE in the user's units (the mean sd, if local)."""
         unit = self.library.spread[:, -1].mean()
         return {"rmse": unit * np.sqrt(errors), "r2": 1 - errors / (self.observed.var() or np.nan)}
 
-    def best(
-        self, errors: FloatArray, axes: Mapping[str, FloatArray], tolerance: float = 0
-    ) -> tuple[dict[str, float], Profiles]:
-        """The grid point with the least error, and the best skill along each axis with a choice.
-
-        The first axis takes its first value whose error is within `tolerance` of the least.
-        """
-        least = errors.reshape(len(errors), -1).min(axis=1)
-        first = int(np.argmax(least <= (1 + tolerance) * least.min()))
-        place: tuple[Any, ...] = (
-            first,
-            *np.unravel_index(np.argmin(errors[first]), errors.shape[1:]),
-        )
-        profiles = {
+    def profiles(self, errors: FloatArray, axes: Mapping[str, FloatArray]) -> Profiles:
+        """From a grid of mean squared errors, the best skill along each axis that has a choice."""
+        return {
             name: {"value": values}
             | self.skill(np.moveaxis(errors, axis, 0).reshape(len(values), -1).min(axis=1))
             for axis, (name, values) in enumerate(axes.items())
             if len(values) > 1
         }
-        return {name: float(axes[name][i]) for name, i in zip(axes, place, strict=True)}, profiles
+
+
+def best(errors: FloatArray, axes: Mapping[str, Any], tolerance: float = 0) -> dict[str, Any]:
+    """The grid point with the least error, at the first axis's first value within `tolerance`."""
+    least = errors.reshape(len(errors), -1).min(axis=1)
+    first = int(np.argmax(least <= (1 + tolerance) * least.min()))
+    place = [first, *map(int, np.unravel_index(np.argmin(errors[first]), errors.shape[1:]))]
+    return {name: axes[name][i].item() for name, i in zip(axes, place, strict=True)}
 
 
 def require_grid(name: str, grid: Grid, most: float) -> None:

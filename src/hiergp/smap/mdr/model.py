@@ -23,14 +23,14 @@ from hiergp.smap.model import calibrated_rule
 from hiergp.smap.regularised import PENALTIES, PenalisedModel, fit_block, grid_errors, penalty_grid
 from hiergp.smap.rule import LocalFits, NeighbourMethod, NeighbourRule
 from hiergp.smap.sampling import seeded, settled_seed
-from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, grid_values
+from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, grid_values
 from hiergp.smap.weights import Views
 
 THETAS = (0, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8)
 ALPHAS = np.arange(1, 10) / 10
-# A smaller theta wins if its squared error is this near to the least: forecasts hardly notice,
-# and slopes that rest on more rows are much less noisy.
-_TOLERANCE = 0.05
+# A smaller theta wins if its error is this near to the least: forecasts hardly notice, and
+# slopes that rest on more rows are much less noisy.
+_TOLERANCE = 0.03
 MOST_VARIABLES = 500
 MOST_VIEWS = 1_000_000
 MOST_VIEW_LAGS = 50
@@ -149,7 +149,7 @@ class MDRSMap(PenalisedModel):
             "penalty": grid_values(self.penalty, PENALTIES),
         }
         local = method.regressions(trial.library.thinned(MOST_ROWS_TUNED_ON))
-        errors = grid_errors(local, trial, axes, method.factors, standardise=True)
-        best, profiles = trial.best(errors, axes, _TOLERANCE)
-        tuned: dict[str, Any] = best
-        return Choice(replace(method, **tuned), errors.min(), profiles)
+        squared, absolute = grid_errors(local, trial, axes, method.factors, standardise=True)
+        # Squared errors are ruled by a few outbreaks, and choose settings with poorer slopes.
+        tuned = replace(method, **best(absolute, axes, _TOLERANCE))
+        return Choice(tuned, squared.min(), trial.profiles(squared, axes))
