@@ -7,10 +7,11 @@ from hiergp.gp.cohort.blocks import BlockSolver
 from hiergp.gp.cohort.censoring import StandIns, propagate
 from hiergp.gp.cohort.dense import DenseSolver
 from hiergp.gp.cohort.inducing import choose_basis
+from hiergp.gp.cohort.markov import FilterSolver
 from hiergp.gp.cohort.simulation import posterior_curves
 from hiergp.gp.cohort.sites import TYPICAL, Sites
 from hiergp.gp.cohort.structure import Structure
-from hiergp.kernels import RBF, Brownian, Constant, IntegratedOU, Matern32
+from hiergp.kernels import RBF, Brownian, Constant, IntegratedOU, Matern12, Matern32, Matern52
 
 COUNTS = [1, 4, 4, 7, 60, 3]
 
@@ -73,6 +74,21 @@ def test_blocks_equal_dense(case):
     assert case.blocks.value(case.theta, case.y) == pytest.approx(plain.value, abs=1e-4)
     for field in ("value", "gradient", "alpha"):
         assert getattr(ours, field) == pytest.approx(getattr(plain, field), abs=1e-4)
+
+
+@pytest.mark.parametrize("more", [None, Matern12(), Matern52()])
+def test_the_filter_equals_the_blocks(more):
+    case = Case(arms=3, covariates=1)
+    structure = Structure(RBF(), RBF(), more or case.structure.individual)
+    visits = case.visits._replace(time=case.visits.time.round(1))  # with replicates
+    theta = np.random.default_rng(0).uniform(0.3, 1.5, structure.places["deviates"].start)
+    ours, plain = (
+        kind(structure, visits, case.blocks.basis, 3).value(theta, case.y)
+        for kind in (FilterSolver, BlockSolver)
+    )
+    assert FilterSolver.suits(structure.individual, 0.0)
+    assert not FilterSolver.suits(Brownian(origin=1.0), 0.0)
+    assert ours == pytest.approx(plain, abs=1e-8)
 
 
 def test_blocks_predict_as_dense_does_inside_and_outside_the_data(case):

@@ -194,8 +194,10 @@ def test_defaults_notice_curves_that_return_to_their_level():
 
 
 def test_a_long_series_and_a_large_cohort_start_from_a_sample(model):
-    for size in ((2, 400), (2600, 4)):
-        fit = model().fit(hg.simulate.tumours(*size, irregular=True), method="map")
+    for size in ((2, 600), (2600, 4)):
+        fit = model(individual=k.Constant() + k.IntegratedOU()).fit(
+            hg.simulate.tumours(*size, irregular=True), method="map"
+        )
         assert len(fit.study.cohort.sample()) < len(fit.study.cohort)
         assert fit.posterior.converged
         assert fit.summary().loc["noise", "median"] * fit.form.scale == pytest.approx(0.08, rel=0.2)

@@ -24,8 +24,9 @@ from hiergp.parallel import parallel_map
 _WARM_UP = 12
 _GOOD_ENOUGH = (0.6, 0.6, 0.6, 0.55, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2)
 """The efficiency at which each round of adaptation may be the last."""
+_FAIR_EFFICIENCY = 0.4
 _LEAST_EFFICIENCY = 0.04
-_RUN_LENGTHS = (1, 1, 2, 3, 5)
+_RUN_LENGTHS = (1, 1, 2, 4)
 _HARMLESS_WEIGHT = 4.0
 _BATCH_SECONDS = 0.2
 _FLATTENING = 0.8
@@ -34,21 +35,30 @@ _FLATTENING = 0.8
 
 class Chains(NamedTuple):
     draws: FloatArray
-    acceptance: float
     pareto_k: float
-    passed: bool
-    """Whether the draws pass every check."""
+    light_tailed: bool
+    mixed: bool
+
+    @property
+    def passed(self) -> bool:
+        return self.light_tailed and self.mixed
 
 
 def run_metropolis(
     target: Target, proposal: Proposal, chains: int, draws: int, rng: np.random.Generator
 ) -> Chains:
-    """Adapt the proposal, then run chains. If they fail a check, adapt again and run longer."""
+    """Adapt the proposal, then run chains. If they fail a check, run on, or adapt and run again."""
     pool = _Pool(target, rng)
     proposal = pool.adapt(proposal)
     thinning = int(np.clip(1.05 / pool.efficiencies[-1], 1, 4))
     for longer in _RUN_LENGTHS:
-        result = _run(pool, proposal, chains, draws, longer * thinning)
+        count = chains * (_WARM_UP + draws) * thinning * longer
+        offers = pool.extend(proposal, count)
+        result = _run(*offers, chains, draws, rng)
+        if not result.passed and result.light_tailed and pool.efficiencies[-1] > _FAIR_EFFICIENCY:
+            more = zip(offers, pool.extend(proposal, count), strict=True)
+            points, log_weights = map(np.concatenate, more)
+            result = _run(points, log_weights, chains, draws, rng)
         if result.passed or max(pool.efficiencies[-2:]) < _LEAST_EFFICIENCY:
             break
         proposal = pool.refit(proposal)
@@ -74,13 +84,11 @@ class _Pool:
         return points, log_weights
 
     def adapt(self, proposal: Proposal) -> Proposal:
-        """A small trial can overlook a tail, so only a costly density is let off with one."""
+        """In two rounds at least, because one small trial can overlook a tail."""
         size, costly = len(self.target.names), self.target.costly
         for done, enough in enumerate(_GOOD_ENOUGH):
-            self.extend(proposal, 100 + size * (20 if costly or not done else 50 + 10 * done))
+            self.extend(proposal, 100 + size * (20 if done < 1 + 2 * costly else 50 + 10 * done))
             good = self.efficiencies[-1] > enough
-            if good and costly:
-                break
             proposal = self.refit(proposal)
             if good and done:
                 break
@@ -96,16 +104,17 @@ class _Pool:
         return proposal.refitted(every, weights, self.rng)
 
 
-def _run(pool: _Pool, proposal: Proposal, chains: int, draws: int, thinning: int) -> Chains:
-    steps = (_WARM_UP + draws) * thinning
-    points, log_weights = pool.extend(proposal, chains * steps)
-    states = _walk(log_weights, steps, pool.rng).reshape(chains, steps)
-    kept = points[states[:, _WARM_UP * thinning :: thinning]]
-    shape = pareto_k(log_weights)
+def _run(
+    points: FloatArray, log_weights: FloatArray, chains: int, draws: int, rng: np.random.Generator
+) -> Chains:
+    """Chains that share out the offered points, thinned to `draws` each."""
+    steps = len(points) // chains
+    thinning = steps // (_WARM_UP + draws)
+    states = _walk(log_weights, steps, rng).reshape(chains, steps)
+    kept, shape = points[states[:, _WARM_UP * thinning :: thinning]], pareto_k(log_weights)
     # The shape of a tail says nothing of its size, and nearly equal weights may have any shape.
     light = shape < MOST_PARETO_K or softmax(log_weights).max() * len(points) < _HARMLESS_WEIGHT
-    acceptance = float(np.mean(np.diff(states) != 0))
-    return Chains(kept, acceptance, shape, bool(light and _mixed(kept)))
+    return Chains(kept, shape, bool(light), _mixed(kept))
 
 
 def _walk(log_weights: FloatArray, steps: int, rng: np.random.Generator) -> IntArray:

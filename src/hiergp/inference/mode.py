@@ -9,7 +9,7 @@ from hiergp.inference.target import Target
 from hiergp.progress import track
 
 _WIDEST_SD = 3.0
-_MOST_STEPS = 400
+_MOST_STEPS = 3000
 _MEMORY = 30
 _LONGEST_STEP = 1.5
 

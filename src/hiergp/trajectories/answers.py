@@ -174,7 +174,8 @@ class Answers:
         """The lowest point from each subject's first visit to its last, or to `until`.
 
         Three rows each, by `quantity`: its 'time', its 'value', and its 'depth' as a share of the
-        first value. Dates count in days from the study's first.
+        first value. Dates count in days from the study's first. `probability_reached` is low where
+        the curve is still falling at the end, so that the real nadir lies later.
         """
         subjects = self.subjects(individuals, given)
         sites = subjects.until(self.study.moment(until))

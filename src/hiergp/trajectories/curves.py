@@ -41,7 +41,8 @@ class Curves:
         basis = solving.basis(form, cohort, thetas[:_MOST_DRAWS], predicting=precise)
         solver = solving.build(form, cohort, basis)
         likelihood = Likelihood(form, cohort, solver)
-        count = int(np.clip(_SECONDS / solver.seconds, _FEWEST_DRAWS, _MOST_DRAWS))
+        seconds = max(solver.seconds, 1e-10 * (np.bincount(cohort.visits.individual) ** 3.0).sum())
+        count = int(np.clip(_SECONDS / seconds, _FEWEST_DRAWS, _MOST_DRAWS))
         conditional = likelihood.condition(
             _centred(form, thetas, 2 * count if form.mean else count)
         )

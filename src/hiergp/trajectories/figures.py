@@ -61,12 +61,9 @@ class Figures:
         fit, axis = self.fit, self.fit.study.axis
         everyone = individuals is None and given is None
         subjects = fit.subjects(True if everyone else individuals, given)
-        count = len(subjects.keys)
-        subjects = (
-            subjects.take(np.linspace(0, count - 1, min(count, most)).astype(int))
-            if everyone
-            else subjects
-        )
+        order = np.argsort(subjects.who.arm, kind="stable")
+        spread = order[np.linspace(0, len(order) - 1, min(len(order), most)).astype(int)]
+        subjects = subjects.take(spread) if everyone else subjects
         sites, readings = subjects.until(fit.study.moment(until)), subjects.readings
         table = pd.DataFrame(subjects.curves.predictive(sites.flat(), False).summary(level))
         panels, size = [], sites.time.shape[1]

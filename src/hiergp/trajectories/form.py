@@ -68,13 +68,13 @@ class Form(Record):
         scales = partial(_scales, cohort)
         span = scales(1).span()
         population, amplitude = _population(model, cohort, span)
-        arm = model.arm_kernel or Constant() + Linear(1 / span) + RBF()
+        arm = model.arm_kernel or Constant() + Linear() + RBF()
         return cls(
             replace(transform, floored=not cohort.negative),
             float(z.mean()),
             float(z.std(ddof=1)) or 1.0,
             population.with_defaults(scales(amplitude)),
-            arm.with_defaults(scales(0.3)) if cohort.arms > 1 else None,
+            arm.with_defaults(scales(0.5)) if cohort.arms > 1 else None,
             individual.with_defaults(scales(0.4)),
             or_default(model.noise, _NOISE),
             model.mean and model.mean.with_defaults(_course(model.mean, cohort, dated)),

@@ -11,6 +11,7 @@ from hiergp.gp.cohort.censoring import StandIns, propagate
 from hiergp.gp.cohort.conditional import Conditional
 from hiergp.gp.cohort.dense import DenseSolver
 from hiergp.gp.cohort.inducing import Basis, choose_basis, extremes
+from hiergp.gp.cohort.markov import FilterSolver
 from hiergp.gp.cohort.structure import Evaluation
 from hiergp.inference.target import Target
 from hiergp.trajectories.cohort import Cohort
@@ -19,7 +20,9 @@ from hiergp.trajectories.form import Form
 _USUAL_POINTS = 300
 _MOST_POINTS = 2500
 _MOST_DESIGN_CELLS = 6e7
+_LONG_SERIES = 500
 _SWEEPS_PER_VALUE = 8
+_DIFFERENCE_STEP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,10 @@ class Solving:
     def build(self, form: Form, cohort: Cohort, basis: Basis) -> BlockSolver | DenseSolver:
         if self.solver == "dense":
             return DenseSolver(form.structure, cohort.visits)
+        long = np.bincount(cohort.visits.individual).max() >= _LONG_SERIES
+        alike = not (form.vary or cohort.censored.any())
+        if long and alike and FilterSolver.suits(form.individual, cohort.times[0]):
+            return FilterSolver(form.structure, cohort.visits, basis, cohort.arms)
         blocks = block_solver(form, cohort, basis)
         free = self.solver == "auto" and self.most is None and self.times is None
         if free and DenseSolver.cost(len(cohort)) < blocks.seconds:
@@ -150,10 +157,11 @@ class Density:
     jacobian: bool
 
     def target(self) -> Target:
-        names = tuple(self.likelihood.form.parameters.priors)
-        return Target(
-            names, self._with_gradient, self.constrain, self._values, self.likelihood.seconds
-        )
+        likelihood = self.likelihood
+        filtered = isinstance(likelihood.solver, FilterSolver)
+        gradient = self._by_differences if filtered else self._with_gradient
+        names = tuple(likelihood.form.parameters.priors)
+        return Target(names, gradient, self.constrain, self._values, likelihood.seconds)
 
     def constrain(self, u: FloatArray) -> FloatArray:
         parameters = self.likelihood.form.parameters
@@ -166,6 +174,12 @@ class Density:
         thetas = parameters.constrain(points)
         priors = parameters.log_prior(thetas, jacobian=self.jacobian)
         return priors + [self.likelihood.value(theta) for theta in thetas]
+
+    def _by_differences(self, u: FloatArray) -> tuple[float, FloatArray]:
+        """Many filtered values cost less than one analytic gradient."""
+        steps = _DIFFERENCE_STEP * np.eye(len(u))
+        values = self._values(np.vstack([u, u + steps, u - steps]))
+        return values[0], np.subtract(*np.split(values[1:], 2)) / (2 * _DIFFERENCE_STEP)
 
     def _with_gradient(self, u: FloatArray) -> tuple[float, FloatArray]:
         parameters = self.likelihood.form.parameters

@@ -138,7 +138,9 @@ def nadir(curves: Curves, sites: Sites, origin: float, level: float, seed: int) 
         time = _at(times, lowest) + shift * (times[:, 1] - times[:, 0]) - origin
         start = paths[..., 0]
         depth = np.divide(start - value, np.abs(start), out=0 * start, where=start != 0)
-        return summarise_draws(np.stack([time, value, depth], axis=-1), level)
+        turned = (lowest < times.shape[1] - 1).mean(axis=0).repeat(len(NADIR_QUANTITIES))
+        columns = summarise_draws(np.stack([time, value, depth], axis=-1), level)
+        return columns | {"probability_reached": turned}
 
     return _from_paths(curves, sites, answer, seed)
 

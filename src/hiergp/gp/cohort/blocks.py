@@ -6,13 +6,13 @@ out of their sum. The last entry of the result is the quadratic form of y.
 """
 
 import math
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from hiergp.arrays import FloatArray
-from hiergp.gp.cohort.batches import batches
+from hiergp.gp.cohort.batches import Batch, batches
 from hiergp.gp.cohort.conditional import Conditional
 from hiergp.gp.cohort.inducing import Basis
 from hiergp.gp.cohort.kriging import BlockConditional
@@ -42,16 +42,25 @@ class BlockSolver:
             f"A fit to {rows:,} rows with {size} inducing times",
             "Round the times, set fewer inducing times, or fit fewer individuals.",
         )
-        self.batches = list(batches(visits, share and not structure.varying))
+        self._share = share and not structure.varying
         self.design = np.zeros((rows, self.width))
         basis.fill(self.design[:, :size], visits.time)
         self.design[:, size:-1] = visits.covariates
-        self.seconds = self._cost()
         self._pairs = Pairs.of_times(basis.points[:, None], basis.points[None])
 
     def __str__(self) -> str:
         exact = "exact" if self.basis.factor is None else f"error {self.basis.error:.0e}"
         return f"blocks with {len(self.basis)} inducing times ({exact})"
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        return list(batches(self.visits, self._share))
+
+    @cached_property
+    def seconds(self) -> float:
+        """Roughly what one value takes."""
+        per_entry = 3e-11 * len(self.design) + (1e-8 + 1e-10 * self.width) * self.arms
+        return 5e-5 + self._own_cost() + per_entry * self.width**2
 
     def value(self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None) -> float:
         return self._forward(theta, y, extra)[0]
@@ -143,12 +152,7 @@ class BlockSolver:
                 kept.append((terms, factors, whitened))
         return log_det, list(grams)
 
-    def _cost(self) -> float:
-        """Roughly the seconds that one value takes."""
+    def _own_cost(self) -> float:
         sizes = np.concatenate([batch.triangles.sizes for batch in self.batches]).astype(float)
-        blocks = (1e-8 * sizes**2 + 2e-11 * sizes**3).sum()
         whitening = 2e-10 * self.width * (runs(self.visits.individual)[1] ** 2.0).sum()
-        shared = self.width**2 * (
-            3e-11 * len(self.design) + (1e-8 + 1e-10 * self.width) * self.arms
-        )
-        return 5e-5 + blocks + whitening + shared
+        return (1e-8 * sizes**2 + 2e-11 * sizes**3).sum() + whitening
