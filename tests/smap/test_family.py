@@ -82,6 +82,14 @@ def test_flat_stretches_and_tied_counts(model, kind):
     assert not fit.has_slopes or np.isfinite(fit.jacobian()["mean"]).all()
 
 
+@pytest.mark.parametrize("y", [["late"], ["sea bass", "late"]])
+def test_a_species_that_arrives_late_can_be_validated(model, y):
+    table = series().assign(late=[*[0] * 62, *range(8)])
+    held = model(y=y).fit(table, seed=1).cross_validate().dropna(subset="mean")
+    assert len(held) == 24 * len(y)
+    assert sound(held)
+
+
 def test_nothing_crosses_from_one_site_to_the_next(model):
     sites = [series(40, seed).assign(site=name) for seed, name in enumerate("ab")]
     sites[1]["time"] += 40

@@ -56,7 +56,7 @@ def test_the_solver_meets_the_conditions_of_a_minimum(seed, rows, l2):
     assert_allclose(pull[b != 0], (bound * np.sign(b))[b != 0], atol=1e-8)
 
 
-@pytest.mark.parametrize("penalties", [[0.003, 0.1], np.logspace(-3, 0, 9)])
+@pytest.mark.parametrize("penalties", [[0.003, 0.1], np.logspace(-3, 0, 30)])
 def test_the_tuning_grid_gives_the_errors_of_separate_fits(network, penalties):
     axes = {"theta": [0, 6], "alpha": [0.2, 1], "penalty": penalties}
     fit = regularised(**axes).fit(network)

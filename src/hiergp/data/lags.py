@@ -118,16 +118,20 @@ def examples(panel: Panel, target: str, lags: Sequence[Lag], *, gaps: bool = Fal
     return Examples(values, group, step, panel.value(target, group, step))
 
 
+def require_rows(panel: Panel, complete: int, target: str, lags: Sequence[Lag], least: int) -> None:
+    if complete < least:
+        raise DataError(
+            f"Only {complete} of {len(panel)} rows have {target!r} and all of "
+            f"{in_words([lag.name for lag in lags])} (time step {panel.layout.clock}); at least "
+            f"{least} are needed. Use a longer series, fewer or shorter lags, or fill the gaps."
+        )
+
+
 def require_usable(
     panel: Panel, complete: Examples, target: str, lags: Sequence[Lag], least: int
 ) -> None:
     """Refuse too few complete examples, and a response or predictor that never changes."""
-    if len(complete) < least:
-        raise DataError(
-            f"Only {len(complete)} of {len(panel)} rows have {target!r} and all of "
-            f"{in_words([lag.name for lag in lags])} (time step {panel.layout.clock}); at least "
-            f"{least} are needed. Use a longer series, fewer or shorter lags, or fill the gaps."
-        )
+    require_rows(panel, len(complete), target, lags, least)
     pairs = zip(lags, complete.values.T, strict=True)
     measured = [(lag.column, x) for lag, x in pairs if lag.kind not in ("interval", "context")]
     for column, values in [(target, complete.y), *measured]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.lags import Lag, States
 from hiergp.embedding.holdout import Holdout
 from hiergp.errors import SettingError
@@ -34,6 +34,13 @@ class Rule(Record, ABC):
     def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
         """d(expected next value) / d(lag), in the user's units, for each dynamic lag."""
         raise SettingError("This model has no slopes, so no Jacobian. Use GPEDM or an S-map.")
+
+    def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
+        """`predict` for states on simulated paths. An error in the rule stays with its path.
+
+        `luck` is a standard normal number that each path keeps from step to step.
+        """
+        return self.predict(states)
 
     def typical(self, states: States) -> FloatArray:
         """The next value without noise or uncertainty: the map's deterministic skeleton."""

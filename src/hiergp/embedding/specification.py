@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -15,7 +15,7 @@ from hiergp.data.table import Names, Source, Table, as_names, select
 from hiergp.embedding.rule import Rule
 from hiergp.errors import SettingError, in_words, require_count
 from hiergp.parallel import parallel_map
-from hiergp.records import Record
+from hiergp.records import Record, as_call
 
 MOST_PREDICTORS = 2000
 
@@ -56,15 +56,7 @@ class Embedding(Record):
         if same := [x.column for x in self.lags(1) if x.lag == 0 and x.column in self.targets]:
             raise SettingError(f"{same[0]!r} is a response, so its lags must be at least 1.")
 
-    def __repr__(self) -> str:
-        given = {
-            field.name: value
-            for field in fields(self)
-            if (value := getattr(self, field.name)) is not field.default
-            and (field.default is MISSING or repr(value) != repr(field.default))
-        }
-        shown = {k: "<table>" if hasattr(v, "shape") else repr(v) for k, v in given.items()}
-        return f"{type(self).__name__}({', '.join(f'{k}={v}' for k, v in shown.items())})"
+    __repr__ = as_call
 
     @property
     def targets(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.table import with_keys
 from hiergp.embedding.rule import Rule
 from hiergp.predictive import Predictive
+from hiergp.surface.slopes import signed_summary
 
 Columns = dict[str, Any]
 
@@ -38,9 +39,7 @@ def slope_rows(
 ) -> pd.DataFrame:
     """The Jacobian's long table for one response: a row for each state and lag."""
     lags = [lag for lag in rule.lags if lag.dynamic]
-    summaries = [
-        slope.summary(level) | {"p_positive": _probability_positive(slope)} for slope in slopes
-    ]
+    summaries = [signed_summary(slope, level) for slope in slopes]
     columns: Columns = {
         "target": rule.target,
         "source": pd.array([lag.column for lag in lags], dtype=str).take(
@@ -51,7 +50,3 @@ def slope_rows(
     for name in summaries[0]:
         columns[name] = np.column_stack([summary[name] for summary in summaries]).ravel()
     return with_keys(keys.iloc[np.repeat(np.arange(len(keys)), len(lags))], columns)
-
-
-def _probability_positive(slope: Predictive) -> FloatArray:
-    return 1 - slope.probability_below(np.zeros(len(slope)))

@@ -48,7 +48,7 @@ def cross_map(x: FloatArray, asked: IntArray, hidden: Hidden, *tallies: Tally) -
     for first in range(0, len(asked), size):
         block = slice(first, first + size)
         distances = views.distances(by_lag, x[asked[block]], hidden.take(block))[0]
-        order = distances.argsort(axis=1)
+        order = _order(distances)
         for tally in tallies:
             tally.add(asked[block], distances, order)
 
@@ -60,6 +60,16 @@ def correlation(*sums: FloatArray) -> FloatArray:
     varies = (spread_a > 1e-12 * count * aa) & (spread_b > 1e-12 * count * bb)
     r = (count * ab - a * b) / np.sqrt(np.where(varies, spread_a * spread_b, np.inf))
     return np.clip(r, -1, 1)
+
+
+def _order(distances: FloatArray) -> IntArray:
+    """An argsort of each row, by a plain sort of the distances' bits with the place in the last."""
+    places = (1 << distances.shape[1].bit_length()) - 1
+    keys = distances.view(np.int64) & ~places
+    keys |= np.arange(distances.shape[1])
+    keys.sort(axis=1)
+    keys &= places
+    return keys
 
 
 def _packed(members: BoolArray) -> IntArray:

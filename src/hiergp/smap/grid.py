@@ -15,7 +15,8 @@ from hiergp.smap.lanes import aligned, load, some, store
 _LANES = 16
 _MOST_SWEEPS = 50
 _MOST_PREDICTORS_SWEPT = 40
-_SETTLED = 1e-6
+_FEWEST_PENALTIES_SWEPT = 12
+_SETTLED = 1e-5
 
 
 @compiled
@@ -37,7 +38,7 @@ def fit_grid(
     thresholds, changes = np.zeros(width), np.ones(width)
     for point in range(width):
         thresholds[point] = l1[min(point, count - 1)]
-    sweep = size <= _MOST_PREDICTORS_SWEPT and 2 * count > _LANES
+    sweep = size <= _MOST_PREDICTORS_SWEPT and count >= _FEWEST_PENALTIES_SWEPT
     for q in range(len(states)):
         for i in range(len(slopes)):
             slopes[i] = 0.0

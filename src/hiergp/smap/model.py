@@ -1,16 +1,17 @@
 """What the specifications of the S-map family share: scaling, and the order of their choices."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from hiergp.data.lags import Examples, Lag, examples, require_usable, states_at
+from hiergp.data.lags import Examples, Lag, examples, require_rows, require_usable, states_at
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source
 from hiergp.embedding.holdout import Holdout
+from hiergp.embedding.rule import Rule
 from hiergp.embedding.specification import LagModel
 from hiergp.errors import require_choice, require_count
 from hiergp.smap.fit import NeighbourFit
@@ -55,15 +56,22 @@ class NeighbourModel(LagModel):
         """Learn from a frame or a file. Nothing here is random, so `seed` changes nothing."""
         return NeighbourFit.of(self, table)
 
+    def learn_all(self, panel: Panel, options: Mapping[str, Any]) -> tuple[Rule, ...]:
+        """Refuse a constant column here, and not in folds, which a rare species may well miss."""
+        lags = self.lags(1)
+        for target in self.targets:
+            every = examples(panel, target, lags)
+            require_usable(panel, every.take(every.complete), target, lags, least=3)
+        return super().learn_all(panel, options)
+
     def holdout(self, panel: Panel, target: str) -> Holdout:
         if self.exclude == "auto":
             return Holdout("loo", exclusion_radius(panel, target, self.lead))
         return Holdout("loo", int(self.exclude))
 
     def library(self, panel: Panel, target: str, lags: Sequence[Lag]) -> NeighbourLibrary:
-        """The library for these lags, or a DataError if nothing can be learnt from it."""
         library = NeighbourLibrary.of(panel, target, lags, self._scaling(panel))
-        require_usable(panel, library.examples, target, lags, self._least_rows(library.predictors))
+        require_rows(panel, len(library), target, lags, self._least_rows(library.predictors))
         return library
 
     def _scaling(self, panel: Panel) -> str:

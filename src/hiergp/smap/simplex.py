@@ -51,7 +51,8 @@ class Simplex(DelayModel):
 def simplex_weights(distances: FloatArray, floor: float = 1e-100) -> FloatArray:
     """Weights that sum to 1, down each column of distances; NaN if none is finite."""
     with np.errstate(invalid="ignore"):
-        weights = np.exp(distances * (-1 / np.maximum(distances.min(axis=0), floor)))
+        weights = distances * (-1 / np.maximum(distances.min(axis=0), floor))
+    np.exp(weights, out=weights)
     weights *= 1 / weights.sum(axis=0)
     return weights
 

@@ -113,7 +113,7 @@ class MDRSMap(PenalisedModel):
         if start is not None:
             library, choice = self.library(panel, target, start.lags), Choice(start.method, 0, {})
             return calibrated_rule(target, start.lags, library, choice, holdout)
-        self.library(panel, target, self.lags(1))  # refuse unusable rows before the long search
+        self.library(panel, target, self.lags(1))  # refuse too few rows before the long search
         lags, method, profiles = self._find_views(panel, target, options["seed"])
         library = self.library(panel, target, lags)
         choice = self._tune(method, Trial.of(library, holdout, MOST_ROWS_SCORED))

@@ -17,6 +17,8 @@ _LANES = 64
 _ROW_BITS = (1 << MOST_STATES.bit_length()) - 1
 _DISTANCE_BITS = 0x7FFFFFFF ^ _ROW_BITS
 _INFINITY = 0x7F800000  # as the bits of a float32; NaN is above it
+# exp(-x) is worked out as exp(-x / 32)³², whose series is short enough to vectorise.
+_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(1, 5))
 
 
 def best_views(
@@ -59,11 +61,12 @@ def rough_skill(
     """Each view's Simplex r, from distances of about four digits: enough to rank thousands."""
     rows = ~np.isnan(future[:, 0])
     count, hidden = int(rows.sum()), history.hidden(rows)
-    spread = float(np.nanstd(values[:, 0])) or 1.0
+    centre, spread = np.nanmean(values[:, 0]), float(np.nanstd(values[:, 0])) or 1.0
+    y = ((future[rows, 0] - centre) / spread).astype(np.float32)
     tiles = np.full((values.shape[1], -(-count // _LANES) * _LANES), np.nan, dtype=np.float32)
-    tiles[:, :count] = ((values[rows] - np.nanmean(values[:, 0])) / spread).T
+    tiles[:, :count] = ((values[rows] - centre) / spread).T
     sums = np.zeros((len(views), 6))
-    _score_views(tiles, future[rows, 0], views, hidden.start, hidden.stop, sums)
+    _score_views(tiles, y, views, hidden.start, hidden.stop, sums)
     return correlation(*sums.T)
 
 
@@ -127,22 +130,23 @@ def _score_views(
 @compiled
 def _add_estimates(keys: IntArray, y: FloatArray, first: int, sums: FloatArray) -> None:
     """From the keys of the nearest rows, add to the sums that `correlation` takes."""
-    squares, work = keys.view(np.float32), np.zeros((3, _LANES))
+    squares, work = keys.view(np.float32), np.zeros((4, _LANES), dtype=np.float32)
+    one, half, sixth, last = _SERIES
     for i in range(_LANES):
-        work[0, i] = 1 / math.sqrt(max(squares[i], 1e-20))
+        work[0, i] = 1 / (32 * math.sqrt(max(squares[i], 1e-20)))
     for k in range(len(keys) // _LANES):
         for i in range(_LANES):
             place = np.uintp(k * _LANES + i)
-            # exp(-x) as (exp(-x / 32))³², whose series is short enough to vectorise.
-            x = min(math.sqrt(squares[place]) * work[0, i], 32.0) / 32
-            weight = 1 - x * (1 - x * (1 / 2 - x * (1 / 6 - x / 24)))
+            x = min(math.sqrt(squares[place]) * work[0, i], one)
+            weight = one - x * (one - x * (half - x * (sixth - x * last)))
             for _ in range(5):
                 weight *= weight
-            weight = weight if keys[place] < _INFINITY else 0.0
-            work[1, i] += weight
-            work[2, i] += weight * y[np.uintp(keys[place] & _ROW_BITS)]
+            work[3, i] = weight if keys[place] < _INFINITY else np.float32(0)
+        for i in range(_LANES):  # apart, as looking up rows would keep the loop above scalar
+            work[1, i] += work[3, i]
+            work[2, i] += work[3, i] * y[np.uint32(keys[np.uintp(k * _LANES + i)] & _ROW_BITS)]
     for i in range(min(_LANES, len(y) - first)):
         if work[1, i] > 0:
-            a, b = work[2, i] / work[1, i], y[first + i]
+            a, b = np.float64(work[2, i] / work[1, i]), np.float64(y[first + i])
             for k, term in enumerate((1.0, a, b, a * a, b * b, a * b)):
                 sums[k] += term
