@@ -136,7 +136,7 @@ def fisheries():
         for unit in (1, 1000):
             model = hg.Fishery(y="CPUE_index", catch="Catch", time="Time")
             fit = model.fit(stock.assign(Catch=stock["Catch"] * unit))
-            found = {"catchability": fit.catchability * unit, "MSY": fit.msy()["mean"] / unit}
+            found = {"catchability": fit.catchability * unit, "MSY": fit.msy()["median"] / unit}
             rows.append({"region": region, "catch multiplied by": unit} | found)
     show(rows)
 

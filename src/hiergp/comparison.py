@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from functools import partial, reduce
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hiergp.data.table import Source
-from hiergp.errors import DataError, SettingError
+from hiergp.errors import DataError, SettingError, require_choice
 from hiergp.fit import Fit
 from hiergp.parallel import parallel_map
 from hiergp.scoring import score
@@ -33,7 +34,7 @@ def compare(*models: Any, table: Source = None, **validation: Any) -> pd.DataFra
     ):
         raise DataError(
             "These fits have no held-out rows in common, or differ in what was observed. "
-            "Fit them to the same response of the same table."
+            "Fit them to the same response of the same table, in the same order."
         )
     ranks = {
         target: _ranked({name: rows.iloc[places] for name, rows in held.items()})
@@ -64,7 +65,10 @@ def _held_out(table: Source, validation: Mapping[str, Any], fit: Any) -> pd.Data
             raise SettingError("Specifications need data: pass table=, or fit them first.")
         fit = fit.fit(table, seed=0)
     asked: Any = fit
-    rows = (asked.backtest if hasattr(fit, "backtest") else asked.cross_validate)(**validation)
+    validate = asked.backtest if hasattr(fit, "backtest") else asked.cross_validate
+    for name in validation:
+        require_choice(f"An option of {validate.__name__}", name, [*signature(validate).parameters])
+    rows = validate(**validation)
     y = asked.model.y if isinstance(asked.model.y, str) else asked.model.y[0]
     if hasattr(fit, "layout"):
         keys = [rows[column].astype(str) for column in asked.layout.columns]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from hiergp.arrays import FloatArray
 from hiergp.data.table import Names, as_names
-from hiergp.errors import DataError, in_words
+from hiergp.errors import DataError, SettingError, in_words
 
 BASELINE = "baseline_"
 _SCORES = ["n", "r2", "rmse", "mae", "r", "crps", "coverage"]
@@ -31,6 +31,8 @@ def score(
     the values. `by` gives separate rows for each group; several responses are always kept apart.
     `within` adds R² after centring (`r2_centred`) and standardising (`r2_scaled`) each group.
     """
+    if not isinstance(predictions, pd.DataFrame):
+        raise SettingError("score takes a table of predictions, such as fit.cross_validate().")
     named = [observed] if isinstance(observed, str) else []
     needed = ["mean", *named, *as_names(by), *as_names(within)]
     if absent := [repr(column) for column in needed if column not in predictions.columns]:

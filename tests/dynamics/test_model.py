@@ -195,3 +195,20 @@ def test_draws_match_quadrature_and_reach_forecasts_and_jacobians(method):
     assert fit.forecast(1, seed=1)["sd"][0] > mode.forecast(1, seed=1)["sd"][0]
     assert 0.99 < fit.jacobian()["mean"].corr(mode.jacobian()["mean"]) < 1 - 1e-9
     assert fit.to_arviz().posterior["ve"].shape == (4, 500)
+
+
+@pytest.mark.parametrize(("digits", "after"), [("%Y%m", 202101), ("%Y%m%d", 20210115)])
+def test_dates_written_as_whole_numbers(digits, after):
+    dates = pd.Series(pd.date_range("2016-01-01", periods=60, freq="MS") + pd.Timedelta(days=14))
+    data = hg.simulate.ricker(60).assign(date=dates, number=dates.dt.strftime(digits).astype(int))
+    by_date, by_number = (
+        hg.GPEDM(y="abundance", time=t, E=2).fit(data) for t in ("date", "number")
+    )
+    assert_allclose(by_number.fitted()["mean"], by_date.fitted()["mean"])
+    assert by_number.forecast(1)["number"][0] == after
+
+
+def test_noise_is_seldom_said_to_depend_on_its_past():
+    tables = ({"t": range(50), "y": np.random.default_rng(s).normal(size=50)} for s in range(30))
+    said = [hg.GPEDM(y="y", time="t").fit(table).findings()[0] for table in tables]
+    assert sum("no clear dependence" in finding for finding in said) >= 28

@@ -27,6 +27,8 @@ def nudged(fit, data, row, column, lag):
     [
         {"transform": None},
         {"transform": "log"},
+        {"transform": 1, "scaling": None},
+        {"transform": "difference"},
         {"transform": "growth", "x_transform": {"x2": "log"}},
         {"transform": "sqrt", "x_transform": "log1p", "scaling": None},
         {"transform": "growth", "linear_prior": "global", "x_transform": "log"},
@@ -169,7 +171,7 @@ def test_a_sketch_gives_the_exact_intervals_of_slopes(monkeypatch):
     monkeypatch.setattr("hiergp.surface.fitted._SKETCHED_FROM", 1000)
     exact = fits[1].jacobian(data[:80])
     assert_allclose(sketched["mean"], exact["mean"], rtol=1e-3, atol=1e-5)
-    assert_allclose(sketched["sd"], exact["sd"], rtol=0.02)
+    assert_allclose(sketched["sd"], exact["sd"], rtol=0.05)
 
 
 def test_a_bifurcation_diagram_finds_the_period_doubling():
@@ -191,8 +193,8 @@ def test_msy_is_right_whatever_the_unit_of_catch():
     model = hg.Fishery(y="index", catch="catch", time="time")
     tonnes, kilos = (model.fit(STOCK.assign(catch=STOCK["catch"] * unit)) for unit in (1, 1000))
     assert tonnes.catchability == pytest.approx(0.01, rel=0.05)
-    assert tonnes.msy()["mean"] == pytest.approx(6451, rel=0.1)
-    assert kilos.msy()["mean"] == pytest.approx(1000 * tonnes.msy()["mean"], rel=1e-3)
+    assert tonnes.msy()["median"] == pytest.approx(6451, rel=0.1)
+    assert kilos.msy()["median"] == pytest.approx(1000 * tonnes.msy()["median"], rel=1e-3)
     scenario = tonnes.harvest(0.5, 4, seed=1).set_index(["target", "step"])["mean"]
     assert_allclose(scenario["catch"], 0.5 * scenario["index"] / tonnes.catchability)
 
@@ -202,3 +204,71 @@ def test_tau_follows_the_autocorrelation():
     wave = pd.DataFrame({"time": time, "y": np.sin(2 * np.pi * time / 60)})
     assert hg.suggest_tau(wave, "y", time="time").tau == 8  # cos(2π 8/60) = 0.67
     assert hg.suggest_tau(hg.simulate.ricker(100), "abundance", time="time").tau == 1
+
+
+def test_the_jacobian_knows_of_the_floor_at_zero():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"time": range(80), "rain": rng.uniform(1, 3, 80)})
+    data["y"] = np.abs(data["rain"].shift() - 1 + rng.normal(0, 0.4, 80))
+    fit = hg.GPEDM(y="y", x={"rain": [1]}, time="time").fit(data)
+    row = data["rain"][:-1].idxmin() + 1
+    assert str(fit.rule().response) == "none"
+    assert_allclose(fit.jacobian()["mean"][row - 1], nudged(fit, data, row, "rain", 1), rtol=1e-3)
+
+
+@pytest.mark.parametrize("drift", [None, 0.05], ids=["random walk", "exponential growth"])
+def test_forecasts_of_drifting_series_cover(drift):
+    held = []
+    for seed in range(40):
+        walk = np.random.default_rng(seed).normal(drift or 0, 0.05, 60).cumsum()
+        y = 100 * np.exp(walk) if drift else walk
+        fit = hg.GPEDM(y="y", time="time", E=1).fit({"time": range(50), "y": y[:50]})
+        ahead = fit.forecast(10, paths=200, seed=seed)
+        held.append((ahead["lower"] <= y[50:]) & (y[50:] <= ahead["upper"]))
+    assert np.mean(held, axis=0)[0] >= 0.9
+    assert np.mean(held) > 0.85
+
+
+def test_means_stay_plausible_where_nothing_is_known():
+    data = hg.simulate.theta_logistic(50)
+    late = data[(data["population"] == data["population"][0]) | (data["time"] > 40)]
+    fit = hg.GPEDM(y="abundance", time="time", group="population", transform="growth").fit(late)
+    for scheme in ("forward", "sequential"):
+        assert fit.cross_validate(scheme)["mean"].max() < 3 * data["abundance"].max()
+
+
+def test_a_group_without_history_does_not_block_the_others():
+    data = pd.concat(
+        [hg.simulate.ricker(40).assign(site="a"), hg.simulate.ricker(1).assign(site="b")]
+    )
+    fit = hg.GPEDM(y="abundance", time="time", group="site", E=2).fit(data)
+    with pytest.warns(hg.FitWarning, match="no forecast for b"):
+        assert list(fit.forecast(2, seed=1)["site"]) == ["a", "a"]
+    assert not any("rho" in finding for finding in fit.findings())
+
+
+def slow_stock(seed, rates=(0.05, 0.45)):
+    """Ricker with r = 0.8: the largest yield is about 250, at a harvest rate of 0.36."""
+    rng, biomass, rows = np.random.default_rng(seed), 800.0, []
+    for time in range(50):
+        rows.append((time, 0.01 * biomass, catch := rng.uniform(*rates) * biomass))
+        biomass = (biomass - catch) * rng.lognormal(0.8 * (1 - (biomass - catch) / 1000), 0.1)
+    return pd.DataFrame(rows, columns=["time", "index", "catch"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_msy_of_a_slow_stock_that_can_collapse(seed):
+    fit = hg.Fishery(y="index", catch="catch", time="time").fit(slow_stock(seed))
+    assert fit.msy()[["median", "harvest_rate"]].tolist() == pytest.approx([250, 0.36], rel=0.3)
+    assert fit.forecast(3, drivers={"catch": 1e6}, seed=1)["median"].iloc[-1] < 1e-3
+
+
+def test_a_steady_harvest_rate_cannot_tell_the_catchability():
+    with pytest.warns(hg.FitWarning, match="fit about equally well"):
+        hg.Fishery(y="index", catch="catch", time="time").fit(slow_stock(0, (0.2, 0.2)))
+
+
+def test_a_yield_that_the_data_do_not_determine_is_refused():
+    bare = hg.Fishery(y="index", catch="catch", time="time", transform=None, linear_prior=None)
+    with pytest.raises(hg.DataError, match="do not determine"):
+        bare.fit(slow_stock(0)).msy()

@@ -102,3 +102,19 @@ def test_prior_draws_have_the_kernels_covariance(kernel):
     expected = hg.covariance(kernel if kernel.size > 2 else RBF(1, 1), x)
     draws = hg.prior_draws(kernel, x, 4000, seed=1)
     assert_allclose(draws.T.cov(), expected, atol=0.1 * expected.iloc[0, 0] + 0.05)
+
+
+@pytest.mark.parametrize("rows", [240, 720])
+def test_many_cycles_are_not_taken_for_noise(rows):
+    month = np.arange(rows)
+    data = {
+        "month": month,
+        "y": np.sin(month * np.pi / 6) + np.random.default_rng(0).normal(0, 0.3, rows),
+    }
+    assert (
+        hg.score(hg.GPRegression(y="y", x="month").fit(data).cross_validate())["r2"]["model"] > 0.75
+    )
+    cycle = hg.GPRegression(y="y", x="month", kernel=Periodic()).fit(data)
+    assert cycle.params["period"] == pytest.approx(12, rel=0.01)
+    with pytest.warns(hg.FitWarning, match="same side"):
+        hg.GPRegression(y="y", x="month", kernel=RBF(length=100)).fit(data)

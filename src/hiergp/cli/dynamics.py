@@ -105,7 +105,7 @@ def dynamics(
     fit = kind(**keys, **settings).fit(job.read(), seed=seed, **effort)
 
     asked = list(_gp_exhibits(fit, conditional, at, stability, bifurcation, seed))
-    if forecast is not None:
+    if forecast is not None and harvest is None:
         future = drivers and job.read(drivers)
         asked.append(fit.forecast_exhibit(fit.forecast(forecast, drivers=future, seed=seed)))
     if harvest is not None:

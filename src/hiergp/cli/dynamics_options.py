@@ -30,7 +30,8 @@ Scaling = Annotated[
 ]
 
 Transform = Annotated[
-    str | None, _option("NAME", "gp: of the response; auto, none, log, log1p, growth or a power.")
+    str | None,
+    _option("NAME", "gp: of the response; auto, none, log, log1p, growth, difference, a power."),
 ]
 XTransform = Annotated[str | None, _option("NAME", "gp: of the predictors, such as log1p.")]
 Season = Annotated[float | None, _option("N", "gp: steps in a seasonal cycle, 12 for months.")]
@@ -59,7 +60,7 @@ Fixed = Annotated[
 ]
 Restarts = Annotated[int, Option(metavar="N", help="gp: search for the mode from N more starts.")]
 Catch = Annotated[str | None, column("--catch", "gp: the catch; fits a fishery and finds MSY.")]
-Catchability = Annotated[str | None, _option("Q", "gp: shared (the default), group, or a number.")]
+Catchability = Annotated[str | None, _option("Q", "gp: group (the default), shared, or a number.")]
 
 Theta = Annotated[float | None, _option("X", "S-maps: how local the fits are; else chosen.")]
 Penalty = Annotated[float | None, _option("X", "regularised, mdr: lambda; else chosen.")]
@@ -87,7 +88,9 @@ Stability = Annotated[
 Bifurcation = Annotated[
     str | None, column("--bifurcation", "gp: the long run over the values of this driver.")
 ]
-Harvest = Annotated[float | None, _option("RATE", "With --catch, simulate this harvest rate.")]
+Harvest = Annotated[
+    float | None, _option("RATE", "With --catch, simulate this rate for --forecast steps (20).")
+]
 
 
 def predictors(given: list[str] | None) -> Any:

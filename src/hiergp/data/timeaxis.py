@@ -36,6 +36,8 @@ class TimeAxis(Record):
     """Whether dates with a time zone count in local time, as daily data do, or in UTC."""
     order: str | None = None
     """The order of day and month in dates that were text, for later ones that leave it open."""
+    digits: str | None = None
+    """The format of dates that are written as one whole number, such as 20240131 or 202401."""
 
     @classmethod
     def of(cls, table: Table, columns: tuple[str, ...]) -> "TimeAxis":
@@ -44,6 +46,8 @@ class TimeAxis(Record):
         first = table.frame[columns[0]]
         dated = len(columns) > 1 or not (is_numeric_dtype(first) or is_timedelta64_dtype(first))
         template = table.frame[list(columns)].iloc[:0].reset_index(drop=True)
+        if len(columns) == 1 and (digits := _date_digits(first)):
+            return cls(template, dated=True, digits=digits)
         if len(columns) > 1 or not dated:
             return cls(template, dated)
         dates, order = _dates(table, columns[0], None)
@@ -70,6 +74,11 @@ class TimeAxis(Record):
             return (column / _DAY).to_numpy(dtype=float, na_value=np.nan)
         if column.isna().all():
             return np.full(len(column), np.nan)
+        if self.digits and is_numeric_dtype(column):
+            dates = _from_digits(column, self.digits)
+            if (bad := (dates.isna() & column.notna()).to_numpy()).any():
+                raise DataError(f"Column {self.name!r} has no real date in {table.where(bad)}.")
+            return to_days(dates)
         if is_numeric_dtype(column) == self.dated:
             wanted = "dates" if self.dated else "numbers"
             raise DataError(
@@ -110,6 +119,8 @@ class TimeAxis(Record):
         dtype = self.template.dtypes.iloc[0]
         if is_timedelta64_dtype(dtype):
             column = pd.Series(pd.to_timedelta(values, unit="D").round("ms"))
+        elif self.digits:
+            column = to_dates(values).dt.strftime(self.digits).astype(dtype)
         elif not self.dated:
             column = pd.Series(values, dtype=float)
             if pd.api.types.is_integer_dtype(dtype) and (values == np.round(values)).all():
@@ -193,6 +204,25 @@ def _dates(table: Table, name: str, usual_order: str | None) -> tuple[pd.Series,
     if column.dtype.kind == "M":
         return column, None
     return to_datetimes(column, table.where, Spelling(), usual_order)
+
+
+def _date_digits(column: pd.Series) -> str | None:
+    """A format under which every number is a date from 1800 to 2199. A count is never all such."""
+    if not is_numeric_dtype(column) or not (column.to_numpy(float, na_value=0) > 1800e2).any():
+        return None
+    for digits, unit in (("%Y%m", 1e2), ("%Y%m%d", 1e4)):
+        known = column.dropna().drop_duplicates()
+        if (
+            known.between(1800 * unit, 2200 * unit).all()
+            and _from_digits(known, digits).notna().all()
+        ):
+            return digits
+    return None
+
+
+def _from_digits(column: pd.Series, digits: str) -> pd.Series:
+    text = column.astype(float).astype(str).str.removesuffix(".0")
+    return pd.to_datetime(text, format=digits, errors="coerce")
 
 
 def _in_zone(dates: pd.Series, zone: Any) -> pd.Series:

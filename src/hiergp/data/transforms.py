@@ -96,6 +96,15 @@ class Transform(Record):
             slope = np.maximum(z, 1e-300) ** (1 / self.power - 1) / self.power
         return slope * (z > self._lowest)
 
+    def expected_slope(self, loc: FloatArray, scale: FloatArray) -> FloatArray:
+        """The derivative in `loc` of the mean of y, where z ~ Normal(loc, scale)."""
+        if self.power not in (0, 1):
+            return self.inverse_slope(loc[..., None] + scale[..., None] * _NODES) @ _NODE_WEIGHTS
+        margin = (loc - self._lowest) / scale
+        if self.power == 1:
+            return ndtr(margin)
+        return np.exp(np.minimum(loc + scale**2 / 2, 300.0)) * ndtr(margin + scale)
+
     def moments(self, loc: FloatArray, scale: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The mean and variance of y where z ~ Normal(loc, scale)."""
         if self.power not in (0, 1):

@@ -13,10 +13,12 @@ from hiergp.arrays import BoolArray
 from hiergp.data.lags import Lag, examples
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import TransformName
+from hiergp.dynamics.inputs import DIFFERENCE
 from hiergp.dynamics.rule import GPRule
 from hiergp.dynamics.settings import GPSettings
-from hiergp.dynamics.training import Recipe, Training, growth_base
+from hiergp.dynamics.training import FEWEST_ROWS, Recipe, Training, growth_base
 from hiergp.embedding.holdout import Holdout
+from hiergp.embedding.linear import group_means
 from hiergp.surface.density import spread_evenly
 from hiergp.surface.fitting import Effort
 
@@ -27,7 +29,7 @@ _MOST_LINEAR_LAGS = 24
 _COST_OF_A_LAG, _COST_OF_AN_IDLE_LAG = 3.5, 0.7
 _TIE = 0.01
 # The square root is there for counts with many zeros, whose logarithm gives wild means.
-_HANDICAPS: dict[TransformName, float] = {None: 0.0, "sqrt": 0.03}
+_HANDICAPS: dict[TransformName, float] = {None: 0.0, DIFFERENCE: _TIE, "sqrt": 0.03}
 
 
 class Chooser:
@@ -60,11 +62,29 @@ class Chooser:
         model, values = self.model, self.panel.columns[self.target]
         if model.transform != "auto":
             return [model.transform]
-        lowest = np.min(values, initial=np.inf, where=~np.isnan(values))
-        if lowest < 0 or not isinstance(model.augment, bool):
+        lowest = float(np.min(values, initial=np.inf, where=~np.isnan(values)))
+        if not isinstance(model.augment, bool):
             return [None]
-        grows = growth_base(self.training.lags, self.target) is not None
-        return [None, "sqrt", "log" if lowest > 0 else "log1p", *model.growth_names[-1:] * grows]
+        base = growth_base(self.training.lags, self.target)
+        growth = [model.growth_names[-1]] * (base is not None and lowest >= 0)
+        if base is not None and DIFFERENCE in model.growth_names and self._drifts(base, lowest > 0):
+            return [DIFFERENCE, *growth]
+        return [None] if lowest < 0 else [None, "sqrt", "log" if lowest > 0 else "log1p", *growth]
+
+    def _drifts(self, base: int, positive: bool) -> bool:
+        """Whether a pull back to the mean is in doubt, by a Dickey-Fuller test pooled over groups.
+
+        A GP of the level returns to its mean outside the data, where such a series is heading.
+        """
+        rows = self.training.rows.take(self.training.rows.complete)
+        if len(rows) < FEWEST_ROWS:
+            return False
+        pairs = np.column_stack([rows.values[:, base], rows.y])
+        pairs = np.log(pairs) if positive else pairs
+        before, after = (pairs - group_means(pairs, rows.group)[rows.group]).T
+        pull = 1 - before @ after / (before @ before or 1)
+        error = np.std(after - (1 - pull) * before) / math.sqrt(before @ before or 1)
+        return pull < min(0.5, (1.2 + 1.5 * math.sqrt(len(np.unique(rows.group)))) * error)
 
     @cached_property
     def among(self) -> BoolArray:
@@ -82,7 +102,7 @@ class Chooser:
         """The logarithm and its growth rate share a scale, so likelihood decides between them."""
         rules = {name: self.trial(recipe) for name, recipe in recipes.items()}
         logarithm = max(rules.keys() - _HANDICAPS.keys(), key=lambda name: rules[name].likelihood)
-        handicaps = _HANDICAPS | {logarithm: _TIE}
+        handicaps = {n: _HANDICAPS.get(n, _TIE) for n in rules if n in (logarithm, *_HANDICAPS)}
         best = min(handicaps, key=lambda name: self._loss(rules[name]) + handicaps[name])
         return recipes[best], rules[best]
 

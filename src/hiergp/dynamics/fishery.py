@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from hiergp.arrays import FloatArray
 from hiergp.data.lags import Lag
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source, Table
+from hiergp.data.transforms import TransformName
 from hiergp.dynamics.choosing import Chooser
 from hiergp.dynamics.harvest import FisheryFit
 from hiergp.dynamics.inputs import ESCAPEMENT_GROWTH, GROWTH, Escapement
@@ -36,10 +38,10 @@ class _CatchabilityChooser(Chooser):
             return self._with(recipe, np.array([given[code] for code in range(len(groups))]))
         if not isinstance(model.catchability, str):
             return self._with(recipe, np.array([model.catchability]))
-        return self._with(recipe, self._search(recipe, self._bounds()))
+        return self._with(recipe, *self._search(recipe, self._bounds()))
 
-    def _with(self, recipe: Recipe, catchability: FloatArray) -> Recipe:
-        escapement = Escapement(self.target, self.model.catch, catchability.astype(float))
+    def _with(self, recipe: Recipe, catchability: FloatArray, latitude: float = 1) -> Recipe:
+        escapement = Escapement(self.target, self.model.catch, catchability.astype(float), latitude)
         return replace(recipe, escapement=escapement)
 
     def _bounds(self) -> FloatArray:
@@ -56,7 +58,7 @@ class _CatchabilityChooser(Chooser):
             return bounds.min(keepdims=True)
         return np.where(np.isinf(bounds), bounds.min(), bounds)
 
-    def _search(self, recipe: Recipe, bounds: FloatArray) -> FloatArray:
+    def _search(self, recipe: Recipe, bounds: FloatArray) -> tuple[FloatArray, float]:
         """All shares together on a grid; then each in turn, until they settle."""
         latest: list[GPRule] = []
 
@@ -66,36 +68,51 @@ class _CatchabilityChooser(Chooser):
             surface = latest[0].surface
             return surface.log_likelihood - surface.log_posterior - latest[0].likelihood
 
-        shares = np.full(len(bounds), _least(lambda share: misfit(np.full(len(bounds), share))))
+        share, latitude = _least(lambda share: misfit(np.full(len(bounds), share)))
+        shares = np.full(len(bounds), share)
         for _ in range(6 * (len(bounds) > 1)):
             before = shares.copy()
             for code, own in enumerate(np.eye(len(bounds), dtype=bool)):
-                shares[code] = _least(lambda s, own=own: misfit(np.where(own, s, shares)))  # type: ignore[misc]
+                shares[code] = _least(partial(_misfit_of_one, misfit, shares, own))[0]
             if np.abs(shares - before).max() < 2e-3:
                 break
-        return shares * bounds
+        return shares * bounds, latitude
 
 
-def _least(function: Callable[[float], float]) -> float:
+def _misfit_of_one(
+    misfit: Callable[[FloatArray], float], shares: FloatArray, own: FloatArray, share: float
+) -> float:
+    return misfit(np.where(own, share, shares))
+
+
+def _least(misfit: Callable[[float], float]) -> tuple[float, float]:
+    """The best share, and the ratio of the highest to the lowest that fit almost as well."""
     from scipy.optimize import minimize_scalar
 
-    best = int(np.argmin([function(share) for share in _GRID]))
-    bracket = np.concatenate([[1e-4], _GRID, [0.9999]])[[best, best + 2]]
-    return float(minimize_scalar(function, bounds=bracket, options={"xatol": 2e-4}).x)
+    misfits = np.array([misfit(share) for share in _GRID])
+    bracket = np.concatenate([[1e-4], _GRID, [0.9999]])[misfits.argmin() + np.array([0, 2])]
+    best = minimize_scalar(misfit, bounds=bracket, options={"xatol": 2e-4})
+    near = np.append(_GRID[misfits < best.fun + 2], best.x)
+    return float(best.x), float(near.max() / near.min())
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Fishery(GPEDM):
     """GP-EDM on escapement, y - catchability x catch, where `y` is an index of the stock.
 
-    catchability: 'shared' or 'group' to fit it; a number, or {group: number}, to fix it.
-    transform: also 'escapement_growth', log(y / escapement).
+    By default the GP models departures from a Ricker curve for each stock: log(y / escapement) has
+    a linear prior. Yields are extrapolations, and a bare GP would let a stock return from zero.
+
+    catchability: 'group' or 'shared' to fit it; a number, or {group: number}, to fix it.
     Other settings are those of `GPEDM`.
     """
 
     catch: str
-    catchability: str | float | Mapping[Any, float] = "shared"
+    catchability: str | float | Mapping[Any, float] = "group"
     E: int | str = 1
+    scaling: str | None = "local"
+    transform: TransformName = ESCAPEMENT_GROWTH
+    linear_prior: str | None = "local"
 
     chooser: ClassVar[type[Chooser]] = _CatchabilityChooser
     result: ClassVar[type[FisheryFit]] = FisheryFit

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hiergp.dynamics.choosing import DROPPED_BELOW
+from hiergp.dynamics.inputs import DIFFERENCE
 from hiergp.dynamics.results import NONLINEAR_FROM, GPResults
 from hiergp.dynamics.rule import GPRule
 from hiergp.errors import in_words
@@ -56,7 +57,7 @@ class GPEDMFit(GPResults):
         if (
             few
             and "rho" in (params := self.rules[0].surface.params)
-            and len(self.layout.groups) > 1
+            and np.ptp(self.rules[0].library.group)
         ):
             rho = params["rho"]
             alike = (
@@ -147,9 +148,11 @@ class GPEDMFit(GPResults):
             for kind, way in ways.items()
             if (roles == kind).any()
         ]
-        subject = f"The {'growth rate' if rule.response.growth else 'next value'} of {rule.target}"
-        if not parts:
-            return f"{subject} has at most a slight and straight dependence on its predictors."
+        kind = {None: "next value", DIFFERENCE: "change"}.get(rule.response.growth, "growth rate")
+        subject, y = f"The {kind} of {rule.target}", rule.surface.y
+        gain = rule.surface.log_likelihood + len(y) * (np.log(2 * np.pi * np.mean(y**2)) + 1) / 2
+        if not parts or (gain < 2 + 2 * (roles != "dropped").sum() and rule.line is None):
+            return f"{subject} shows no clear dependence on its predictors."
         return f"{subject} depends {', and '.join(parts)}."
 
     def _skewed_predictors(self) -> list[str]:

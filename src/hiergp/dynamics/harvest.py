@@ -10,10 +10,11 @@ import pandas as pd
 
 from hiergp.arrays import FloatArray
 from hiergp.data.table import Source, with_keys
+from hiergp.dynamics.conditionals import along
 from hiergp.dynamics.fit import GPEDMFit
 from hiergp.dynamics.inputs import Escapement, of_group
 from hiergp.embedding.forecasting import Simulation
-from hiergp.errors import SettingError, require_count
+from hiergp.errors import DataError, SettingError, require_between, require_count
 from hiergp.predictive import summarise_draws
 from hiergp.report.content import Exhibit
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Drivers = Source | Mapping[str, Any] | None
+_VAGUE = 4.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +53,9 @@ class FisheryFit(GPEDMFit):
 
         For a catch that is fixed in advance, give it to `forecast` as a driver.
         """
+        require_count("paths", paths)
+        if rate != 0:
+            require_between("rate", rate, 0, 1)
         simulation = self._fished(np.full(paths, rate), steps, drivers, np.random.default_rng(seed))
         columns = self._escapement.index, self._escapement.catch
         results = {
@@ -75,7 +80,7 @@ class FisheryFit(GPEDMFit):
         interval is that of simulated paths; `paths=None` follows the noise-free map instead.
         """
         require_count("keep", keep)
-        grid = np.arange(40) / 40 if rates is None else np.asarray(rates, dtype=float)
+        grid = np.arange(40) / 40 if rates is None else along(np.empty(0), np.atleast_1d(rates), 0)
         rng = None if paths is None else np.random.default_rng(seed)
         held = {
             c: np.nanmean(self.panel.columns[c])
@@ -89,15 +94,31 @@ class FisheryFit(GPEDMFit):
             simulation.ahead(column)[..., -keep:].mean(axis=2).sum(axis=1).reshape(-1, len(grid))
             for column in (self._escapement.index, self._escapement.catch)
         )
-        columns = summarise_draws(catch, level) | {"index": index.mean(axis=0)}
+        columns = summarise_draws(catch, level) | {"index": np.median(index, axis=0)}
         return with_keys(pd.DataFrame({"harvest_rate": grid}), columns)
 
     def msy(self, rates: Sequence[float] | None = None, **options: Any) -> pd.Series:
-        """The best row of `yields`. Its `mean` is the maximum sustainable yield."""
+        """The best row of `yields`. Its `median` is the maximum sustainable yield."""
         table = (
             self._default_yields if rates is None and not options else self.yields(rates, **options)
         )
-        return table.loc[table["mean"].idxmax()].rename("msy")
+        best = table.loc[table["median"].idxmax()].rename("msy")
+        record = np.nanmax(self.panel.columns[self._escapement.index]) * len(self.layout.groups)
+        at_edge = rates is None and best["harvest_rate"] == table["harvest_rate"].max()
+        if at_edge or best["index"] > 10 * record or not best["median"] > 0:
+            raise DataError(
+                "These data do not determine a maximum sustainable yield: the fitted stock "
+                "survives any harvest, dies out unfished, or grows without limit. That needs "
+                "years of both low and high escapement, or a known catchability."
+            )
+        return best
+
+    def cautions(self) -> list[str]:
+        vague = (
+            f"Catchabilities that differ {self._escapement.latitude:.0f}-fold fit about equally "
+            "well, so yields and harvest rates are rough. Fix the catchability if you know it."
+        )
+        return super().cautions() + [vague] * (self._escapement.latitude > _VAGUE)
 
     def choices(self) -> dict[str, str]:
         values = ", ".join(f"{value:.4g}" for value in self._escapement.catchability)
@@ -108,16 +129,24 @@ class FisheryFit(GPEDMFit):
 
     def exhibits(self) -> Iterator[Exhibit]:
         yield from super().exhibits()
-        best = self.msy()
+        finding = caution = None
+        try:
+            best = self.msy()
+            finding = (
+                f"The largest sustainable catch is about {best['median']:.3g} a step, at a "
+                f"harvest rate of {best['harvest_rate']:.0%}."
+            )
+        except DataError as error:
+            caution = str(error)
         yield Exhibit(
             "yields",
             "Sustainable yield",
-            "The mean catch after 40 to 50 steps at each harvest rate, with the range of 95% of "
+            "The catch after 40 to 50 steps at each harvest rate: the median and 95% of "
             "simulated futures. Rates beyond those in the data are extrapolations.",
             table=self._default_yields,
             figure=self._plot_yields,
-            finding=f"The largest sustainable catch is about {best['mean']:.3g} a step, at a "
-            f"harvest rate of {best['harvest_rate']:.0%}.",
+            finding=finding,
+            caution=caution,
             show_table=False,
         )
 
@@ -158,5 +187,5 @@ class FisheryFit(GPEDMFit):
         from hiergp.plots.responses import yield_curve
 
         table = self._default_yields if table is None else table
-        best = table["harvest_rate"][table["mean"].idxmax()]
+        best = table["harvest_rate"][table["median"].idxmax()]
         return yield_curve(table, best, self._escapement.catch, ax)

@@ -11,7 +11,7 @@ from hiergp.data.transforms import Transform
 from hiergp.embedding.linear import seasonal_waves
 from hiergp.records import Record
 
-GROWTH, ESCAPEMENT_GROWTH = "growth", "escapement_growth"
+GROWTH, ESCAPEMENT_GROWTH, DIFFERENCE = "growth", "escapement_growth", "difference"
 
 
 def of_group(table: FloatArray, group: IntArray) -> FloatArray:
@@ -27,6 +27,8 @@ class Escapement(Record):
     catch: str
     catchability: FloatArray
     """By group code, or one for all."""
+    latitude: float = 1.0
+    """The ratio of the highest to the lowest catchability that fits almost as well."""
 
     def pairs(self, lags: tuple[Lag, ...]) -> list[tuple[int, int]]:
         """The positions of each lag of the index and of the same lag of the catch."""
@@ -104,8 +106,8 @@ class Response(Record):
     """The position of the lag that growth is measured from."""
 
     def __str__(self) -> str:
-        if self.growth is None:
-            return str(self.transform)
+        if self.growth in (None, DIFFERENCE):
+            return self.growth or str(self.transform)
         return f"{self.transform} growth rate{' from escapement' * (self.growth != GROWTH)}"
 
     def offset(self, inputs: Inputs, states: States) -> FloatArray:
@@ -117,5 +119,8 @@ class Response(Record):
         return self.transform.forward_slope(self._base(inputs, states))
 
     def _base(self, inputs: Inputs, states: States) -> FloatArray:
-        values = states.values if self.growth == GROWTH else inputs.net(states)
-        return inputs.allowed(self.transform, values, self.base)
+        if self.growth == GROWTH:
+            return inputs.allowed(self.transform, states.values, self.base)
+        escaped = inputs.net(states)[:, self.base]
+        # Unlike a zero in a survey, a catch that takes the whole stock does end it.
+        return np.where(self.transform.outside(escaped), 1e-9 * inputs.floors[self.base], escaped)

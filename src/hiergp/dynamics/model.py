@@ -9,6 +9,7 @@ from hiergp.data.table import Source, Table
 from hiergp.data.transforms import Transform
 from hiergp.dynamics.choosing import Chooser
 from hiergp.dynamics.fit import GPEDMFit
+from hiergp.dynamics.inputs import DIFFERENCE
 from hiergp.dynamics.rule import GPRule
 from hiergp.dynamics.settings import GPSettings
 from hiergp.errors import FitWarning
@@ -22,7 +23,8 @@ class GPEDM(GPSettings):
     y, time, group, x, E, tau, horizon: the columns and their lags. `x` lists columns that each
         give the E lags horizon, horizon + tau, ..., or is {column: [lags]}.
     scaling: 'global', 'local' (group by group) or None.
-    transform: of the response. 'auto', None, 'log', 'log1p', 'growth' (log growth rate), a power.
+    transform: of the response. 'auto', None, 'log', 'log1p', 'growth' (log growth rate),
+        'difference' or a power.
     x_transform: of the predictors, one for all or {column: transform}.
     season: the steps in a seasonal cycle, such as 12 for months.
     blend: the weight of a linear autoregression that the GP is averaged with. 'auto' tries one
@@ -67,7 +69,7 @@ class GPEDM(GPSettings):
         for lag, transform in zip(lags, self.x_transforms(lags), strict=True):
             if transform.power != 1:
                 transform.require_domain(table, lag.column)
-        if self.transform != "auto":
+        if self.transform not in ("auto", DIFFERENCE):
             name = "sqrt" if self.transform in self.growth_names else self.transform
             for target in self.targets:
                 Transform.named(name).require_domain(table, target)

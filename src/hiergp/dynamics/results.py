@@ -53,6 +53,8 @@ class GPResults(LagFit):
         scaled = self.model.scaling in ("global", "local")
         phi = rule.phi * (1 if scaled else rule.surface.x.var(axis=0))
         level = np.searchsorted([DROPPED_BELOW, NONLINEAR_FROM], phi, side="right")
+        if rule.line is not None:  # the line acts whatever the GP does
+            level[0] = max(level[0], 1)
         return pd.Series(np.array(["dropped", "near-linear", "nonlinear"])[level], phi.index)
 
     def convergence(self) -> pd.DataFrame:

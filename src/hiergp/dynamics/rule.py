@@ -6,8 +6,9 @@ from operator import methodcaller
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.lags import Examples, States
 from hiergp.dynamics.inputs import GROWTH, Inputs, Response, of_group
 from hiergp.dynamics.scaling import Line, Scaling
@@ -19,6 +20,9 @@ from hiergp.gp.solver import Moments, Solver
 from hiergp.predictive import Predictive
 from hiergp.surface.fitted import Surface
 from hiergp.surface.slopes import through_transform
+
+_WILD = 0.5
+_SLICES = ndtri((np.arange(15) + 0.5) / 15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +56,23 @@ class GPRule(Rule):
         self, states: States, *, noise: bool = True, holdout: Holdout | None = None
     ) -> Predictive:
         mean, variance, _ = self._latent(states, holdout=holdout)
-        spread = np.sqrt(variance[:, 0] + noise * self._noise(states))
-        return Predictive(mean[:, 0], spread, self.response.transform)
+        loc, doubt, extra = mean[:, 0], np.sqrt(variance[:, 0]), noise * self._noise(states)
+        top = self._top(loc, doubt)
+        if np.isinf(top).all():
+            return Predictive(loc, np.sqrt(doubt**2 + extra), self.response.transform)
+        # A mixture of narrow normals can be cut off above; other rows just repeat their normal.
+        apart = np.where(np.isinf(top), 0, doubt) * _SLICES[:, None, None]
+        scale = np.sqrt(doubt**2 - apart.var(axis=0) + extra) + 0 * apart
+        shape = -1, len(states)
+        sliced = np.minimum(loc + apart, top).reshape(shape)
+        return Predictive(sliced, scale.reshape(shape), self.response.transform)
+
+    def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
+        mean, variance, _ = self._latent(states)
+        own = path % len(mean), np.arange(len(states))
+        loc, doubt = mean[:, 0][own], np.sqrt(variance[:, 0][own])
+        loc = np.minimum(loc + luck * doubt, self._top(loc, doubt))
+        return Predictive.normal(loc, np.sqrt(self._noise(states)[own]), self.response.transform)
 
     def typical(self, states: States) -> FloatArray:
         mean = self._latent(states, means_only=True).mean
@@ -80,6 +99,17 @@ class GPRule(Rule):
     @cached_property
     def _dynamic(self) -> FloatArray:
         return np.flatnonzero([lag.dynamic for lag in self.lags])
+
+    def _top(self, loc: FloatArray, doubt: FloatArray) -> FloatArray:
+        """How high the function may be where a logarithm is all but unknown; infinite elsewhere.
+
+        Far from the data the prior spans many orders of magnitude, and its upper tail would make
+        the mean thousands of times anything seen. So doubt alone cannot lift it past the record.
+        """
+        transform = self.response.transform
+        top = np.maximum(transform.forward(self.library.y.max()), loc)
+        wild = (transform.power == 0) & (doubt > _WILD) & (loc + doubt * (2 + doubt) > top)
+        return np.where(wild, top, np.inf)
 
     def _noise(self, states: States) -> FloatArray:
         own = self.surface.noise[:, None] * self.scaling.spread(states.group)[:, -1] ** 2

@@ -9,7 +9,7 @@ from typing import Any
 from hiergp.data.lags import Lag, by_visit
 from hiergp.data.table import Names, as_names, select
 from hiergp.data.transforms import Transform, TransformName
-from hiergp.dynamics.inputs import GROWTH
+from hiergp.dynamics.inputs import DIFFERENCE, GROWTH
 from hiergp.embedding.specification import LagModel
 from hiergp.errors import SettingError, in_words, require_between, require_choice
 from hiergp.gp.priors import Beta, HalfNormal, Prior, Setting
@@ -58,7 +58,7 @@ class GPSettings(LagModel):
 
     @property
     def growth_names(self) -> tuple[str, ...]:
-        return (GROWTH,)
+        return DIFFERENCE, GROWTH
 
     @property
     def columns(self) -> tuple[str, ...]:

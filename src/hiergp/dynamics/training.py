@@ -12,7 +12,7 @@ from hiergp.data.panel import Panel
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.dynamics.augmenting import given_rows, skipping_rows
 from hiergp.dynamics.correlation import given_matrix, nearest_correlation, pairwise_matrix
-from hiergp.dynamics.inputs import Escapement, Inputs, Response
+from hiergp.dynamics.inputs import DIFFERENCE, ESCAPEMENT_GROWTH, Escapement, Inputs, Response
 from hiergp.dynamics.rule import GPRule
 from hiergp.dynamics.scaling import Line, Scaling, column_moments
 from hiergp.dynamics.settings import GPSettings
@@ -71,6 +71,8 @@ class Training:
             extra = self._augmentation(rows.take(chosen), lags)
             chosen, rows = np.append(chosen, len(rows) + np.arange(len(extra))), rows.joined(extra)
         response = self._response(recipe, rows)
+        if response.growth == ESCAPEMENT_GROWTH:
+            self._require_escapement(response, inputs, rows.take(chosen))
         x = inputs.predictors(inputs.features(rows), rows.step)
         y = response.transform.forward(rows.y) - response.offset(inputs, rows)
         if recipe.linear_lags and among is None:  # the GP can use rows that lack only those
@@ -116,7 +118,9 @@ class Training:
                 f"A growth rate needs a lag of {self.target!r} among the predictors."
             )
         logarithm = "log" if np.nanmin(values) > 0 else "log1p"
-        transform = Transform.named(logarithm if growth else recipe.transform)
+        transform = Transform.named(
+            {None: recipe.transform, DIFFERENCE: None}.get(growth, logarithm)
+        )
         if transform.outside(values).any():
             raise DataError(
                 f"Column {self.target!r} goes down to {np.nanmin(values):g}, which the transform "
@@ -125,6 +129,13 @@ class Training:
         # With no transform asked for, the predictions are GPEDM's own, which may be negative.
         plain = self.model.transform != "auto" and transform.power == 1
         return Response(transform if plain else transform.floored_for(values), growth, base or 0)
+
+    def _require_escapement(self, response: Response, inputs: Inputs, rows: Examples) -> None:
+        if (gone := response.transform.outside(inputs.net(rows)[:, response.base])).any():
+            raise DataError(
+                f"At this catchability the catch takes the whole of {self.target!r} in "
+                f"{gone.sum()} rows, and yet the stock goes on. Lower it, or let it be fitted."
+            )
 
     def _scaling(self, inputs: Inputs, values: FloatArray, rows: Examples) -> Scaling:
         lags = [inputs.lags[place] for place in inputs.nonlinear]

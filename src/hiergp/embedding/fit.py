@@ -116,8 +116,8 @@ class LagFit(LagResults):
         try:
             held = self.cross_validate(scheme, exclude=exclude)
         except DataError as error:
-            finding = "The series is too short to test the model's forecasts on held-out times."
-            yield Exhibit("skill", "Held-out skill", str(error), caution=finding)
+            finding = f"The forecasts could not be tested on held-out times. {error}"
+            yield Exhibit("skill", "Held-out skill", "It could not be measured.", caution=finding)
             return
         scores = score(held, within=self.layout.groups.columns)
         how = (
@@ -241,7 +241,9 @@ class LagFit(LagResults):
         cause = placed["source"].astype(str)
         if placed["lag"].nunique() > 1:
             cause += "_" + placed["lag"].astype(str)
-        return placed.assign(cause=cause, standardised=placed["mean"] * units)
+        place = {name: number for number, name in enumerate(self.model.columns)}
+        order = np.lexsort((placed["lag"], placed["source"].map(place)))
+        return placed.assign(cause=cause, standardised=placed["mean"] * units).iloc[order]
 
     def _plot_mean_strengths(self, ax: Any = None, table: pd.DataFrame | None = None) -> "Figure":
         from hiergp.plots.interactions import mean_strengths

@@ -1,16 +1,20 @@
 """Forecasts past the end of the data, by feeding each step's values into the next."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.lags import States, traits
 from hiergp.data.panel import Panel
+from hiergp.data.table import select
 from hiergp.embedding.rule import Rule
-from hiergp.errors import DataError, in_words
+from hiergp.errors import DataError, FitWarning, in_words
 from hiergp.limits import require_memory
 from hiergp.predictive import Predictive
 from hiergp.progress import track
@@ -27,10 +31,10 @@ class Simulation:
     def __init__(self, rules: Sequence[Rule], panel: Panel, steps: int, paths: int) -> None:
         self.rules, self.panel, self.steps, self.paths = rules, panel, steps, paths
         observed = np.any([~np.isnan(panel.columns[rule.target]) for rule in rules], axis=0)
-        self.ends = panel.last(observed)
-        self.group: IntArray = panel.group[self.ends]
         self.reach = max(1, *(lag.lag for rule in rules for lag in rule.lags))
         self.window = 4 * self.reach
+        self.ends = self._with_history(panel.last(observed))
+        self.group: IntArray = panel.group[self.ends]
         self.step = panel.step[self.ends, None] + np.arange(1 - self.window, steps + 1)
         require_memory(
             8.0 * paths * self.step.size * (len(panel.columns) + 2),
@@ -61,6 +65,9 @@ class Simulation:
         Without `rng` the paths follow the deterministic skeleton, and nothing is yielded. `react`
         is called with the index of each finished step, to set drivers that answer to the state.
         """
+        if rng is not None:
+            quantiles = ndtri((np.arange(self.paths) + 0.5) / self.paths)
+            self._luck = {rule.target: rng.permutation(quantiles) for rule in self.rules}
         with track("Forecasting", self.steps) as advance:
             for index in range(self.reach, self.window):
                 for rule in self.rules:
@@ -71,7 +78,7 @@ class Simulation:
                     react(index)
                 advance()
                 if rng is not None:
-                    yield {name: self._pooled(p) for name, p in results.items() if p is not None}
+                    yield {name: p for name, p in results.items() if p is not None}
 
     def finish(
         self, rng: np.random.Generator | None, react: Callable[[int], None] | None = None
@@ -88,26 +95,57 @@ class Simulation:
             values, np.tile(self.group, self.paths), np.tile(self.step[:, index], self.paths)
         )
 
+    def _with_history(self, ends: IntArray) -> IntArray:
+        """The ends of the groups whose last responses are known or can be simulated."""
+        panel, targets = self.panel, [rule.target for rule in self.rules]
+        at = panel.group[ends, None], panel.step[ends, None] + np.arange(1 - self.window, 1)
+        known = {column: ~np.isnan(panel.value(column, *at)) for column in panel.columns}
+        lags = {rule.target: [x for x in rule.lags if x.kind == "step"] for rule in self.rules}
+        for index, target in product(range(self.reach, self.window), targets):
+            inputs = [known[x.column][:, index - x.lag] for x in lags[target]]
+            known[target][:, index] |= np.all(inputs, axis=0)
+        ready = np.ones(len(ends), dtype=bool)
+        for lag in (x for own in lags.values() for x in own if x.column in targets):
+            ready &= known[lag.column][:, -lag.lag :][:, : self.steps].all(axis=1)
+        if ready.all() or not ready.any():
+            return ends
+        names = [panel.layout.groups.names[code] for code in panel.group[ends[~ready]]]
+        message = f"There is no forecast for {in_words(names)}, for lack of the latest lags."
+        warnings.warn(message, FitWarning, stacklevel=2)
+        return ends[ready]
+
     def _fill_gap(self, rule: Rule, index: int, rng: np.random.Generator | None) -> None:
         values = self.values[rule.target][..., index]
         if np.isnan(values).any():
             states = self._states(rule, index)
             wanted = np.isnan(values) & states.complete.reshape(values.shape)
             if wanted.any():
-                values[wanted] = _next(rule, states.take(wanted.ravel()), rng)[0]
+                values[wanted] = self._next(rule, states, np.flatnonzero(wanted), rng)[0]
 
     def _advance(
         self, rule: Rule, index: int, rng: np.random.Generator | None
     ) -> Predictive | None:
-        states = self._states(rule, index)
+        states, groups = self._states(rule, index), len(self.group)
         if not states.complete.all():
             raise self._missing(rule, states, index)
-        values, predictive = _next(rule, states, rng)
-        self.values[rule.target][..., index] = values.reshape(self.paths, -1)
-        return predictive
+        values, predictive = self._next(rule, states, np.arange(len(states)), rng)
+        self.values[rule.target][..., index] = values.reshape(self.paths, groups)
+        if predictive is None:
+            return None
+        alike = not np.ptp(np.nan_to_num(states.values).reshape(self.paths, -1), axis=0).any()
+        return rule.predict(states.take(slice(groups))) if alike else self._pooled(predictive)
+
+    def _next(
+        self, rule: Rule, states: States, rows: IntArray, rng: np.random.Generator | None
+    ) -> tuple[FloatArray, Predictive | None]:
+        if rng is None:
+            return rule.typical(states.take(rows)), None
+        path = rows // len(self.group)
+        predictive = rule.along_paths(states.take(rows), path, self._luck[rule.target][path])
+        return predictive.draw(rng), predictive
 
     def _pooled(self, predictive: Predictive) -> Predictive:
-        """The mixture over paths: smoother than their histogram, and exact at the first step."""
+        """The mixture over paths: it is smoother than their histogram."""
         shape = -1, len(self.group)
         weights = predictive.weights
         if weights is not None:
@@ -124,22 +162,12 @@ class Simulation:
         if offset > 0:
             return DataError(
                 f"Step {index - self.window + 1} of the forecast needs {lag.column!r} at step "
-                f"{offset}{where}. Give its future values as drivers, make it a response too, or "
-                "forecast fewer steps."
+                f"{offset}{where}. Give its future values as drivers, or forecast fewer steps."
             )
         return DataError(
             f"The forecast needs {lag.column!r} {-offset} steps before the end of the data{where}, "
             "where it is missing. Fill in that value, or end the data earlier."
         )
-
-
-def _next(
-    rule: Rule, states: States, rng: np.random.Generator | None
-) -> tuple[FloatArray, Predictive | None]:
-    if rng is None:
-        return rule.typical(states), None
-    predictive = rule.predict(states)
-    return predictive.draw(rng), predictive
 
 
 def set_drivers(simulation: Simulation, drivers: Mapping[str, Any]) -> None:
@@ -149,7 +177,8 @@ def set_drivers(simulation: Simulation, drivers: Mapping[str, Any]) -> None:
         if column not in allowed:
             others = in_words([repr(name) for name in allowed]) or "none"
             raise DataError(f"{column!r} is not a driver of this model. Its drivers: {others}.")
-        values = np.atleast_1d(np.asarray(future, dtype=float))[: simulation.steps]
+        values = select({column: np.atleast_1d(future)}, numbers=[column]).numbers(column)
+        values = values[: simulation.steps]
         if np.ndim(future):
             values = np.append(values, np.full(simulation.steps - len(values), np.nan))
         simulation.drive(column, values)

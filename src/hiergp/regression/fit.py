@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,6 +38,18 @@ class RegressionFit(RegressionResults):
         panels = [self._panel(column, slope) for column in range(len(self.axes))[:_MOST_PANELS]]
         return regression_curves(panels, f"Slope of {y}" if slope else y, data, ax)
 
+    def cautions(self) -> list[str]:
+        found, surface = self.surface.cautions(), self.surface
+        if len(self.axes) == 1:
+            fitted = surface.moments(methodcaller("means", surface.points)).mean[:, 0].mean(axis=0)
+            misses = pd.Series(surface.y - fitted).groupby(surface.x[:, 0]).mean().to_numpy()
+            if misses[1:] @ misses[:-1] > (0.15 + 3 / len(misses) ** 0.5) * (misses @ misses):
+                found.append(
+                    "Neighbouring rows miss the curve on the same side, so it leaves out detail "
+                    "and its band is too narrow. Try a rougher kernel, or more inducing points."
+                )
+        return found
+
     def overview(self) -> Overview:
         model, surface = self.model, self.surface
         noise = float(np.sqrt(surface.noise.mean()))
@@ -49,6 +62,7 @@ class RegressionFit(RegressionResults):
             "data": f"{len(self.table):,} rows",
             "kernel": repr(surface.process.kernel.parts[0]),  # type: ignore[attr-defined]
             "mean": model.mean,
+            "sigma and noise are in units of": f"{self.spread:.4g}, the sd of the response",
             "transform": str(self.transform),
             "solver": surface.solver_name(),
             "method": surface.method(),
@@ -59,7 +73,7 @@ class RegressionFit(RegressionResults):
         }
         title = f"Regression of {model.y} on {in_words(as_names(model.x))}"
         unused = left_out(self.table, reasons)
-        return Overview(title, [finding], surface.cautions(), choices, unused, self.summary())
+        return Overview(title, [finding], self.cautions(), choices, unused, self.summary())
 
     def exhibits(self) -> Iterator[Exhibit]:
         others = " The other predictors are at their means." * (len(self.axes) > 1)

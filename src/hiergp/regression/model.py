@@ -24,6 +24,7 @@ from hiergp.gp.pairs import Points
 from hiergp.gp.priors import HalfNormal, Prior, Setting
 from hiergp.records import Record, as_call
 from hiergp.regression.fit import RegressionFit
+from hiergp.regression.start import starting_points
 from hiergp.surface.density import Density, Process
 from hiergp.surface.fitting import Effort, fit_surface
 
@@ -65,7 +66,7 @@ class GPRegression(Record):
         table: Source,
         *,
         method: str = "map",
-        restarts: int = 2,
+        restarts: int = 0,
         solver: str = "auto",
         inducing: int | None = None,
         chains: int = 4,
@@ -86,7 +87,7 @@ class GPRegression(Record):
         centre, spread = float(z.mean()), float(z.std(ddof=1))
         points = Points(x, np.zeros(len(x), dtype=np.intp))
         density = Density(self._process(x), points, (z - centre) / spread)
-        surface = fit_surface(density, [density.process.parameters.medians()], effort)
+        surface = fit_surface(density, starting_points(density), effort)
         if transform.power != 1:
             transform = transform.floored_for(values[used, -1])
         fit = RegressionFit(
@@ -98,9 +99,9 @@ class GPRegression(Record):
             centre,
             spread,
             surface,
-            effort.changes() | {"restarts": restarts},
+            effort.changes(),
         )
-        for caution in surface.cautions():
+        for caution in fit.cautions():
             warnings.warn(caution, FitWarning, stacklevel=2)
         return fit
 

@@ -119,7 +119,7 @@ class RegressionResults(Fit):
         listed = isinstance(source, Real | list | tuple | range | np.ndarray | pd.Series | pd.Index)
         if listed and len(names) > 1:
             raise SettingError(f"Give a table with the columns {in_words(names)}.")
-        table = self.axes[0].table(source) if listed else select(source, time=names)
+        table = self.axes[0].table(np.ravel(source)) if listed else select(source, time=names)
         x = np.column_stack([axis.values(table) for axis in self.axes])
         rows = np.flatnonzero(~np.isnan(x).any(axis=1))
         return table.frame[list(names)], rows, Points(x[rows], np.zeros(len(rows), dtype=np.intp))

@@ -113,7 +113,7 @@ def _restarts(first: FloatArray, density: Density, effort: Effort) -> FloatArray
 
 def _height(density: Density, anchors: int | None, start: FloatArray) -> tuple[float, FloatArray]:
     try:
-        summit = find_mode(density, start, anchors)[1]
+        summit = find_mode(density, start, anchors, warm=True, rough=len(density.y) > 320)[1]
     except np.linalg.LinAlgError:
         return -np.inf, start
     return summit.evaluation.value, summit.point

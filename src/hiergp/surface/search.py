@@ -15,6 +15,7 @@ from hiergp.surface.density import Density
 TOLERANCE = 1e-4
 _ROUGH = 0.1
 _SMALL = 160
+_MOST_MISSED = 0.15  # of a standardised response's variance
 _CANDIDATES = 2400
 _PILOTS = ((1000, 120), (3000, 250), (8000, 350))
 # This many rows pin the parameters down; more would cost time and change no prediction.
@@ -49,8 +50,11 @@ def find_mode(
     secants: tuple[Secant, ...] = ()
     bounds, rows = (density.lowest(), density.vanishing()), 0
     with track("Finding the mode") as advance:
-        for stage in _stages(len(density.y), anchors, warm):
+        stages = _stages(len(density.y), anchors, warm)
+        for stage in stages:
             climbed = _with_anchors(density.thinned(stage.rows), start, stage)
+            if stage is not stages[-1] and _too_coarse(climbed, start, stage):
+                continue
             secants, rows = secants if stage.rows == rows else (), stage.rows
             tolerance = max(stage.tolerance, rough * _ROUGH / 20)
             with climbed.threads():
@@ -77,6 +81,14 @@ def _stages(rows: int, anchors: int | None, warm: bool) -> list[Stage]:
         Stage(rows, *each, 0.1 / rows) for each in ((3 * _ROUGH, rows // 12), (0.004, rows // 4))
     ]
     return [*opening, *near, Stage(rows, 8 * TOLERANCE)]
+
+
+def _too_coarse(density: Density, u: FloatArray, stage: Stage) -> bool:
+    """Whether a stand-in would miss so much of a rough function that it leads to another mode."""
+    if density.anchors is None or len(density.anchors.x) != stage.anchors:
+        return False
+    solver = density.thinned(200).evaluate(u).payload
+    return solver is None or solver.unexplained / len(solver.y) > _MOST_MISSED
 
 
 def _with_anchors(density: Density, u: FloatArray, stage: Stage) -> Density:

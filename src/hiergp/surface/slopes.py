@@ -19,13 +19,11 @@ def through_transform(
     """
     mean, variance, covariance = moments
     components, size, count = mean.shape
-    if transform.power == 1:
+    if transform.power == 1 and not transform.floored:
         return [Predictive(mean[:, row], np.sqrt(variance[:, row])) for row in range(1, size)]
     nodes, weights = _normal_nodes(7 if components == 1 else 3)
     nodes, sd = nodes[:, None, None], np.sqrt(variance[:, 0])
-    errors, chances = _normal_nodes(9)
-    noisy = (mean[:, 0] + nodes * sd)[..., None] + np.sqrt(noise)[..., None] * errors
-    gain = transform.inverse_slope(noisy) @ chances
+    gain = transform.expected_slope(mean[:, 0] + nodes * sd, np.sqrt(noise))
     shares = np.repeat(weights / components, components)[:, None]
     slopes, shape = [], (len(shares), count)
     for row in range(1, size):

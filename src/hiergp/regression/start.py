@@ -1,0 +1,47 @@
+"""Where the search for a regression's mode begins."""
+
+import numpy as np
+
+from hiergp.arrays import FloatArray
+from hiergp.surface.density import Density
+
+_ROWS_FOR_PERIOD = 1000
+_MOST_CYCLES = 100
+
+
+def starting_points(density: Density) -> list[FloatArray]:
+    """The prior medians, and shorter lengths down to a few times the spacing of the rows.
+
+    From a long length alone, a curve with many wiggles is taken for noise.
+    """
+    parameters, x = density.process.parameters, density.points.x
+    start, names = parameters.medians(), list(parameters.priors)
+    periods = [
+        place
+        for place, name in zip(parameters.free, names, strict=True)
+        if "period" in name.split(".")
+    ]
+    if periods and x.shape[1] == 1:
+        start[periods] = _strongest_period(density)
+    finest = min(len(x) ** (1 / x.shape[1]) / 6, _MOST_CYCLES)
+    if finest < 1.5 or not density.rougher().any():
+        return [start]
+    u = parameters.unconstrain(start)
+    quieter = np.array([name == "noise" for name in names])
+    steps = np.log(finest) * np.array([0, 0.5, 1] if finest > 4 else [0, 1])
+    return [
+        parameters.constrain(u + step * density.rougher() - quieter * (step > 0)) for step in steps
+    ]
+
+
+def _strongest_period(density: Density) -> float:
+    """The peak of the Lomb-Scargle periodogram of the first rows, after their trend is removed."""
+    from scipy.signal import lombscargle
+
+    x, y = density.points.x[:_ROWS_FOR_PERIOD, 0], density.y[:_ROWS_FOR_PERIOD]
+    x = x - x[0]
+    if not x[-1]:
+        return float(np.ptp(density.points.x))
+    cycles = np.arange(1, max(len(np.unique(x)) / 2.2, 2), 0.1) / x[-1]
+    power = lombscargle(x, y - np.polyval(np.polyfit(x, y, 1), x), 2 * np.pi * cycles)
+    return float(1 / cycles[power.argmax()])
