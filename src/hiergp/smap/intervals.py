@@ -19,22 +19,31 @@ from hiergp.records import Record
 _LEVEL = 0.95
 _LOCAL_SHARES = np.array([0, 0.3, 0.6, 0.8, 0.9, 0.97])
 _ROWS_FOR_A_QUANTILE = 40
+_MOST_WIDENING = 3  # unbounded, a simulated path that strays would be thrown ever further
 
 
 @dataclass(frozen=True)
 class ErrorVariance(Record):
-    """The variance of a prediction's error: `constant` + `slope` × the local variance."""
+    """The variance of a prediction's error: `constant` + `slope` × the local variance.
+
+    It is larger for a state whose nearest row is beyond `reach`, where nearly all training states
+    had one.
+    """
 
     constant: float
     slope: float
+    reach: float
 
     @classmethod
-    def of(cls, errors: FloatArray, local: FloatArray) -> "ErrorVariance":
+    def of(cls, errors: FloatArray, local: FloatArray, nearest: FloatArray) -> "ErrorVariance":
         """The likeliest blend, then scaled so that 95% intervals hold 95% of new errors."""
         count, to_tail = len(errors), (1 + _LEVEL) / 2
+        near = np.sort(nearest[np.isfinite(nearest)])
+        reach = float(near[len(near) * 9 // 10] or np.inf) if near.size else math.inf
+        errors = errors / _widening(nearest, reach)
         if count < _ROWS_FOR_A_QUANTILE:
             by_t = np.sqrt(np.mean(errors**2)) * stdtrit(count, to_tail)
-            return cls(float(max(by_t, np.abs(errors).max()) / ndtri(to_tail)) ** 2, 0.0)
+            return cls(float(max(by_t, np.abs(errors).max()) / ndtri(to_tail)) ** 2, 0.0, reach)
         usual = float(local.mean()) or 1.0
         shapes = 1 + _LOCAL_SHARES[:, None] * (local / usual - 1)
         ratios = errors**2 / shapes
@@ -42,10 +51,10 @@ class ErrorVariance(Record):
         place = math.ceil(_LEVEL * (count + 1)) - 1
         size = np.partition(ratios[best], place)[place] / ndtri(to_tail) ** 2
         share = _LOCAL_SHARES[best]
-        return cls(float(size * (1 - share)), float(size * share / usual))
+        return cls(float(size * (1 - share)), float(size * share / usual), reach)
 
-    def sd(self, local: FloatArray) -> FloatArray:
-        return np.sqrt(self.constant + self.slope * local)
+    def sd(self, local: FloatArray, nearest: FloatArray) -> FloatArray:
+        return np.sqrt(self.constant + self.slope * local) * _widening(nearest, self.reach)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +88,10 @@ class Estimate(Predictive):
 
     def draw(self, rng: np.random.Generator) -> FloatArray:
         return np.maximum(super().draw(rng), self.floor)
+
+
+def _widening(nearest: FloatArray, reach: float) -> FloatArray:
+    return np.clip(np.where(nearest < np.inf, nearest, 0) / reach, 1, _MOST_WIDENING)
 
 
 def _density(z: FloatArray) -> FloatArray:

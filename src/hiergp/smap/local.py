@@ -106,10 +106,11 @@ class Regressions:
         self, work: Callable[[Block], FloatArray], states: States, holdout: Holdout | None
     ) -> LocalFits:
         """The fits at `states`, where `work` gives the rows of `fit_each` for a block."""
-        fits = np.concatenate(self.each_block(work, states, holdout))
+        parts = self.each_block(lambda b: (work(b), b.distances.min(axis=1)), states, holdout)
+        fits, nearest = map(np.concatenate, zip(*parts, strict=True))
         fits[np.isnan(fits[:, 0])] = np.nan
         slopes = fits[:, 3:] if self.basis is None else fits[:, 3:] @ self.basis.T
-        return LocalFits(fits[:, 0] + self.level, fits[:, 2], slopes)
+        return LocalFits(fits[:, 0] + self.level, fits[:, 2], nearest, slopes)
 
     def errors(self, trial: Trial, thetas: FloatArray, penalties: Penalties) -> FloatArray:
         """(2, thetas, pairs of penalties): the mean squared and the mean absolute error."""

@@ -142,7 +142,7 @@ def calibrated_rule(
     trial = Trial.of(library, holdout, _ROWS_FOR_INTERVALS)
     fits = choice.method.fits(library, trial.asked, holdout)
     misses = trial.errors(fits.value)
-    errors = ErrorVariance.of(misses, np.nan_to_num(fits.variance))
+    errors = ErrorVariance.of(misses, np.nan_to_num(fits.variance), fits.nearest)
     skill = {name: float(x) for name, x in trial.skill(np.mean(misses**2)).items()}
     validation = {"exclude": holdout.radius} | skill
     return NeighbourRule(

@@ -22,6 +22,8 @@ class LocalFits(NamedTuple):
     value: FloatArray
     variance: FloatArray
     """Of the neighbours' responses about the local fit."""
+    nearest: FloatArray
+    """The distance to the nearest row."""
     slopes: FloatArray
     """(states, predictors); a method without slopes has no columns."""
 
@@ -57,7 +59,7 @@ class NeighbourRule(Rule):
         """These methods cannot tell noise from their own bias: without noise, no interval."""
         fits = self.method.fits(self.library, states, holdout)
         centre, spread = (part[:, -1] for part in self.library.units(states.group))
-        sd = self.errors.sd(fits.variance) * spread if noise else np.full(len(states), np.nan)
+        sd = self.errors.sd(fits.variance, fits.nearest) * (spread if noise else np.nan)
         floor = 0 if self.library.examples.y.min() >= 0 else -np.inf
         return Estimate((fits.value * spread + centre)[None], sd[None], floor=floor)
 

@@ -27,8 +27,8 @@ class Projection(NeighbourMethod):
         asked = library.scaled(states), time_keys(states), library.hidden(states, holdout)
         run = partial(_project, library.tree, library.y, floor, *asked)
         jobs = [slice(i, i + _STATES_PER_JOB) for i in range(0, len(states) or 1, _STATES_PER_JOB)]
-        value, variance = np.hstack(parallel_map(run, jobs, "Projecting", threads=True))
-        return LocalFits(value, variance, np.empty((len(states), 0)))
+        value, variance, nearest = np.hstack(parallel_map(run, jobs, "Projecting", threads=True))
+        return LocalFits(value, variance, nearest, np.empty((len(states), 0)))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -69,4 +69,4 @@ def _project(
     distances, rows = tree.nearest(x[job], keys[job], x.shape[1] + 1, hidden.take(job))
     weights, followed = simplex_weights(distances, floor), y[rows]
     value = np.sum(weights * followed, axis=0)
-    return np.array([value, np.sum(weights * (followed - value) ** 2, axis=0)])
+    return np.array([value, np.sum(weights * (followed - value) ** 2, axis=0), distances[0]])
