@@ -3,7 +3,11 @@
 As a script it samples one file and prints the summary: python benchmarks/numpyro_peer.py FILE
 """
 
+import os
 import sys
+
+# Chains that share cores with BLAS threads run several times slower.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import jax
 import jax.numpy as jnp
@@ -71,6 +75,6 @@ def compiled_chain(table, warm_up, draws):
 
 if __name__ == "__main__":
     numpyro.set_host_device_count(4)
-    sampler = MCMC(NUTS(model), num_warmup=500, num_samples=1000, num_chains=4, progress_bar=False)
+    sampler = MCMC(NUTS(model), num_warmup=300, num_samples=1000, num_chains=4, progress_bar=False)
     sampler.run(jax.random.key(1), *arguments(pd.read_csv(sys.argv[1])))
     sampler.print_summary()

@@ -66,7 +66,7 @@ def sampling(size):
     runs = {
         "NumPyro": peer(table, chains),
         "hiergp, auto": ours(table, "auto", [1, 2, 3]),
-        "hiergp, nuts": ours(table, "nuts", [1]),
+        "hiergp, nuts": ours(table, "nuts", range(1, 1 + min(chains, 3))),
     }
     rates = {sampler: float(ess / took) for sampler, (took, ess) in runs.items()}
     show(

@@ -34,7 +34,10 @@ def _asking(flag: str, metavar: str | None, meaning: str) -> Any:
     return _option(_QUESTIONS, flag, metavar, meaning)
 
 
-Text, Texts, Number, Count = str | None, list[str] | None, float | None, int | None
+Text = str | None
+Texts = list[str] | None
+Number = float | None
+Count = int | None
 
 
 def trajectories(

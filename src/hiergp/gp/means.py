@@ -60,8 +60,8 @@ class TwoCompartment(Mean):
     growth: Setting = None
 
     def _defaults(self, course: Course) -> dict[str, Setting]:
-        sizes = {"initial": LogNormal(course.early, 1.0), "fraction": Beta(1.5, 1.5)}
-        return sizes | {"decay": course.rate(5), "growth": course.rate(2)}
+        rates = {"decay": course.rate(5), "growth": course.rate(2)}
+        return {"initial": LogNormal(course.early, 1.0), "fraction": Beta(1.5, 1.5), **rates}
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
         initial, fraction, decay, growth = theta

@@ -25,7 +25,7 @@ _WARM_UP = 12
 _GOOD_ENOUGH = (0.6, 0.6, 0.6, 0.55, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2)
 """The efficiency at which each round of adaptation may be the last."""
 _FAIR_EFFICIENCY = 0.4
-_LEAST_EFFICIENCY = 0.04
+_LEAST_EFFICIENCY = 0.08
 _RUN_LENGTHS = (1, 1, 2, 4)
 _HARMLESS_WEIGHT = 4.0
 _BATCH_SECONDS = 0.2
@@ -59,7 +59,7 @@ def run_metropolis(
             more = zip(offers, pool.extend(proposal, count), strict=True)
             points, log_weights = map(np.concatenate, more)
             result = _run(points, log_weights, chains, draws, rng)
-        if result.passed or max(pool.efficiencies[-2:]) < _LEAST_EFFICIENCY:
+        if result.passed or max(pool.efficiencies) < _LEAST_EFFICIENCY:
             break
         proposal = pool.refit(proposal)
     return result
@@ -97,11 +97,11 @@ class _Pool:
     def refit(self, proposal: Proposal) -> Proposal:
         """Weigh each point against the blend of all proposals, and cap the largest weights."""
         _, points, values = zip(*self.rounds, strict=True)
-        every = np.concatenate(points)
+        every, value = np.concatenate(points), np.concatenate(values)
         blend = [old.log_density(every) + np.log(len(own)) for old, own, _ in self.rounds]
-        log_weights = _FLATTENING * np.concatenate(values) - logsumexp(blend, axis=0)
+        log_weights = _FLATTENING * value - logsumexp(blend, axis=0)
         weights = softmax(np.minimum(log_weights, np.sort(log_weights)[-5]))
-        return proposal.refitted(every, weights, self.rng)
+        return proposal.refitted(every, weights, self.rng).patched(every, value, weights)
 
 
 def _run(

@@ -44,7 +44,7 @@ def find_mode(
             if gain < tolerance:
                 return Mode(point, value, bool(np.isfinite(value)))
             step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
-            found = _backtrack(target, point, value, step, gradient @ step)
+            found = _backtrack(target, point, value, step, float(gradient @ step))
             if found is None and not history:
                 return Mode(point, value, bool(gain < 1e-2))
             if found is None:

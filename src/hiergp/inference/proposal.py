@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,9 @@ _GUARD_SHARE = 0.1
 _GUARD_WIDTH = 1.3
 _MOST_PARTS = 8
 _POINTS_PER_PART = 7
+_MOST_PATCHES = 12
+_PATCH_SHARE = 0.012
+_STICKY_WEIGHT = 6.0
 _BENDS = np.linspace(-1, 1, 21)
 _USUAL_BEND = 0.4
 
@@ -114,6 +117,24 @@ class Proposal:
             belonging = softmax([part.log_density(points) for part in parts], axis=0) + 1e-9
             parts = [_fit_part(points, weights * b, effective, whole.spread) for b in belonging]
         return Proposal(warp, tuple(parts), _guard(plain.centre, plain.spread))
+
+    def patched(self, points: FloatArray, values: FloatArray, weights: FloatArray) -> "Proposal":
+        """With a small further part at each point where a chain would stick (Raftery and Bao 2010).
+
+        `values` is the posterior's log density at the weighted points.
+        """
+        proposal, main = self, max(self.parts, key=lambda part: part.share)
+        warped, log_slope = self.warp.forward(points), self.warp.log_slope(points)
+        offered = self.log_density(points)
+        usual = weights @ np.maximum(values - offered, -1e12)
+        for _ in range(_MOST_PATCHES):
+            worst = np.argmax(values - offered)
+            if values[worst] - offered[worst] < usual + math.log(_STICKY_WEIGHT):
+                break
+            patch = StudentT(_PATCH_SHARE, warped[worst], main.spread, _BODY_FREEDOM)
+            offered = np.logaddexp(offered, patch.log_density(warped) + log_slope)
+            proposal = replace(proposal, parts=(*proposal.parts, patch))
+        return proposal
 
     def log_density(self, points: FloatArray) -> FloatArray:
         warped, log_slope = self.warp.forward(points), self.warp.log_slope(points)

@@ -159,7 +159,7 @@ def _logarithmic(ax: Axes) -> None:
     """With plain numbers as labels."""
     ax.set_yscale("log")
     low, high = ax.get_ylim()
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 5 * low else "all"
+    steps: Any = (1,) if high > 300 * low else (1, 2, 5) if high > 5 * low else "all"
     ax.yaxis.set_major_locator(LogLocator(subs=steps))
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     ax.yaxis.set_minor_formatter(NullFormatter())

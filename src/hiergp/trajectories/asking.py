@@ -62,7 +62,7 @@ class Subjects:
         return reduce(Cohort.joined, self.cohorts)
 
     def take(self, places: IntArray) -> "Subjects":
-        ends = {"first": self.first[places], "last": self.last[places]}
+        ends: Any = {"first": self.first[places], "last": self.last[places]}
         return replace(self, keys=self.keys.iloc[places], who=self.who.take(places), **ends)
 
     def at(self, times: FloatArray) -> Sites:

@@ -44,7 +44,7 @@ class Cohort:
 
     def joined(self, other: "Cohort") -> "Cohort":
         names = ("y", "limit", "rows")
-        arrays = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
+        arrays: Any = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
         return replace(self, visits=self.visits.joined(other.visits), **arrays).sorted()
 
     @cached_property

@@ -83,7 +83,7 @@ class Exhibits:
     def skill(self, **options: Any) -> list[Exhibit]:
         """Nothing, where the data are too few to hold any out."""
         try:
-            table = self.fit.backtest(**({"method": "map", "level": self.level} | options))
+            table = self.fit.backtest(method="map", level=self.level, **options)
         except DataError:
             if options:
                 raise
@@ -99,7 +99,7 @@ class Exhibits:
             "The model was chosen and fitted again without these readings. MAE judges the median, "
             "and CRPS the whole forecast; lower is better."
         )
-        said = {"finding": finding, "caution": self._poor_skill(model, carried)}
+        said: Any = {"finding": finding, "caution": self._poor_skill(model, carried)}
         return [
             Exhibit("skill", "Forecast skill", caption, scores.reset_index(), **said),
             self._exhibit(

@@ -73,7 +73,7 @@ def _courses(fit: "TrajectoryFit") -> list[str]:
 
 
 def _course(study: "Study", times: np.ndarray, values: np.ndarray) -> str:
-    def point(place: int) -> str:
+    def point(place: int | np.integer) -> str:
         return f"{number(values[place])} at {when(study, times[place])}"
 
     notable, ends = _NOTABLE_CHANGE * study.cohort.y.std(), values[[0, -1]]

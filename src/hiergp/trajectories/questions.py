@@ -42,7 +42,7 @@ class Threshold:
         if self.above_nadir is not None:
             lowest = np.minimum.accumulate(paths, axis=-1)
             return paths - lowest - self.above_nadir * np.abs(lowest)
-        return paths - self.above if self.above is not None else self.below - paths  # type: ignore[operator]
+        return paths - self.above if self.above is not None else self.below - paths
 
     def first_passage(self, paths: FloatArray, times: FloatArray) -> FloatArray:
         """When each curve first passes, between grid times by interpolation; inf if never."""

@@ -110,7 +110,7 @@ class Roster:
     @cached_property
     def complete(self) -> BoolArray:
         """Whose arm and covariates are all known."""
-        return ~np.isnan(self.values).any(axis=1)
+        return ~np.isnan(self.values.sum(axis=1))
 
     @cached_property
     def arm(self) -> IntArray:

@@ -123,7 +123,7 @@ class Study:
             labels += [t.columns[0] for t in roster.traits[1:] if t.levels is not None]
             numbers = [t.columns[0] for t in roster.traits[1:] if t.levels is None]
             wanted = {"labels": dict.fromkeys(labels), "numbers": numbers, "optional": optional}
-            table = select(source, time=self.axis.columns, **wanted)  # type: ignore[arg-type]
+            table = select(source, time=self.axis.columns, **wanted)
         roster, codes = roster.extended(table)
         roster.require_complete(codes, table)
         return Rows(table, roster, self.axis.values(table), codes)

@@ -64,7 +64,7 @@ class Backtest:
             raise DataError("Too few visits would be left to learn from or test on. Hold out less.")
         scored = pd.concat(parallel_map(self._run, splits, "Backtesting")).sort_index()
         keys = study.keys(study.table).iloc[scored.index].set_axis(scored.index)
-        return with_keys(keys, dict(scored.items()))  # type: ignore[arg-type]
+        return with_keys(keys, dict(scored.items()))
 
     def _run(self, split: Split) -> pd.DataFrame:
         train, test = self.cohort.take(split.train), self.cohort.take(split.test)

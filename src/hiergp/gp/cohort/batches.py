@@ -25,7 +25,7 @@ class Batch:
         origin = starts[leaders][block]
         self.pairs = Pairs.of_times(visits.time[origin + row], visits.time[origin + column])
         self.who = visits.individual[origin].astype(np.int32)
-        self._repeats = 1.0 * self._members[block] if len(leaders) < len(blocks) else None
+        self._minus_members = -1.0 * self._members[block] if len(leaders) < len(blocks) else -1.0
         self.diagonal = 1.0 * (row == column)
         self._firsts = np.repeat(starts, counts)
         steps = np.arange(len(self._firsts)) - self._firsts
@@ -40,7 +40,7 @@ class Batch:
         """Replace the entries of B by those of L⁻¹, and return log det B."""
         if extra is not None:
             entries[self._diagonal_places] += extra[self.rows]
-        return self.triangles.invert_factors(entries) @ self._members
+        return float(self.triangles.invert_factors(entries) @ self._members)
 
     def whitened(self, factors: FloatArray, design: FloatArray, y: FloatArray) -> FloatArray:
         """L⁻¹ times the design, whose last column is filled with y."""
@@ -62,9 +62,7 @@ class Batch:
         for arm, rows in self.arms:
             np.matmul(whitened[rows], moments[arm], out=weighted[rows])
         weights = self.triangles.inverses(factors)
-        if self._repeats is not None:
-            weights *= self._repeats
-        np.negative(weights, out=weights)
+        weights *= self._minus_members
         add_products(weights, self._places, self._firsts, whitened, weighted)
         by_row = weights[self._diagonal_places]
         weights[self._diagonal_places] = by_row / 2

@@ -74,7 +74,8 @@ class BlockSolver:
         gradient, alpha, precision = np.zeros(len(theta)), np.empty(len(y)), np.empty(len(y))
         moments = [Moments.at_the_top(self.width)]
         for name, levels in reversed(shared.items()):
-            weights = sum(level.sensitivity(moments[0]) for level in levels)[:size, :size]
+            weights = reduce(np.add, [level.sensitivity(moments[0]) for level in levels])
+            weights = weights[:size, :size].copy()
             gradient[structure.places[name]] = contract(kept.pop(), self._pairs, weights)
             moments = [level.descend(moments[0]) for level in levels]
         second = [each.second for each in moments]

@@ -179,7 +179,7 @@ class Updated(Conditional):
 def _changes(sites: Sites, steps: IntArray) -> IntArray:
     """Where the next flat site cannot share a set with the one before."""
     fields = np.column_stack([sites.individual, sites.arm, steps, sites.covariates])
-    return np.diff(fields, axis=0, prepend=fields[:1]).any(axis=1)
+    return np.diff(fields, axis=0, prepend=fields[:1]).astype(bool).max(axis=1)
 
 
 def _times(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
