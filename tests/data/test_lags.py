@@ -30,6 +30,7 @@ TIMES = {
     "months": MONTHS,
     "month ends": MONTHS + pd.offsets.MonthEnd(),
     "any day of the month": MONTHS + JITTER,
+    "either end of the month": MONTHS + pd.to_timedelta([30, *[0, 25, 9] * 9, 4, 1], unit="D"),
     "periods": MONTHS.to_period("M"),
     "quarters": pd.date_range("2001-03-31", periods=COUNT, freq="QE"),
     "years": pd.date_range("1980-01-01", periods=COUNT, freq="YS"),

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hiergp as hg
 from hiergp.embedding.holdout import Holdout
 from hiergp.embedding.linear import Autoregression
+from hiergp.errors import FitWarning
 
 SCHEMES = [(scheme, radius) for scheme in ("loo", "lto", "sequential") for radius in (0, 2)]
 COLUMNS = {"y": "abundance", "time": "time", "group": "population"}
@@ -109,3 +110,17 @@ def test_forecasts_start_after_given_rows_but_not_after_drivers():
     assert list(driven["time"]) == list(data["time"][70:73])
     moved = fit.forecast(1, given=data[70:75], seed=1)
     assert_allclose(moved["mean"], fit.predict(data[70:76])["mean"].iloc[-1])
+
+
+def test_drivers_may_be_a_dictionary_with_times():
+    data = hg.simulate.henon(80, observation_noise=0.01)
+    fit = hg.SMap(y="x", x=["x", "y"], time="time", E=1).fit(data[:70])
+    expected = fit.forecast(3, drivers=data[70:], seed=1)
+    pd.testing.assert_frame_equal(fit.forecast(3, drivers=dict(data[70:]), seed=1), expected)
+    with pytest.raises(hg.SettingError, match="seed"):
+        fit.forecast(1, seed=-1)
+
+
+def test_a_table_without_any_usable_row_is_not_met_with_silence(fit):
+    with pytest.warns(FitWarning, match="abundance_1 and abundance_2"):
+        assert fit.predict({"population": ["typo"], "time": [20]})["mean"].isna().all()

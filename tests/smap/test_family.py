@@ -153,6 +153,14 @@ def test_intervals_hold_new_values(model, steps):
     assert 0.9 < np.mean(inside) < 0.985
 
 
+def test_intervals_widen_away_from_the_library(model):
+    table = series(30)  # so short that the local spread plays no part
+    usual = table["sea bass"].median()
+    states = {"time": [200, 201, 300, 301], "sea bass": [usual, np.nan, 50 * usual, np.nan]}
+    near, far = model(E=1).fit(table, seed=1).predict(states)["sd"].dropna()
+    assert_allclose(far, 3 * near)
+
+
 def test_the_closed_form_crps_is_that_of_the_floored_normal():
     loc, scale, observed = (
         np.array([[0.3, 2, -1, 9]]),

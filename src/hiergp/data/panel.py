@@ -163,6 +163,7 @@ def _require_distinct(table: Table, panel: Panel) -> None:
         grouped = panel.layout.groups.columns
         raise DataError(
             f"A time in {panel.layout.axis.name!r} is repeated{' within a group' * bool(grouped)} "
-            f"({table.where(rows)}). Lags need one row for each time: average the repeats, or "
-            "name the column that tells the series apart as the group."
+            f"({table.where(rows)}). Lags need one row for each time: average the repeats, "
+            "add the month or day to the time, or name the column that tells the series apart as "
+            "the group."
         )

@@ -75,18 +75,21 @@ class Clock(Record):
 def _unit(time: FloatArray, group: IntArray, regular: bool) -> str:
     """Months or years if each holds at most one visit, unless visits keep to a count of days."""
     gaps = _gaps(time, group)
-    if not gaps.size or gaps.min() < 10:
+    if not gaps.size or np.median(gaps) < 10:
         return "day"
     dates = to_dates(time).dt
     same_day = dates.day.nunique() == 1 or dates.is_month_end.all()
-    if not same_day and (not regular or (gaps % gaps.min() == 0).all()):
+    counted = gaps.min() >= 7 and (gaps % gaps.min() == 0).all()
+    if not same_day and (not regular or counted):
         return "day"
     if same_day:
         return "year" if dates.month.nunique() == 1 else "month"
     for unit, (_, days, _) in _CALENDAR.items():
         periods = _gaps(_ordinal(time, unit), group)
-        if len(periods) == len(gaps) and abs(np.median(gaps / periods) / days - 1) < 0.1:
-            return unit
+        if len(periods) == len(gaps):
+            unbroken = np.mean(periods == 1) > 0.85 and len(gaps) > 10
+            if unbroken or abs(np.median(gaps / periods) / days - 1) < 0.1:
+                return unit
     return "day"
 
 

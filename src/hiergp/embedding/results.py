@@ -1,5 +1,6 @@
 """The questions that every fitted lag model answers."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,6 +20,7 @@ from hiergp.embedding.specification import LagModel
 from hiergp.embedding.tables import Columns, by_target, scattered, slope_rows
 from hiergp.errors import (
     DataError,
+    FitWarning,
     SettingError,
     in_words,
     require_between,
@@ -96,6 +98,8 @@ class LagResults(Fit):
         else:
             predictions = partial(_predictions, panel, len(rows), level, include_noise, None)
             results = {rule.target: predictions(rule) for rule in self.rules}
+        if len(rows) and all(np.isnan(own["mean"]).all() for own in results.values()):
+            warnings.warn(_why_nothing(panel, self.rules[0]), FitWarning, stacklevel=2)
         for target in filter(rows.__contains__, results):
             results[target]["observed"] = rows.numbers(target)
         return by_target(self._keys(rows), results)
@@ -155,6 +159,7 @@ class LagResults(Fit):
         {column: one value, or one for each step}. `given` is later rows, or a new group, from
         whose end the forecast starts without a refit.
         """
+        require_count("seed", 0 if seed is None else seed, least=0)
         simulation = self.simulation(steps, paths, drivers, given=given)
         ahead: Iterable[dict[str, Any]]
         if any(lag.kind == "visit" for lag in self.rules[0].lags):
@@ -214,11 +219,12 @@ class LagResults(Fit):
         if iterated and not self.model.regular:
             raise SettingError("A model with variable steps cannot be iterated. Use forecast().")
         panel = self.panel if given is None else self._joined(given)[1]
-        if drivers is not None and not isinstance(drivers, Mapping):
+        listed = isinstance(drivers, Mapping) and self.layout.axis.columns[0] not in drivers
+        if drivers is not None and not listed:
             panel = panel.joined(self._driver_rows(drivers))
         self._require_known_groups(panel)
         simulation = Simulation(self.rules, panel, steps, paths)
-        set_drivers(simulation, drivers if isinstance(drivers, Mapping) else {})
+        set_drivers(simulation, dict(drivers or {}) if listed else {})
         return simulation
 
     def future_table(self, simulation: Simulation, results: Mapping[str, Columns]) -> pd.DataFrame:
@@ -280,6 +286,16 @@ def _predictions(
     rows, states = _complete_states(panel, rule, observed=False)
     predictive = rule.predict(states, noise=noise, holdout=holdout)
     return scattered(size, [(rows, predictive.summary(level))])
+
+
+def _why_nothing(panel: Panel, rule: Rule) -> str:
+    asked = panel.row >= 0
+    lacking = np.isnan(states_at(panel, rule.lags, panel.group[asked], panel.step[asked]).values)
+    names = [lag.name for lag, column in zip(rule.lags, lacking.T, strict=True) if column.any()]
+    return (
+        f"No row could be predicted, for want of {in_words(names) or 'a time or group'}. Check the "
+        "names of the columns and groups, and include the earlier rows; or use forecast()."
+    )
 
 
 def _jacobian(

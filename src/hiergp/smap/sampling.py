@@ -7,6 +7,8 @@ import numpy as np
 from hiergp.arrays import IntArray
 from hiergp.errors import require_count
 
+_GOLDEN = (5**0.5 - 1) / 2
+
 
 def seeded(seed: int, *names: str) -> np.random.Generator:
     """A generator for one job, the same whichever other jobs run and in whatever order."""
@@ -26,4 +28,4 @@ def spread_out(size: int, most: int) -> IntArray:
     if size <= most:
         return np.arange(size)
     edges = np.arange(most + 1) * size // most
-    return edges[:-1] + (np.random.default_rng(0).random(most) * np.diff(edges)).astype(np.intp)
+    return edges[:-1] + (np.arange(most) ** 2 * _GOLDEN % 1 * np.diff(edges)).astype(np.intp)
