@@ -58,14 +58,15 @@ def _size(study: "Study") -> str:
 def _courses(fit: "TrajectoryFit") -> list[str]:
     """Each arm's typical course while half of it is followed; of many arms, the extremes."""
     study = fit.study
-    halves = [np.median(ends) if len(ends) else study.span[1] for ends in last_times(study.cohort)]
-    first = np.median(study.cohort.follow_up[1])
+    first, ends = np.quantile(study.cohort.follow_up[1], 0.1), last_times(study.cohort)
+    halves = [np.median(own) if len(own) else first for own in ends]
     subjects = fit.subjects()
     times = np.linspace(first, np.maximum(halves, first + np.ptp(study.span) / 20), 41, axis=1)
     predictive = fit.curves.thinned(32).predictive(subjects.at(times).flat(), include_noise=False)
     values = predictive.quantiles([0.5]).reshape(times.shape)
     ranked = np.argsort((values[:, -1] - values[:, 0]) / np.ptp(times, axis=1))
-    arms = range(len(times)) if len(times) <= 4 else ranked[[0, -1]]
+    seen = [arm for arm in ranked if len(ends[arm])]
+    arms = sorted(seen) if len(seen) <= 4 else [seen[0], seen[-1]]
     where = [f"In arm {name}, the" if len(times) > 1 else "The" for name in study.roster.arms.names]
     return [
         f"{where[a]} typical {fit.model.y} {_course(study, times[a], values[a])}." for a in arms
