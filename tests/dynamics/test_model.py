@@ -212,3 +212,9 @@ def test_noise_is_seldom_said_to_depend_on_its_past():
     tables = ({"t": range(50), "y": np.random.default_rng(s).normal(size=50)} for s in range(30))
     said = [hg.GPEDM(y="y", time="t").fit(table).findings()[0] for table in tables]
     assert sum("no clear dependence" in finding for finding in said) >= 28
+
+
+def test_intervals_between_visits_are_in_units_of_time():
+    visits = {"day": [0, 7, 14, 24, 31], "y": [1, 2, 3, 4, 5]}
+    table = hg.lags(visits, "y", time="day", variable_step=True)
+    assert_allclose(table["Tdiff_1"], [np.nan, 7, 7, 10, 7])

@@ -20,7 +20,7 @@ class Lag(Record):
 
     'step': `column`, `lag` steps before the target. 'trait': the group's one value of `column`.
     With variable steps, 'visit': `column`, `lag` complete visits before the target; and
-    'interval': the steps from that visit to the next. 'context' is like 'step', but only helps to
+    'interval': the time from that visit to the next. 'context' is like 'step', but only helps to
     tell states apart: a state that lacks it holds infinity there, and is still complete.
     """
 
@@ -168,7 +168,7 @@ def visit_values(
     steps = np.column_stack([step, np.append(visits.step, np.nan)[earlier]])
     values = np.column_stack(
         [
-            steps[:, lag.lag - 1] - steps[:, lag.lag]
+            (steps[:, lag.lag - 1] - steps[:, lag.lag]) * visits.layout.clock.size
             if lag.kind == "interval"
             else np.append(visits.columns[lag.column], np.nan)[earlier[:, lag.lag - 1]]
             for lag in lags

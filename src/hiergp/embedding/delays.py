@@ -40,7 +40,7 @@ def lags(
     """The keys and `columns` of each input row, followed by their lags, such as `X_1`.
 
     `columns` each give E lags (one by default), or is {column: [lags]}. With `variable_step`, the
-    lags are the latest visits, and `Tdiff_1`, ... the steps between them. `forecast` appends rows
+    lags are the latest visits, and `Tdiff_1`, ... the times between them. `forecast` appends rows
     past each group's end: so many steps, or if True as many as have all their lags.
     """
     kind = _VisitEmbedding if variable_step else Embedding
