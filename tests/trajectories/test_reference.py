@@ -87,7 +87,7 @@ def test_two_compartment_mean_finds_the_rates_and_forecasts_regrowth(model, clas
 )
 def test_defaults_beat_carrying_forward(file, y, group, arm):
     fit = hg.TrajectoryGP(y, "day", group, arm).fit(shared(f"data/{file}.csv"), method="map")
-    crps = hg.score(fit.backtest())["crps"]
+    crps = hg.score(fit.backtest(method="auto"))["crps"]
     assert crps["model"] < crps["carry_forward"]
 
 

@@ -68,7 +68,7 @@ class Form(Record):
         scales = partial(_scales, cohort)
         span = scales(1).span()
         population, amplitude = _population(model, cohort, span)
-        arm = model.arm_kernel or Constant() + Linear() + RBF()
+        arm = model.arm_kernel or Constant() + RBF()
         return cls(
             replace(transform, floored=not cohort.negative),
             float(z.mean()),
