@@ -61,7 +61,7 @@ class SMap(DelayModel):
         local = _whitened(trial.library.thinned(MOST_ROWS_TUNED_ON))
         errors = local.errors(trial, 2 * thetas, _unpenalised(local))[0, :, 0]
         axes = {"theta": thetas}
-        method = LocalLeastSquares(**best(errors, axes))
+        method = LocalLeastSquares(**best(np.maximum(errors, trial.rounding), axes))
         return Choice(method, errors.min(), trial.profiles(errors, axes))
 
 

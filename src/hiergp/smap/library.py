@@ -11,12 +11,14 @@ from hiergp.data.lags import Examples, Lag, States, examples
 from hiergp.data.panel import Panel
 from hiergp.embedding.holdout import Holdout
 from hiergp.embedding.linear import group_means
+from hiergp.errors import DataError
 from hiergp.limits import require_memory
 from hiergp.records import Record
 from hiergp.smap.sampling import spread_out
 from hiergp.smap.tree import Hidden, Tree
 
 SCALINGS = ("global", "local", "none")
+_RANGE_MARGIN = 0.05
 _GROUPS_APART = 2.0**32  # in a tie, rows of the same group come first
 
 
@@ -49,6 +51,15 @@ class NeighbourLibrary(Record):
     def __len__(self) -> int:
         return len(self.examples)
 
+    def require_rows_beyond(self, exclude: int) -> None:
+        """Refuse a radius that leaves no row with a neighbour, whose skill would read as zero."""
+        group, step = self.examples.group, self.examples.step
+        if group[0] == group[-1] and (span := step[-1] - step[0]) <= exclude:
+            raise DataError(
+                f"exclude={exclude} hides every row from every other: the usable rows span only "
+                f"{span:,.0f} time steps. Lower it."
+            )
+
     def thinned(self, most: int) -> "NeighbourLibrary":
         if len(self) <= most:
             return self
@@ -78,6 +89,23 @@ class NeighbourLibrary(Record):
     @cached_property
     def tree(self) -> Tree:
         return Tree(self.x, time_keys(self.examples))
+
+    def plausible_range(self, states: States) -> tuple[FloatArray, FloatArray]:
+        """Scaled: that of the responses, stretched to where a linear fit to all rows leads.
+
+        So a trend may go on, while a series that has kept within bounds stays near them.
+        """
+        centre, slopes = self._plane
+        linear = self.y.mean() + (self.scaled(states)[:, : self.predictors] - centre) @ slopes
+        low, high = self.y.min(), self.y.max()
+        margin = _RANGE_MARGIN * (high - low)
+        return np.minimum(linear, low) - margin, np.maximum(linear, high) + margin
+
+    @cached_property
+    def _plane(self) -> tuple[FloatArray, FloatArray]:
+        x = self.x[:, : self.predictors]
+        centre = x.mean(axis=0)
+        return centre, np.linalg.lstsq(x - centre, self.y - self.y.mean(), rcond=1e-8)[0]
 
     def hidden(self, states: States, holdout: Holdout | None) -> Hidden:
         return hidden_rows(self.examples, states, holdout)

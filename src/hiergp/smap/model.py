@@ -72,6 +72,8 @@ class NeighbourModel(LagModel):
     def library(self, panel: Panel, target: str, lags: Sequence[Lag]) -> NeighbourLibrary:
         library = NeighbourLibrary.of(panel, target, lags, self._scaling(panel))
         require_rows(panel, len(library), target, lags, self._least_rows(library.predictors))
+        if self.exclude != "auto":
+            library.require_rows_beyond(int(self.exclude))
         return library
 
     def _scaling(self, panel: Panel) -> str:
@@ -117,7 +119,8 @@ class DelayModel(NeighbourModel):
             errors[E - 1] = self.choose(trial, coarse=True).error
         tolerance = _TOLERANCE if len(self.sources) == 1 else _TOLERANCE_WITH_SEVERAL_COLUMNS
         axes = {"E": np.arange(1, largest + 1)}
-        return best(errors, axes, tolerance)["E"], trial.profiles(errors, axes)
+        chosen = best(np.maximum(errors, trial.rounding), axes, tolerance)
+        return chosen["E"], trial.profiles(errors, axes)
 
     def _scored_rows(self, panel: Panel, target: str, E: int) -> Examples:
         every = examples(panel, target, self.lags(E))

@@ -58,10 +58,26 @@ class NeighbourRule(Rule):
     ) -> Predictive:
         """These methods cannot tell noise from their own bias: without noise, no interval."""
         fits = self.method.fits(self.library, states, holdout)
+        sd = self.errors.sd(fits.variance, fits.nearest)
+        return self._estimate(states, fits.value, sd if noise else sd * np.nan)
+
+    def along_paths(self, states: States, path: Any = None, luck: Any = None) -> Predictive:
+        """Off the attractor local slopes mean nothing, and would throw a path ever further."""
+        fits = self.method.fits(self.library, states, None)
+        value = np.clip(fits.value, *self.library.plausible_range(states))
+        # No spread of the neighbours can make an error wider than a toss between the extremes.
+        most = np.maximum(np.ptp(self.library.y) / 2, self.errors.sd(0 * value, fits.nearest))
+        sd = np.minimum(self.errors.sd(fits.variance, fits.nearest), most)
+        return self._estimate(states, value, sd)
+
+    def typical(self, states: States) -> FloatArray:
+        return self.along_paths(states).loc[0]
+
+    def _estimate(self, states: States, value: FloatArray, sd: FloatArray) -> Estimate:
+        """From the library's scale to the user's units."""
         centre, spread = (part[:, -1] for part in self.library.units(states.group))
-        sd = self.errors.sd(fits.variance, fits.nearest) * (spread if noise else np.nan)
         floor = 0 if self.library.examples.y.min() >= 0 else -np.inf
-        return Estimate((fits.value * spread + centre)[None], sd[None], floor=floor)
+        return Estimate((value * spread + centre)[None], (sd * spread)[None], floor=floor)
 
     def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
         """Local slopes are smoothed by an unknown amount, so they have no interval."""

@@ -50,6 +50,11 @@ class Trial:
     def observed(self) -> FloatArray:
         return self.library.responses(self.asked)
 
+    @property
+    def rounding(self) -> float:
+        """A squared error that is only rounding: below it, the simplest setting should win."""
+        return 1e-20 * float(self.observed.var())
+
     def errors(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
         """Observed less `values` (..., rows), scaled. A row with no neighbour gets the mean."""
         return self.observed[rows] - np.where(np.isnan(values), self.library.y.mean(), values)
