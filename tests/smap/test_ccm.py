@@ -112,6 +112,7 @@ def test_ties_zeros_and_blanks_give_finite_skill():
         {"library_sizes": []},
         {"null": "phase", "season": 12},
         {"samples": 0},
+        {"surrogates": 10},
         {"seed": -1},
     ],
 )
@@ -139,3 +140,52 @@ def test_the_command_writes_its_tables_and_report(tmp_path):
 def test_a_report_can_be_written_from_python(tmp_path):
     result = hg.ccm(driven(60), PAIR, time="t", surrogates=0, samples=3)
     assert "no link was tested" in hg.ccm_report(result, tmp_path / "r.html").read_text()
+
+
+def time_alone(kind, rng, steps):
+    """What both columns of one site share."""
+    time, size, phase = np.arange(steps), rng.normal(), rng.random()
+    if kind == "curved trend":
+        return 3 * np.tanh(6 * time / steps - 3)
+    if kind == "own trend":
+        return size * time / 5
+    return 2 * np.sin(2 * np.pi * (time / 12 + phase * (kind == "own season")))
+
+
+@pytest.mark.parametrize(
+    ("kind", "sites", "steps"),
+    [("curved trend", 1, 120), ("own trend", 6, 25), ("own season", 4, 48), ("season", 6, 24)],
+)
+def test_what_time_explains_at_each_site_is_not_a_cause(kind, sites, steps):
+    rng, fired = np.random.default_rng(2), []
+    for seed in range(40):
+        shared = np.concatenate([time_alone(kind, rng, steps) for _ in range(sites)])
+        a, b = shared + rng.normal(size=(2, len(shared)))
+        site, t = divmod(np.arange(len(shared)), steps)
+        table = {"site": site, "t": t, "a": a, "b": b}
+        settings = {"E": 3, "samples": 1, "surrogates": 39, "seed": seed}
+        result = hg.ccm(table, ["a", "b"], time="t", group="site", **settings)
+        fired += list(hg.ccm_summary(result)["p_value"] <= 0.05)
+    assert np.mean(fired) <= 0.125
+
+
+def test_tables_at_several_lags_can_be_read_together():
+    table = driven(80)
+    links = pd.concat([hg.ccm(table, PAIR, time="t", E=2, lag=lag, seed=1) for lag in (0, 3)])
+    assert list(hg.ccm_summary(links).index[::2]) == [
+        "prey count drives predator",
+        "prey count drives predator at lag 3",
+    ]
+    assert hg.ccm_plot(links, "matrix").axes
+
+
+def test_a_radius_that_hides_every_row_is_refused():
+    with pytest.raises(hg.DataError, match="hides every row"):
+        hg.ccm(driven(40), PAIR, time="t", exclude=40)
+
+
+@pytest.mark.parametrize("show", [hg.ccm_summary, hg.ccm_plot])
+def test_only_rows_of_a_result_are_shown(show):
+    for table in (driven(40), hg.ccm(driven(40), PAIR, time="t", samples=1)[:0]):
+        with pytest.raises(hg.DataError, match=r"hg\.ccm returns"):
+            show(table)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from hiergp.data.table import Table, left_out
-from hiergp.errors import in_words, require_between, require_choice
+from hiergp.errors import DataError, in_words, require_between, require_choice
 from hiergp.files import PathName, require_not_a_table, write_file
 from hiergp.report.content import Exhibit, Overview
 
@@ -15,17 +15,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PAIR = ["source", "target"]
+_SUMMARISED = [*_PAIR, "E", "library_size", "rho", "p_value", "p_convergence"]
 _MOST_FINDINGS = 8
 
 
 def ccm_summary(table: pd.DataFrame, significance: float = 0.05) -> pd.DataFrame:
     """One row for each pair, at its largest library. `supported` needs skill and both tests."""
     require_between("significance", significance, 0, 1)
-    largest = table.groupby(_PAIR, sort=False)["library_size"].transform("max")
+    _require_links(table)
+    largest = table.groupby("hypothesis", sort=False)["library_size"].transform("max")
     pairs = table[table["library_size"] == largest].set_index("hypothesis")
     passed = pairs[["p_value", "p_convergence"]].le(significance).all(axis=1)
-    kept = [*_PAIR, "E", "library_size", "rho", "p_value", "p_convergence"]
-    return pairs[kept].assign(supported=passed & (pairs["rho"] > 0))
+    return pairs[_SUMMARISED].assign(supported=passed & (pairs["rho"] > 0))
 
 
 def ccm_plot(table: pd.DataFrame, kind: str = "convergence", ax: Any = None) -> "Figure":
@@ -33,9 +34,11 @@ def ccm_plot(table: pd.DataFrame, kind: str = "convergence", ax: Any = None) -> 
     from hiergp.plots.smap import convergence, cross_map_matrix
 
     require_choice("kind", kind, ("convergence", "matrix"))
+    summary = ccm_summary(table)
     if kind == "convergence":
         return convergence(table, ax)
-    summary = ccm_summary(table)
+    # Of a pair that was tried at several lags, the best is drawn.
+    summary = summary[summary.groupby(_PAIR)["rho"].rank("first", ascending=False) == 1]
     return cross_map_matrix(summary, summary["supported"], ax)
 
 
@@ -87,6 +90,11 @@ def ccm_exhibits(table: pd.DataFrame) -> list[Exhibit]:
         figure=partial(ccm_plot, table, "matrix"),
     )
     return [curves, matrix] if len(table.drop_duplicates(_PAIR)) > 2 else [curves]
+
+
+def _require_links(table: pd.DataFrame) -> None:
+    if not {*_SUMMARISED, "hypothesis"} <= set(getattr(table, "columns", ())) or table.empty:
+        raise DataError("This needs one or more rows of the table that hg.ccm returns.")
 
 
 def _findings(summary: pd.DataFrame) -> list[str]:

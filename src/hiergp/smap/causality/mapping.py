@@ -26,6 +26,7 @@ from hiergp.smap.simplex import Simplex
 
 MOST_ROWS_ESTIMATED = 2000
 _SIZES = 10
+_FEWEST_SURROGATES = 19
 _SMALL_LIBRARIES_TESTED = 8
 
 
@@ -59,9 +60,9 @@ def ccm(
     trend and autocorrelation, 'seasonal' a cycle of `season` steps too, 'shuffle' neither, and
     'auto' a season if there is one. `lag` estimates the source that many steps before the target.
     """
-    names, effects = as_names(columns), as_names(columns if targets is None else targets)
+    names, effects = _distinct(columns), _distinct(columns if targets is None else targets)
     embedding = Embedding(
-        y=tuple(dict.fromkeys(names + effects)), x=names, time=time, group=group, E=E, tau=tau
+        y=_distinct(names + effects), x=names, time=time, group=group, E=E, tau=tau
     )
     pairs = [(source, target) for source in names for target in effects if source != target]
     if not pairs:
@@ -98,6 +99,11 @@ class Plan:
         require_count("samples", self.samples)
         require_count("exclude", self.exclude, least=0)
         require_count("surrogates", self.surrogates, least=0)
+        if 0 < self.surrogates < _FEWEST_SURROGATES:
+            raise SettingError(
+                f"With {self.surrogates} surrogates no link could pass a 5% test. Ask for at least "
+                f"{_FEWEST_SURROGATES}, or for 0 to skip the tests."
+            )
         require_choice("null", self.null, NULLS)
         require_between("level", self.level, 0, 1)
         if self.season is not None:
@@ -123,6 +129,7 @@ class Plan:
         lags = [Lag(target, k * self.tau - self.lag) for k in range(E)]
         library = NeighbourLibrary.of(panel, source, lags, _scaling(panel))
         require_usable(panel, library.examples, source, lags, E + 4)
+        library.require_rows_beyond(self.exclude)
         rng, rows = seeded(self.seed, source, target), len(library)
         sizes = self._sizes(rows, E)
         members = _random_libraries(rows, sizes, self.samples, rng)
@@ -139,7 +146,8 @@ class Plan:
             | {"E": E}
             | _p_values(tests.skill(), len(stand_ins))
         )
-        columns |= {"null": null, "hypothesis": f"{source} drives {target}"}
+        when = f" at lag {self.lag}" if self.lag else ""
+        columns |= {"null": null, "hypothesis": f"{source} drives {target}{when}"}
         return {name: np.broadcast_to(value, len(sizes)) for name, value in columns.items()}
 
     def _sizes(self, rows: int, E: int) -> FloatArray:
@@ -184,6 +192,10 @@ def _p_values(skill: FloatArray, kinds: int) -> dict[str, Any]:
     as_good = (scores[:, 1:] >= scores[:, :1] - 1e-6).reshape(2, kinds, -1)
     p_value, p_convergence = (1 + as_good.sum(axis=2).max(axis=1)) / (1 + as_good.shape[2])
     return {"p_value": p_value, "p_convergence": p_convergence}
+
+
+def _distinct(columns: Names) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(as_names(columns)))
 
 
 def _scaling(panel: Panel) -> str:

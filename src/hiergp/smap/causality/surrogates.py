@@ -1,8 +1,9 @@
 """Series that resemble a proposed cause, but cannot have driven anything."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg import orth
 
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.panel import Panel
@@ -11,6 +12,8 @@ from hiergp.embedding.linear import seasonal_waves
 NULLS = ("auto", "seasonal", "phase", "shuffle")
 _UNITS_IN_A_YEAR = {"month": 12, "day": 365.25}
 _MOST_HARMONICS = 12
+_MOST_TREND_DEGREE = 7
+_ROWS_PER_CURVE = 12  # for each degree of a group's own trend, and each of its harmonics
 _LONGEST_GAP = 50
 _LEAST_SHIFT = 12
 _SHORTEST_SEASON = 3.5  # anything quicker is a population's own boom and bust
@@ -28,49 +31,96 @@ def surrogates(
 ) -> FloatArray:
     """(kinds, count, rows) stand-ins for `values`, which has one for each row of `series`.
 
-    'shuffle' keeps only each group's values. The others keep the trend and any seasonal mean, and
-    redraw the rest in two ways: with random phases, which keeps its seasonal spread too; and by
+    'shuffle' keeps only each group's values. The others keep its trend and any seasonal mean too,
+    and redraw the rest in two ways: with random phases, which keeps its seasonal spread; and by
     turning it round in time, which keeps its own dynamics.
     """
-    groups = np.split(np.arange(len(values)), np.flatnonzero(np.diff(series.group)) + 1)
+    groups = _groups(series)
     if null == "shuffle":
         return np.dstack([rng.permuted(np.tile(values[g], (1, count, 1)), axis=2) for g in groups])
     cycle = _cycle(series.step, season)
-    fixed = orth(np.column_stack([cycle, series.step - series.step.mean()]), rcond=1e-10)
-    anomalies = values - values @ fixed @ fixed.T
+    pattern = _Pattern(series.step, groups, season, cycle)
+    anomalies = pattern.removed_from(values)
     variance = cycle @ np.linalg.lstsq(cycle, anomalies**2, rcond=1e-8)[0]
     spread = np.sqrt(np.maximum(variance, np.mean(anomalies**2) / 100 or 1))
     even = anomalies / spread
     rephased = np.hstack([_rephased(series.step[g], even[g], count, rng) for g in groups])
     turned = np.hstack([_turned(anomalies[g], count, rng) for g in groups])
-    drawn = np.array([spread * rephased, turned])
-    # Like the real anomalies, they must hold nothing of the fixed part, and be no larger.
-    drawn -= drawn @ fixed @ fixed.T
+    # Like the real anomalies, they must hold nothing of the pattern, and be no larger.
+    drawn = pattern.removed_from(np.array([spread * rephased, turned]))
     drawn *= np.linalg.norm(anomalies) / (np.linalg.norm(drawn, axis=2, keepdims=True) + 1e-300)
     return values - anomalies + drawn
 
 
+class _Pattern:
+    """What time alone explains: each group's own trend and season, and the `cycle` of them all."""
+
+    def __init__(
+        self, step: FloatArray, groups: list[slice], season: float | None, cycle: FloatArray
+    ) -> None:
+        self._bases = [(rows, _basis(_own_shapes(step[rows], season))) for rows in groups]
+        self._bases.append((slice(None), _basis(self.removed_from(cycle.T).T)))
+
+    def removed_from(self, values: FloatArray) -> FloatArray:
+        """The residuals of `values` (..., rows)."""
+        values = values.copy()
+        for rows, basis in self._bases:
+            values[..., rows] -= values[..., rows] @ basis @ basis.T
+        return values
+
+
+def _own_shapes(step: FloatArray, season: float | None) -> FloatArray:
+    """The curves that one group has the rows to fit: a trend, and waves that may grow or fade."""
+    rows, span = len(step), np.ptp(step)
+    time = 2 * (step - step[0]) / max(span, 1) - 1
+    degree = np.clip(rows // _ROWS_PER_CURVE, rows >= _ROWS_PER_CURVE // 2, _MOST_TREND_DEGREE)
+    shapes = [np.polynomial.legendre.legvander(time, degree)]
+    if season and span + 1 >= season:
+        harmonics = min(int(season // 2), _MOST_HARMONICS, rows // _ROWS_PER_CURVE)
+        shapes.append(seasonal_waves(step, season, harmonics))
+        if harmonics and span + 1 >= 4 * season:
+            shapes.append(seasonal_waves(step, season) * time[:, None])
+    return np.hstack(shapes)
+
+
+def _basis(shapes: FloatArray) -> FloatArray:
+    """Orthonormal columns that span `shapes`, whose entries are of order 1 or rounding error."""
+    basis, sizes, _ = np.linalg.svd(shapes, full_matrices=False)
+    return basis[:, sizes > 1e-7]
+
+
 def find_season(series: Panel, values: FloatArray) -> float | None:
-    """The steps in a year if the dates span two; otherwise the period of any sharp cycle."""
-    clock, span = series.layout.clock, np.ptp(series.step) + 1
+    """The steps in a year if the dates show it twice; otherwise the period of any sharp cycle."""
+    clock, groups = series.layout.clock, _groups(series)
     year = _UNITS_IN_A_YEAR.get(clock.unit, 0) / clock.size
-    if 2 <= year <= span / 2:
+    spans = np.array([np.ptp(series.step[g]) + 1 for g in groups])
+    if year >= 2 and (np.ptp(series.step) + 1 >= 2 * year or np.sum(spans >= year) >= 2):
         return year
-    longest = series.group == np.bincount(series.group).argmax()
-    return _sharp_cycle(_filled(series.step[longest], values[longest])[1])
+    runs = [_filled(series.step[g], values[g])[1] for g in groups]
+    size = max(map(len, runs))
+    return _sharp_cycle([run for run in runs if 2 * len(run) > size], size)
 
 
-def _sharp_cycle(values: FloatArray, padding: int = 16) -> float | None:
-    size = len(values)
+def _groups(series: Panel) -> list[slice]:
+    edges = [0, *np.flatnonzero(np.diff(series.group)) + 1, len(series)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
+
+
+def _sharp_cycle(runs: list[FloatArray], size: int, padding: int = 16) -> float | None:
+    """The period of a line in the pooled spectrum of `runs`, the longest of which has `size`."""
     if size < 16:
         return None
-    time = np.arange(size)
-    level = np.polynomial.Polynomial.fit(time, values, 1)(time)
-    power = np.abs(np.fft.rfft(values - level, padding * size)) ** 2
-    lowest = 5 * padding // 2  # fewer than two and a half turns are no season
+    power = np.zeros(padding * size // 2 + 1)
+    for run in runs:
+        time = np.arange(len(run))
+        level = np.polynomial.Polynomial.fit(time, run, 1)(time)
+        power += np.abs(np.fft.rfft(run - level, padding * size)) ** 2
+    # Several runs steady the spectrum, so fewer turns and a weaker line are proof enough.
+    lowest = int(padding * (2.5 if len(runs) == 1 else 1.5))
+    strength = 1 + (_LINE_STRENGTH - 1) / min(len(runs), 4) ** 0.5
     peak = lowest + int(power[lowest : int(padding * size / _SHORTEST_SEASON)].argmax())
     nearby = power[max(peak - 10 * padding, padding) : peak + 10 * padding]
-    if not power[peak] > _LINE_STRENGTH * np.median(nearby) or peak == lowest:
+    if not power[peak] > strength * np.median(nearby) or peak == lowest:
         return None
     period = padding * size / peak
     turns_lost = size * abs(1 / period - 1 / round(period))
