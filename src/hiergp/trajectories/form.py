@@ -68,7 +68,9 @@ class Form(Record):
         scales = partial(_scales, cohort)
         span = scales(1).span()
         population, amplitude = _population(model, cohort, span)
-        arm = model.arm_kernel or Constant() + RBF()
+        # Randomised arms start alike and part with time. A stationary kernel must pay for their
+        # agreement at the start, and may rather put a real effect down to the individuals.
+        arm = model.arm_kernel or Constant() + Linear() * RBF()
         return cls(
             replace(transform, floored=not cohort.negative),
             float(z.mean()),
