@@ -171,12 +171,14 @@ def test_what_time_explains_at_each_site_is_not_a_cause(kind, sites, steps):
 
 def test_tables_at_several_lags_can_be_read_together():
     table = driven(80)
-    links = pd.concat([hg.ccm(table, PAIR, time="t", E=2, lag=lag, seed=1) for lag in (0, 3)])
-    assert list(hg.ccm_summary(links).index[::2]) == [
+    links = pd.concat([hg.ccm(table, PAIR, time="t", E=2, lag=lag, seed=1) for lag in range(5)])
+    assert list(hg.ccm_summary(links).index[::6]) == [
         "prey count drives predator",
         "prey count drives predator at lag 3",
     ]
-    assert hg.ccm_plot(links, "matrix").axes
+    assert len(hg.ccm_plot(links).axes[0].get_legend().texts) == 10
+    cells = [text.get_text() for text in hg.ccm_plot(links, "matrix").axes[0].texts]
+    assert f"{hg.ccm_summary(links)['rho'].max():.2g}" in cells
 
 
 def test_a_radius_that_hides_every_row_is_refused():

@@ -57,7 +57,9 @@ def convergence(table: pd.DataFrame, ax: Any = None) -> Figure:
         directions = dict(list(pairs.get_group(pair).groupby("hypothesis", sort=False)))
         lines = [
             base.curve(panel, curve["library_size"], curve, colour, centre="rho")
-            for curve, colour in zip(directions.values(), base.PALETTE, strict=False)
+            for curve, colour in zip(
+                directions.values(), base.colours(len(directions)), strict=True
+            )
         ]
         for line, marker in zip(lines, "os", strict=False):
             line.set(marker=marker, markersize=3.5)

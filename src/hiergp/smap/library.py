@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -132,15 +133,22 @@ def column_scale(panel: Panel, column: str, scaling: str) -> FloatArray:
     known = ~np.isnan(values)
     if scaling == "none" or known.sum() < 2:
         return np.tile([[0.0], [1.0]], len(panel.layout.groups) if scaling == "local" else 1)
+    values = values[known]
+    mean = values.mean()
+    overall = _unless_constant(values.std(ddof=1), mean, 1.0)
     if scaling == "global":
-        return np.array([[values[known].mean()], [values[known].std(ddof=1) or 1.0]])
-    values, group, groups = values[known], panel.group[known], len(panel.layout.groups)
+        return np.array([[mean], [overall]])
+    group, groups = panel.group[known], len(panel.layout.groups)
     means = group_means(values[:, None], group)[:, 0]
     centre = means[np.minimum(np.arange(groups), len(means) - 1)]
     squares = np.bincount(group, (values - centre[group]) ** 2, groups)
     spread = np.sqrt(squares / np.maximum(np.bincount(group, minlength=groups) - 1, 1))
-    varies = spread > 1e-12 * np.abs(centre)
-    return np.array([centre, np.where(varies, spread, values.std(ddof=1) or 1.0)])
+    return np.array([centre, _unless_constant(spread, centre, overall)])
+
+
+def _unless_constant(spread: Any, centre: Any, otherwise: Any) -> FloatArray:
+    """The sd of a constant such as 0.1 comes out as rounding error, not as zero."""
+    return np.where(spread > 1e-12 * np.abs(centre), spread, otherwise)
 
 
 def scaled_column(panel: Panel, column: str, scaling: str) -> FloatArray:

@@ -1,4 +1,4 @@
-"""Forecasts of many steps, and choices on series that a model fits exactly."""
+"""Series that break neighbour methods: noise-free, trending, or constant for a while."""
 
 import numpy as np
 import pytest
@@ -41,3 +41,14 @@ def test_rounding_error_does_not_choose_the_settings(values, E):
 def test_a_radius_that_hides_every_row_is_refused(kind):
     with pytest.raises(hg.DataError, match="hides every row"):
         kind(y="x", time="t", exclude=70).fit(series(henon(0)))
+
+
+@pytest.mark.parametrize("kind", [hg.Simplex, hg.RegularisedSMap])
+def test_the_level_of_a_driver_that_starts_constant_changes_nothing(kind):
+    driver = np.append(np.zeros(55), henon(0.05)[:15])
+    model = kind(y="x", x=["x", "z"], time="t", E=2)
+    held = [
+        model.fit(series(henon(0)) | {"z": driver + level}).cross_validate()["mean"]
+        for level in (0, 0.1, 0.7)
+    ]
+    assert_allclose(held[1:], [held[0]] * 2, atol=1e-6)
