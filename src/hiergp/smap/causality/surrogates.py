@@ -12,7 +12,7 @@ from hiergp.embedding.linear import seasonal_waves
 NULLS = ("auto", "seasonal", "phase", "shuffle")
 _UNITS_IN_A_YEAR = {"month": 12, "day": 365.25}
 _MOST_HARMONICS = 12
-_MOST_TREND_DEGREE = 7
+_MOST_TREND_DEGREE = 5  # a higher one swallows slow cycles, and their links with them
 _ROWS_PER_CURVE = 12  # for each degree of a group's own trend, and each of its harmonics
 _LONGEST_GAP = 50
 _LEAST_SHIFT = 12
