@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 # The names document the element type; NumPy's stubs lose it in most arithmetic.
@@ -11,6 +12,7 @@ IntArray: TypeAlias = NDArray[Any]
 BoolArray: TypeAlias = NDArray[Any]
 
 _CELLS_PER_CHUNK = 1 << 19
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
@@ -18,3 +20,11 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
     size = max(64, _CELLS_PER_CHUNK // max(width, 1))
     for start in range(0, max(rows, 1), size):
         yield slice(start, min(start + size, rows))
+
+
+def spread_out(size: int, most: int) -> IntArray:
+    """All of `size` positions, or `most` at uneven gaps, which no cycle can match."""
+    if size <= most:
+        return np.arange(size)
+    edges = np.arange(most + 1) * size // most
+    return edges[:-1] + (np.arange(most) ** 2 * _GOLDEN % 1 * np.diff(edges)).astype(np.intp)

@@ -31,17 +31,25 @@ def written(name):
     ("options", "model"),
     [
         (
-            "-E 2 --tau 2 --scaling local --transform none --fix ve=0.1 --linear-prior local --rho 0.7",
-            hg.GPEDM(**KEYS, E=2, tau=2, scaling="local", transform=None, fixed={"ve": 0.1}, linear_prior="local", rho=0.7),
+            "-E 2 --tau 2 --scaling local --transform none",
+            hg.GPEDM(**KEYS, E=2, tau=2, scaling="local", transform=None),
         ),
         (
-            "--x abundance:1,3 --x heat:0 --x-transform log1p --season 6 --group-covariate depth",
-            hg.GPEDM(**KEYS, x={"abundance": [1, 3], "heat": [0]}, x_transform="log1p", season=6, group_covariates="depth"),
+            "--fix ve=0.1 --linear-prior local --rho 0.7",
+            hg.GPEDM(**KEYS, fixed={"ve": 0.1}, linear_prior="local", rho=0.7),
         ),
-        ("-E 1 --variable-step --augment auto", hg.GPEDM(**KEYS, E=1, variable_step=True, augment=True)),
+        (
+            "--x abundance:1,3 --x heat:0 --x-transform log1p --season 6",
+            hg.GPEDM(**KEYS, x={"abundance": [1, 3], "heat": [0]}, x_transform="log1p", season=6),
+        ),
+        (
+            "-E 1 --variable-step --augment auto --group-covariate depth",
+            hg.GPEDM(**KEYS, E=1, variable_step=True, augment=True, group_covariates="depth"),
+        ),
         ("--model smap -E 2 --theta 3 --tau auto", hg.SMap(**KEYS, E=2, theta=3)),
+        ("--model simplex --transform log", hg.Simplex(**KEYS, transform="log")),
     ],
-)  # fmt: skip
+)
 def test_options_reach_the_model(run, options, model):
     assert run(f"dynamics lakes.csv {COLUMNS} {options}").exit_code == 0
     assert_allclose(written("predictions")["mean"], model.fit(LAKES).fitted()["mean"], rtol=1e-6)
@@ -52,8 +60,9 @@ def test_every_question_gets_its_table(run):
         "later.csv", index=False
     )
     options = (
-        "--x abundance:1 --x heat:0 --rho pairwise --forecast 3 --drivers later.csv --predict later.csv "
-        "--refit --conditional abundance_1 --at heat=0.5 --stability --bifurcation heat --validation lto"
+        "--x abundance:1 --x heat:0 --rho pairwise --forecast 3 --drivers later.csv "
+        "--predict later.csv --refit --conditional abundance_1 --at heat=0.5 --stability "
+        "--bifurcation heat --validation lto"
     )
     assert run(f"dynamics lakes.csv {COLUMNS} {options}").exit_code == 0
     fit = hg.load("out/fit.hiergp")
@@ -104,7 +113,8 @@ def test_mistakes_get_one_line(run, options, message):
 
 def test_regress(run):
     done = run(
-        "regress lakes.csv --y abundance --x heat --x time --kernel matern52 --mean linear --predict lakes.csv"
+        "regress lakes.csv --y abundance --x heat --x time --kernel matern52 --mean linear "
+        "--predict lakes.csv"
     )
     model = hg.GPRegression("abundance", ["heat", "time"], hg.kernels.Matern52(), "linear")
     assert done.exit_code == 0

@@ -5,7 +5,8 @@ from matplotlib.figure import Figure
 import hiergp as hg
 from hiergp.kernels import RBF
 
-KINDS = ["fitted", "observed", "forecast", "interactions", "jacobian", "relevance", "conditional", "surface", "correlations", "stability"]  # fmt: skip
+KINDS = ["fitted", "observed", "forecast", "interactions", "jacobian", "relevance"]
+KINDS += ["conditional", "surface", "correlations", "stability"]
 
 
 def drawn_on_the_users_axes(draw):

@@ -1,6 +1,7 @@
 """Series that break neighbour methods: noise-free, trending, or constant for a while."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -52,3 +53,10 @@ def test_the_level_of_a_driver_that_starts_constant_changes_nothing(kind):
         for level in (0, 0.1, 0.7)
     ]
     assert_allclose(held[1:], [held[0]] * 2, atol=1e-6)
+
+
+def test_one_tiny_group_does_not_stop_an_mdr_forecast():
+    series = hg.simulate.hastings_powell(100)
+    data = pd.concat([series.assign(site="a"), series[:1].assign(site="b")])
+    fit = hg.MDRSMap(y="X", time="time", group="site", views=50, keep=5).fit(data)
+    assert np.isfinite(fit.forecast(2, paths=20, seed=1)["mean"]).all()

@@ -31,7 +31,7 @@ Scaling = Annotated[
 
 Transform = Annotated[
     str | None,
-    _option("NAME", "gp: of the response; auto, none, log, log1p, growth, difference, a power."),
+    _option("NAME", "Of the response: none, log, log1p, a power; gp: auto, growth, difference."),
 ]
 XTransform = Annotated[str | None, _option("NAME", "gp: of the predictors, such as log1p.")]
 Season = Annotated[float | None, _option("N", "gp: steps in a seasonal cycle, 12 for months.")]

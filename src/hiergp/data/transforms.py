@@ -66,6 +66,8 @@ class Transform(Record):
         return (values + self.shift < 0) & (self.power != 1)
 
     def require_domain(self, table: Table, column: str) -> None:
+        if self.power == 1:
+            return
         values = table.numbers(column)
         if (bad := self.outside(values)).any():
             remedy = "'log1p' or 'sqrt'" if np.nanmin(values) == 0 else "None"

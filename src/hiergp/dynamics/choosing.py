@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hiergp.arrays import BoolArray
+from hiergp.arrays import BoolArray, spread_out
 from hiergp.data.lags import Lag, examples
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import TransformName
@@ -19,7 +19,6 @@ from hiergp.dynamics.settings import GPSettings
 from hiergp.dynamics.training import FEWEST_ROWS, Recipe, Training, growth_base
 from hiergp.embedding.holdout import Holdout
 from hiergp.embedding.linear import group_means
-from hiergp.surface.density import spread_evenly
 from hiergp.surface.fitting import Effort
 
 DROPPED_BELOW = 0.005
@@ -92,7 +91,7 @@ class Chooser:
         complete = np.flatnonzero(self.training.rows.complete)
         size = int(np.clip(len(complete) / 4, 400, 600))
         return np.isin(
-            np.arange(len(self.training.rows)), complete[spread_evenly(len(complete), size)]
+            np.arange(len(self.training.rows)), complete[spread_out(len(complete), size)]
         )
 
     def trial(self, recipe: Recipe, start: GPRule | None = None) -> GPRule:

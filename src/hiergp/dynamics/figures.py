@@ -39,7 +39,8 @@ def conditional(
 ) -> Figure:
     rule, groups = _rule(fit, target), fit.layout.groups
     shown = groups.names[:_MOST_GROUPS] if group is None and groups.columns else [group]
-    options = {"values": 60, "target": rule.target} | options
+    options["target"] = rule.target
+    options.setdefault("values", 60)
     curves = {
         name: {str(each): fit.conditional(name, group=each, **options) for each in shown}
         for name in as_names(predictors) or _most_relevant(rule)

@@ -67,8 +67,7 @@ class GPEDM(GPSettings):
         table, panel = super().place(source)
         lags = self.lags(1)
         for lag, transform in zip(lags, self.x_transforms(lags), strict=True):
-            if transform.power != 1:
-                transform.require_domain(table, lag.column)
+            transform.require_domain(table, lag.column)
         if self.transform not in ("auto", DIFFERENCE):
             name = "sqrt" if self.transform in self.growth_names else self.transform
             for target in self.targets:

@@ -91,9 +91,9 @@ class Simulation:
         values = np.column_stack(
             [self.values[x.column][..., index - x.lag].ravel() for x in rule.lags]
         )
-        return States(
-            values, np.tile(self.group, self.paths), np.tile(self.step[:, index], self.paths)
-        )
+        values[np.isnan(values) & [x.kind == "context" for x in rule.lags]] = np.inf
+        group, step = (np.tile(each, self.paths) for each in (self.group, self.step[:, index]))
+        return States(values, group, step)
 
     def _with_history(self, ends: IntArray) -> IntArray:
         """The ends of the groups whose last responses are known or can be simulated."""
@@ -132,7 +132,7 @@ class Simulation:
         self.values[rule.target][..., index] = values.reshape(self.paths, groups)
         if predictive is None:
             return None
-        alike = not np.ptp(np.nan_to_num(states.values).reshape(self.paths, -1), axis=0).any()
+        alike = (states.values.reshape(self.paths, -1) == states.values[:groups].ravel()).all()
         return rule.predict(states.take(slice(groups))) if alike else self._pooled(predictive)
 
     def _next(

@@ -98,7 +98,9 @@ def label(ax: Axes, x: object = None, y: object = None, title: object = None) ->
     if y is not None:
         ax.set_ylabel(plain(y))
     if title is not None:
-        ax.set_title(plain(title), loc="left", fontsize="medium", y=1)
+        # At the left it would overprint the power of ten above an axis of large or small numbers.
+        plain_ticks = 1e-4 < np.abs(ax.get_ylim()).max() < 1e6
+        ax.set_title(plain(title), loc="left" if plain_ticks else "center", fontsize="medium", y=1)
     if isinstance(ax.xaxis.get_major_locator(), AutoDateLocator):
         locator = AutoDateLocator(minticks=3, maxticks=7)
         ax.xaxis.set_major_locator(locator)

@@ -91,6 +91,7 @@ class NeighbourFit(LagFit):
             values = {self.settings(rule)[name] for rule in self.rules}
             text = "see the table" if len(values) > 1 else _as_text(values.pop())
             shown[name] = text + " (chosen automatically)" * automatic
+        shown["transform"] = str(self.rules[0].library.transform)
         return shown | {"tau": str(self.model.tau), "steps ahead": str(self.model.lead)}
 
     def findings(self) -> list[str]:

@@ -66,8 +66,17 @@ class Estimate(Predictive):
 
     floor: float = -math.inf
 
+    @property
+    def centre(self) -> FloatArray:
+        """The method's value in the user's units."""
+        return self.transform.inverse(self.loc.mean(axis=0))
+
+    def moments(self) -> tuple[FloatArray, FloatArray]:
+        mean, variance = super().moments()
+        return np.where(np.isnan(mean), self.centre, mean), variance
+
     def quantiles(self, levels: Sequence[float] | FloatArray) -> FloatArray:
-        centre = self.loc.mean(axis=0)
+        centre = self.centre
         quantiles = np.maximum(super().quantiles(levels), np.minimum(centre, self.floor))
         if len(self.loc) == 1:
             quantiles[np.equal(levels, 0.5)] = centre
@@ -75,7 +84,7 @@ class Estimate(Predictive):
 
     def crps(self, observed: FloatArray, limit: Any = -np.inf) -> FloatArray:
         """In closed form: that of the normal, less the part of it that lies below the floor."""
-        if len(self.loc) > 1 or np.any(limit > self.floor):
+        if len(self.loc) > 1 or self.transform.power != 1 or np.any(limit > self.floor):
             return super().crps(observed, limit)
         loc, scale = self.loc[0], self.scale[0] + 1e-12 * np.abs(observed - self.loc[0]) + 1e-100
         z, low = (observed - loc) / scale, np.minimum(self.floor - loc, 0) / scale

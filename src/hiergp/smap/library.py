@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from hiergp.arrays import FloatArray, IntArray
+from hiergp.arrays import FloatArray, IntArray, spread_out
 from hiergp.data.lags import Examples, Lag, States, examples
 from hiergp.data.panel import Panel
+from hiergp.data.transforms import Transform
 from hiergp.embedding.holdout import Holdout
 from hiergp.embedding.linear import group_means
 from hiergp.errors import DataError
 from hiergp.limits import require_memory
 from hiergp.records import Record
-from hiergp.smap.sampling import spread_out
 from hiergp.smap.tree import Hidden, Tree
 
 SCALINGS = ("global", "local", "none")
+NO_TRANSFORM = Transform()
 _RANGE_MARGIN = 0.05
 _GROUPS_APART = 2.0**32  # in a tie, rows of the same group come first
 
@@ -35,9 +36,18 @@ class NeighbourLibrary(Record):
     centre: FloatArray
     spread: FloatArray
     predictors: int
+    transform: Transform = NO_TRANSFORM
+    """Of the response, before it is scaled."""
 
     @classmethod
-    def of(cls, panel: Panel, target: str, lags: Sequence[Lag], scaling: str) -> "NeighbourLibrary":
+    def of(
+        cls,
+        panel: Panel,
+        target: str,
+        lags: Sequence[Lag],
+        scaling: str,
+        transform: Transform = NO_TRANSFORM,
+    ) -> "NeighbourLibrary":
         require_memory(
             48.0 * len(panel) * (len(lags) + 4),
             f"A library of {len(panel):,} rows and {len(lags):,} lags",
@@ -46,8 +56,13 @@ class NeighbourLibrary(Record):
         every = examples(panel, target, lags)
         names = [*(lag.column for lag in lags), target]
         scales = {name: column_scale(panel, name, scaling) for name in set(names)}
-        centre, spread = np.stack([scales[name] for name in names], axis=-1)
-        return cls(every.take(every.complete), centre, spread, sum(x.dynamic for x in lags))
+        ordered = [scales[name] for name in names]
+        if transform.power != 1:
+            transformed = replace(panel, columns={target: transform.forward(panel.columns[target])})
+            ordered[-1] = column_scale(transformed, target, scaling)
+        centre, spread = np.stack(ordered, axis=-1)
+        predictors = sum(x.dynamic for x in lags)
+        return cls(every.take(every.complete), centre, spread, predictors, transform)
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -77,7 +92,7 @@ class NeighbourLibrary(Record):
 
     def responses(self, examples: Examples) -> FloatArray:
         centre, spread = self.units(examples.group)
-        return (examples.y - centre[:, -1]) / spread[:, -1]
+        return (self.transform.forward(examples.y) - centre[:, -1]) / spread[:, -1]
 
     @cached_property
     def x(self) -> FloatArray:

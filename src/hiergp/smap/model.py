@@ -7,9 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from hiergp.arrays import spread_out
 from hiergp.data.lags import Examples, Lag, examples, require_rows, require_usable, states_at
 from hiergp.data.panel import Panel
-from hiergp.data.table import Source
+from hiergp.data.table import Source, Table
+from hiergp.data.transforms import Transform, TransformName
 from hiergp.embedding.holdout import Holdout
 from hiergp.embedding.rule import Rule
 from hiergp.embedding.specification import LagModel
@@ -18,7 +20,6 @@ from hiergp.smap.fit import NeighbourFit
 from hiergp.smap.intervals import ErrorVariance
 from hiergp.smap.library import SCALINGS, NeighbourLibrary
 from hiergp.smap.rule import NeighbourRule
-from hiergp.smap.sampling import spread_out
 from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, exclusion_radius
 
 MOST_E = 10
@@ -34,10 +35,12 @@ class NeighbourModel(LagModel):
     """A lag model that predicts from the training states nearest to the present one.
 
     scaling: 'global' gives every column sd 1, 'local' does so within each group, 'none' does not.
+    transform: of the response only: 'log', 'log1p', 'sqrt' or a power.
     exclude: the steps hidden on each side of a row while settings and intervals are worked out.
     """
 
     scaling: str = "global"
+    transform: TransformName = None
     exclude: int | str = "auto"
 
     title: ClassVar[str]
@@ -49,12 +52,19 @@ class NeighbourModel(LagModel):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("scaling", self.scaling, SCALINGS)
+        Transform.named(self.transform)
         if self.exclude != "auto":
             require_count("exclude", self.exclude, least=0)
 
     def fit(self, table: Source, *, seed: int | None = None) -> NeighbourFit:
         """Learn from a frame or a file. Nothing here is random, so `seed` changes nothing."""
         return NeighbourFit.of(self, table)
+
+    def place(self, source: Source) -> tuple[Table, Panel]:
+        table, panel = super().place(source)
+        for target in self.targets:
+            Transform.named(self.transform).require_domain(table, target)
+        return table, panel
 
     def learn_all(self, panel: Panel, options: Mapping[str, Any]) -> tuple[Rule, ...]:
         """Refuse a constant column here, and not in folds, which a rare species may well miss."""
@@ -70,11 +80,15 @@ class NeighbourModel(LagModel):
         return Holdout("loo", int(self.exclude))
 
     def library(self, panel: Panel, target: str, lags: Sequence[Lag]) -> NeighbourLibrary:
-        library = NeighbourLibrary.of(panel, target, lags, self._scaling(panel))
+        library = self._any_library(panel, target, lags)
         require_rows(panel, len(library), target, lags, self._least_rows(library.predictors))
         if self.exclude != "auto":
             library.require_rows_beyond(int(self.exclude))
         return library
+
+    def _any_library(self, panel: Panel, target: str, lags: Sequence[Lag]) -> NeighbourLibrary:
+        transform = Transform.named(self.transform)
+        return NeighbourLibrary.of(panel, target, lags, self._scaling(panel), transform)
 
     def _scaling(self, panel: Panel) -> str:
         """One variable is left as it is: rescaling would change nothing but break exact ties."""
@@ -113,7 +127,7 @@ class DelayModel(NeighbourModel):
         common = self._scored_rows(panel, target, largest)
         errors = np.empty(largest)
         for E in range(1, largest + 1):
-            library = NeighbourLibrary.of(panel, target, self.lags(E), self._scaling(panel))
+            library = self._any_library(panel, target, self.lags(E))
             lagged = states_at(panel, self.lags(E), common.group, common.step)
             trial = Trial(library, replace(common, values=lagged.values), holdout)
             errors[E - 1] = self.choose(trial, coarse=True).error

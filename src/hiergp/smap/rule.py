@@ -61,7 +61,7 @@ class NeighbourRule(Rule):
         sd = self.errors.sd(fits.variance, fits.nearest)
         return self._estimate(states, fits.value, sd if noise else sd * np.nan)
 
-    def along_paths(self, states: States, path: Any = None, luck: Any = None) -> Predictive:
+    def along_paths(self, states: States, path: Any = None, luck: Any = None) -> Estimate:
         """Off the attractor local slopes mean nothing, and would throw a path ever further."""
         fits = self.method.fits(self.library, states, None)
         value = np.clip(fits.value, *self.library.plausible_range(states))
@@ -71,21 +71,24 @@ class NeighbourRule(Rule):
         return self._estimate(states, value, sd)
 
     def typical(self, states: States) -> FloatArray:
-        return self.along_paths(states).loc[0]
+        return self.along_paths(states).centre
 
     def _estimate(self, states: States, value: FloatArray, sd: FloatArray) -> Estimate:
         """From the library's scale to the user's units."""
         centre, spread = (part[:, -1] for part in self.library.units(states.group))
         floor = 0 if self.library.examples.y.min() >= 0 else -np.inf
-        return Estimate((value * spread + centre)[None], (sd * spread)[None], floor=floor)
+        loc, scale = (value * spread + centre)[None], (sd * spread)[None]
+        return Estimate(loc, scale, self.library.transform, floor=floor)
 
     def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
         """Local slopes are smoothed by an unknown amount, so they have no interval."""
-        slopes = self.method.fits(self.library, states, holdout).slopes
+        value, _, _, slopes = self.method.fits(self.library, states, holdout)
         if not slopes.shape[1]:
             return super().slopes(states)
         spread = self.library.units(states.group)[1]
         slopes = slopes * spread[:, -1:] / spread[:, : slopes.shape[1]]
+        if (transform := self.library.transform).power != 1:
+            slopes *= transform.inverse_slope(self._estimate(states, value, value).loc).T
         return [Estimate(slope[None], np.full((1, len(states)), np.nan)) for slope in slopes.T]
 
     def refuses_new_groups(self) -> str | None:

@@ -1,13 +1,10 @@
-"""Seeds and subsets of rows."""
+"""Seeds for the random jobs of cross mapping and MDR S-map."""
 
 import zlib
 
 import numpy as np
 
-from hiergp.arrays import IntArray
 from hiergp.errors import require_count
-
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 def seeded(seed: int, *names: str) -> np.random.Generator:
@@ -21,11 +18,3 @@ def settled_seed(seed: int | None) -> int:
         return int(np.random.default_rng().integers(2**31))
     require_count("seed", seed, least=0)
     return int(seed)
-
-
-def spread_out(size: int, most: int) -> IntArray:
-    """All of `size` positions, or `most` at uneven gaps, which no cycle can match."""
-    if size <= most:
-        return np.arange(size)
-    edges = np.arange(most + 1) * size // most
-    return edges[:-1] + (np.arange(most) ** 2 * _GOLDEN % 1 * np.diff(edges)).astype(np.intp)

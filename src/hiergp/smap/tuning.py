@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import FloatArray, spread_out
 from hiergp.data.lags import Examples
 from hiergp.data.panel import Panel
 from hiergp.embedding.holdout import Holdout
 from hiergp.errors import SettingError
 from hiergp.smap.library import NeighbourLibrary, scaled_column
 from hiergp.smap.rule import NeighbourMethod
-from hiergp.smap.sampling import spread_out
 
 Grid: TypeAlias = str | float | Sequence[float]
 """'auto', one value, or the values to choose among."""

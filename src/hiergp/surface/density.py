@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hiergp.arrays import BoolArray, FloatArray, IntArray
+from hiergp.arrays import BoolArray, FloatArray, spread_out
 from hiergp.gp.exact import ExactSolver
 from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.pairs import Points
@@ -23,14 +23,6 @@ from hiergp.records import Record
 # As a share of the response's variance: it keeps the matrix of a noise-free series invertible.
 LEAST_NOISE = 1e-6
 _THREADS_FROM = 2500
-
-
-def spread_evenly(rows: int, count: int) -> IntArray:
-    """At most `count` of `rows`, spread evenly but with no period that a series could share."""
-    if count >= rows:
-        return np.arange(rows)
-    golden = np.arange(count) * (math.sqrt(5) - 1) / 2 % 1
-    return np.unique(((np.arange(count) + golden) * rows / count).astype(np.intp))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +55,7 @@ class Density:
     def thinned(self, count: int) -> "Density":
         if count >= len(self.y):
             return self
-        rows = spread_evenly(len(self.y), count)
+        rows = spread_out(len(self.y), count)
         return replace(self, points=self.points.take(rows), y=self.y[rows])
 
     def threads(self) -> AbstractContextManager[object]:

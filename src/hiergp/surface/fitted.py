@@ -167,7 +167,7 @@ class Surface(Record):
         rows = len(self.y)
         if self.anchor_x is not None or rows < _SKETCHED_FROM:
             return None
-        tolerance, most = 5e-4 * self.noise.min(), min(rows // 3, _SKETCHED_FROM)
+        tolerance, most = 5e-5 * self.noise.min(), min(rows // 3, _SKETCHED_FROM)
         chosen = choose_anchors(self.process.kernel, self.doubt[:-1], self.points, tolerance, most)
         if len(chosen) == most < _SKETCHED_FROM:
             return None

@@ -80,7 +80,7 @@ def _stages(rows: int, anchors: int | None, warm: bool) -> list[Stage]:
     near = [
         Stage(rows, *each, 0.1 / rows) for each in ((3 * _ROUGH, rows // 12), (0.004, rows // 4))
     ]
-    return [*opening, *near, Stage(rows, 8 * TOLERANCE)]
+    return [*opening, *near, Stage(rows, 4 * TOLERANCE)]
 
 
 def _too_coarse(density: Density, u: FloatArray, stage: Stage) -> bool:

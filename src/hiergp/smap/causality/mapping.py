@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import BoolArray, FloatArray
+from hiergp.arrays import BoolArray, FloatArray, spread_out
 from hiergp.data.lags import Lag, require_usable
 from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, as_names
@@ -21,7 +21,7 @@ from hiergp.predictive import summarise_draws
 from hiergp.smap.causality.surrogates import NULLS, find_season, surrogates
 from hiergp.smap.crossmap import Tally, cross_map
 from hiergp.smap.library import NeighbourLibrary, scaled_column
-from hiergp.smap.sampling import seeded, settled_seed, spread_out
+from hiergp.smap.sampling import seeded, settled_seed
 from hiergp.smap.simplex import Simplex
 
 MOST_ROWS_ESTIMATED = 2000
