@@ -34,7 +34,8 @@ def compare(*models: Any, table: Source = None, **validation: Any) -> pd.DataFra
     ):
         raise DataError(
             "These fits have no held-out rows in common, or differ in what was observed. "
-            "Fit them to the same response of the same table, in the same order."
+            "Fit them to the same response of the same table, with its rows in the same order and "
+            "with the same detection limit."
         )
     ranks = {
         target: _ranked({name: rows.iloc[places] for name, rows in held.items()})

@@ -62,6 +62,9 @@ class Kernel(Record, ABC):
     def __mul__(self, other: "Kernel") -> "Kernel":
         return Product(_flatten(Product, self, other))
 
+    def __rmul__(self, other: Any) -> "Kernel":
+        return self * other  # only a number gets here, to be told what to write
+
     @property
     def smooth(self) -> bool:
         """Whether curves drawn from the kernel have a slope."""
@@ -238,5 +241,7 @@ def _total(arrays: Sequence[FloatArray]) -> FloatArray:
 def _flatten(kind: type[Combination], *kernels: Kernel) -> tuple[Kernel, ...]:
     for kernel in kernels:
         if not isinstance(kernel, Kernel):
-            raise SettingError(f"Kernels combine with kernels only, not with {kernel!r}.")
+            raise SettingError(
+                f"Kernels combine with kernels, not {kernel!r}. Set sigma to scale one."
+            )
     return tuple(p for k in kernels for p in (k.parts if isinstance(k, kind) else (k,)))
