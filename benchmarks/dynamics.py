@@ -40,13 +40,13 @@ def exact(*sizes):
     rows = []
     for size in map(int, sizes or (200, 500, 1000, 2000)):
         times = []
-        for seed in (21, 22, 23):
+        for seed in range(41, 51 if size <= 500 else 44):
             data = hg.simulate.hastings_powell(size + LAGGED, seed=seed)
             ours, fit = seconds(lambda data=data: MODEL.fit(data))
             assert fit.convergence()["converged"].all()
             loo = seconds(lambda fit=fit: fit.cross_validate("loo"))[0]
             times.append(
-                [ours, loo, *(peer_seconds(data, s, 3 if size <= 500 else 1) for s in STARTS)]
+                [ours, loo, *(peer_seconds(data, s, 3 if size <= 200 else 1) for s in STARTS)]
             )
         ours, loo, *peers = np.mean(times, axis=0)
         row = {"rows": size, "fit (s)": ours, "leave-one-out (s)": loo}

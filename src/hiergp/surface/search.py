@@ -77,9 +77,8 @@ def _stages(rows: int, anchors: int | None, warm: bool) -> list[Stage]:
     if small:
         return [Stage(rows, TOLERANCE)]
     # A smooth kernel has low rank, so a few anchors find almost the exact mode.
-    near = [
-        Stage(rows, *each, 0.1 / rows) for each in ((3 * _ROUGH, rows // 12), (0.004, rows // 4))
-    ]
+    coarse = Stage(rows, 3 * _ROUGH, rows // 10, 0.1 / rows)
+    near = coarse, coarse._replace(tolerance=0.002, anchors=min(rows // 3, 80 + rows // 6))
     return [*opening, *near, Stage(rows, 4 * TOLERANCE)]
 
 
