@@ -26,6 +26,7 @@ WALK, DRIFT = Constant() + Brownian(), Constant() + Brownian() + IntegratedOU()
 OWN = {"transform": "cbrt", "vary": ("sigma", "noise")}
 IDEAS = {
     "defaults": {},
+    "one volatility, no repeats": {"transform": "cbrt", "individual": DRIFT},
     "random walk": {"transform": "cbrt", "individual": WALK},
     "random walk, own volatility": {**OWN, "individual": WALK},
     "and a drifting slope": {**OWN, "individual": DRIFT},

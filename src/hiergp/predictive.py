@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -97,9 +97,9 @@ class Predictive:
     def _average(self, values: FloatArray) -> FloatArray:
         return (values * self._weights).sum(axis=0)
 
-    def _latent_quantile(self, level: float) -> FloatArray:
+    def _latent_quantile(self, level: float | FloatArray) -> FloatArray:
         """Newton's method on the probit of the mixture's distribution, inside a bracket."""
-        target = ndtri(level)
+        target = np.broadcast_to(ndtri(level), len(self))
         each = self.loc + target * self.scale
         if len(each) == 1:
             return each[0]
@@ -109,18 +109,53 @@ class Predictive:
         for _ in range(60):
             if not active.size:
                 break
-            part, here = self.take(active), z[active]
+            part, here, goal = self.take(active), z[active], target[active]
             scale = np.maximum(part.scale, 1e-150)
             standard = np.clip((here - part.loc) / scale, -37, 37)
             probit = ndtri(np.clip(part._average(ndtr(standard)), 1e-15, 1 - 1e-15))
             rate = part._average(np.exp((probit**2 - standard**2) / 2) / scale)
-            low[active] = np.where(probit < target, here, low[active])
-            high[active] = np.where(probit < target, high[active], here)
-            proposal = here + (target - probit) / np.maximum(rate, 1e-150)
+            low[active] = np.where(probit < goal, here, low[active])
+            high[active] = np.where(probit < goal, high[active], here)
+            proposal = here + (goal - probit) / np.maximum(rate, 1e-150)
             inside = (proposal >= low[active]) & (proposal <= high[active])
             z[active] = np.where(inside, proposal, (low[active] + high[active]) / 2)
             active = active[np.abs(z[active] - here) > tolerance[active]]
         return z
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Spiked(Predictive):
+    """Each row is exactly its `value` with probability `chance`, and otherwise from the mixture."""
+
+    value: FloatArray
+    chance: FloatArray
+
+    def take(self, rows: Any) -> "Spiked":
+        return replace(
+            cast(Spiked, super().take(rows)), value=self.value[rows], chance=self.chance[rows]
+        )
+
+    def moments(self) -> tuple[FloatArray, FloatArray]:
+        mean, variance = super().moments()
+        shift, rest = self.value - mean, 1 - self.chance
+        return mean + self.chance * shift, rest * (variance + self.chance * shift**2)
+
+    def quantiles(self, levels: Sequence[float] | FloatArray) -> FloatArray:
+        rest, wanted = 1 - self.chance, np.array(levels)[:, None]
+        before = rest * super().probability_below(self.value)
+        inner = np.where(wanted < before, wanted, wanted - self.chance) / rest
+        spike = (wanted >= before) & (wanted < before + self.chance)
+        return np.where(spike, self.value, super().quantiles(np.where(spike, 0.5, inner)))
+
+    def probability_below(self, y: Any) -> FloatArray:
+        return (1 - self.chance) * super().probability_below(y) + self.chance * (y >= self.value)
+
+    def log_density(self, y: FloatArray) -> FloatArray:
+        """NaN where there is a spike, which has no density."""
+        return np.where(self.chance > 0, np.nan, super().log_density(y))
+
+    def draw(self, rng: np.random.Generator) -> FloatArray:
+        return np.where(rng.random(len(self)) < self.chance, self.value, super().draw(rng))
 
 
 def summarise_draws(draws: FloatArray, level: float = 0.95) -> dict[str, FloatArray]:

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.gp.cohort.blocks import BlockSolver
 from hiergp.gp.cohort.conditional import Conditional, Projection
+from hiergp.gp.cohort.rescaled import Rescaled
 from hiergp.gp.cohort.simulation import draw_normal
 from hiergp.gp.cohort.sites import Sites, in_batches
 from hiergp.inference.posterior import Posterior
 from hiergp.limits import require_memory
-from hiergp.predictive import Predictive
+from hiergp.predictive import Predictive, Spiked
 from hiergp.trajectories.cohort import Cohort
 from hiergp.trajectories.form import Form
+from hiergp.trajectories.habits import NODES, Histories
 from hiergp.trajectories.likelihood import Likelihood, Solving
 from hiergp.trajectories.newcomers import with_newcomers
 
@@ -32,6 +35,8 @@ class Curves:
     solver: str
     error: float
     """The sd of what the inducing times miss, on the standardised scale."""
+    histories: Histories | None = None
+    """Where the form gives individuals habits."""
 
     @classmethod
     def of(
@@ -47,7 +52,10 @@ class Curves:
             _centred(form, thetas, 2 * count if form.mean else count)
         )
         error = basis.error if isinstance(solver, BlockSolver) else 0.0
-        return cls(form, cohort, solving, conditional, str(solver), error)
+        histories = Histories.of(conditional, cohort, likelihood.z) if form.habits else None
+        if form.habits and len(thetas) < NODES:  # each draw carries one value of the volatility
+            conditional = conditional.take(np.tile(np.arange(len(thetas)), NODES))
+        return cls(form, cohort, solving, conditional, str(solver), error, histories)
 
     @classmethod
     def fitted(cls, form: Form, cohort: Cohort, solving: Solving, posterior: Posterior) -> "Curves":
@@ -57,6 +65,14 @@ class Curves:
     @property
     def thetas(self) -> FloatArray:
         return self.conditional.thetas
+
+    @cached_property
+    def rescaled(self) -> Conditional:
+        """`conditional`, with any volatility that each individual has of its own."""
+        if not (self.form.habits and self.histories):
+            return self.conditional
+        factors = self.form.habits.volatilities(self.histories, len(self.thetas))
+        return Rescaled(self.form.structure, self.thetas, self.conditional, factors)
 
     def thinned(self, most: int) -> "Curves":
         return replace(self, conditional=self.conditional.take(slice(most)))
@@ -72,16 +88,29 @@ class Curves:
             return self.of(self.form, self.cohort.joined(news), self.solving, thetas)
         z = np.tile(self.form.standardised(news.y), (len(self.thetas), 1))
         residual = z - self.form.trend(self.thetas, news.visits.time)
-        return replace(self, conditional=self.conditional.given(news.visits, residual))
+        conditional, histories = self.conditional.given(news.visits, residual), self.histories
+        if histories:
+            concerned = np.isin(self.cohort.visits.individual, news.visits.individual)
+            theirs = self.cohort.take(concerned).joined(news)
+            newer = Histories.of(conditional, theirs, self.form.standardised(theirs.y))
+            histories = histories.updated(newer)
+        return replace(self, conditional=conditional, histories=histories)
 
     def predictive(self, sites: Sites, include_noise: bool) -> Predictive:
         """At flat sites."""
         form = self.form
-        mean, variance = self.conditional.marginals(sites)
+        mean, variance = self.rescaled.marginals(sites)
         if include_noise:
-            variance += self.conditional.noise(sites.individual) ** 2
+            variance += self.rescaled.noise(sites.individual) ** 2
         loc = form.centre + form.scale * (mean + form.trend(self.thetas, sites.time))
-        return Predictive(loc, form.scale * np.sqrt(variance), form.transform)
+        scale = form.scale * np.sqrt(variance)
+        if not (include_noise and form.habits and self.histories):
+            return Predictive(loc, scale, form.transform)
+        own = self.histories.take(sites.individual)
+        chance = form.habits.repeat_chance(own, sites.time)
+        return Spiked(
+            loc, scale, form.transform, value=np.nan_to_num(own.last_value), chance=chance
+        )
 
     def paths(
         self, sites: Sites, count: int, rng: np.random.Generator, *, jointly: bool = False
@@ -104,9 +133,7 @@ class Curves:
             z = mean[:, None] + scatter.reshape(-1, each, *sites.time.shape)
             return z.reshape(-1, *sites.time.shape)
 
-        return self.form.natural(
-            self.conditional.in_pieces(sites, draw, size * sites.time.shape[1])
-        )
+        return self.form.natural(self.rescaled.in_pieces(sites, draw, size * sites.time.shape[1]))
 
     def in_batches(
         self, sites: Sites, cells: int, work: Callable[[Sites], dict[str, FloatArray]]

@@ -18,6 +18,7 @@ from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting
 from hiergp.kernels import RBF, Constant, IntegratedOU, Linear
 from hiergp.records import Record
 from hiergp.trajectories.cohort import Cohort
+from hiergp.trajectories.habits import Habits
 from hiergp.trajectories.shapes import Variation
 from hiergp.trajectories.specification import TrajectorySettings
 
@@ -52,6 +53,7 @@ class Form(Record):
     mean: Mean | None
     vary: tuple[str, ...] = ()
     spread: Setting = None
+    habits: Habits | None = None
 
     @classmethod
     def of(

@@ -131,6 +131,7 @@ def _dropout(study: "Study") -> list[str]:
 
 def _choices(fit: "TrajectoryFit") -> dict[str, str]:
     model, form = fit.model, fit.form
+    own = "volatility and chance of repeating a reading" if form.habits else in_words(form.vary)
     parts = {
         "transform": (form.transform, model.transform == "auto"),
         "mean": (form.mean, False),
@@ -138,7 +139,7 @@ def _choices(fit: "TrajectoryFit") -> dict[str, str]:
         "arm kernel": (form.arm, model.arm_kernel is None),
         "individual kernel": (form.individual, model.individual is None),
         "noise": (form.noise, model.noise is None),
-        "each individual's own": (in_words(form.vary) or None, False),
+        "each individual's own": (own or None, bool(form.habits)),
         "detection limit": (model.detection_limit, False),
         "solver": (fit.curves.solver, model.solver == "auto" and model.inducing is None),
         "inference": (fit.posterior.description(), fit.sampling.method == "auto"),

@@ -115,7 +115,7 @@ def slope(curves: Curves, sites: Sites, window: float, relative: bool, level: fl
         return np.moveaxis(np.array([loc, scale]), 2, 0)
 
     def work(some: Sites) -> Columns:
-        parts = np.moveaxis(curves.conditional.in_pieces(some, mixture), 1, 0)
+        parts = np.moveaxis(curves.rescaled.in_pieces(some, mixture), 1, 0)
         loc, scale = parts.reshape(2, -1, some.time.size // 2)
         weights = np.tile(_NODE_WEIGHTS, len(curves.thetas))[:, None]
         predictive = Predictive(loc, scale, weights=weights / weights.sum())

@@ -21,6 +21,7 @@ from hiergp.trajectories.cohort import Cohort
 from hiergp.trajectories.curves import Curves
 from hiergp.trajectories.estimation import Problem
 from hiergp.trajectories.form import Form
+from hiergp.trajectories.habits import Habits, Histories
 from hiergp.trajectories.likelihood import Solving
 from hiergp.trajectories.specification import TrajectorySettings
 
@@ -34,6 +35,7 @@ KERNELS = {
 _OWN_RATES = "own parameters of the mean + drifting slope"
 _COLUMNS = ["transform", "individual", "crps", "excess", "excess_se", "log_score", "chosen"]
 _LEAST_HELD_OUT = 5
+_LEAST_FOR_HABITS = 50
 _ORIGINS = 3
 _CONFIDENCE = 0.977  # two standard errors
 _NARROW_RANGE = 2.5
@@ -42,6 +44,11 @@ _NARROW_RANGE = 2.5
 class Candidate(NamedTuple):
     transform: Transform
     kernel: str
+    habits: Habits | None = None
+
+    @property
+    def individual(self) -> str:
+        return self.kernel + ", with own volatility and repeats" * bool(self.habits)
 
 
 class Scores(NamedTuple):
@@ -65,17 +72,18 @@ class Chooser:
     dated: bool
 
     def choose(self, cohort: Cohort) -> tuple[Form, pd.DataFrame]:
-        """The form, and the score of each candidate: first the transforms, then the kernels."""
+        """The form, and the score of each candidate: the transforms, the kernels, then habits."""
         transforms, kernels = self._transforms(cohort), self._kernels()
         best, sample = Candidate(transforms[0], kernels[0]), cohort.sample()
         scores: dict[Candidate, Scores] = {}
         if sum(test.sum() for _, test in _splits(sample)) >= _LEAST_HELD_OUT:
             best = self._best([best._replace(transform=t) for t in transforms], sample, scores)
             best = self._best([best._replace(kernel=k) for k in kernels], sample, scores)
+            best = self._habits_if_better(best, sample, scores)
         rows = [
             (
                 str(c.transform),
-                c.kernel,
+                c.individual,
                 crps.mean(),
                 *_excess(crps, scores[best].crps),
                 log.mean(),
@@ -103,18 +111,42 @@ class Chooser:
         """
         candidate, cohort = job
         splits = [(cohort.take(known), cohort.take(test)) for known, test in _splits(cohort)]
-        form = replace(self._form(candidate, splits[0][0]), vary=())
-        problem = Problem(form, splits[0][0], self.solving)
         individuals = np.concatenate([test.visits.individual for _, test in splits])
         who = np.unique(individuals, return_inverse=True)[1]
         try:
-            theta = form.parameters.constrain(problem.climb(problem.start(), None, 1e-3).mode.point)
+            form, theta = self._mode(candidate, splits[0][0])
             by_row = np.hstack([self._forecast(form, theta, *split) for split in splits])
         except DataError:  # such as a mean that leaves this transform's domain
             by_row = np.full((2, len(who)), np.nan)
         if who.max() < _LEAST_HELD_OUT:  # with so few individuals, rows must count as independent
             return Scores(*by_row)
         return Scores(*(np.bincount(who, row) * (who.max() + 1) / len(who) for row in by_row))
+
+    def _mode(self, candidate: Candidate, cohort: Cohort) -> tuple[Form, FloatArray]:
+        form = replace(self._form(candidate, cohort), vary=())
+        problem = Problem(form, cohort, self.solving)
+        return form, form.parameters.constrain(
+            problem.climb(problem.start(), None, 1e-3).mode.point
+        )
+
+    def _habits_if_better(
+        self, plain: Candidate, cohort: Cohort, scores: dict[Candidate, Scores]
+    ) -> Candidate:
+        """Any gain will do: where individuals are alike their habits change next to nothing.
+
+        They must be many: a volatility also scales the doubt about the shared curves.
+        """
+        model, known = self.model, cohort.take(_splits(cohort)[0][0])
+        settled = model.individual or model.mean or model.vary or model.noise is not None
+        few = len(cohort.follow_up[0]) < _LEAST_FOR_HABITS
+        if settled or few or model.detection_limit is not None:
+            return plain
+        form, theta = self._mode(plain, known)
+        curves = Curves.of(form, known, self.solving, theta[None], precise=False)
+        histories = Histories.of(curves.conditional, known, form.standardised(known.y))
+        own = plain._replace(habits=Habits.learnt(histories, known.usual_gap))
+        scores[own] = self._score((own, cohort))
+        return own if scores[own].crps.mean() < scores[plain].crps.mean() else plain
 
     def _forecast(self, form: Form, theta: FloatArray, known: Cohort, test: Cohort) -> Scores:
         curves = Curves.of(form, known, self.solving, theta[None], precise=False)
@@ -127,6 +159,7 @@ class Chooser:
     def _form(self, candidate: Candidate, cohort: Cohort) -> Form:
         kernel = self.model.individual or KERNELS.get(candidate.kernel, Constant())
         form = Form.of(self.model, cohort, self.dated, candidate.transform, kernel)
+        form = replace(form, habits=candidate.habits)
         return form.with_variation(cohort) if candidate.kernel == _OWN_RATES else form
 
     def _transforms(self, cohort: Cohort) -> list[Transform]:

@@ -38,7 +38,7 @@ class Projection:
 
     def between(self, a: slice, b: slice) -> FloatArray:
         """The covariance of each of the times `a` in a set with its partner among `b`."""
-        total = self._prior(
+        total = self.source.prior(
             *(self.sites._replace(time=self.sites.time[:, part]) for part in (a, b))
         )
         for _, left, right in self.explained:
@@ -47,7 +47,9 @@ class Projection:
 
     def covariance(self) -> FloatArray:
         """Within each set: (draws, sets, times, times)."""
-        total = self._prior(self.sites.take(np.s_[:, :, None]), self.sites.take(np.s_[:, None]))
+        total = self.source.prior(
+            self.sites.take(np.s_[:, :, None]), self.sites.take(np.s_[:, None])
+        )
         for _, left, right in self.explained:
             total -= left @ right.mT
         return total
@@ -55,7 +57,7 @@ class Projection:
     def against(self, other: "Projection") -> FloatArray:
         """Between every site of this and every site of `other`: (draws, sites, sites)."""
         a, b = self.sites.flat(), other.sites.flat()
-        total = self._prior(a.take(np.s_[:, None]), b.take(np.s_[None]))
+        total = self.source.prior(a.take(np.s_[:, None]), b.take(np.s_[None]))
         for ours, theirs in zip(self.explained, other.explained, strict=True):
             width = min(ours.left.shape[-1], theirs.right.shape[-1])  # the rest is padding
             left = ours.left[..., :width].reshape(len(total), len(a.time), width)
@@ -67,9 +69,6 @@ class Projection:
     def _owners(self, part: Explained) -> IntArray:
         return np.broadcast_to(part.owner, self.sites.time.shape).ravel()
 
-    def _prior(self, a: Sites, b: Sites) -> FloatArray:
-        return self.source.structure.covariance(self.source.thetas, a, b)
-
 
 @dataclass(frozen=True, eq=False)
 class Conditional(ABC):
@@ -80,7 +79,7 @@ class Conditional(ABC):
     def project(self, sites: Sites) -> Projection:
         """The curves at (sets, times) sites."""
 
-    def take(self, draws: slice) -> "Conditional":
+    def take(self, draws: slice | IntArray) -> "Conditional":
         return replace(self, thetas=self.thetas[draws])
 
     def rows_behind(self, individuals: IntArray) -> IntArray:
@@ -90,6 +89,10 @@ class Conditional(ABC):
     def cells(self, rows: int, times: int) -> int:
         """The size of a work array for one draw of one set."""
         return times
+
+    def prior(self, a: Sites, b: Sites) -> FloatArray:
+        """The covariance from which the data take what they explain."""
+        return self.structure.covariance(self.thetas, a, b)
 
     def noise(self, individuals: IntArray) -> FloatArray:
         return self.structure.own(self.thetas, individuals)[-1]
@@ -157,7 +160,7 @@ class Updated(Conditional):
     surprise: FloatArray
     """The whitened differences between the new rows and what `base` expected."""
 
-    def take(self, draws: slice) -> "Updated":
+    def take(self, draws: slice | IntArray) -> "Updated":
         arrays = {name: getattr(self, name)[draws] for name in ("thetas", "whiteners", "surprise")}
         return replace(self, base=self.base.take(draws), **arrays)
 

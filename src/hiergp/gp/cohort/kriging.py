@@ -25,7 +25,7 @@ class BlockConditional(Conditional):
     priors: dict[str, FloatArray]
     grams: dict[str, FloatArray]
 
-    def take(self, draws: slice) -> "BlockConditional":
+    def take(self, draws: slice | IntArray) -> "BlockConditional":
         priors, grams = ({k: v[draws] for k, v in d.items()} for d in (self.priors, self.grams))
         arrays = {name: getattr(self, name)[draws] for name in ("thetas", "y", "extra")}
         return replace(self, priors=priors, grams=grams, **arrays)
