@@ -101,4 +101,4 @@ def test_a_kernel_that_cannot_be_read_gets_a_short_message(run, text):
     result = run("--individual", text)
     assert result.exit_code != 0
     assert "Traceback" not in result.output
-    assert "Cannot read" in result.output or "combine with kernels" in result.output
+    assert any(words in result.output for words in ("Cannot read", "combine with", "RBF takes"))

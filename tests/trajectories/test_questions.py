@@ -123,7 +123,8 @@ def test_given_scans_count_as_training_rows_would(model, trial, copies):
 @pytest.mark.parametrize("hold_out", ["visits", "individuals"])
 def test_backtests_are_calibrated_and_beat_carrying_forward(model, hold_out):
     data = hg.simulate.tumours(80, 8, irregular=True, seed=4)
-    table = model().fit(data, method="map").backtest(2, hold_out=hold_out, folds=3, known=6)
+    options = {"last": 2} if hold_out == "visits" else {"folds": 3, "known": 6}
+    table = model().fit(data, method="map").backtest(hold_out=hold_out, **options)
     assert list(table.index) == list(data.groupby("patient").tail(2).index)
     assert list(table["observed"]) == list(data["volume"][table.index])
     assert list(table["baseline_carry_forward"]) == list(

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
 from typing import Any
 
 from hiergp import kernels, means, priors
@@ -58,7 +59,13 @@ def _build(node: ast.expr) -> Any:
         return _CLASSES[node.id.lower()]()
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
         options = {str(keyword.arg): _build(keyword.value) for keyword in node.keywords}
-        return _CLASSES[node.func.id.lower()](*map(_build, node.args), **options)
+        kind, arguments = _CLASSES[node.func.id.lower()], [*map(_build, node.args)]
+        try:
+            signature(kind).bind(*arguments, **options)
+        except TypeError as error:
+            takes = in_words(list(signature(kind).parameters))
+            raise SettingError(f"{kind.__name__} takes {takes}: {error}.") from None
+        return kind(*arguments, **options)
     return ast.literal_eval(node)
 
 

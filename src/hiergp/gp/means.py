@@ -101,7 +101,8 @@ class Logistic(Saturating):
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
         initial, capacity, rate = theta
-        return capacity / (1 + (capacity / initial - 1) * _exp(-rate * t))
+        # A falling curve has a pole in the past, and no meaning before it.
+        return capacity / np.maximum(1 + (capacity / initial - 1) * _exp(-rate * t), _exp(-np.inf))
 
 
 @dataclass(frozen=True)
@@ -149,5 +150,5 @@ class Custom(Mean):
         return np.broadcast_to(values, t.size).reshape(t.shape)
 
 
-def _exp(x: FloatArray) -> FloatArray:
+def _exp(x: FloatArray | float) -> FloatArray:
     return np.exp(np.clip(x, -300, 300))

@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from hiergp.plots import base
 
-_MOST_BANDS = 7
+MOST_BANDS = 7
 _MOST_NAMES = 20
 _MOST_THREADS = 3000
 
@@ -47,7 +47,7 @@ def lines(
         colours = base.colours(len(curves))
         crowd = sum(len(line.threads) for line in curves)
         handles = [
-            _line(ax, line, colour, centre, len(curves) <= _MOST_BANDS)
+            _line(ax, line, colour, centre, len(curves) <= MOST_BANDS)
             for line, colour in zip(curves, colours, strict=True)
         ]
         for line, colour in zip(curves, colours if len(curves) > 1 else [base.GREY], strict=True):

@@ -178,7 +178,10 @@ class Answers:
         the curve is still falling at the end, so that the real nadir lies later.
         """
         subjects = self.subjects(individuals, given)
-        sites = subjects.until(self.study.moment(until))
+        end = self._end(until)
+        sites = subjects.ladder(end)
+        last = subjects.last if end is None else np.maximum(end, subjects.first)
+        sites = sites._replace(time=np.minimum(sites.time, last[:, None]))
         columns = questions.nadir(subjects.curves, sites, self.study.origin, level, seed)
         return subjects.table(pd.DataFrame({"quantity": questions.NADIR_QUANTITIES}), columns)
 
@@ -199,9 +202,16 @@ class Answers:
         """
         require_between("above_nadir", above_nadir)
         subjects, study = self.subjects(individuals, given), self.study
-        end = max(study.span[1], subjects.last.max()) if until is None else self.study.moment(until)
+        if (end := self._end(until)) is None:
+            end = max(study.span[1], subjects.last.max())
         columns = questions.passage_time(
-            subjects.curves, subjects.until(end), Threshold(above_nadir), study.origin, level, seed
+            subjects.curves,
+            subjects.ladder(end),
+            Threshold(above_nadir),
+            study.origin,
+            end,
+            level,
+            seed,
         )
         return subjects.table(None, columns)
 
@@ -223,7 +233,7 @@ class Answers:
         threshold = Threshold.of(above_nadir, above, below)
         subjects = self.subjects(individuals, given)
         keys, values = self._times(by)
-        sites = subjects.until(values.max())
+        sites = subjects.ladder(values.max())
         chance = questions.passage_chance(subjects.curves, sites, threshold, values, seed)
         return subjects.table(keys, chance)
 
@@ -271,6 +281,12 @@ class Answers:
         first, last = self.study.span
         grid = self.study.axis.keys(np.linspace(first, last if end is None else end, _GRID))
         return self.study.times(grid.drop_duplicates())
+
+    def _end(self, until: Any) -> float | None:
+        end = self.study.moment(until)
+        if end is not None and end <= self.study.span[0]:
+            raise SettingError(f"until must be later than the study's first visit, not {until!r}.")
+        return end
 
     def _require_arms(self) -> None:
         if self.form.arm is None:

@@ -17,6 +17,8 @@ from hiergp.trajectories.cohort import Cohort
 from hiergp.trajectories.curves import Curves
 from hiergp.trajectories.roster import Roster
 
+_STEPS = 60
+
 
 @dataclass(frozen=True, eq=False)
 class Subjects:
@@ -43,6 +45,8 @@ class Subjects:
     def individuals(
         cls, curves: Curves, roster: Roster, codes: IntArray, cohorts: list[Cohort]
     ) -> "Subjects":
+        if not len(codes) and len(cohorts) > 1:
+            raise DataError("The table in given has no row with an ID, a time and a reading.")
         if not (len(codes) and roster.complete[codes].all()):
             raise DataError("Name one or more individuals whose arm and covariates are known.")
         first, last = np.full((2, len(roster.values)), np.nan)
@@ -74,6 +78,18 @@ class Subjects:
         """A grid from each subject's first visit to `end`, or else to its last."""
         last = self.last if end is None else np.maximum(end, self.first)
         return self.at(np.linspace(self.first, last, 121 if len(last) <= 50 else 61, axis=1))
+
+    def ladder(self, end: float | None) -> Sites:
+        """Steps from each subject's first visit until all have passed `end`, or their last.
+
+        The study alone sets them, so that no answer depends on what else is asked: a finer grid
+        would catch a rough curve crossing sooner. Later steps grow with the time gone by.
+        """
+        reach = ((self.last if end is None else end) - self.first).max()
+        least, offsets = self.curves.cohort.usual_follow_up / _STEPS, [0.0]
+        while len(offsets) < 3 or offsets[-1] < reach:
+            offsets.append(offsets[-1] + max(least, 2 * offsets[-1] / _STEPS))
+        return self.at(self.first[:, None] + offsets)
 
     def table(self, inner: pd.DataFrame | None, columns: dict[str, Any]) -> pd.DataFrame:
         """A result table with a row for each subject and each row of `inner`."""

@@ -47,6 +47,18 @@ class Cohort:
         arrays: Any = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
         return replace(self, visits=self.visits.joined(other.visits), **arrays).sorted()
 
+    def of_those_in(self, other: "Cohort") -> "Cohort":
+        return self.take(np.isin(self.visits.individual, other.visits.individual))
+
+    def without(self, other: "Cohort") -> "Cohort":
+        """Less the readings that `other` has too, by individual, time and value."""
+        ours, theirs = (
+            zip(c.visits.individual.tolist(), c.visits.time.tolist(), c.y.tolist(), strict=True)
+            for c in (self, other.of_those_in(self))
+        )
+        known = set(theirs)
+        return self.take(np.array([reading not in known for reading in ours], dtype=bool))
+
     @cached_property
     def censored(self) -> BoolArray:
         return self.y <= self.limit
@@ -81,6 +93,12 @@ class Cohort:
         """The median time between an individual's visits."""
         gaps = np.diff(self.visits.time)[np.diff(self.visits.individual) == 0]
         return float(np.median(gaps[gaps > 0])) if gaps.any() else float(np.ptp(self.times)) / 10
+
+    @cached_property
+    def usual_follow_up(self) -> float:
+        """The median time from an individual's first visit to its last, if it has several."""
+        lengths = self.follow_up[2] - self.follow_up[1]
+        return float(np.median(lengths[lengths > 0]) if lengths.any() else np.ptp(self.times))
 
     def sample(self) -> "Cohort":
         """A part that is quick to fit: the whole, unless the cohort or some series is long.

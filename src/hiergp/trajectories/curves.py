@@ -11,7 +11,7 @@ from hiergp.gp.cohort.blocks import BlockSolver
 from hiergp.gp.cohort.conditional import Conditional, Projection
 from hiergp.gp.cohort.rescaled import Rescaled
 from hiergp.gp.cohort.simulation import draw_normal
-from hiergp.gp.cohort.sites import Sites, in_batches
+from hiergp.gp.cohort.sites import TYPICAL, Sites, in_batches
 from hiergp.inference.posterior import Posterior
 from hiergp.limits import require_memory
 from hiergp.predictive import Predictive, Spiked
@@ -60,7 +60,9 @@ class Curves:
     @classmethod
     def fitted(cls, form: Form, cohort: Cohort, solving: Solving, posterior: Posterior) -> "Curves":
         draws = np.random.default_rng(0).permutation(posterior.draws)
-        return cls.of(form, cohort, solving, form.thetas(draws))
+        thetas = form.thetas(draws)
+        form = form.with_tangent(thetas[0]) if posterior.method == "map" else form
+        return cls.of(form, cohort, solving, thetas)
 
     @property
     def thetas(self) -> FloatArray:
@@ -74,11 +76,25 @@ class Curves:
         factors = self.form.habits.volatilities(self.histories, len(self.thetas))
         return Rescaled(self.form.structure, self.thetas, self.conditional, factors)
 
+    def miss_the_cohort(self) -> bool:
+        """Whether at some stage nearly all readings lie well to one side of the typical curves."""
+        cohort = self.cohort.sample()
+        typical = cohort.visits._replace(individual=np.full(len(cohort), TYPICAL))
+        z = self.thinned(_FEWEST_DRAWS).predictive(typical, include_noise=False).loc.mean(axis=0)
+        read = np.flatnonzero(~cohort.censored & (cohort.y != 0))
+        misses = (self.form.transform.forward(cohort.y) - z)[
+            read[cohort.visits.time[read].argsort()]
+        ]
+        stages = np.array_split(misses, np.clip(len(misses) // 15, 1, 10))
+        enough = len(cohort.follow_up[0]) >= 5 and len(misses) >= 15
+        return enough and any(abs(stage.mean()) > 2 * stage.std() for stage in stages)
+
     def thinned(self, most: int) -> "Curves":
         return replace(self, conditional=self.conditional.take(slice(most)))
 
     def given(self, news: Cohort) -> "Curves":
-        """Also conditioned on `news`, with the parameters as they are."""
+        """Also conditioned on `news`, with the parameters as they are. No reading counts twice."""
+        news = news.without(self.cohort)
         if not len(news):
             return self
         if len(news) > _MOST_ROWS_TO_UPDATE or news.censored.any() or self.form.vary:
@@ -90,8 +106,7 @@ class Curves:
         residual = z - self.form.trend(self.thetas, news.visits.time)
         conditional, histories = self.conditional.given(news.visits, residual), self.histories
         if histories:
-            concerned = np.isin(self.cohort.visits.individual, news.visits.individual)
-            theirs = self.cohort.take(concerned).joined(news)
+            theirs = self.cohort.of_those_in(news).joined(news)
             newer = Histories.of(conditional, theirs, self.form.standardised(theirs.y))
             histories = histories.updated(newer)
         return replace(self, conditional=conditional, histories=histories)

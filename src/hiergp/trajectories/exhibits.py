@@ -11,12 +11,13 @@ from hiergp.data.table import Table
 from hiergp.errors import DataError, in_words
 from hiergp.report.content import Exhibit
 from hiergp.scoring import score
-from hiergp.trajectories.narrative import interval, number, when
+from hiergp.trajectories.narrative import arm_named, interval, number, when
 
 if TYPE_CHECKING:
     from hiergp.trajectories.fit import TrajectoryFit
 
 _SHORT_TABLE = 50
+_SIMULTANEOUS = "The whole curve lies within the simultaneous band with the stated probability."
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Exhibits:
         if len(fit.candidates):
             caption = (
                 "Each candidate forecast the latest visits from the earlier ones; a lower CRPS is "
-                "better. An earlier row is kept unless a later one wins by two standard errors."
+                "better. Another transform or kernel must beat the first by two standard errors."
             )
             yield Exhibit("candidates", "The automatic choice", caption, fit.candidates)
         if fit.posterior.method != "map":
@@ -58,11 +59,13 @@ class Exhibits:
 
     def population(self, times: Any = None) -> Exhibit:
         caption = (
-            "The typical individual's curve with its interval, over each individual's readings. "
-            "It is dashed where fewer than half are still followed."
+            "The typical individual's curve, over each individual's readings. It is dashed where "
+            f"fewer than half are still followed. {_bands(self.fit.study.cohort.arms)}"
         )
         table = self.fit.population(times, level=self.level)
-        figure = partial(self.fit.plot, "population", table=table, times=times)
+        figure = partial(
+            self.fit.plot, "population", level=self.level, table=None if times else table
+        )
         return Exhibit("population", "The typical course", caption, table, figure, show_table=False)
 
     def contrast(
@@ -73,10 +76,10 @@ class Exhibits:
         kind = kind or ("ratio" if fit.form.transform.floored else "difference")
         table = fit.contrasts(reference, times, kind=kind, level=self.level)
         caption = (
-            f"The {kind} between each arm's typical curve and that of {reference}. The whole curve "
-            "lies within the simultaneous band with the stated probability."
-        )
-        figure = partial(fit.plot, "contrast", reference=reference, table=table, scale=kind)
+            f"The {kind} between each arm's typical curve and that of {arm_named(reference)}. "
+        ) + (_SIMULTANEOUS if fit.study.cohort.arms == 2 else _bands(fit.study.cohort.arms - 1))
+        drawn: Any = {"level": self.level} if times else {"table": table}
+        figure = partial(fit.plot, "contrast", reference=reference, scale=kind, **drawn)
         finding = self._differences(table, reference, kind)
         return Exhibit("contrast", "Arms compared", caption, table, figure, finding, False)
 
@@ -97,7 +100,7 @@ class Exhibits:
         )
         caption = (
             "The model was chosen and fitted again without these readings. MAE judges the median, "
-            "and CRPS the whole forecast; lower is better."
+            "RMSE the mean, and CRPS the whole forecast; lower is better."
         )
         said: Any = {"finding": finding, "caution": self._poor_skill(model, carried)}
         return [
@@ -159,11 +162,20 @@ class Exhibits:
         apart = (table["lower_simultaneous"] > none) | (table["upper_simultaneous"] < none)
         clear = list(dict.fromkeys(names[apart]))
         if not clear:
-            return f"No arm's typical curve differs clearly from that of {reference}."
+            return f"No arm's typical curve differs clearly from that of {arm_named(reference)}."
         last = table[apart & (names == clear[-1])].tail(1)
         example = interval(last.iloc[0], self.level)
         time = when(study, study.axis.values(Table(last))[0])
         return (
-            f"Against {reference}, the typical curve is clearly different in {in_words(clear)}. At "
-            f"{time} the {kind} for {clear[-1]} is {example}."
+            f"Against {arm_named(reference)}, the typical curve is clearly different in "
+            f"{in_words([*map(arm_named, clear)])}. At {time} the {kind} for "
+            f"{arm_named(clear[-1])} is {example}."
         )
+
+
+def _bands(curves: int) -> str:
+    from hiergp.plots.curves import MOST_BANDS
+
+    if curves <= MOST_BANDS:
+        return "A band is the interval at each time."
+    return "The curves are too many to draw their intervals, which are in the table."

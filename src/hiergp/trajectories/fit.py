@@ -59,25 +59,33 @@ class TrajectoryFit(Answers, Fit):
         deviates = thetas[:, places["deviates"]].reshape(len(thetas), -1, len(self.form.vary))
         factors = np.exp(thetas[:, None, places["spread"]] * deviates[:, subjects.who.individual])
         columns = summarise_draws(factors.reshape(len(thetas), -1), level)
+        if self.posterior.method == "map":
+            columns |= dict.fromkeys(("sd", "lower", "upper"), np.nan * columns["sd"])
         return subjects.table(pd.DataFrame({"parameter": self.form.vary}), columns)
 
     def backtest(
         self,
         last: int = 1,
         *,
-        hold_out: str = "visits",
-        folds: int = 5,
-        known: int = 1,
+        hold_out: str | None = None,
+        folds: int | None = None,
+        known: int | None = None,
         method: str | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
         """Predictions of held-out readings beside carry-forward's. `hiergp.score` scores them.
 
         'visits' holds out everyone's `last` visits. 'individuals' holds out whole individuals in
-        `folds`, and predicts each from its first `known` visits. Every automatic choice and
-        parameter is learnt again without them, by the fit's `method` unless one is given.
+        `folds` (5), and predicts each from its first `known` visits (1); either setting implies it.
+        Every automatic choice and parameter is learnt again without them, by the fit's `method`
+        unless one is given.
         """
+        whole = folds is not None or known is not None
+        hold_out = hold_out or ("individuals" if whole else "visits")
         require_choice("hold_out", hold_out, ("visits", "individuals"))
+        if whole if hold_out == "visits" else last != 1:
+            raise SettingError("last holds out visits; folds and known, individuals. Choose one.")
+        folds, known = 5 if folds is None else folds, 1 if known is None else known
         for name, value, least in (("last", last, 1), ("folds", folds, 2), ("known", known, 0)):
             require_count(name, value, least)
         central_levels(level)

@@ -19,7 +19,7 @@ from hiergp.kernels import RBF, Constant, IntegratedOU, Linear
 from hiergp.records import Record
 from hiergp.trajectories.cohort import Cohort
 from hiergp.trajectories.habits import Habits
-from hiergp.trajectories.shapes import Variation
+from hiergp.trajectories.shapes import Tangent, Variation
 from hiergp.trajectories.specification import TrajectorySettings
 
 _NOISE = LogNormal(median=0.15, log_sd=1.25)
@@ -94,6 +94,14 @@ class Form(Record):
         return replace(
             self, individual=variation + drift.with_defaults(_scales(cohort, _DEPARTURE))
         )
+
+    def with_tangent(self, theta: FloatArray) -> "Form":
+        """For curves at a mode: the population also holds the doubt about the mean's parameters."""
+        if self.mean is None or not Parameters(self.mean.settings()).priors:
+            return self
+        at = theta[self.structure.places["mean"]]
+        tangent = Tangent(self.mean, self.transform, self.scale, at)
+        return replace(self, population=self.population + tangent)
 
     @cached_property
     def parameters(self) -> Parameters:

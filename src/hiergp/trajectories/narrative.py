@@ -1,5 +1,6 @@
 """A trajectory fit in plain words."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,7 +23,7 @@ def overview(fit: "TrajectoryFit") -> Overview:
     title = f"Trajectories of {fit.model.y} over {fit.study.axis.name}"
     findings = [_size(fit.study), *_courses(fit), *_effects(fit)]
     cautions = fit.posterior.cautions() + fit.inducing_cautions()
-    cautions += _conflicts(fit) + _dropout(fit.study)
+    cautions += _conflicts(fit) + _misfit(fit) + (_staggered(fit.study) or _dropout(fit.study))
     return Overview(title, findings, cautions, _choices(fit), fit.study.left_out(), fit.summary())
 
 
@@ -39,7 +40,14 @@ def when(study: "Study", time: float) -> str:
     """A time as the user would say it: 'day 26', or a date."""
     if study.axis.dated:
         return str(study.axis.plotted(np.array([time]))[0].astype("datetime64[D]"))
-    return f"{study.axis.name} {time:.0f}" if abs(time) >= 100 else f"{study.axis.name} {time:.3g}"
+    decimals = max(0, math.ceil(2 - math.log10(np.ptp(study.span))))
+    digits = np.format_float_positional(round(time, decimals) + 0.0, trim="-")
+    return f"{study.axis.name} {digits}"
+
+
+def arm_named(name: object) -> str:
+    """A label that is a bare number reads badly alone."""
+    return f"arm {name}" if str(name)[:1].isdigit() else str(name)
 
 
 def _size(study: "Study") -> str:
@@ -111,12 +119,32 @@ def _conflicts(fit: "TrajectoryFit") -> list[str]:
     ]
 
 
+def _misfit(fit: "TrajectoryFit") -> list[str]:
+    if fit.form.mean is None or not fit.curves.miss_the_cohort():
+        return []
+    return [
+        "At some times nearly all readings lie to one side of the typical curve, so do not rely "
+        "on it: the mean does not have their shape. Try another mean, or none."
+    ]
+
+
+def _staggered(study: "Study") -> list[str]:
+    early, late = np.quantile(study.cohort.follow_up[1], [0.1, 0.9])
+    if late - early <= study.cohort.usual_follow_up * (0.25 if study.axis.dated else 1):
+        return []
+    return [
+        f"Individuals start at very different times, most from {when(study, early)} to "
+        f"{when(study, late)}, and the typical curve compares them at the same {study.axis.name}. "
+        "If the course runs from each one's own start, give the time since then instead."
+    ]
+
+
 def _dropout(study: "Study") -> list[str]:
     first, last = study.span
     thinned: dict[float, list[str]] = {}
     for name, ends in zip(study.roster.arms.names, last_times(study.cohort), strict=True):
         if len(ends) and (half := ends[len(ends) // 2]) < first + _THINNED_EARLY * (last - first):
-            thinned.setdefault(half, []).append(name)
+            thinned.setdefault(half, []).append(arm_named(name))
     places = [
         f"after {when(study, half)}" + f" in {in_words(names, most=3)}" * (study.cohort.arms > 1)
         for half, names in sorted(thinned.items())

@@ -10,7 +10,7 @@ from hiergp.arrays import BoolArray, FloatArray
 from hiergp.errors import SettingError, require_between
 from hiergp.gp.cohort.conditional import Projection
 from hiergp.gp.cohort.sites import TYPICAL, Sites
-from hiergp.predictive import Predictive, central_levels, summarise_draws
+from hiergp.predictive import HUGE, Predictive, central_levels, summarise_draws, unbounded
 from hiergp.trajectories.curves import Curves
 
 Columns = dict[str, FloatArray]
@@ -52,7 +52,7 @@ class Threshold:
         before = np.maximum(after - 1, 0)
         low, high = _at(excess, before), _at(excess, after)
         share = np.divide(low, low - high, out=np.zeros_like(low), where=after > 0)
-        time = _at(times, before) + share * (times[:, 1] - times[:, 0])
+        time = _at(times, before) + share * (_at(times, after) - _at(times, before))
         return np.where(past.any(axis=-1), time, np.inf)
 
 
@@ -61,17 +61,17 @@ def contrast(curves: Curves, sites: Sites, ratio: bool, level: float, seed: int)
     paths = curves.thinned(50).paths(sites, _PATHS, np.random.default_rng(seed), jointly=True)
     first, second = paths[:, 0], paths[:, 1]
     if ratio:  # a curve may touch zero, and two zeros are equal
-        tiny = 1e-9 * np.abs(curves.cohort.y).mean()
-        draws = np.maximum(first, tiny) / np.maximum(second, tiny)
+        draws = np.divide(first, second, out=np.where(first > 0, HUGE**2, 1.0), where=second > 0)
     else:
         draws = first - second
     columns = summarise_draws(draws, level)
     lower, upper = _envelope(draws, level)
-    return columns | {
+    columns |= {
         "lower_simultaneous": np.minimum(lower, columns["lower"]),
         "upper_simultaneous": np.maximum(upper, columns["upper"]),
         "probability_higher": (first > second).mean(axis=0),
     }
+    return unbounded(columns)
 
 
 def effects(curves: Curves, units: FloatArray) -> Predictive:
@@ -131,14 +131,10 @@ def nadir(curves: Curves, sites: Sites, origin: float, level: float, seed: int) 
 
     def answer(paths: FloatArray, times: FloatArray) -> Columns:
         lowest = paths.argmin(axis=-1)
-        inner = np.clip(lowest, 1, times.shape[1] - 2)
-        left, value, right = (_at(paths, place) for place in (inner - 1, lowest, inner + 1))
-        bend = 2 * (left + right - 2 * value)  # a parabola places it between grid times
-        shift = np.divide(left - right, bend, out=0 * bend, where=(inner == lowest) & (bend > 0))
-        time = _at(times, lowest) + shift * (times[:, 1] - times[:, 0]) - origin
-        start = paths[..., 0]
+        time = _vertex(paths, times, lowest) - origin
+        start, value = paths[..., 0], _at(paths, lowest)
         depth = np.divide(start - value, np.abs(start), out=0 * start, where=start != 0)
-        turned = (lowest < times.shape[1] - 1).mean(axis=0).repeat(len(NADIR_QUANTITIES))
+        turned = (_at(times, lowest) < times[:, -1]).mean(axis=0).repeat(len(NADIR_QUANTITIES))
         columns = summarise_draws(np.stack([time, value, depth], axis=-1), level)
         return columns | {"probability_reached": turned}
 
@@ -146,12 +142,19 @@ def nadir(curves: Curves, sites: Sites, origin: float, level: float, seed: int) 
 
 
 def passage_time(
-    curves: Curves, sites: Sites, threshold: Threshold, origin: float, level: float, seed: int
+    curves: Curves,
+    sites: Sites,
+    threshold: Threshold,
+    origin: float,
+    end: float,
+    level: float,
+    seed: int,
 ) -> Columns:
     """Quantiles are inf where too few curves pass in time; the mean and sd are of those that do."""
 
     def answer(paths: FloatArray, times: FloatArray) -> Columns:
-        time = threshold.first_passage(paths, times) - origin
+        time = threshold.first_passage(paths, times)
+        time = np.where(time <= end, time - origin, np.inf)
         lower, median, upper = np.quantile(time, central_levels(level), 0, method="inverted_cdf")
         passed = np.ma.masked_invalid(time)
         mean, sd = (moment.filled(np.nan) for moment in (passed.mean(axis=0), passed.std(axis=0)))
@@ -180,6 +183,16 @@ def _from_paths(
     paths = partial(curves.paths, count=count, rng=np.random.default_rng(seed))
     cells = size * (count + size * len(curves.thetas))
     return curves.in_batches(sites, cells, lambda some: answer(paths(some), some.time))
+
+
+def _vertex(paths: FloatArray, times: FloatArray, lowest: FloatArray) -> FloatArray:
+    """The time of each lowest point, placed between grid times by a parabola."""
+    sides = np.maximum(lowest - 1, 0), np.minimum(lowest + 1, times.shape[1] - 1)
+    left, right = (_at(paths, side) - _at(paths, lowest) for side in sides)
+    before, after = (np.abs(_at(times, side) - _at(times, lowest)) for side in sides)
+    bend, tilt = 2 * (left * after + right * before), left * after**2 - right * before**2
+    between = (bend > 0) & (before * after > 0)
+    return _at(times, lowest) + np.divide(tilt, bend, out=0 * bend, where=between)
 
 
 def _envelope(draws: FloatArray, level: float) -> tuple[FloatArray, FloatArray]:

@@ -152,6 +152,25 @@ class Roster:
                     f"({table.where(lacking)}), so give its value in a column {trait.name}."
                 )
 
+    def require_comparable_arms(self, measured: IntArray) -> None:
+        """Refuse arms whose contrast the `measured` individuals would leave to the prior."""
+        arm, column = self.arm[measured], self.traits[0].name
+        counts = np.bincount(arm, minlength=len(self.arms))
+        if empty := [repr(self.arms.names[code]) for code in np.flatnonzero(counts == 0)]:
+            raise DataError(
+                f"No row of {in_words(empty, 'or', most=5)} in column {column} can be used: each "
+                "lacks a reading, a time, an ID or a covariate. Fill these in, or remove the rows."
+            )
+        design = pd.DataFrame(self.covariates[measured])
+        overall, within = design - design.mean(), design - design.groupby(arm).transform("mean")
+        for count, name in enumerate(self.effect_units, start=1):
+            ranks = [np.linalg.matrix_rank(d.iloc[:, :count], tol=1e-8) for d in (within, overall)]
+            if ranks[0] < ranks[1]:
+                raise DataError(
+                    f"The covariate {name!r} is fixed by the arm in column {column}, so their "
+                    "effects cannot be told apart. Leave out the covariate or the arm."
+                )
+
     @property
     def _fitted(self) -> IntArray:
         return np.flatnonzero(self.complete[: self.enrolled])

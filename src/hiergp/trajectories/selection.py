@@ -4,6 +4,7 @@ The evidence prefers kernels that return to the mean, and these forecast tumours
 candidate forecasts everyone's latest visits, and is scored by CRPS in the user's units.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -78,6 +79,8 @@ class Chooser:
         scores: dict[Candidate, Scores] = {}
         if sum(test.sum() for _, test in _splits(sample)) >= _LEAST_HELD_OUT:
             best = self._best([best._replace(transform=t) for t in transforms], sample, scores)
+            if best.kernel == _OWN_RATES and self._misses(best, sample):
+                kernels = kernels[1:]
             best = self._best([best._replace(kernel=k) for k in kernels], sample, scores)
             best = self._habits_if_better(best, sample, scores)
         rows = [
@@ -122,12 +125,22 @@ class Chooser:
             return Scores(*by_row)
         return Scores(*(np.bincount(who, row) * (who.max() + 1) / len(who) for row in by_row))
 
-    def _mode(self, candidate: Candidate, cohort: Cohort) -> tuple[Form, FloatArray]:
+    def _mode(
+        self, candidate: Candidate, cohort: Cohort, jacobian: bool = True
+    ) -> tuple[Form, FloatArray]:
         form = replace(self._form(candidate, cohort), vary=())
-        problem = Problem(form, cohort, self.solving)
+        problem = Problem(form, cohort, self.solving, jacobian)
         return form, form.parameters.constrain(
             problem.climb(problem.start(), None, 1e-3).mode.point
         )
+
+    def _misses(self, candidate: Candidate, cohort: Cohort) -> bool:
+        """Individuals' own parameters can all make up alike for a wrong mean. They then forecast
+        well, but leave a typical curve that is nobody's."""
+        with suppress(DataError):
+            form, theta = self._mode(candidate, cohort, jacobian=False)
+            return Curves.of(form, cohort, self.solving, theta[None], False).miss_the_cohort()
+        return False
 
     def _habits_if_better(
         self, plain: Candidate, cohort: Cohort, scores: dict[Candidate, Scores]

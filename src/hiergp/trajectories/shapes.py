@@ -1,6 +1,7 @@
-"""A parametric mean's first estimate, and the kernel by which individuals vary around it."""
+"""A parametric mean's first estimate, and the kernels by which curves vary around it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from hiergp.trajectories.cohort import Cohort
 
 _RELATIVE_SPREAD = LogNormal(median=0.25, log_sd=0.7)
 _STEP = 1e-4
+_NORMAL_IQR = 1.349
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,14 +60,44 @@ class Variation(Kernel):
         return value, [term._replace(factor=2 * term.factor) for term in terms]
 
     def _slopes(self, times: FloatArray) -> list[FloatArray]:
-        parameters, slopes = Parameters(self.mean.settings()), []
-        for place, upper in zip(parameters.free, parameters.upper, strict=True):
-            step = np.zeros(len(self.at))
-            step[place] = _STEP * self.at[place] * (1 - self.at[place] / upper)
-            up, down = (self.mean.value(self.at + move, times) for move in (step, -step))
-            change = self.transform.forward(up) - self.transform.forward(down)
-            slopes.append(change / (2 * _STEP * self.scale))
-        return slopes
+        parameters = Parameters(self.mean.settings())
+        free = self.at[parameters.free]
+        sizes = _STEP * free * (1 - free / parameters.upper)
+        steps = sizes[:, None] * np.eye(len(self.at))[parameters.free]
+        slopes = _slopes(self.mean, self.transform, self.at, steps, times)
+        return [slope / self.scale for slope in slopes]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tangent(Kernel):
+    """The priors of the mean's parameters, to first order around `at`, as a shared curve.
+
+    A mode holds these parameters still, though they carry most of the doubt about the population.
+    """
+
+    mean: Mean
+    transform: Transform
+    scale: float
+    at: FloatArray
+
+    def settings(self) -> dict[str, Setting]:
+        return {}
+
+    def with_defaults(self, scales: Scales) -> Self:
+        return self
+
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        left, right = (
+            _slopes(self.mean, self.transform, self.at, self._steps, times) for times in pairs.times
+        )
+        return sum(map(np.multiply, left, right), np.zeros(pairs.shape)) / self.scale**2, []
+
+    @cached_property
+    def _steps(self) -> FloatArray:
+        parameters = Parameters(self.mean.settings())
+        low, _, high = _quartiles(parameters)
+        moves = np.diag(_STEP * (high - low) / _NORMAL_IQR)
+        return parameters.constrain(parameters.unconstrain(self.at) + moves) - self.at
 
 
 def least_squares(mean: Mean, transform: Transform, scale: float, cohort: Cohort) -> FloatArray:
@@ -75,9 +107,7 @@ def least_squares(mean: Mean, transform: Transform, scale: float, cohort: Cohort
     parameters, z = Parameters(mean.settings()), transform.forward(cohort.y)
     if not parameters.priors:
         return parameters.medians()
-    levels = np.array([0.25, 0.5, 0.75])
-    quartiles = np.array([prior.quantile(levels) for prior in parameters.priors.values()])
-    low, centre, high = parameters.unconstrain(parameters.complete(quartiles.T))
+    low, centre, high = _quartiles(parameters)
     places = np.searchsorted(cohort.times, cohort.visits.time)
 
     def misses(steps: FloatArray) -> FloatArray:
@@ -88,3 +118,18 @@ def least_squares(mean: Mean, transform: Transform, scale: float, cohort: Cohort
     with np.errstate(all="ignore"):
         steps = optimize.least_squares(misses, np.zeros(len(centre))).x
     return parameters.constrain(centre + (high - low) * steps)
+
+
+def _quartiles(parameters: Parameters) -> FloatArray:
+    """Of the priors, on the real line."""
+    levels = np.array([0.25, 0.5, 0.75])
+    quartiles = np.array([prior.quantile(levels) for prior in parameters.priors.values()])
+    return parameters.unconstrain(parameters.complete(quartiles.T))
+
+
+def _slopes(
+    mean: Mean, transform: Transform, at: FloatArray, steps: FloatArray, times: FloatArray
+) -> list[FloatArray]:
+    """Of the transformed mean along each of `steps`, which are `_STEP` long."""
+    ends = ([transform.forward(mean.value(at + move, times)) for move in (s, -s)] for s in steps)
+    return [(up - down) / (2 * _STEP) for up, down in ends]

@@ -110,6 +110,7 @@ class Study:
             if np.ptp(values) == 0:
                 raise DataError(f"Column {name} is the same in every row. Name one that varies.")
         self._require_size()
+        self.roster.require_comparable_arms(self.cohort.follow_up[0])
 
     def rows_of(self, source: Source, roster: Roster, *, readings: bool = False) -> Rows:
         """A later table. Arms and covariates may be left out for individuals in `roster`."""
