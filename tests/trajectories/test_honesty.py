@@ -131,3 +131,12 @@ def test_own_parameters_at_a_mode_have_no_interval(model):
 def test_a_misspelt_argument_is_named():
     with pytest.raises(hg.SettingError, match=r"RBF takes length.*lenght"):
         formula("RBF(lenght=2)")
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_proportional_noise_gets_intervals_that_hold_for_large_readings(seed):
+    data = hg.simulate.tumours(200, 10, irregular=True, seed=seed)
+    fit = hg.TrajectoryGP("volume", "time", "patient").fit(data, method="map")
+    assert str(fit.form.transform) == "log"
+    large = fit.backtest().nlargest(50, "median")
+    assert hg.score(large).loc["model", "coverage"] >= 0.9

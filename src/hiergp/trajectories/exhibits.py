@@ -50,7 +50,7 @@ class Exhibits:
         if len(fit.candidates):
             caption = (
                 "Each candidate forecast the latest visits from the earlier ones; a lower CRPS is "
-                "better. Another transform or kernel must beat the first by two standard errors."
+                "better. The first transform and kernel stay unless another is clearly better."
             )
             yield Exhibit("candidates", "The automatic choice", caption, fit.candidates)
         if fit.posterior.method != "map":

@@ -39,6 +39,7 @@ _LEAST_HELD_OUT = 5
 _LEAST_FOR_HABITS = 50
 _ORIGINS = 3
 _CONFIDENCE = 0.977  # two standard errors
+_CLEARLY, _PLAINLY = 2.0, 3.0
 _NARROW_RANGE = 2.5
 
 
@@ -57,13 +58,29 @@ class Scores(NamedTuple):
 
     crps: FloatArray
     log_score: FloatArray
+    fanning: FloatArray
+    """Whether standardised errors grow with the size forecast. On the right scale its mean is 0."""
 
     def beats(self, other: "Scores", by_log_score: bool) -> bool:
-        """CRPS hardly sees the small readings, so the log score may settle a tie."""
+        """CRPS hardly sees the small readings, so the log score may settle a tie.
+
+        If that ties too, a scale whose intervals suit all sizes beats one whose plainly do not.
+        """
         if _clearly_lower(self.crps, other.crps) or np.isnan(other.crps).any():
             return not np.isnan(self.crps).any()
         tied = by_log_score and not _clearly_lower(other.crps, self.crps)
-        return tied and _clearly_lower(self.log_score, other.log_score)
+        if (
+            not tied
+            or np.isnan(self.log_score).any()
+            or _clearly_lower(other.log_score, self.log_score)
+        ):
+            return False
+        evener = other.fans_by(_PLAINLY) and not self.fans_by(_CLEARLY)
+        return evener or _clearly_lower(self.log_score, other.log_score)
+
+    def fans_by(self, standard_errors: float) -> bool:
+        mean, error = _excess(self.fanning, 0 * self.fanning)
+        return abs(mean) > standard_errors * error
 
 
 @dataclass(frozen=True)
@@ -92,7 +109,7 @@ class Chooser:
                 log.mean(),
                 c == best,
             )
-            for c, (crps, log) in scores.items()
+            for c, (crps, log, _) in scores.items()
         ]
         return self._form(best, cohort), pd.DataFrame(rows, columns=_COLUMNS)
 
@@ -120,7 +137,7 @@ class Chooser:
             form, theta = self._mode(candidate, splits[0][0])
             by_row = np.hstack([self._forecast(form, theta, *split) for split in splits])
         except DataError:  # such as a mean that leaves this transform's domain
-            by_row = np.full((2, len(who)), np.nan)
+            by_row = np.full((len(Scores._fields), len(who)), np.nan)
         if who.max() < _LEAST_HELD_OUT:  # with so few individuals, rows must count as independent
             return Scores(*by_row)
         return Scores(*(np.bincount(who, row) * (who.max() + 1) / len(who) for row in by_row))
@@ -167,7 +184,10 @@ class Chooser:
         # At zero a root has no density, and at a detection limit no transform has.
         dense = (test.y > np.maximum(test.limit, 0)).all()
         log_score = -predictive.log_density(test.y) if dense else np.full(len(test), np.nan)
-        return Scores(predictive.crps(test.y, test.limit), log_score)
+        centre, spread = predictive.loc[0], predictive.scale[0]
+        errors = np.abs(form.transform.forward(test.y) - centre) / spread
+        fanning = (errors - errors.mean()) * (pd.Series(centre).rank(pct=True).to_numpy() - 0.5)
+        return Scores(predictive.crps(test.y, test.limit), log_score, fanning)
 
     def _form(self, candidate: Candidate, cohort: Cohort) -> Form:
         kernel = self.model.individual or KERNELS.get(candidate.kernel, Constant())
