@@ -58,7 +58,7 @@ def exact(*sizes):
 
 def long(*sizes):
     rows = []
-    for size in map(int, sizes or (5000, 10_000, 100_000, 1_000_000)):
+    for size in map(int, sizes or (10_000, 100_000, 1_000_000, 5000)):
         data = hg.simulate.hastings_powell(size + 3000, seed=24)
         train, test = data[:size], data[size:]
         took, fit = seconds(lambda train=train: MODEL.fit(train), 1)
