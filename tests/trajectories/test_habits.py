@@ -43,7 +43,7 @@ def test_intervals_hold_for_calm_and_for_volatile_individuals():
 
 
 def test_the_components_stand_for_students_t():
-    histories = Histories(*np.array([[6.0], [9.0], [5.0], [0.0], [0.0], [1.0]]))
+    histories = Histories(*np.array([[6.0], [5.0], [9.0], [5.0], [0.0], [0.0], [1.0]]))
     factors = Habits(3.0, 0.5, 0.0, 1.0).volatilities(histories, NODES)
     exact = stats.t(8, scale=np.sqrt(10.5 / 8))
     for level in (0.6, 0.9, 0.975):

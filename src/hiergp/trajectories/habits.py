@@ -27,6 +27,8 @@ class Histories(NamedTuple):
     """By individual's code. The last place is for those with no readings, and for arms' curves."""
 
     rows: FloatArray
+    errors: FloatArray
+    """How many are in `squares`. The first row only sets the individual's level."""
     squares: FloatArray
     """The sum of squared standardised errors in forecasting each later row from those before."""
     steps: FloatArray
@@ -44,21 +46,20 @@ class Histories(NamedTuple):
         ends, recent = starts + counts, np.minimum(counts, _LATEST_ROWS)
         step = np.append(False, (np.diff(who) == 0) & (np.diff(time) > 0))
         repeat = step & (cohort.y == np.roll(cohort.y, 1))
+        errors = _errors(conditional.take(slice(NODES)), cohort.visits, z, ends - recent, recent)
+        # A repeat may be a small change that was rounded away, or a copy that says nothing.
+        counted = (np.arange(len(z)) > (ends - recent).repeat(counts)) * (1 - repeat / 2)
         columns = np.zeros((len(cls._fields), who.max() + 2))
         columns[:, who[starts]] = (
-            recent,
-            _squares(conditional.take(slice(NODES)), cohort.visits, z, ends - recent, recent),
+            counts,
+            np.add.reduceat(counted, starts),
+            np.add.reduceat(counted * errors**2, starts),
             np.add.reduceat(1.0 * step, starts),
             np.add.reduceat(1.0 * repeat, starts),
             time[ends - 1],
             np.where(step[ends - 1] | (counts == 1), cohort.y[ends - 1], np.nan),
         )
         return cls(*columns)
-
-    @property
-    def errors(self) -> FloatArray:
-        """How many are in `squares`. The first row only sets the individual's level."""
-        return np.maximum(self.rows - 1, 0)
 
     def take(self, individuals: IntArray) -> "Histories":
         places = np.minimum(individuals, len(self.rows) - 1)
@@ -121,11 +122,11 @@ class Habits(Record):
         return possible * np.minimum(rate, 0.99) / np.sqrt(np.maximum(gaps, 1))
 
 
-def _squares(
+def _errors(
     conditional: Conditional, visits: Sites, z: FloatArray, starts: IntArray, counts: IntArray
 ) -> FloatArray:
-    """Of each run of rows: its whitened departures from the shared curves, but for the first."""
-    structure, squares = conditional.structure, np.empty(len(starts))
+    """The departures from the shared curves, whitened within each run of rows; 0 outside these."""
+    structure, errors = conditional.structure, np.zeros(len(z))
     *own, noise = structure.part(conditional.thetas.mean(axis=0), "own")
     shared = conditional.marginals(visits._replace(individual=np.full(len(z), TYPICAL)))[0]
     departures = z - shared.mean(axis=0)
@@ -135,5 +136,5 @@ def _squares(
         block = structure.individual.value(own, Pairs.of_times(times.mT, times))
         block = block * (real[:, None] & real[..., None]) + noise**2 * np.eye(rows.shape[1])
         white = np.linalg.solve(np.linalg.cholesky(block), (departures[rows] * real)[..., None])
-        squares[sets] = (white[:, 1:, 0] ** 2).sum(axis=1)
-    return squares
+        errors[rows[real]] = white[real, 0]
+    return errors
