@@ -56,8 +56,8 @@ def cohorts(size):
     yield "contrast", lambda: fit.contrast("treated", "control")
     for name in ("population", "slope", "nadir", "regrowth", "replicates", "predictive_check"):
         yield name, getattr(fit, name)
-    yield "nadir of everyone", lambda: fit.nadir(individuals="all")
-    yield "crossing", lambda: fit.crossing([120], above_nadir=0.2, individuals="all")
+    yield "nadir of everyone", lambda: fit.nadir(individuals=True)
+    yield "crossing", lambda: fit.crossing([120], above_nadir=0.2, individuals=True)
     yield "backtest", fit.backtest
     yield from common(fit)
 

@@ -118,3 +118,11 @@ def test_many_cycles_are_not_taken_for_noise(rows):
     assert cycle.params["period"] == pytest.approx(12, rel=0.01)
     with pytest.warns(hg.FitWarning, match="same side"):
         hg.GPRegression(y="y", x="month", kernel=RBF(length=100)).fit(data)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: RBF(hg.priors.Normal(2, 3)), lambda: Periodic(-1), lambda: 2 * RBF()]
+)
+def test_kernels_refuse_what_they_cannot_use(make):
+    with pytest.raises(hg.SettingError):
+        make()

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from hiergp.arrays import FloatArray
-from hiergp.errors import SettingError
+from hiergp.errors import SettingError, require_between
 from hiergp.gp.pairs import Pairs
 from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting
 from hiergp.records import Record
@@ -119,6 +119,16 @@ def contract(terms: Sequence[Term], pairs: Pairs, weights: FloatArray) -> FloatA
         else:
             gradient.append(factor * np.vdot(weights, base))
     return np.array(gradient)
+
+
+def require_positive(kernel: Kernel) -> None:
+    """Refuse a setting that would let a parameter be zero or less."""
+    for name, setting in kernel.settings().items():
+        label = f"{type(kernel).__name__}'s {name}"
+        if isinstance(setting, Prior) and setting.support[0] < 0:
+            raise SettingError(f"{label} needs a prior on positive numbers, not {setting!r}.")
+        if not isinstance(setting, Prior | None):
+            require_between(label, setting)
 
 
 def or_default(setting: Setting, default: Setting) -> Setting:

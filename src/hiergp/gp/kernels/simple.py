@@ -8,9 +8,9 @@ import numpy as np
 
 from hiergp.arrays import FloatArray
 from hiergp.errors import SettingError, require_between
-from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, or_default
+from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, or_default, require_positive
 from hiergp.gp.pairs import Pairs
-from hiergp.gp.priors import LogNormal, Prior, Setting
+from hiergp.gp.priors import LogNormal, Setting
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,7 @@ class Simple(Kernel):
     """Every field but `origin` is a positive parameter."""
 
     def __post_init__(self) -> None:
-        for name, setting in self.settings().items():
-            if setting is not None and not isinstance(setting, Prior):
-                require_between(f"{type(self).__name__}'s {name}", setting)
+        require_positive(self)
 
     def settings(self) -> dict[str, Setting]:
         return {f.name: vars(self)[f.name] for f in fields(self) if f.name != "origin"}

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from hiergp.arrays import FloatArray
-from hiergp.errors import SettingError, in_words, require_between
-from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, or_default
+from hiergp.errors import SettingError, in_words
+from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, or_default, require_positive
 from hiergp.gp.pairs import Pairs
-from hiergp.gp.priors import Prior, Setting
+from hiergp.gp.priors import Setting
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,7 @@ class Stationary(Radial):
     sigma: Setting = None
 
     def __post_init__(self) -> None:
-        for name, setting in self.settings().items():
-            if setting is not None and not isinstance(setting, Prior):
-                require_between(f"{type(self).__name__}'s {name}", setting)
+        require_positive(self)
 
     def settings(self) -> dict[str, Setting]:
         if isinstance(self.length, Mapping):
