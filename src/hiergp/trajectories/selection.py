@@ -37,6 +37,7 @@ _OWN_RATES = "own parameters of the mean + drifting slope"
 _COLUMNS = ["transform", "individual", "crps", "excess", "excess_se", "log_score", "chosen"]
 _LEAST_HELD_OUT = 5
 _LEAST_FOR_HABITS = 50
+_ALIKE_DOF = 25
 _ORIGINS = 3
 _CONFIDENCE = 0.977  # two standard errors
 _CLEARLY, _PLAINLY = 2.0, 3.0
@@ -162,7 +163,7 @@ class Chooser:
     def _habits_if_better(
         self, plain: Candidate, cohort: Cohort, scores: dict[Candidate, Scores]
     ) -> Candidate:
-        """Any gain will do: where individuals are alike their habits change next to nothing.
+        """Where individuals differ in their habits, any gain will do.
 
         They must be many: a volatility also scales the doubt about the shared curves.
         """
@@ -174,7 +175,10 @@ class Chooser:
         form, theta = self._mode(plain, known)
         curves = Curves.of(form, known, self.solving, theta[None], precise=False)
         histories = Histories.of(curves.conditional, known, form.standardised(known.y))
-        own = plain._replace(habits=Habits.learnt(histories, known.usual_gap))
+        habits = Habits.learnt(histories, known.usual_gap)
+        if habits.dof > _ALIKE_DOF and habits.repeat_rate < 0.01:  # all cost and no effect
+            return plain
+        own = plain._replace(habits=habits)
         scores[own] = self._score((own, cohort))
         return own if scores[own].crps.mean() < scores[plain].crps.mean() else plain
 
