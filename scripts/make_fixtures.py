@@ -5,8 +5,12 @@ Files of a released format must stay as they are: they stand for those that user
 
 import json
 import runpy
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from inspect import isabstract
 from pathlib import Path
 
+from hiergp.records import Record
 from hiergp.storage import FORMAT
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
@@ -20,3 +24,14 @@ for name in examples["EXAMPLES"]:
     predicted = fit.predict(rows)[["mean", "lower", "upper"]].dropna()
     expected = {"rows": rows.to_dict("list"), "predicted": predicted.to_dict("list")}
     (folder / f"{name}.json").write_text(json.dumps(expected) + "\n")
+
+# Every record's fields, for the parts that no small fit happens to contain.
+for module in ("trajectories", "dynamics", "smap", "regression", "kernels", "means", "priors"):
+    import_module(f"hiergp.{module}")
+layout = {
+    name: [field.name for field in fields(kind)]
+    for name, kind in sorted(Record.kinds.items())
+    if is_dataclass(kind) and not isabstract(kind) and not name.startswith("_")
+}
+lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(own)}" for name, own in layout.items())
+(folder / "records.json").write_text(f"{{\n{lines}\n}}\n")

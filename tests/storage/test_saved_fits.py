@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 import hiergp as hg
+from hiergp.loading import _kind_named
 from hiergp.records import Record
 
 FIXTURES = Path(__file__).parent / "format1"
@@ -67,3 +69,9 @@ def test_saving_and_reporting_never_replace_a_table(tmp_path):
     with pytest.raises(hg.DataError, match="not a fit"):
         hg.load(data)
     assert data.read_text() == "x,y\n"
+
+
+def test_every_record_of_format_1_can_still_be_built():
+    for name, saved in json.loads((FIXTURES / "records.json").read_text()).items():
+        now = {field.name for field in dataclasses.fields(_kind_named(name))}
+        assert now == set(saved), f"{name} needs a migration"
