@@ -93,8 +93,10 @@ def _calendar(fields: dict[str, pa.Array], order: str) -> FloatArray:
     year = np.where(year_digits == 2, year + np.where(year < 50, 2000, 1900), year)
     valid = np.isin(year_digits, (2, 4)) & (named.sum(axis=0) < 2) & (month >= 1) & (month <= 12)
     start = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(int).astype("datetime64[M]")
-    dates = start.astype("datetime64[D]") + (np.nan_to_num(day).astype(int) - 1)
-    return np.where(valid & (dates.astype("datetime64[M]") == start), dates, np.datetime64("NaT"))
+    dates = start + (np.nan_to_num(day).astype(int) - 1) * np.timedelta64(1, "D")
+    return np.where(
+        valid & (dates.astype("datetime64[M]") == start), dates, np.datetime64("NaT", "D")
+    )
 
 
 def _clock(fields: dict[str, pa.Array]) -> FloatArray:

@@ -165,11 +165,14 @@ class TimeAxis(Record):
         whole = {part: np.where(known, values, 1).astype(int) for part, values in parts.items()}
         month = whole.get("month", 3 * whole.get("quarter", 1) - 2)
         start = ((whole["year"] - 1970) * 12 + month - 1).astype("datetime64[M]")
-        dates = start.astype("datetime64[D]") + (whole.get("day", whole.get("yearday", 1)) - 1)
+        day = np.timedelta64(1, "D")
+        dates = start + (whole.get("day", whole.get("yearday", 1)) - 1) * day
         if "week" in whole:  # ISO week 1 is the one with 4 January
-            dates = np.busday_offset(dates + 3, whole["week"] - 1, "backward", weekmask="Mon")
+            dates = np.busday_offset(dates + 3 * day, whole["week"] - 1, "backward", weekmask="Mon")
         within = "datetime64[Y]" if "yearday" in whole else "datetime64[M]"
-        inside = (dates + 3).astype("datetime64[Y]") if "week" in whole else dates.astype(within)
+        inside = (
+            (dates + 3 * day).astype("datetime64[Y]") if "week" in whole else dates.astype(within)
+        )
         if (bad := inside != start.astype(inside.dtype)).any():
             raise DataError(
                 f"Columns {self.name} give no real date in {table.where(bad)}. Mend it."
