@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from hiergp import DataError
+from hiergp import DataError, FitWarning
 from hiergp.data.groups import MISSING, Groups
 from hiergp.data.table import Table
 
@@ -60,3 +60,9 @@ def test_ids_that_only_text_tells_apart_are_never_merged():
 def test_large_whole_ids_keep_every_digit():
     groups = Groups.of(table(id=[2**60, 2**60 + 1]), ("id",))
     assert groups.codes(table(id=[str(2**60 + 1), "x"])).tolist() == [1, MISSING]
+
+
+@pytest.mark.parametrize("twin", ["north", "North.", "Ｎorth"])
+def test_labels_that_look_alike_stay_apart_and_are_named(twin):
+    with pytest.warns(FitWarning, match=f"'site' has 'North' and '{twin}'"):
+        assert len(Groups.of(table(site=["North", twin, "South", "North"]), ("site",))) == 3

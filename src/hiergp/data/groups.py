@@ -1,6 +1,7 @@
 """Individuals, sites and arms: labels to codes that do not depend on the order of the rows."""
 
 import re
+import warnings
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -10,8 +11,9 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from hiergp.arrays import IntArray
+from hiergp.data.columns import folded
 from hiergp.data.table import Table
-from hiergp.errors import DataError, in_words
+from hiergp.errors import DataError, FitWarning, in_words
 from hiergp.records import Record
 
 MISSING = -1
@@ -30,6 +32,8 @@ class Groups(Record):
         if not columns:
             return cls(pd.DataFrame(index=range(1)))
         distinct = table.frame[list(columns)].dropna().drop_duplicates().reset_index(drop=True)
+        for column in columns:
+            _warn_of_twins(distinct[column])
         keys = [key for column in columns for key in _sort_keys(distinct[column])]
         order = pd.concat(keys, axis=1, ignore_index=True).sort_values(list(range(len(keys)))).index
         return cls(distinct.iloc[order].reset_index(drop=True))
@@ -97,6 +101,21 @@ def _name(label: object) -> str:
     """A missing value turns whole IDs into floats, but mouse 7 is not called 7.0."""
     text = str(label)
     return text if isinstance(label, str) else text.removesuffix(".0").removesuffix(" 00:00:00")
+
+
+def _warn_of_twins(column: pd.Series) -> None:
+    """'North' and 'north.' may be one site or two, and only the user knows."""
+    if is_numeric_dtype(column):
+        return
+    labels = pd.Series(column.astype(str).unique())
+    looks = labels.map(folded).astype(str).str.rstrip(".")
+    if (twins := looks[looks.duplicated()]).size:
+        alike = in_words([repr(label) for label in labels[looks == twins.iloc[0]]])
+        message = (
+            f"Column {column.name!r} has {alike}, which count as different. "
+            "If they are the same, spell them alike."
+        )
+        warnings.warn(message, FitWarning, stacklevel=2)
 
 
 def _sort_keys(labels: pd.Series) -> list[pd.Series]:
