@@ -28,3 +28,9 @@ def spread_out(size: int, most: int) -> IntArray:
         return np.arange(size)
     edges = np.arange(most + 1) * size // most
     return edges[:-1] + (np.arange(most) ** 2 * _GOLDEN % 1 * np.diff(edges)).astype(np.intp)
+
+
+def normal_nodes(count: int) -> tuple[FloatArray, FloatArray]:
+    """Gauss-Hermite nodes, and weights that sum to 1, for a mean over a standard normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import FloatArray, normal_nodes
 from hiergp.data.table import Table
 from hiergp.errors import DataError, SettingError
 from hiergp.records import Record
@@ -17,8 +17,7 @@ from hiergp.records import Record
 TransformName: TypeAlias = str | float | None
 
 _NAMED = {"none": (1, 0), "log": (0, 0), "log1p": (0, 1), "sqrt": (1 / 2, 0), "cbrt": (1 / 3, 0)}
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
-_NODE_WEIGHTS = _NODE_WEIGHTS / _NODE_WEIGHTS.sum()
+_NODES, _NODE_WEIGHTS = normal_nodes(20)
 
 
 @dataclass(frozen=True)

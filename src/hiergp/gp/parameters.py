@@ -72,10 +72,6 @@ class Parameters:
             total = total + prior.log_density(value.T)
         return total
 
-    def prior_slope(self, values: FloatArray) -> FloatArray:
-        """d log prior / d theta for the free parameters at one point."""
-        return np.array([p.slope(v) for p, v in zip(self.priors.values(), values, strict=True)])
-
     def gradient(self, theta: FloatArray, likelihood: FloatArray, *, jacobian: bool) -> FloatArray:
         """d log posterior / du at one point, from `likelihood` = d log likelihood / d theta."""
         return self.prior_and_gradient(theta, likelihood, jacobian=jacobian)[1]

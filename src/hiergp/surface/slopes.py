@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import FloatArray, normal_nodes
 from hiergp.data.transforms import Transform
 from hiergp.gp.solver import Moments
 from hiergp.predictive import Predictive
@@ -21,7 +21,7 @@ def through_transform(
     components, size, count = mean.shape
     if transform.power == 1 and not transform.floored:
         return [Predictive(mean[:, row], np.sqrt(variance[:, row])) for row in range(1, size)]
-    nodes, weights = _normal_nodes(7 if components == 1 else 3)
+    nodes, weights = normal_nodes(7 if components == 1 else 3)
     nodes, sd = nodes[:, None, None], np.sqrt(variance[:, 0])
     gain = transform.expected_slope(mean[:, 0] + nodes * sd, np.sqrt(noise))
     shares = np.repeat(weights / components, components)[:, None]
@@ -37,8 +37,3 @@ def through_transform(
 def signed_summary(slope: Predictive, level: float) -> dict[str, FloatArray]:
     """The result columns, and the probability of a value above zero."""
     return slope.summary(level) | {"p_positive": 1 - slope.probability_below(np.zeros(len(slope)))}
-
-
-def _normal_nodes(count: int) -> tuple[FloatArray, FloatArray]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    return nodes, weights / weights.sum()

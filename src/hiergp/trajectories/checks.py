@@ -14,7 +14,6 @@ from hiergp.trajectories.cohort import Cohort
 from hiergp.trajectories.form import Form
 from hiergp.trajectories.likelihood import Likelihood, Solving, block_solver
 
-SOURCES = ("same", "new", "prior")
 CONFLICT_TAIL = 0.001
 _PERCENTILES = (10, 50, 90)
 _MOST_BINS = 10

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hiergp.arrays import BoolArray, FloatArray
+from hiergp.arrays import BoolArray, FloatArray, normal_nodes
 from hiergp.errors import SettingError, require_between
 from hiergp.gp.cohort.conditional import Projection
 from hiergp.gp.cohort.sites import TYPICAL, Sites
@@ -17,7 +17,7 @@ Columns = dict[str, FloatArray]
 
 NADIR_QUANTITIES = ("time", "value", "depth")
 _PATHS = 4000
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
+_NODES, _NODE_WEIGHTS = normal_nodes(9)
 
 
 @dataclass(frozen=True)
