@@ -4,13 +4,14 @@ import sys
 import threading
 import time
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
 from hiergp import DataError, FitWarning, SettingError
-from hiergp.parallel import core_count, crew, mapping, one_blas_thread, parallel_map, using
+from hiergp.parallel import agenda, core_count, crew, mapping, one_blas_thread, parallel_map, using
 
 
 @pytest.fixture(params=["threads", "forks", "workers"])
@@ -83,12 +84,31 @@ def test_work_that_cannot_be_sent_is_done_here(monkeypatch):
     assert parallel_map(lambda _: time.sleep(0.1) or lock.locked(), range(3), "") == [False] * 3
 
 
-def test_a_script_needs_no_main_guard_and_small_jobs_start_no_process(tmp_path):
+@pytest.mark.parametrize(("first", "later", "forks"), [(0.01, 1e-5, 0), (0.01, 0.01, 1)])
+def test_a_long_job_gets_a_process_and_one_stall_does_not(monkeypatch, first, later, forks):
+    now, started = [0.0], []
+
+    def work(item):
+        now[0] += later if item else first
+
+    def fork(*_):
+        started.append(True)
+        raise OSError
+
+    monkeypatch.setattr(agenda, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(mapping, "core_count", lambda: 2)
+    monkeypatch.setattr(crew, "can_fork", lambda: True)
+    monkeypatch.setattr(crew, "Fork", fork)
+    monkeypatch.setattr(crew.Crew, "_watch", lambda _: None)
+    assert parallel_map(work, range(100), "") == [None] * 100
+    assert len(started) == forks
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
     script = """
-import os, time, psutil
+import os, time
 from hiergp.parallel import crew, mapping, parallel_map
 mapping.core_count = lambda: 2
-print(sum(parallel_map(abs, range(100), "")), len(psutil.Process().children()))
 crew.START_SECONDS, caller = 0, os.getpid()
 def work(item):
     if os.getpid() != caller:
@@ -102,7 +122,7 @@ print(len(set(parallel_map(work, range(2), ""))))
     done = subprocess.run(
         [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
-    assert (done.stdout, done.stderr) == ("4950 0\n2\n", "")
+    assert (done.stdout, done.stderr) == ("2\n", "")
 
 
 def test_the_cores_can_be_set(monkeypatch):

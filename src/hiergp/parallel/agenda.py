@@ -8,6 +8,7 @@ from collections.abc import Callable
 from hiergp.parallel.tasks import Outcome
 
 _POLL_SECONDS = 0.1
+_TELLING_SECONDS = 0.02  # before this, one stall would pass for the pace of every item
 
 
 class Agenda:
@@ -23,6 +24,8 @@ class Agenda:
 
     def seconds_left(self) -> float:
         """A low guess at how long the items that nobody has taken would keep one core busy."""
+        if time.monotonic() - self._began < _TELLING_SECONDS:
+            return 0.0
         return len(self._waiting) * self._pace()
 
     def take(self, seconds: float = 0, helpers: int = 1) -> list[int]:
