@@ -1,6 +1,7 @@
 import base64
 import html
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -60,7 +61,9 @@ def test_every_report_works_in_a_browser_at_desktop_and_phone_widths(reports, tm
         f'<iframe src="{p.as_uri()}" width={w}>' for p in reports.values() for w in (1200, 360)
     ]
     (tmp_path / "inspect.html").write_text(INSPECTOR % "</iframe>".join([*frames, ""]))
-    options = ["--headless", "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files"]
+    options = ["--headless", "--disable-gpu", "--allow-file-access-from-files"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as root it will not start otherwise
+        options.append("--no-sandbox")
     options += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     options += [f"--user-data-dir={tmp_path}", "--dump-dom", (tmp_path / "inspect.html").as_uri()]
     dom = subprocess.run([BROWSER, *options], capture_output=True, text=True, timeout=120).stdout
