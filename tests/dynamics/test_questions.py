@@ -237,6 +237,17 @@ def test_means_stay_plausible_where_nothing_is_known():
         assert fit.cross_validate(scheme)["mean"].max() < 3 * data["abundance"].max()
 
 
+def test_forecasts_of_counts_do_not_run_away_past_the_record():
+    worst = []
+    for seed in range(20):
+        density = hg.simulate.ricker(40, seed=seed)["abundance"]
+        counts = np.random.default_rng(seed).poisson(10 * density / density.mean())
+        model = hg.GPEDM(y="count", time="time", E=1, transform="growth")
+        ahead = model.fit({"time": range(40), "count": counts}).forecast(10, paths=300, seed=1)
+        worst.append(ahead["mean"].max() / counts.max())
+    assert max(worst) < 1.2
+
+
 def test_a_group_without_history_does_not_block_the_others():
     data = pd.concat(
         [hg.simulate.ricker(40).assign(site="a"), hg.simulate.ricker(1).assign(site="b")]

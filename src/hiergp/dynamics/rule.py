@@ -1,6 +1,6 @@
 """What GP-EDM learns for one response, and its predictions and slopes in the user's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import methodcaller
 
@@ -68,11 +68,14 @@ class GPRule(Rule):
         return Predictive(sliced, scale.reshape(shape), self.response.transform)
 
     def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
-        mean, variance, _ = self._latent(states)
-        own = path % len(mean), np.arange(len(states))
-        loc, doubt = mean[:, 0][own], np.sqrt(variance[:, 0][own])
-        loc = np.minimum(loc + luck * doubt, self._top(loc, doubt))
-        return Predictive.normal(loc, np.sqrt(self._noise(states)[own]), self.response.transform)
+        component = path % len(self.surface.thetas)
+        loc = self._on_path(states, component, luck)
+        high = np.flatnonzero((states.values > self._record).any(axis=1))
+        if self.response.growth == GROWTH and high.size:
+            ceiling = self._past_record(states.take(high), component[high], luck[high])
+            loc[high] = np.minimum(loc[high], ceiling)
+        noise = self._noise(states)[component, np.arange(len(states))]
+        return Predictive.normal(loc, np.sqrt(noise), self.response.transform)
 
     def typical(self, states: States) -> FloatArray:
         mean = self._latent(states, means_only=True).mean
@@ -99,6 +102,30 @@ class GPRule(Rule):
     @cached_property
     def _dynamic(self) -> FloatArray:
         return np.flatnonzero([lag.dynamic for lag in self.lags])
+
+    @cached_property
+    def _record(self) -> FloatArray:
+        """The highest training value of each of the response's own lags; infinite for others."""
+        own = [lag.column == self.target and lag.dynamic for lag in self.lags]
+        return np.where(own, np.nanmax(self.library.values, axis=0), np.inf)
+
+    def _on_path(self, states: States, component: IntArray, luck: FloatArray) -> FloatArray:
+        mean, variance, _ = self._latent(states)
+        own = component, 0, np.arange(len(states))
+        loc, doubt = mean[own], np.sqrt(variance[own])
+        return np.minimum(loc + luck * doubt, self._top(loc, doubt))
+
+    def _past_record(self, states: States, component: IntArray, luck: FloatArray) -> FloatArray:
+        """The function at the record, plus the share of the excess that usually lasts a step.
+
+        Past its data the GP forgets what checks growth, and a growth rate would compound.
+        """
+        edge = replace(states, values=np.minimum(states.values, self._record))
+        offset = partial(self.response.offset, self.inputs)
+        before, after = offset(self.library), self.response.transform.forward(self.library.y)
+        (variance, covariance), _ = np.cov(before, after)
+        lasting = np.clip(covariance / (variance or 1), 0, 1)
+        return self._on_path(edge, component, luck) + lasting * (offset(states) - offset(edge))
 
     def _top(self, loc: FloatArray, doubt: FloatArray) -> FloatArray:
         """How high the function may be where a logarithm is all but unknown; infinite elsewhere.
