@@ -45,9 +45,8 @@ class Converter:
                 f"Column {column.name!r} holds {column.dtype} values, and must hold plain numbers."
             )
         values = self._finite(column, self.spelling)
-        codes = pd.to_numeric(pd.Series(self.spelling.missing, dtype=object), errors="coerce")
-        coded = values.isin(codes.dropna())
-        return values.mask(coded) if coded.any() else values
+        codes = [pd.to_numeric(word) for word in self.spelling.missing if _is_number(word)]
+        return values.mask(values.isin(codes)) if codes else values
 
     def time(self, column: pd.Series, alone: bool) -> pd.Series:
         """Numbers or dates. A frame's dates stay as given, and so do the names of months."""

@@ -129,7 +129,7 @@ def _named_columns(frame: pd.DataFrame, wanted: Wanted) -> dict[str, pd.Series]:
         found.setdefault(wanted.time[0], index)
     require_found(wanted, found, [*headings, *levels])
     return {
-        name: pd.Series(found[name], dtype=found[name].dtype, name=name).reset_index(drop=True)
+        name: pd.Series(found[name].array, dtype=found[name].dtype, name=name, copy=False)
         for name in wanted.names
         if name in found
     }

@@ -45,7 +45,7 @@ class TimeAxis(Record):
             raise SettingError("time takes one column, or year and month, or year, month and day.")
         first = table.frame[columns[0]]
         dated = len(columns) > 1 or not (is_numeric_dtype(first) or is_timedelta64_dtype(first))
-        template = table.frame[list(columns)].iloc[:0].reset_index(drop=True)
+        template = pd.DataFrame({name: table.frame[name].array[:0] for name in columns})
         if len(columns) == 1 and (digits := _date_digits(first)):
             return cls(template, dated=True, digits=digits)
         if len(columns) > 1 or not dated:

@@ -124,7 +124,8 @@ class GPRule(Rule):
         offset = partial(self.response.offset, self.inputs)
         before, after = offset(self.library), self.response.transform.forward(self.library.y)
         (variance, covariance), _ = np.cov(before, after)
-        lasting = np.clip(covariance / (variance or 1), 0, 1)
+        slope = covariance / (variance or 1)
+        lasting = np.clip(slope + (1 + 3 * slope) / len(after), 0, 1)  # Kendall's bias, undone
         return self._on_path(edge, component, luck) + lasting * (offset(states) - offset(edge))
 
     def _top(self, loc: FloatArray, doubt: FloatArray) -> FloatArray:
