@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from hiergp.arrays import FloatArray, IntArray, chunks
-from hiergp.gp.kernels.base import Kernel, contract
+from hiergp.gp.kernels.base import Kernel, Term, contract
 from hiergp.gp.pairs import Grid, Points
 from hiergp.gp.solver import Curvature, Moments, Solver, derivative_products, masked_by_time
 from hiergp.gp.triangular import cholesky, invert_lower
@@ -39,12 +39,13 @@ class SparseSolver(Solver):
         """Without `bound` the trace is left out: no bound then, but closer to the exact value."""
         super().__init__(kernel, theta, noise, points, y)
         self.anchors, self._penalty = anchors, float(bound)
-        among = kernel.value(theta, anchors.grid)
+        among, self._among_terms = kernel.terms(theta, anchors.grid)
         self._unmix = invert_lower(cholesky(among, _JITTER * among.diagonal()))
         self._gram, projected = np.zeros(among.shape), np.zeros(len(among))
-        for rows in self._pieces():
-            cross = self._cross(points.take(rows), None)
-            features = blas.dtrmm(1.0, self._unmix, cross.T, lower=1, overwrite_b=1)
+        # A single piece is kept for the gradient.
+        self._kept = [self._piece(slice(None))] if len(list(self._pieces())) == 1 else []
+        for rows, _, cross, _ in self._kept or map(self._piece, self._pieces()):
+            features = blas.dtrmm(1.0, self._unmix, cross.T, lower=1)
             self._gram += features @ features.T
             projected += features @ y[rows]
         self._factor = cholesky(self._gram / noise, 1.0)
@@ -56,11 +57,8 @@ class SparseSolver(Solver):
 
     def reordered(self, order: IntArray) -> Solver:
         moved = copy.copy(self)  # the sums over rows do not depend on their order
-        moved.points, moved.y, moved.alpha = (
-            self.points.take(order),
-            self.y[order],
-            self.alpha[order],
-        )
+        moved.points, moved.y = self.points.take(order), self.y[order]
+        moved.alpha, moved._kept = self.alpha[order], []
         return moved
 
     def curvature(self) -> Curvature:
@@ -71,8 +69,7 @@ class SparseSolver(Solver):
         gain = (self._penalty * np.eye(size) - inverse) / noise
         cross_gain = unmix.T @ gain @ unmix
 
-        among = self.anchors.grid
-        terms = kernel.terms(theta, among)[1]
+        among, terms = self.anchors.grid, self._among_terms
         inner = np.outer(self._coefficients, self._coefficients) + self._gram @ gain
         by_among = (unmix.T @ inner @ unmix / -2) * (1 + _JITTER * np.eye(size))
         gradient = contract(terms, among, by_among)
@@ -84,9 +81,7 @@ class SparseSolver(Solver):
         # dS alpha = direct + K_xz K_zz⁻¹ carried: the first part is known row by row.
         carried = -derivative_products(terms, among, weights)
         direct_gram, direct_cross = np.zeros(2 * [len(gradient) + 1]), 0.0
-        for rows in self._pieces():
-            grid = Grid(self.points.take(rows), self.anchors)
-            cross, terms = kernel.terms(theta, grid)
+        for rows, grid, cross, terms in self._kept or map(self._piece, self._pieces()):
             alpha = (self.y[rows] - cross @ weights) / noise
             by_cross = blas.dger(1.0, weights, alpha, a=(cross @ cross_gain).T, overwrite_a=1).T
             gradient += contract(terms, grid, by_cross)
@@ -175,6 +170,11 @@ class SparseSolver(Solver):
 
     def _pieces(self) -> Iterator[slice]:
         return chunks(len(self.y), len(self._unmix))
+
+    def _piece(self, rows: slice) -> tuple[slice, Grid, FloatArray, list[Term]]:
+        """Some rows, their grid with the anchors, and the kernel's value and derivatives on it."""
+        grid = Grid(self.points.take(rows), self.anchors)
+        return rows, grid, *self.kernel.terms(self.theta, grid)
 
 
 def choose_anchors(

@@ -14,7 +14,6 @@ from hiergp.surface.density import Density
 
 TOLERANCE = 1e-4
 _ROUGH = 0.1
-_SMALL = 160
 _MOST_MISSED = 0.15  # of a standardised response's variance
 _CANDIDATES = 2400
 _PILOTS = ((1000, 120), (3000, 250), (8000, 350))
@@ -33,6 +32,9 @@ class Stage(NamedTuple):
     anchors: int | None = None
     share: float = 0.0
     bound: bool = False
+
+
+_OPENING = Stage(160, 5 * _ROUGH)
 
 
 def find_mode(
@@ -60,6 +62,8 @@ def find_mode(
             with climbed.threads():
                 summit = climb(climbed.evaluate, start, *bounds, tolerance, secants, advance)
             start, secants = summit.point, summit.secants
+            if stage is _OPENING:  # so few rows drop predictors that more rows will need
+                start = _revived(density, start, 0.005)
     if rows < len(density.y):
         climbed = replace(density, anchors=climbed.anchors)
         with climbed.threads():
@@ -68,8 +72,8 @@ def find_mode(
 
 
 def _stages(rows: int, anchors: int | None, warm: bool) -> list[Stage]:
-    small = rows <= 2 * _SMALL
-    opening = [] if warm or small else [Stage(_SMALL, 5 * _ROUGH)]
+    small = rows <= 2 * _OPENING.rows
+    opening = [] if warm or small else [_OPENING]
     if anchors is not None:
         rows = min(rows, MOST_ROWS_CLIMBED)
         pilots = [Stage(n, _ROUGH, min(anchors, m), 0.003) for n, m in _PILOTS if 1.5 * n < rows]
@@ -77,9 +81,13 @@ def _stages(rows: int, anchors: int | None, warm: bool) -> list[Stage]:
     if small:
         return [Stage(rows, TOLERANCE)]
     # A smooth kernel has low rank, so a few anchors find almost the exact mode.
-    coarse = Stage(rows, 3 * _ROUGH, rows // 10, 0.1 / rows)
-    near = coarse, coarse._replace(tolerance=0.002, anchors=min(rows // 3, 80 + rows // 6))
-    return [*opening, *near, Stage(rows, 4 * TOLERANCE)]
+    near = Stage(rows, 20 * TOLERANCE, 50 + rows // 10, 0.01 / rows)
+    return [*opening, near, Stage(rows, 4 * TOLERANCE)]
+
+
+def _revived(density: Density, u: FloatArray, by: float) -> FloatArray:
+    """`u` with `by` added to each relevance that may vanish."""
+    return np.where(density.vanishing(), np.logaddexp(u, np.log(by)), u)
 
 
 def _too_coarse(density: Density, u: FloatArray, stage: Stage) -> bool:
@@ -95,7 +103,7 @@ def _with_anchors(density: Density, u: FloatArray, stage: Stage) -> Density:
         return density
     process = density.process
     # A predictor that has dropped out can only come back if the anchors still span it.
-    theta = process.parameters.constrain(np.where(density.vanishing(), np.logaddexp(u, -6), u))
+    theta = process.parameters.constrain(_revived(density, u, 0.0025))
     candidates = density.thinned(
         max(min(4 * stage.anchors, _CANDIDATES), 3 * stage.anchors // 2)
     ).points

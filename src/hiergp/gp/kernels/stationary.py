@@ -114,7 +114,8 @@ class Gaussian(Radial):
 
     def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
         # Far pairs stop short of the subnormal numbers, on which arithmetic is very slow.
-        np.minimum(squared, 200.0, out=squared)
+        if squared.max(initial=0) > 200:  # the test is much quicker than the cap
+            np.minimum(squared, 200.0, out=squared)
         squared *= -0.5
         np.exp(squared, out=squared)
         return np.multiply(squared, variance, out=squared if np.ndim(variance) == 0 else None)
