@@ -46,11 +46,12 @@ def test_the_tree_finds_what_sorting_finds(seed, size, axes, levels):
         assert_allclose(distances[found, q], exact[best])
 
 
-@pytest.mark.parametrize("counts", [False, True])
+@pytest.mark.parametrize("kind", ["exact", "counts", "decimals"])
 @pytest.mark.parametrize(("E", "tau", "horizon", "radius"), EMBEDDINGS)
-def test_simplex_agrees_with_pyedm(E, tau, horizon, radius, counts):
+def test_simplex_agrees_with_pyedm(E, tau, horizon, radius, kind):
     data = food_chain()
-    data["X"] = (data["X"] * 8).round() if counts else data["X"]
+    x = data["X"]
+    data["X"] = {"exact": x, "counts": (8 * x).round(), "decimals": x.round(2)}[kind]
     fit = hg.Simplex(y="X", time="time", E=E, tau=tau, horizon=horizon).fit(data)
     settings = {"E": E, "tau": -tau, "Tp": horizon, "exclusionRadius": radius}
     theirs = pyEDM.Simplex(data, "X", "X", **EVERY, **settings)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
 from hiergp.compiled import compiled
@@ -65,6 +66,24 @@ def _bits(_: Any, lanes: Any) -> Any:
     return kind(lanes), generate
 
 
+def _squared(_: Any, lanes: Any) -> Any:
+    """Unlike a product, it is never fused with a sum, so every processor rounds it alike."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.fmul(values[0], values[0], flags=["nsz"])  # Numba adds its flags to none
+
+    return lanes(lanes), generate
+
+
+def _root(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kind, name = values[0].type, f"llvm.sqrt.v{lanes.count}f{lanes.dtype.bitwidth}"
+        function = get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(function, values, fastmath=["nsz"])
+
+    return lanes(lanes), generate
+
+
 def _where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
     kind = yes if isinstance(yes, Lanes) else no
 
@@ -88,6 +107,8 @@ def _some(_: Any, condition: Any) -> Any:
 load: Any = intrinsic(prefer_literal=True)(_load)
 store: Any = intrinsic(_store)
 bits: Any = intrinsic(_bits)
+squared: Any = intrinsic(_squared)
+root: Any = intrinsic(_root)
 where: Any = intrinsic(_where)
 some: Any = intrinsic(_some)
 

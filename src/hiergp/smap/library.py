@@ -87,8 +87,11 @@ class NeighbourLibrary(Record):
         return self.centre[rows], self.spread[rows]
 
     def scaled(self, states: States) -> FloatArray:
+        """(states, lags), stored lag by lag."""
         centre, spread = self.units(states.group)
-        return np.ascontiguousarray((states.values - centre[:, :-1]) / spread[:, :-1])
+        scaled = np.subtract(states.values, centre[:, :-1], order="F")
+        scaled /= spread[:, :-1]
+        return scaled
 
     def responses(self, examples: Examples) -> FloatArray:
         centre, spread = self.units(examples.group)

@@ -76,7 +76,8 @@ class Regressions:
         self, work: Callable[[Block], Result], states: States, holdout: Holdout | None
     ) -> list[Result]:
         """`work` on each block of states in turn, spread over the cores."""
-        x, hidden = self.library.scaled(states), self.library.hidden(states, holdout)
+        x = np.ascontiguousarray(self.library.scaled(states))
+        hidden = self.library.hidden(states, holdout)
         size = int(np.clip(_CELLS_PER_BLOCK // len(self.library), 16, 128))
         per_job = size * max(1, _PAIRS_PER_JOB // (size * len(self.library)))
 

@@ -67,6 +67,7 @@ def _project(
     job: slice,
 ) -> FloatArray:
     distances, rows = tree.nearest(x[job], keys[job], x.shape[1] + 1, hidden.take(job))
-    weights, followed = simplex_weights(distances, floor), y[rows]
-    value = np.sum(weights * followed, axis=0)
-    return np.array([value, np.sum(weights * (followed - value) ** 2, axis=0), distances[0]])
+    weights, followed = simplex_weights(distances, floor), y.take(rows)
+    value = np.einsum("kq,kq->q", weights, followed)
+    followed -= value
+    return np.array([value, np.einsum("kq,kq,kq->q", weights, followed, followed), distances[0]])

@@ -6,7 +6,7 @@ import numpy as np
 
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.compiled import compiled
-from hiergp.smap.search import home_leaves, search_in_lanes, search_in_order
+from hiergp.smap.search import home_leaves, search
 
 _LEAF = 32
 
@@ -30,31 +30,32 @@ class Tree:
     """
 
     def __init__(self, points: FloatArray, keys: FloatArray) -> None:
-        points, order = _with_keys(points, keys), np.arange(len(points))
+        columns, order = _columns(points, keys), np.arange(len(points))
         nodes = np.empty((2 * len(points) + 1, 4), dtype=np.intp)
-        boxes = np.empty((len(nodes), 2, points.shape[1]))
-        count = _build(np.ascontiguousarray(points.T), order, nodes, boxes)
-        self._arrays = points.take(order, axis=0), order, nodes[:count].copy(), boxes[:count].copy()
+        boxes = np.empty((len(nodes), 2, len(columns)))
+        count = _build(columns, order, nodes, boxes)
+        self._arrays = (
+            columns.take(order, axis=1),
+            order,
+            nodes[:count].copy(),
+            boxes[:count].copy(),
+        )
 
     def nearest(
         self, queries: FloatArray, keys: FloatArray, count: int, hidden: Hidden
     ) -> tuple[FloatArray, IntArray]:
         """Distances and rows, each (count, queries). A neighbour that is lacking is at infinity."""
-        asked, shape = _with_keys(queries, keys), (count, len(queries))
-        squares, rows, tied = np.empty(shape), np.empty(shape, np.intp), np.empty(len(asked), bool)
+        asked, shape = _columns(queries, keys), (count, len(queries))
+        distances, rows = np.empty(shape), np.empty(shape, np.intp)
         homes = home_leaves(*self._arrays[2:], asked)
-        search_in_lanes(*self._arrays, asked, *hidden, *homes, squares, rows, tied)
-        if tied.any():
-            settled = squares[:, tied].copy(), rows[:, tied].copy()
-            search_in_order(*self._arrays, asked[tied], *hidden.take(tied), *settled)
-            squares[:, tied], rows[:, tied] = settled
-        return np.sqrt(squares, out=squares), rows
+        search(*self._arrays, asked, *hidden, *homes, distances, rows)
+        return distances, rows
 
 
-def _with_keys(points: FloatArray, keys: FloatArray) -> FloatArray:
-    both = np.empty((len(points), points.shape[1] + 1))
-    both[:, :-1], both[:, -1] = points, keys
-    return both
+def _columns(points: FloatArray, keys: FloatArray) -> FloatArray:
+    columns = np.empty((points.shape[1] + 1, len(points)))
+    columns[:-1], columns[-1] = points.T, keys
+    return columns
 
 
 @compiled
