@@ -283,3 +283,13 @@ def test_a_yield_that_the_data_do_not_determine_is_refused():
     bare = hg.Fishery(y="index", catch="catch", time="time", transform=None, linear_prior=None)
     with pytest.raises(hg.DataError, match="do not determine"):
         bare.fit(slow_stock(0)).msy()
+
+
+def test_a_harvest_fills_only_the_catches_that_are_still_open():
+    stocks = pd.concat([slow_stock(seed).assign(stock=seed) for seed in (0, 1)], ignore_index=True)
+    model = hg.Fishery(y="index", catch="catch", time="time", group="stock", catchability=0.01)
+    last = stocks.index[-1]
+    opened, caught = stocks.copy(), stocks.copy()
+    opened.loc[last, "catch"], caught.loc[last, "catch"] = np.nan, 30 * stocks["index"][last]
+    futures = [model.fit(table).harvest(0.3, 3, seed=1)["median"] for table in (opened, caught)]
+    assert_allclose(*futures, rtol=1e-6)

@@ -175,11 +175,11 @@ class FisheryFit(GPEDMFit):
         index, catch = simulation.values[escapement.index], simulation.values[escapement.catch]
         per_index = rates[:, None] / of_group(escapement.catchability, simulation.group)
 
-        def fish(step: int) -> None:
-            catch[..., step] = per_index * np.maximum(index[..., step], 0)
+        def fish(step: int, where: Any = True) -> None:
+            np.multiply(per_index, np.maximum(index[..., step], 0), catch[..., step], where=where)
 
-        if np.isnan(catch[..., simulation.window - 1]).all():  # this season's catch is still open
-            fish(simulation.window - 1)
+        last = simulation.window - 1
+        fish(last, np.isnan(catch[..., last]))  # this season's catch may still be open
         simulation.finish(rng, fish)
         return simulation
 
