@@ -55,12 +55,15 @@ def test_the_models_give_the_serial_results(address):
     def results():
         fit, table = community(1), hg.simulate.ricker_network(3, 60)
         cohort = hg.TrajectoryGP(y="volume", time="time", group="patient")
+        with warnings.catch_warnings(action="ignore", category=hg.FitWarning):  # short chains
+            chains = cohort.fit(hg.simulate.tumours(6, 6), method="nuts", draws=30, seed=1)
         return [
             fit.jacobian(),
             fit.cross_validate(),
             hg.ccm(table, ["x1", "x2", "x3"], time="time", E=2, samples=5, seed=1),
             hg.MDRSMap(y=["x1", "x2", "x3"], time="time").fit(table, seed=1).jacobian(),
             cohort.fit(hg.simulate.tumours(6, 6), seed=1).summary(),
+            chains.summary(),
         ]
 
     with using(cores=1):
