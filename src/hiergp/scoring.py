@@ -70,11 +70,8 @@ def _score_methods(table: pd.DataFrame, within: tuple[str, ...]) -> pd.DataFrame
     methods = {"model": (mean, column("median") if "median" in table else mean, column("crps"))}
     for name in map(str, table.columns):
         if name.startswith(BASELINE) and not name.endswith("_crps"):
-            methods[name.removeprefix(BASELINE)] = (
-                column(name),
-                column(name),
-                column(f"{name}_crps"),
-            )
+            guess = column(name)
+            methods[name.removeprefix(BASELINE)] = guess, guess, column(f"{name}_crps")
     used = ~np.isnan(observed + mean)
     scores = pd.DataFrame(
         [_scores(observed[used], *(part[used] for part in parts)) for parts in methods.values()],

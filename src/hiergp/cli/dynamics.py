@@ -130,10 +130,8 @@ def _gp_exhibits(
     if conditional:
         held = option.assignments("--at", at)
         kind = "conditional" if len(conditional) == 1 else "surface"
-        table, figure = (
-            fit.conditional(conditional, at=held),
-            partial(fit.plot, kind, predictors=conditional, at=held),
-        )
+        table = fit.conditional(conditional, at=held)
+        figure = partial(fit.plot, kind, predictors=conditional, at=held)
         caption = "The other predictors are held at their means, or where --at puts them."
         yield Exhibit(
             "conditional", "The response asked for", caption, table, figure, show_table=False

@@ -68,6 +68,9 @@ class States(Record):
         both = {name: np.concatenate([a, vars(other)[name]]) for name, a in vars(self).items()}
         return replace(self, **both)
 
+    def followed_by(self, y: FloatArray) -> "Examples":
+        return Examples(self.values, self.group, self.step, y)
+
 
 @dataclass(frozen=True, eq=False)
 class Examples(States):

@@ -114,10 +114,10 @@ class Panel:
 
     def find(self, group: IntArray, step: FloatArray, guess: IntArray | None = None) -> IntArray:
         """The position of each (group, step), or -1. A right `guess` saves the search."""
-        place = np.clip(self.rank(group, step) if guess is None else guess, 0, len(self) - 1)
-        wrong = (self.group[place] != group) | (self.step[place] != step)
+        place = (self.rank(group, step) if guess is None else guess).clip(0, len(self) - 1)
+        wrong = (self.group.take(place) != group) | (self.step.take(place) != step)
         found = np.where(wrong, -1, place)
-        if guess is not None:
+        if guess is not None and (wrong := wrong & (step >= self.step.min(initial=0))).any():
             found[wrong] = self.find(group[wrong], step[wrong])
         return found
 

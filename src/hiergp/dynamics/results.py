@@ -130,11 +130,9 @@ class GPResults(LagFit):
         linear = Linearisation(self.rules, self.panel, seed)
         radius, spread = linear.radii()
         predictive = Predictive.normal(radius, spread, Transform(floored=True))
-        keys = self.table.frame[self.layout.columns].iloc[self.panel.row[linear.rows]]
+        keys = self._keys(self.table).iloc[self.panel.row[linear.rows]].reset_index(drop=True)
         stable = predictive.probability_below(np.ones(len(radius)))
-        return with_keys(keys, predictive.summary(level) | {"p_stable": stable}).reset_index(
-            drop=True
-        )
+        return with_keys(keys, predictive.summary(level) | {"p_stable": stable})
 
     def bifurcation(
         self,

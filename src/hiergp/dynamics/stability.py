@@ -94,10 +94,8 @@ class Linearisation:
         rates = np.array(stretches[-len(tops) :])
         batches = [part.mean() for part in np.array_split(rates[:, 0], math.isqrt(len(rates)))]
         exponents = rates.mean(axis=0)
-        variance = np.mean((exponents[1:] - exponents[0]) ** 2) + np.var(batches, ddof=1) / len(
-            batches
-        )
-        return exponents[0], math.sqrt(variance)
+        of_refits = np.mean((exponents[1:] - exponents[0]) ** 2)
+        return exponents[0], math.sqrt(of_refits + np.var(batches, ddof=1) / len(batches))
 
     def radii(self) -> tuple[FloatArray, FloatArray]:
         """The largest modulus of an eigenvalue at each state, and its sd over the refits."""

@@ -154,10 +154,8 @@ class LagFit(LagResults):
         )
 
     def prediction_exhibit(self, predictions: pd.DataFrame) -> Exhibit:
-        caption, figure = (
-            "Each new row from its lags.",
-            partial(self._plot_series, table=predictions),
-        )
+        caption = "Each new row from its lags."
+        figure = partial(self._plot_series, table=predictions)
         return Exhibit("predicted", "Predictions", caption, predictions, figure, show_table=False)
 
     def _strength_exhibits(self) -> Iterator[Exhibit]:
@@ -235,15 +233,14 @@ class LagFit(LagResults):
     def _strengths(self, table: pd.DataFrame | None) -> pd.DataFrame:
         placed = self.placed(self.jacobian() if table is None else table)
         spread = {name: np.nanstd(values) for name, values in self.panel.columns.items()}
-        units = placed["source"].map(spread).astype(float) / placed["target"].map(spread).astype(
-            float
-        )
+        source_sd, target_sd = (placed[c].map(spread).astype(float) for c in ("source", "target"))
         cause = placed["source"].astype(str)
         if placed["lag"].nunique() > 1:
             cause += "_" + placed["lag"].astype(str)
         place = {name: number for number, name in enumerate(self.model.columns)}
         order = np.lexsort((placed["lag"], placed["source"].map(place)))
-        return placed.assign(cause=cause, standardised=placed["mean"] * units).iloc[order]
+        standardised = placed["mean"] * source_sd / target_sd
+        return placed.assign(cause=cause, standardised=standardised).iloc[order]
 
     def _plot_mean_strengths(self, ax: Any = None, table: pd.DataFrame | None = None) -> "Figure":
         from hiergp.plots.interactions import mean_strengths

@@ -47,7 +47,8 @@ class Holdout:
 
     def hides_only_itself(self, library: States, asked: States) -> bool:
         """Whether this is plain leave-one-out on a library in order of group and step."""
-        if (self.scheme, self.radius) != ("loo", 0) or asked is not library:
+        same = np.array_equal(asked.step, library.step) and (asked.group == library.group).all()
+        if (self.scheme, self.radius) != ("loo", 0) or not same:
             return False
         moved = np.diff(library.group)
         return bool(np.all((moved > 0) | (moved == 0) & (library.step[1:] > library.step[:-1])))

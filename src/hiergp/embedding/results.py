@@ -317,6 +317,4 @@ def _complete_states(panel: Panel, rule: Rule, *, observed: bool) -> tuple[Any, 
     states = states_at(panel, rule.lags, panel.group[asked], panel.step[asked])
     y = panel.columns[rule.target][asked]
     usable = states.complete & ~(observed & np.isnan(y))
-    return panel.row[asked][usable], Examples(states.values, states.group, states.step, y).take(
-        usable
-    )
+    return panel.row[asked][usable], states.followed_by(y).take(usable)

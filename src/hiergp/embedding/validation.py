@@ -106,7 +106,7 @@ def _run_fold(
     if rule.refuses_new_groups():
         usable &= np.isin(states.group, past.group)
     inside, states = inside[usable], states.take(usable)
-    asked = Examples(states.values, states.group, states.step, panel.columns[fold.target][inside])
+    asked = states.followed_by(panel.columns[fold.target][inside])
     predictive = rule.predict(states, noise=noise)
     columns = predictive.summary(level) | {"crps": predictive.crps(asked.y)}
     known = examples(past, fold.target, rule.lags)

@@ -120,10 +120,8 @@ class Solver(ABC):
         """
         result = np.full((3, 1 + len(slopes), len(self.y)), np.nan)
         for all_asked, all_hidden in batches:
-            width = (all_asked.shape[1] * (1 + len(slopes)) + all_hidden.shape[1]) * len(
-                self.scores
-            )
-            size = max(1, (1 << 20) // width)
+            vectors = all_asked.shape[1] * (1 + len(slopes)) + all_hidden.shape[1]
+            size = max(1, (1 << 20) // (vectors * len(self.scores)))
             for start in range(0, len(all_asked), size):
                 asked, hidden = all_asked[start : start + size], all_hidden[start : start + size]
                 result[:, :, asked.ravel()] = self._without(asked, hidden, slopes)

@@ -90,9 +90,8 @@ class Density:
         lowest = np.where(self.vanishing(), math.log(1e-12), -np.inf)
         if self.process.noise_name in parameters.priors:
             theta = parameters.medians()
-            theta[-1] = (LEAST_NOISE * min(np.mean(self.y**2), 1) or 1e-12) ** (
-                1 / self.process.noise_power
-            )
+            variance = LEAST_NOISE * min(np.mean(self.y**2), 1) or 1e-12
+            theta[-1] = variance ** (1 / self.process.noise_power)
             lowest[-1] = parameters.unconstrain(theta)[-1]
         return lowest
 
@@ -104,8 +103,8 @@ class Density:
 
     def rougher(self) -> FloatArray:
         """For each entry of u, the direction in which the function gets rougher, or 0."""
-        names = self.process.parameters.priors
-        return np.array([name.startswith("phi.") - ("length" in name.split(".")) for name in names])
+        names = [name.split(".") for name in self.process.parameters.priors]
+        return np.array([1 if parts[0] == "phi" else -("length" in parts) for parts in names])
 
     def _derivatives(
         self, solver: Solver, u: FloatArray, theta: FloatArray, jacobian: bool

@@ -106,9 +106,8 @@ def _restarts(first: FloatArray, density: Density, effort: Effort) -> FloatArray
     rng = np.random.default_rng(effort.seed or 0)
     shifts = rng.normal(0, 1, (effort.restarts, len(first)))
     shifts[:2] = 0
-    return (
-        first + shifts + np.resize([-2.0, 2.0, -3.5, 0.0], (effort.restarts, 1)) * density.rougher()
-    )
+    roughness = np.resize([-2.0, 2.0, -3.5, 0.0], (effort.restarts, 1))
+    return first + shifts + roughness * density.rougher()
 
 
 def _height(density: Density, anchors: int | None, start: FloatArray) -> tuple[float, FloatArray]:

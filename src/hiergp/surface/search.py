@@ -104,9 +104,8 @@ def _with_anchors(density: Density, u: FloatArray, stage: Stage) -> Density:
     process = density.process
     # A predictor that has dropped out can only come back if the anchors still span it.
     theta = process.parameters.constrain(_revived(density, u, 0.0025))
-    candidates = density.thinned(
-        max(min(4 * stage.anchors, _CANDIDATES), 3 * stage.anchors // 2)
-    ).points
+    count = max(min(4 * stage.anchors, _CANDIDATES), 3 * stage.anchors // 2)
+    candidates = density.thinned(count).points
     tolerance = stage.share * theta[-1] ** process.noise_power
     with one_blas_thread():
         chosen = choose_anchors(process.kernel, theta[:-1], candidates, tolerance, stage.anchors)
