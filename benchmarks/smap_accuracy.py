@@ -7,6 +7,8 @@
 
 import sys
 import time
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -70,26 +72,30 @@ def settings():
     return means.reset_index().to_dict("records")
 
 
-def coverage():
-    """The share of new values in 95% intervals, over 20 series: one step ahead, and 1 to 10."""
+def held_by_forecasts(kind, table, y, rows):
+    """(starts, steps): whether 95% intervals held, forecasting from 12 later times as new sites."""
+    starts = rows + 11 * np.arange(1, 13)
+    fit = kind(y=y, time="time", group="site").fit(table[:rows].assign(site=0), seed=1)
+    given = pd.concat([table[start - 12 : start].assign(site=start) for start in starts])
+    ahead = fit.forecast(10, given=given, paths=50, seed=1).query("site > 0").merge(table)
+    return ahead[y].between(ahead["lower"], ahead["upper"]).to_numpy().reshape(-1, 10)
+
+
+def coverage(kinds=(hg.Simplex, hg.SMap, hg.RegularisedSMap, hg.MDRSMap), sizes=(30, 60, 300)):
+    """The share of new values in 95% intervals, at each step ahead, over 20 series."""
     systems = {
         "Ricker": (hg.simulate.ricker, "abundance"),
+        "Hénon": (partial(hg.simulate.henon, observation_noise=0.05), "x"),
         "Hastings-Powell": (hg.simulate.hastings_powell, "X"),
     }
-    rows = []
-    for kind in (hg.Simplex, hg.SMap, hg.RegularisedSMap, hg.MDRSMap):
-        for name, (simulate, y) in systems.items():
-            for steps in (30, 60, 300):
-                inside = []
-                for seed in range(20):
-                    table = simulate(steps + 100 + 37 * seed, seed=seed)[37 * seed :]
-                    fit, later = kind(y=y, time="time").fit(table[:steps], seed=1), table[steps:]
-                    ahead = fit.forecast(10, paths=100, seed=1)
-                    scores = hg.score(fit.predict(later)), hg.score(ahead, later[y][:10])
-                    inside.append([score.loc["model", "coverage"] for score in scores])
-                shares = dict(zip(("one step", "forecast"), np.mean(inside, axis=0), strict=True))
-                rows.append({"model": kind.__name__, "data": name, "rows": steps} | shares)
-    return rows
+    results = []
+    for (name, (simulate, y)), rows, kind in product(systems.items(), sizes, kinds):
+        tables = [simulate(rows + 150 + 37 * seed, seed=seed)[37 * seed :] for seed in range(20)]
+        held = np.vstack([held_by_forecasts(kind, table, y, rows) for table in tables])
+        shares = {str(step): share for step, share in enumerate(held.mean(axis=0), 1)}
+        case = {"data": name, "rows": rows, "model": kind.__name__}
+        results.append(case | shares | {"all": held.mean()})
+    return results
 
 
 def seasonal_series(kind, rng, months):

@@ -21,6 +21,7 @@ from hiergp.smap.tree import Hidden, Tree
 SCALINGS = ("global", "local", "none")
 NO_TRANSFORM = Transform()
 _RANGE_MARGIN = 0.05
+_STANDARD_ERRORS = 2.5  # set by the coverage of simulated forecasts
 _GROUPS_APART = 2.0**32  # in a tie, rows of the same group come first
 
 
@@ -125,6 +126,12 @@ class NeighbourLibrary(Record):
         x = self.x[:, : self.predictors]
         centre = x.mean(axis=0)
         return centre, np.linalg.lstsq(x - centre, self.y - self.y.mean(), rcond=1e-8)[0]
+
+    @cached_property
+    def slope_doubt(self) -> float:
+        """How far off a local slope may be: a few standard errors of a slope fitted to all rows."""
+        spread = np.sqrt(self.x[:, : self.predictors].var(axis=0).mean()) or np.inf
+        return float(_STANDARD_ERRORS * self.y.std() / spread / np.sqrt(len(self)))
 
     def hidden(self, states: States, holdout: Holdout | None) -> Hidden:
         return hidden_rows(self.examples, states, holdout)

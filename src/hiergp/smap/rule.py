@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.lags import States
 from hiergp.embedding.holdout import Holdout
 from hiergp.embedding.rule import Rule
@@ -14,6 +14,8 @@ from hiergp.predictive import Predictive
 from hiergp.records import Record
 from hiergp.smap.intervals import ErrorVariance, Estimate
 from hiergp.smap.library import NeighbourLibrary
+
+_MOST_LASTING = 0.9  # of a step's sd
 
 
 class LocalFits(NamedTuple):
@@ -61,17 +63,25 @@ class NeighbourRule(Rule):
         sd = self.errors.sd(fits.variance, fits.nearest)
         return self._estimate(states, fits.value, sd if noise else sd * np.nan)
 
-    def along_paths(self, states: States, path: Any = None, luck: Any = None) -> Estimate:
+    def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
+        """Part of an error is the rule's own, and recurs on a path instead of averaging out.
+
+        That part grows with the distance to the library, over which a doubtful slope is carried.
+        """
+        value, sd, nearest = self._held_in_range(states)
+        lasting = np.minimum(self.library.slope_doubt * nearest, _MOST_LASTING * sd)
+        return self._estimate(states, value + luck * lasting, np.sqrt(sd**2 - lasting**2))
+
+    def typical(self, states: States) -> FloatArray:
+        return self._estimate(states, *self._held_in_range(states)[:2]).centre
+
+    def _held_in_range(self, states: States) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Off the attractor local slopes mean nothing, and would throw a path ever further."""
         fits = self.method.fits(self.library, states, None)
         value = np.clip(fits.value, *self.library.plausible_range(states))
         # No spread of the neighbours can make an error wider than a toss between the extremes.
         most = np.maximum(np.ptp(self.library.y) / 2, self.errors.sd(0 * value, fits.nearest))
-        sd = np.minimum(self.errors.sd(fits.variance, fits.nearest), most)
-        return self._estimate(states, value, sd)
-
-    def typical(self, states: States) -> FloatArray:
-        return self.along_paths(states).centre
+        return value, np.minimum(self.errors.sd(fits.variance, fits.nearest), most), fits.nearest
 
     def _estimate(self, states: States, value: FloatArray, sd: FloatArray) -> Estimate:
         """From the library's scale to the user's units."""
