@@ -163,15 +163,16 @@ def test_local_stability_with_spaced_lags_is_the_root_of_the_slope():
     assert_allclose(fit.stability()["median"], fit.jacobian()["mean"].abs() ** 0.5, rtol=1e-6)
 
 
-def test_a_sketch_gives_the_exact_intervals_of_slopes(monkeypatch):
+def test_a_sketch_gives_the_exact_intervals_of_slopes_and_forecasts(monkeypatch):
     data = hg.simulate.ricker(900)
     fits = [hg.GPEDM(y="abundance", time="time", E=2, transform="growth").fit(data) for _ in "ab"]
-    sketched = fits[0].jacobian(data[:80])
+    sketched, ahead = fits[0].jacobian(data[:80]), fits[0].forecast(5, paths=200, seed=1)
     assert fits[0].rule().surface.sketch().anchor_x is not None
     monkeypatch.setattr("hiergp.surface.fitted._SKETCHED_FROM", 1000)
     exact = fits[1].jacobian(data[:80])
     assert_allclose(sketched["mean"], exact["mean"], rtol=1e-3, atol=1e-5)
     assert_allclose(sketched["sd"], exact["sd"], rtol=0.05)
+    pd.testing.assert_frame_equal(ahead, fits[1].forecast(5, paths=200, seed=1), rtol=0.005)
 
 
 def test_a_bifurcation_diagram_finds_the_period_doubling():

@@ -104,13 +104,18 @@ class GPRule(Rule):
         return np.flatnonzero([lag.dynamic for lag in self.lags])
 
     @cached_property
+    def _sketch(self) -> "GPRule":
+        """For the many states of a simulation, whose own scatter dwarfs its error."""
+        return replace(self, surface=self.surface.sketch())
+
+    @cached_property
     def _record(self) -> FloatArray:
         """The highest training value of each of the response's own lags; infinite for others."""
         own = [lag.column == self.target and lag.dynamic for lag in self.lags]
         return np.where(own, np.nanmax(self.library.values, axis=0), np.inf)
 
     def _on_path(self, states: States, component: IntArray, luck: FloatArray) -> FloatArray:
-        mean, variance, _ = self._latent(states)
+        mean, variance, _ = self._sketch._latent(states)
         own = component, 0, np.arange(len(states))
         loc, doubt = mean[own], np.sqrt(variance[own])
         return np.minimum(loc + luck * doubt, self._top(loc, doubt))

@@ -21,7 +21,7 @@ from hiergp.surface.search import MOST_ROWS_CLIMBED
 _DRAWS_USED = 48
 _MOST_CACHED_CELLS = 2e7
 _COARSE = 0.25
-_SKETCHED_FROM = 800
+_SKETCHED_FROM, _SLOPES_SKETCHED_FROM, _LARGEST_SKETCH = 200, 800, 800
 
 Ask = Callable[[Solver], Moments]
 
@@ -86,7 +86,8 @@ class Surface(Record):
         an estimate, so a sketch serves for it if `means` gives the exact means cheaply.
         """
         doubtful = self.posterior is None and (self.doubt != self.mode).any()
-        source = self.sketch() if doubtful and means else self
+        sketched = doubtful and means and len(self.y) >= _SLOPES_SKETCHED_FROM
+        source = self.sketch() if sketched else self
         with self.density.threads():
             mean, variance, covariance = np.stack([ask(s) for s in source._each_solver()], axis=1)
             if means and source is not self:
@@ -167,9 +168,9 @@ class Surface(Record):
         rows = len(self.y)
         if self.anchor_x is not None or rows < _SKETCHED_FROM:
             return None
-        tolerance, most = 5e-5 * self.noise.min(), min(rows // 3, _SKETCHED_FROM)
+        tolerance, most = 5e-5 * self.noise.min(), min(rows // 3, _LARGEST_SKETCH)
         chosen = choose_anchors(self.process.kernel, self.doubt[:-1], self.points, tolerance, most)
-        if len(chosen) == most < _SKETCHED_FROM:
+        if len(chosen) == most < _LARGEST_SKETCH:
             return None
         return replace(self, anchor_x=self.x[chosen], anchor_group=self.group[chosen])
 
