@@ -1,7 +1,6 @@
 """The S-map (Sugihara 1994): least squares, weighted towards the states nearest the present one."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,8 +9,9 @@ from hiergp.arrays import FloatArray
 from hiergp.data.lags import States
 from hiergp.embedding.holdout import Holdout
 from hiergp.smap.library import NeighbourLibrary
-from hiergp.smap.local import MOST_ROWS_TUNED_ON, Block, Penalties, Regressions
+from hiergp.smap.local import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.smap.model import DelayModel
+from hiergp.smap.penalties import Penalties
 from hiergp.smap.rule import LocalFits, NeighbourMethod
 from hiergp.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
 
@@ -24,18 +24,10 @@ class LocalLeastSquares(NeighbourMethod):
     theta: float
 
     def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
-        local = _whitened(library)
-        return local.fits(partial(self._fit_block, local), states, holdout)
+        return _whitened(library).fits(2 * self.theta, _least_squares, states, holdout)
 
     def settings(self) -> dict[str, Any]:
         return {"theta": self.theta}
-
-    def _fit_block(self, local: Regressions, block: Block) -> FloatArray:
-        weights = local.weights(block, 2 * self.theta)
-        fits = local.solve(block, weights, _unpenalised(local))
-        for q in np.flatnonzero(~(fits[:, 1] > _SAFE_PIVOT) & ~np.isnan(fits[:, 0])):
-            fits[q, 0], fits[q, 2], fits[q, 3:] = _by_svd(local, weights[q], block.predictors[q])
-        return fits
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -75,6 +67,13 @@ def _whitened(library: NeighbourLibrary) -> Regressions:
 
 def _unpenalised(local: Regressions) -> Penalties:
     return Penalties(np.zeros(1), np.zeros(1), np.zeros(local.design.shape[1] - 2))
+
+
+def _least_squares(local: Regressions, weights: FloatArray, states: FloatArray) -> FloatArray:
+    fits = _unpenalised(local).fits(weights @ local.products, states)
+    for q in np.flatnonzero(~(fits[:, 1] > _SAFE_PIVOT) & ~np.isnan(fits[:, 0])):
+        fits[q, 0], fits[q, 2], fits[q, 3:] = _by_svd(local, weights[q], states[q])
+    return fits
 
 
 def _by_svd(

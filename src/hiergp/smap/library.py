@@ -77,6 +77,12 @@ class NeighbourLibrary(Record):
                 f"{span:,.0f} time steps. Lower it."
             )
 
+    def holds_just(self, states: States) -> bool:
+        """Whether these are the library's own states, in its order."""
+        own = self.examples
+        pairs = (own.step, states.step), (own.group, states.group), (own.values, states.values)
+        return all(np.array_equal(*pair) for pair in pairs)
+
     def thinned(self, most: int) -> "NeighbourLibrary":
         if len(self) <= most:
             return self

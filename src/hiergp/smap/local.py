@@ -5,8 +5,7 @@ of a block of states then gives all their Gram matrices.
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,28 +15,20 @@ from hiergp.embedding.holdout import Holdout
 from hiergp.errors import DataError
 from hiergp.limits import require_memory
 from hiergp.parallel import parallel_map
-from hiergp.smap.elastic import fit_each
-from hiergp.smap.grid import fit_grid
 from hiergp.smap.library import NeighbourLibrary
+from hiergp.smap.penalties import Penalties
 from hiergp.smap.rule import LocalFits
 from hiergp.smap.tuning import Trial
 from hiergp.smap.weights import Views, kernel_weights
 
 Result = TypeVar("Result")
+Solve: TypeAlias = Callable[["Regressions", FloatArray, FloatArray], FloatArray]
+"""From the weights and the predictors of some states, to their rows of `fit_each`."""
 
 MOST_ROWS = 1_000_000
 MOST_ROWS_TUNED_ON = 5000
 _CELLS_PER_BLOCK = 1 << 17
 _PAIRS_PER_JOB = 1 << 22
-
-
-class Penalties(NamedTuple):
-    """Pairs of penalties, each predictor's share, and whether they act on local z-scores."""
-
-    l1: FloatArray
-    l2: FloatArray
-    factors: FloatArray
-    standardise: bool = False
 
 
 class Block(NamedTuple):
@@ -72,42 +63,15 @@ class Regressions:
         left, right = np.tril_indices(self.design.shape[1])
         self.products = self.design.take(left, axis=1) * self.design.take(right, axis=1)
 
-    def each_block(
-        self, work: Callable[[Block], Result], states: States, holdout: Holdout | None
-    ) -> list[Result]:
-        """`work` on each block of states in turn, spread over the cores."""
-        x = np.ascontiguousarray(self.library.scaled(states))
-        hidden = self.library.hidden(states, holdout)
-        size = int(np.clip(_CELLS_PER_BLOCK // len(self.library), 16, 128))
-        per_job = size * max(1, _PAIRS_PER_JOB // (size * len(self.library)))
-
-        def run(first: int) -> list[Result]:
-            results = []
-            for start in range(first, min(first + per_job, len(x) or 1), size):
-                rows = slice(start, start + size)
-                measured = self.views.distances(self._by_lag, x[rows], hidden.take(rows))
-                results.append(work(Block(rows, self._predictors(x[rows]), *measured)))
-            return results
-
-        jobs = parallel_map(run, range(0, len(x) or 1, per_job), "Local fits", threads=True)
-        return [result for job in jobs for result in job]
-
-    def weights(self, block: Block, theta: float) -> FloatArray:
-        out = np.empty_like(block.distances)
-        return kernel_weights(self.kernel, theta, block.distances, block.means, out)
-
-    def solve(self, block: Block, weights: FloatArray, penalties: Penalties) -> FloatArray:
-        """The rows of `fit_each`, at a single pair of penalties."""
-        fits = np.empty((len(weights), len(penalties.factors) + 3))
-        single = penalties.l1[0], penalties.l2[0], *penalties[2:]
-        fit_each(weights @ self.products, block.predictors, *single, fits)
-        return fits
-
     def fits(
-        self, work: Callable[[Block], FloatArray], states: States, holdout: Holdout | None
+        self, theta: float, solve: Solve, states: States, holdout: Holdout | None
     ) -> LocalFits:
-        """The fits at `states`, where `work` gives the rows of `fit_each` for a block."""
-        parts = self.each_block(lambda b: (work(b), b.distances.min(axis=1)), states, holdout)
+        def work(block: Block) -> tuple[FloatArray, FloatArray]:
+            nearest = block.distances.min(axis=1)
+            weights = kernel_weights(self.kernel, theta, block.distances, block.means)
+            return solve(self, weights, block.predictors), nearest
+
+        parts = self._each_block(work, states, holdout)
         fits, nearest = map(np.concatenate, zip(*parts, strict=True))
         fits[np.isnan(fits[:, 0])] = np.nan
         slopes = fits[:, 3:] if self.basis is None else fits[:, 3:] @ self.basis.T
@@ -115,18 +79,36 @@ class Regressions:
 
     def errors(self, trial: Trial, thetas: FloatArray, penalties: Penalties) -> FloatArray:
         """(2, thetas, pairs of penalties): the mean squared and the mean absolute error."""
-        work = partial(self._losses, trial, thetas, penalties)
-        return np.sum(self.each_block(work, trial.asked, trial.holdout), axis=0)
 
-    def _losses(
-        self, trial: Trial, thetas: FloatArray, penalties: Penalties, block: Block
-    ) -> FloatArray:
-        sums = np.empty((len(thetas), len(block.means), self.products.shape[1]))
-        for theta, own in zip(thetas, sums, strict=True):
-            np.matmul(self.weights(block, theta), self.products, out=own)
-        values = np.empty((*sums.shape[:2], len(penalties.l1)))
-        fit_grid(sums, block.predictors, *penalties, values)
-        return trial.losses(values.transpose(0, 2, 1) + self.level, block.rows)
+        def work(block: Block) -> FloatArray:
+            sums = np.empty((len(thetas), len(block.means), self.products.shape[1]))
+            for theta, own in zip(thetas, sums, strict=True):
+                weights = kernel_weights(self.kernel, theta, block.distances.copy(), block.means)
+                np.matmul(weights, self.products, out=own)
+            values = penalties.values(sums, block.predictors)
+            return trial.losses(values.transpose(0, 2, 1) + self.level, block.rows)
+
+        return np.sum(self._each_block(work, trial.asked, trial.holdout), axis=0)
+
+    def _each_block(
+        self, work: Callable[[Block], Result], states: States, holdout: Holdout | None
+    ) -> list[Result]:
+        """`work` on each block of states in turn, spread over the cores."""
+        x = np.ascontiguousarray(self.library.scaled(states))
+        hidden = self.library.hidden(states, holdout)
+        size = int(np.clip(_CELLS_PER_BLOCK // len(self.library), 32, 128))
+        blocks = [slice(start, start + size) for start in range(0, len(x) or 1, size)]
+        per_job = max(1, _PAIRS_PER_JOB // (size * len(self.library)))
+
+        def block(rows: slice) -> Block:
+            measured = self.views.distances(self._by_lag, x[rows], hidden.take(rows))
+            return Block(rows, self._predictors(x[rows]), *measured)
+
+        def run(first: int) -> list[Result]:
+            return [work(block(rows)) for rows in blocks[first : first + per_job]]
+
+        jobs = parallel_map(run, range(0, len(blocks), per_job), "Local fits", threads=True)
+        return [result for job in jobs for result in job]
 
     def _predictors(self, x: FloatArray) -> FloatArray:
         centred = x[:, : self.library.predictors] - self._centre

@@ -11,8 +11,9 @@ from hiergp.data.lags import States
 from hiergp.embedding.holdout import Holdout
 from hiergp.errors import require_choice
 from hiergp.smap.library import NeighbourLibrary, time_keys
-from hiergp.smap.local import MOST_ROWS_TUNED_ON, Block, Penalties, Regressions
+from hiergp.smap.local import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.smap.model import DelayModel, NeighbourModel
+from hiergp.smap.penalties import Penalties
 from hiergp.smap.rule import LocalFits, NeighbourMethod
 from hiergp.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
 from hiergp.smap.weights import KERNELS
@@ -31,9 +32,8 @@ class LocalElasticNet(NeighbourMethod):
 
     def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
         local = Regressions(library, self.kernel)
-        penalties = penalty_grid([self.alpha], [self.penalty], np.ones(library.predictors))
-        work = partial(fit_block, local, self.theta, penalties)
-        return local.fits(work, states, holdout)
+        penalties = Penalties.grid([self.alpha], [self.penalty], np.ones(library.predictors))
+        return local.fits(self.theta, partial(elastic_net, penalties), states, holdout)
 
     def settings(self) -> dict[str, Any]:
         return asdict(self)
@@ -95,14 +95,6 @@ class RegularisedSMap(PenalisedModel, DelayModel):
         return Choice(method, errors.min(), trial.profiles(errors, axes))
 
 
-def penalty_grid(
-    alphas: Any, penalties: Any, factors: FloatArray, standardise: bool = False
-) -> Penalties:
-    """Every alpha for the first penalty, then for the second, and so on."""
-    l1, l2 = np.outer(penalties, alphas), np.outer(penalties, 1 - np.asarray(alphas))
-    return Penalties(l1.ravel(), l2.ravel(), factors, standardise)
-
-
 def grid_errors(
     local: Regressions,
     trial: Trial,
@@ -111,13 +103,15 @@ def grid_errors(
     standardise: bool = False,
 ) -> FloatArray:
     """Mean squared and absolute errors by theta, alpha and penalty, fitted largest first."""
-    penalties = penalty_grid(axes["alpha"], axes["penalty"][::-1], factors, standardise)
+    penalties = Penalties.grid(axes["alpha"], axes["penalty"][::-1], factors, standardise)
     errors = local.errors(trial, axes["theta"], penalties)
     return errors.reshape(2, len(axes["theta"]), -1, len(axes["alpha"])).mT[..., ::-1]
 
 
-def fit_block(local: Regressions, theta: float, penalties: Penalties, block: Block) -> FloatArray:
-    return local.solve(block, local.weights(block, theta), penalties)
+def elastic_net(
+    penalties: Penalties, local: Regressions, weights: FloatArray, states: FloatArray
+) -> FloatArray:
+    return penalties.fits(weights @ local.products, states)
 
 
 def _radii(library: NeighbourLibrary, trial: Trial) -> FloatArray:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ class NeighbourRule(Rule):
         self, states: States, *, noise: bool = True, holdout: Holdout | None = None
     ) -> Predictive:
         """These methods cannot tell noise from their own bias: without noise, no interval."""
-        fits = self.method.fits(self.library, states, holdout)
+        fits = self._fits(states, holdout)
         sd = self.errors.sd(fits.variance, fits.nearest)
         return self._estimate(states, fits.value, sd if noise else sd * np.nan)
 
@@ -74,6 +75,16 @@ class NeighbourRule(Rule):
 
     def typical(self, states: States) -> FloatArray:
         return self._estimate(states, *self._held_in_range(states)[:2]).centre
+
+    def _fits(self, states: States, holdout: Holdout | None) -> LocalFits:
+        """The fitted values, their figures and the Jacobian share one pass over the library."""
+        if holdout == self.in_sample and self.library.holds_just(states):
+            return self._left_out
+        return self.method.fits(self.library, states, holdout)
+
+    @cached_property
+    def _left_out(self) -> LocalFits:
+        return self.method.fits(self.library, self.library.examples, self.in_sample)
 
     def _held_in_range(self, states: States) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Off the attractor local slopes mean nothing, and would throw a path ever further."""
@@ -92,7 +103,7 @@ class NeighbourRule(Rule):
 
     def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
         """Local slopes are smoothed by an unknown amount, so they have no interval."""
-        value, _, _, slopes = self.method.fits(self.library, states, holdout)
+        value, _, _, slopes = self._fits(states, holdout)
         if not slopes.shape[1]:
             return super().slopes(states)
         spread = self.library.units(states.group)[1]

@@ -38,23 +38,27 @@ class Views(Record):
 
 
 def kernel_weights(
-    kernel: str, theta: float, distances: FloatArray, means: FloatArray, out: FloatArray
+    kernel: str, theta: float, distances: FloatArray, means: FloatArray
 ) -> FloatArray:
-    """exp(-θ d / mean d), or a kernel of radius θ. With no row in reach, all rows weigh alike."""
+    """exp(-θ d / mean d), or a kernel of radius θ. With no row in reach, all rows weigh alike.
+
+    The distances may be overwritten.
+    """
+    theta = max(theta, 1e-100)  # so that 0 × ∞ gives a hidden row weight 0
     if kernel == "exponential":
-        rates = -max(theta, 1e-100) / np.where(means > 0, means, 1)  # so that 0 × ∞ gives weight 0
-        return np.exp(np.multiply(distances, rates[:, None], out=out), out=out)
-    u = np.minimum(distances / max(theta, 1e-100), 1000 if kernel == "matern" else 1)
+        distances *= (-theta / np.where(means > 0, means, 1))[:, None]
+        return np.exp(distances, out=distances)
+    u = np.minimum(distances / theta, 1000 if kernel == "matern" else 1)
     if kernel == "matern":
-        out[:] = (1 + math.sqrt(3) * u) * np.exp(-math.sqrt(3) * u)
+        weights = (1 + math.sqrt(3) * u) * np.exp(-math.sqrt(3) * u)
     elif kernel == "epanechnikov":
-        out[:] = 0.75 * (1 - u * u)
+        weights = 0.75 * (1 - u * u)
     else:
         near = 1 - u * u * u
-        out[:] = near * near * near
-    alone = out.sum(axis=1) < 1e-200
-    out[alone] = np.isfinite(distances[alone])
-    return out
+        weights = near * near * near
+    alone = weights.sum(axis=1) < 1e-200
+    weights[alone] = np.isfinite(distances[alone])
+    return weights
 
 
 @compiled
@@ -88,24 +92,19 @@ def _distances(
                     total[s] += share * math.sqrt(squares[s])
     for q in range(len(states)):
         row, low, high = distances[q], start[q], stop[q]
-        if not _total(row) < np.inf:
-            for s in range(size):
-                if not row[s] < np.inf:
-                    row[s] = _partial_distance(library, s, states[q], columns, shares)
         visible = 0.0
         for s in range(size):
             seen = (rank[s] < low) | (rank[s] >= high)
             visible += row[s] if seen else 0.0
             row[s] = row[s] if seen else np.inf
+        if not visible < np.inf:
+            visible = 0.0
+            for s in range(size):
+                if not low <= rank[s] < high:
+                    if not row[s] < np.inf:
+                        row[s] = _partial_distance(library, s, states[q], columns, shares)
+                    visible += row[s]
         means[q] = visible / (size - (high - low))
-
-
-@compiled
-def _total(values: FloatArray) -> float:
-    total = 0.0
-    for s in range(len(values)):
-        total += values[s]
-    return total
 
 
 @compiled

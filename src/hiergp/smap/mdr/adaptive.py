@@ -9,7 +9,8 @@ import numpy as np
 from hiergp.arrays import FloatArray
 from hiergp.compiled import compiled
 from hiergp.smap.elastic import covariances, describe, evaluate, residual_variance, solve
-from hiergp.smap.local import Block, Penalties, Regressions
+from hiergp.smap.local import Regressions
+from hiergp.smap.penalties import Penalties
 
 FOLDS = 5
 ALPHAS = np.arange(1, 20) / 20
@@ -17,18 +18,18 @@ PATH_LENGTH = 25
 _NEVER = 1e100
 
 
-def adaptive_block(
-    local: Regressions, theta: float, first: Penalties, seed: int, block: Block
+def adaptive_net(
+    first: Penalties, seed: int, local: Regressions, weights: FloatArray, states: FloatArray
 ) -> FloatArray:
-    """Like `Regressions.solve` at the penalties `first`, followed by the adaptive refit."""
-    weights, size = local.weights(block, theta), len(local.library)
+    """The rows of `fit_each`, from a fit at the penalties `first` and then the adaptive refit."""
+    size = len(local.library)
     folds = np.array_split(np.random.default_rng(seed).permutation(size), FOLDS)
     sums = np.stack([weights[:, rows] @ local.products[rows] for rows in folds], axis=1)
     path = np.logspace(0, -4 if size > len(first.factors) else -2, PATH_LENGTH)
     fits = np.zeros((len(sums), len(first.factors) + 3))
     totals, start = sums.sum(axis=1), (first.l1[0], first.l2[0], first.factors)
     others = totals[:, None] - sums
-    _refit(totals, others, sums, block.predictors, *start, ALPHAS, path, fits)
+    _refit(totals, others, sums, states, *start, ALPHAS, path, fits)
     return fits
 
 

@@ -14,13 +14,14 @@ from hiergp.embedding.holdout import Holdout
 from hiergp.errors import SettingError, require_choice, require_count
 from hiergp.smap.library import NeighbourLibrary
 from hiergp.smap.local import MOST_ROWS_TUNED_ON, Regressions
-from hiergp.smap.mdr.adaptive import adaptive_block
+from hiergp.smap.mdr.adaptive import adaptive_net
 from hiergp.smap.mdr.fit import MDRFit
 from hiergp.smap.mdr.history import History
 from hiergp.smap.mdr.screening import embedding_dimension, screen
 from hiergp.smap.mdr.views import best_views, distinct_rows
 from hiergp.smap.model import calibrated_rule
-from hiergp.smap.regularised import PENALTIES, PenalisedModel, fit_block, grid_errors, penalty_grid
+from hiergp.smap.penalties import Penalties
+from hiergp.smap.regularised import PENALTIES, PenalisedModel, elastic_net, grid_errors
 from hiergp.smap.rule import LocalFits, NeighbourMethod, NeighbourRule
 from hiergp.smap.sampling import seeded, settled_seed
 from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, grid_values
@@ -60,12 +61,11 @@ class Multiview(NeighbourMethod):
         return Regressions(library, views=Views(distinct, np.bincount(copy_of, self.shares)))
 
     def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
-        local = self.regressions(library)
-        penalties = penalty_grid([self.alpha], [self.penalty], self.factors, standardise=True)
-        work = partial(fit_block, local, self.theta, penalties)
+        penalties = Penalties.grid([self.alpha], [self.penalty], self.factors, standardise=True)
+        solve = partial(elastic_net, penalties)
         if self.adaptive_seed is not None:
-            work = partial(adaptive_block, local, self.theta, penalties, self.adaptive_seed)
-        return local.fits(work, states, holdout)
+            solve = partial(adaptive_net, penalties, self.adaptive_seed)
+        return self.regressions(library).fits(self.theta, solve, states, holdout)
 
     def settings(self) -> dict[str, Any]:
         tuned = {"theta": self.theta, "alpha": self.alpha, "penalty": self.penalty}
