@@ -153,6 +153,18 @@ def test_intervals_hold_new_values(model, steps):
     assert 0.9 < np.mean(inside) < 0.985
 
 
+def test_forecasts_of_a_short_smooth_series_hold_at_ten_steps(model):
+    """Errors drawn afresh at each step would average out, and hold far fewer."""
+    held, starts = [], 60 + 11 * np.arange(1, 13)
+    for seed in range(12):
+        table = hg.simulate.hastings_powell(210 + 37 * seed, seed=seed)[37 * seed :]
+        fit = model(y="X", group="site").fit(table[:60].assign(site=0), seed=1)
+        given = pd.concat([table[start - 12 : start].assign(site=start) for start in starts])
+        ahead = fit.forecast(10, given=given, paths=40, seed=1).query("step > 6").merge(table)
+        held.append(ahead["X"].between(ahead["lower"], ahead["upper"]).mean())
+    assert np.mean(held) > 0.85
+
+
 def test_intervals_widen_away_from_the_library(model):
     table = series(30)  # so short that the local spread plays no part
     usual = table["sea bass"].median()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hiergp as hg
+from hiergp.smap.local import Regressions
 from hiergp.smap.tree import Hidden, Tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pyEDM")
@@ -72,6 +73,23 @@ def test_smap_agrees_with_pyedm(E, tau, horizon, radius, theta, noise):
     ours = slopes.pivot(index="time", columns="lag", values="mean")
     expected = theirs["coefficients"].set_index("Time").loc[ours.index].iloc[:, 1:]
     assert_allclose(ours, expected, rtol=0 if noise else 1e-7, atol=1e-8)
+
+
+@pytest.mark.parametrize("simulate", [hg.simulate.henon, hg.simulate.logistic])
+def test_very_local_slopes_on_a_thin_attractor_keep_their_digits(simulate):
+    data = simulate(400, seed=9)
+    theirs = pyEDM.SMap(data, "x", "x", "1 400", "1 400", E=3, theta=12)["coefficients"]
+    slopes = hg.SMap(y="x", time="time", E=3, theta=12).fit(data).jacobian()
+    ours = slopes.pivot(index="time", columns="lag", values="mean")
+    assert_allclose(ours, theirs.set_index("Time").loc[ours.index].iloc[:, 1:], 1e-8, atol=1e-8)
+
+
+def test_fitted_values_and_the_jacobian_share_one_pass(monkeypatch):
+    fit = hg.SMap(y="X", time="time", E=2).fit(food_chain())
+    fitted, seen = fit.fitted(), fit.predict(food_chain())
+    assert np.abs(fitted["mean"] - seen["mean"]).max() > 1e-3
+    monkeypatch.delattr(Regressions, "fits")
+    assert len(fit.jacobian()) == 2 * fitted["mean"].count()
 
 
 def test_several_variables_are_scaled_and_slopes_come_back_in_their_units():

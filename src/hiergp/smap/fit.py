@@ -22,7 +22,10 @@ _CLEARLY_BETTER = 0.9  # of the linear fit's RMSE
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NeighbourFit(LagFit):
-    """`fitted()` and `jacobian()` leave each row out of its own estimate."""
+    """`fitted()` and `jacobian()` leave each row out of its own estimate.
+
+    The Jacobian has no intervals: its `sd`, `lower`, `upper` and `p_positive` are NaN.
+    """
 
     model: Any
 
@@ -91,6 +94,8 @@ class NeighbourFit(LagFit):
             values = {self.settings(rule)[name] for rule in self.rules}
             text = "see the table" if len(values) > 1 else _as_text(values.pop())
             shown[name] = text + " (chosen automatically)" * automatic
+        if self.has_slopes:
+            shown["strengths"] = "without intervals, as local slopes are biased; GP-EDM has them"
         shown["transform"] = str(self.rules[0].library.transform)
         return shown | {"tau": str(self.model.tau), "steps ahead": str(self.model.lead)}
 

@@ -16,7 +16,10 @@ from hiergp.smap.rule import LocalFits, NeighbourMethod
 from hiergp.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
 
 THETAS = (0, 0.1, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12)
-_SAFE_PIVOT = 1e-6  # below it the normal equations would lose more than six digits
+# The normal equations lose as many digits as their smallest pivot has zeros. Below each of these
+# pivots a fit is corrected once more, and below the last it is left to the far slower SVD.
+_PIVOTS_CORRECTED = (1e-3, 1e-7)
+_LEAST_PIVOT = 1e-11
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,31 @@ def _unpenalised(local: Regressions) -> Penalties:
 
 
 def _least_squares(local: Regressions, weights: FloatArray, states: FloatArray) -> FloatArray:
-    fits = _unpenalised(local).fits(weights @ local.products, states)
-    for q in np.flatnonzero(~(fits[:, 1] > _SAFE_PIVOT) & ~np.isnan(fits[:, 0])):
+    sums = weights @ local.products
+    fits = _unpenalised(local).fits(sums, states)
+    pivots = np.where(np.isnan(fits[:, 0]), np.inf, fits[:, 1])
+    for limit in _PIVOTS_CORRECTED:
+        if (rough := (pivots > _LEAST_PIVOT) & (pivots < limit)).any():
+            fits[rough] = _corrected(local, weights[rough], states[rough], sums[rough], fits[rough])
+    for q in np.flatnonzero(~(pivots > _LEAST_PIVOT)):
         fits[q, 0], fits[q, 2], fits[q, 3:] = _by_svd(local, weights[q], states[q])
     return fits
+
+
+def _corrected(
+    local: Regressions, weights: FloatArray, states: FloatArray, sums: FloatArray, fits: FloatArray
+) -> FloatArray:
+    """The fits, plus fits to their own residuals: these take the response's place in `sums`."""
+    value, slopes, width = fits[:, 0], fits[:, 3:], local.design.shape[1]
+    planes = np.column_stack([value - np.vecdot(slopes, states), slopes])
+    residuals = np.column_stack([-planes, np.ones(len(fits))]) @ local.design.T
+    weights *= residuals
+    sums[:, -width:] = weights @ local.design
+    sums[:, -1] = np.vecdot(weights, residuals)
+    corrected = _unpenalised(local).fits(sums, states)
+    corrected[:, 0] += value
+    corrected[:, 3:] += slopes
+    return corrected
 
 
 def _by_svd(
