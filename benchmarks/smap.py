@@ -62,7 +62,11 @@ def leave_one_out(method, name, table, options, **settings):
 
 
 def simplex(options):
-    return [leave_one_out("Simplex", *case, options) for case in series(5000).items()]
+    """Noise has no attractor for a tree to follow, and counts are full of ties."""
+    rng, times = np.random.default_rng(3), np.arange(5000)
+    hard = {"white noise": rng.normal(size=5000), "counts": rng.poisson(5, 5000)}
+    tables = series(5000) | {k: pd.DataFrame({"time": times, "X": x}) for k, x in hard.items()}
+    return [leave_one_out("Simplex", *case, options) for case in tables.items()]
 
 
 def smap(options):

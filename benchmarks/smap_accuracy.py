@@ -1,6 +1,6 @@
 """How well the S-map family recovers Jacobians, forecasts, and keeps its stated error rates.
 
-    python benchmarks/smap_accuracy.py [jacobians] [chang] [settings] [coverage] [seasons]
+    python benchmarks/smap_accuracy.py [jacobians chang settings coverage sandwich seasons]
 
 `jacobians` and `chang` read the reference series in ../shared; the rest simulate their own.
 """
@@ -81,21 +81,54 @@ def held_by_forecasts(kind, table, y, rows):
     return ahead[y].between(ahead["lower"], ahead["upper"]).to_numpy().reshape(-1, 10)
 
 
-def coverage(kinds=(hg.Simplex, hg.SMap, hg.RegularisedSMap, hg.MDRSMap), sizes=(30, 60, 300)):
+def coverage():
     """The share of new values in 95% intervals, at each step ahead, over 20 series."""
     systems = {
         "Ricker": (hg.simulate.ricker, "abundance"),
         "Hénon": (partial(hg.simulate.henon, observation_noise=0.05), "x"),
         "Hastings-Powell": (hg.simulate.hastings_powell, "X"),
     }
-    results = []
-    for (name, (simulate, y)), rows, kind in product(systems.items(), sizes, kinds):
+    kinds, results = (hg.Simplex, hg.SMap, hg.RegularisedSMap, hg.MDRSMap), []
+    for (name, (simulate, y)), rows, kind in product(systems.items(), (30, 60, 300), kinds):
         tables = [simulate(rows + 150 + 37 * seed, seed=seed)[37 * seed :] for seed in range(20)]
         held = np.vstack([held_by_forecasts(kind, table, y, rows) for table in tables])
         shares = {str(step): share for step, share in enumerate(held.mean(axis=0), 1)}
         case = {"data": name, "rows": rows, "model": kind.__name__}
         results.append(case | shares | {"all": held.mean()})
     return results
+
+
+def sandwich_bounds(table, names, target, theta):
+    """(2, states, sources): 95% bounds on an S-map's slopes, from the HC3 sandwich variance."""
+    x, y = (table[names] / table[names].std()).to_numpy()[:-1], table[target].to_numpy()[1:]
+    design, bounds = np.column_stack([np.ones(len(y)), table[names][:-1]]), []
+    for row, state in enumerate(x):
+        distances = np.linalg.norm(x - state, axis=1)
+        weights = np.exp(-theta * distances * (len(x) - 1) / distances.sum())
+        weights[row] = 0
+        influence = np.linalg.pinv(design * weights[:, None]) * weights
+        fit, leverage = influence @ y, np.vecdot(design, influence.T).clip(0, 0.99)
+        sd = np.sqrt(influence**2 @ ((y - design @ fit) / (1 - leverage)) ** 2)
+        bounds.append([fit - 1.96 * sd, fit + 1.96 * sd])
+    return np.swapaxes(bounds, 0, 1)[..., 1:]
+
+
+def sandwich():
+    """Why Jacobians have no intervals: how often the usual ones would hold the true slope."""
+    systems = {
+        "Ricker network": partial(hg.simulate.ricker_network.with_truth, 5, 200),
+        "Hastings-Powell": partial(hg.simulate.hastings_powell.with_truth, 300),
+    }
+    rows = []
+    for (name, simulate), seed in product(systems.items(), range(6)):
+        table, truth = simulate(seed=seed)
+        names = list(table.columns[1:])
+        true = truth["jacobian"].pivot(index=["target", "time"], columns="source", values="value")
+        for target, theta in hg.SMap(y=names, time="time", E=1).fit(table).summary().theta.items():
+            lower, upper = sandwich_bounds(table, names, target, theta)
+            held = ((lower < true.loc[target]) & (true.loc[target] < upper)).mean()
+            rows.append({"data": name, "own": held[target], "between": held.drop(target).mean()})
+    return pd.DataFrame(rows).groupby("data", as_index=False).mean().to_dict("records")
 
 
 def seasonal_series(kind, rng, months):
@@ -131,6 +164,7 @@ def seasons():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (jacobians, settings, coverage, seasons, chang)}
+    every = jacobians, settings, coverage, sandwich, seasons, chang
+    parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         show(parts[name]())

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import hiergp as hg
 from hiergp.cli.app import app
 from hiergp.smap.crossmap import Tally, cross_map
-from hiergp.smap.tree import Hidden
+from hiergp.smap.hidden import Hidden
 
 PAIR = ["prey count", "predator"]
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hiergp as hg
-from hiergp.smap.local import Regressions
-from hiergp.smap.tree import Hidden, Tree
+from hiergp.smap.hidden import Hidden
+from hiergp.smap.regressions import Regressions
+from hiergp.smap.tree import Tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pyEDM")
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from hiergp.arrays import BoolArray, FloatArray, IntArray
 from hiergp.compiled import compiled
+from hiergp.smap.distances import Views
+from hiergp.smap.hidden import Hidden
 from hiergp.smap.simplex import simplex_weights
-from hiergp.smap.tree import Hidden
-from hiergp.smap.weights import Views
 
 _CELLS_PER_BLOCK = 1 << 16
 # A word with one bit set, times this de Bruijn number, has that bit's own pattern in its top six.

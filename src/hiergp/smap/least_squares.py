@@ -9,9 +9,9 @@ from hiergp.arrays import FloatArray
 from hiergp.data.lags import States
 from hiergp.embedding.holdout import Holdout
 from hiergp.smap.library import NeighbourLibrary
-from hiergp.smap.local import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.smap.model import DelayModel
 from hiergp.smap.penalties import Penalties
+from hiergp.smap.regressions import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.smap.rule import LocalFits, NeighbourMethod
 from hiergp.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
 

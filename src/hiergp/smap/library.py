@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,13 +11,13 @@ from hiergp.data.lags import Examples, Lag, States, examples
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import Transform
 from hiergp.embedding.holdout import Holdout
-from hiergp.embedding.linear import group_means
 from hiergp.errors import DataError
 from hiergp.limits import require_memory
 from hiergp.records import Record
-from hiergp.smap.tree import Hidden, Tree
+from hiergp.smap.hidden import Hidden
+from hiergp.smap.scaling import column_scale
+from hiergp.smap.tree import Tree
 
-SCALINGS = ("global", "local", "none")
 NO_TRANSFORM = Transform()
 _RANGE_MARGIN = 0.05
 _STANDARD_ERRORS = 2.5  # set by the coverage of simulated forecasts
@@ -140,49 +139,9 @@ class NeighbourLibrary(Record):
         return float(_STANDARD_ERRORS * self.y.std() / spread / np.sqrt(len(self)))
 
     def hidden(self, states: States, holdout: Holdout | None) -> Hidden:
-        return hidden_rows(self.examples, states, holdout)
-
-
-def hidden_rows(library: States, asked: States, holdout: Holdout | None) -> Hidden:
-    """What `holdout` hides from each state asked, in the form that the compiled loops take."""
-    rank = np.arange(len(library))
-    if holdout is None:
-        return Hidden(rank, *np.zeros((2, len(asked)), dtype=np.intp))
-    order, start, stop = holdout.ranges(library, asked)
-    rank[order] = rank.copy()
-    return Hidden(rank, start, stop)
+        return Hidden.by(holdout, self.examples, states)
 
 
 def time_keys(states: States) -> FloatArray:
     """Keys by which the nearest in time wins a tie in distance."""
     return states.group * _GROUPS_APART + states.step
-
-
-def column_scale(panel: Panel, column: str, scaling: str) -> FloatArray:
-    """(2, 1 or groups): the mean and sample sd of a column. A constant has sd 1."""
-    values = panel.columns[column]
-    known = ~np.isnan(values)
-    if scaling == "none" or known.sum() < 2:
-        return np.tile([[0.0], [1.0]], len(panel.layout.groups) if scaling == "local" else 1)
-    values = values[known]
-    mean = values.mean()
-    overall = _unless_constant(values.std(ddof=1), mean, 1.0)
-    if scaling == "global":
-        return np.array([[mean], [overall]])
-    group, groups = panel.group[known], len(panel.layout.groups)
-    means = group_means(values[:, None], group)[:, 0]
-    centre = means[np.minimum(np.arange(groups), len(means) - 1)]
-    squares = np.bincount(group, (values - centre[group]) ** 2, groups)
-    spread = np.sqrt(squares / np.maximum(np.bincount(group, minlength=groups) - 1, 1))
-    return np.array([centre, _unless_constant(spread, centre, overall)])
-
-
-def _unless_constant(spread: Any, centre: Any, otherwise: Any) -> FloatArray:
-    """The sd of a constant such as 0.1 comes out as rounding error, not as zero."""
-    return np.where(spread > 1e-12 * np.abs(centre), spread, otherwise)
-
-
-def scaled_column(panel: Panel, column: str, scaling: str) -> FloatArray:
-    scale = column_scale(panel, column, scaling)
-    centre, spread = scale[:, panel.group] if scale.shape[1] > 1 else scale
-    return (panel.columns[column] - centre) / spread

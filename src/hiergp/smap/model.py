@@ -18,8 +18,9 @@ from hiergp.embedding.specification import LagModel
 from hiergp.errors import require_choice, require_count
 from hiergp.smap.fit import NeighbourFit
 from hiergp.smap.intervals import ErrorVariance
-from hiergp.smap.library import SCALINGS, NeighbourLibrary
+from hiergp.smap.library import NeighbourLibrary
 from hiergp.smap.rule import NeighbourRule
+from hiergp.smap.scaling import SCALINGS
 from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, exclusion_radius
 
 MOST_E = 10

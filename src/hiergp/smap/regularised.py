@@ -11,9 +11,9 @@ from hiergp.data.lags import States
 from hiergp.embedding.holdout import Holdout
 from hiergp.errors import require_choice
 from hiergp.smap.library import NeighbourLibrary, time_keys
-from hiergp.smap.local import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.smap.model import DelayModel, NeighbourModel
 from hiergp.smap.penalties import Penalties
+from hiergp.smap.regressions import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.smap.rule import LocalFits, NeighbourMethod
 from hiergp.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
 from hiergp.smap.weights import KERNELS

@@ -10,10 +10,11 @@ from hiergp.arrays import FloatArray
 from hiergp.data.lags import States
 from hiergp.embedding.holdout import Holdout
 from hiergp.parallel import parallel_map
+from hiergp.smap.hidden import Hidden
 from hiergp.smap.library import NeighbourLibrary, time_keys
 from hiergp.smap.model import DelayModel
 from hiergp.smap.rule import LocalFits, NeighbourMethod
-from hiergp.smap.tree import Hidden, Tree
+from hiergp.smap.tree import Tree
 from hiergp.smap.tuning import Choice, Trial
 
 _STATES_PER_JOB = 10_000

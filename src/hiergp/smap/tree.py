@@ -1,25 +1,13 @@
 """Exact nearest neighbours from a k-d tree that can hide rows and breaks ties by a stated rule."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.compiled import compiled
+from hiergp.smap.hidden import Hidden
 from hiergp.smap.search import home_leaves, search
 
 _LEAF = 32
-
-
-class Hidden(NamedTuple):
-    """Query q may not use a library row whose `rank` is from `start[q]` to before `stop[q]`."""
-
-    rank: IntArray
-    start: IntArray
-    stop: IntArray
-
-    def take(self, queries: slice | IntArray) -> "Hidden":
-        return Hidden(self.rank, self.start[queries], self.stop[queries])
 
 
 class Tree:

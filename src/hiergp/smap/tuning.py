@@ -13,8 +13,9 @@ from hiergp.data.lags import Examples
 from hiergp.data.panel import Panel
 from hiergp.embedding.holdout import Holdout
 from hiergp.errors import SettingError
-from hiergp.smap.library import NeighbourLibrary, scaled_column
+from hiergp.smap.library import NeighbourLibrary
 from hiergp.smap.rule import NeighbourMethod
+from hiergp.smap.scaling import scaled_column
 
 Grid: TypeAlias = str | float | Sequence[float]
 """'auto', one value, or the values to choose among."""

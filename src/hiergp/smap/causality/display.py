@@ -110,7 +110,7 @@ def _findings(summary: pd.DataFrame) -> list[str]:
         others = summary.index[~summary["supported"]]
         return findings + [f"There is no clear evidence that {name}." for name in others]
     return [
-        f"{len(links):,} of {len(summary):,} proposed links pass both tests at 5%. Chance alone "
-        f"could let up to {0.05 * len(summary):.1f} through.",
+        f"{len(links):,} of {len(summary):,} proposed links pass both tests at 5%. If none were "
+        f"real, at most {0.05 * len(summary):.1f} would pass on average.",
         *findings,
     ]

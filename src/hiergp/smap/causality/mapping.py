@@ -20,8 +20,9 @@ from hiergp.parallel import core_count, parallel_map
 from hiergp.predictive import summarise_draws
 from hiergp.smap.causality.surrogates import NULLS, find_season, surrogates
 from hiergp.smap.crossmap import Tally, cross_map
-from hiergp.smap.library import NeighbourLibrary, scaled_column
-from hiergp.smap.sampling import seeded, settled_seed
+from hiergp.smap.library import NeighbourLibrary
+from hiergp.smap.scaling import scaled_column
+from hiergp.smap.seeds import seeded, settled_seed
 from hiergp.smap.simplex import Simplex
 
 MOST_ROWS_ESTIMATED = 2000

@@ -9,8 +9,8 @@ import numpy as np
 from hiergp.arrays import FloatArray
 from hiergp.compiled import compiled
 from hiergp.smap.elastic import covariances, describe, evaluate, residual_variance, solve
-from hiergp.smap.local import Regressions
 from hiergp.smap.penalties import Penalties
+from hiergp.smap.regressions import Regressions
 
 FOLDS = 5
 ALPHAS = np.arange(1, 20) / 20

@@ -12,9 +12,9 @@ from hiergp.data.lags import Lag, States, states_at
 from hiergp.data.panel import Panel
 from hiergp.embedding.holdout import Holdout
 from hiergp.smap.crossmap import correlation
-from hiergp.smap.library import column_scale, hidden_rows, scaled_column
-from hiergp.smap.tree import Hidden
-from hiergp.smap.weights import Views
+from hiergp.smap.distances import Views
+from hiergp.smap.hidden import Hidden
+from hiergp.smap.scaling import column_scale, scaled_column
 
 MOST_STATES = 1000
 _LEAST_WEIGHT = 1e-6
@@ -57,7 +57,7 @@ class History:
     def hidden(self, rows: BoolArray) -> Hidden:
         """Among these rows, each hides itself and any whose future overlaps its own."""
         states = self.states.take(rows)
-        return hidden_rows(states, states, Holdout("loo", self.lead - 1))
+        return Hidden.by(Holdout("loo", self.lead - 1), states, states)
 
     def skill(self, x: FloatArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The leave-one-out RMSE and r of Simplex for each column of `values`, from the states `x`.

@@ -12,8 +12,8 @@ from hiergp.data.panel import Panel
 from hiergp.data.table import Source
 from hiergp.embedding.holdout import Holdout
 from hiergp.errors import SettingError, require_choice, require_count
+from hiergp.smap.distances import Views
 from hiergp.smap.library import NeighbourLibrary
-from hiergp.smap.local import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.smap.mdr.adaptive import adaptive_net
 from hiergp.smap.mdr.fit import MDRFit
 from hiergp.smap.mdr.history import History
@@ -21,11 +21,11 @@ from hiergp.smap.mdr.screening import embedding_dimension, screen
 from hiergp.smap.mdr.views import best_views, distinct_rows
 from hiergp.smap.model import calibrated_rule
 from hiergp.smap.penalties import Penalties
+from hiergp.smap.regressions import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.smap.regularised import PENALTIES, PenalisedModel, elastic_net, grid_errors
 from hiergp.smap.rule import LocalFits, NeighbourMethod, NeighbourRule
-from hiergp.smap.sampling import seeded, settled_seed
+from hiergp.smap.seeds import seeded, settled_seed
 from hiergp.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, grid_values
-from hiergp.smap.weights import Views
 
 THETAS = (0, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8)
 ALPHAS = np.arange(1, 10) / 10

@@ -15,11 +15,12 @@ from hiergp.embedding.holdout import Holdout
 from hiergp.errors import DataError
 from hiergp.limits import require_memory
 from hiergp.parallel import parallel_map
+from hiergp.smap.distances import Views
 from hiergp.smap.library import NeighbourLibrary
 from hiergp.smap.penalties import Penalties
 from hiergp.smap.rule import LocalFits
 from hiergp.smap.tuning import Trial
-from hiergp.smap.weights import Views, kernel_weights
+from hiergp.smap.weights import kernel_weights
 
 Result = TypeVar("Result")
 Solve: TypeAlias = Callable[["Regressions", FloatArray, FloatArray], FloatArray]
