@@ -86,7 +86,7 @@ def test_very_local_slopes_on_a_thin_attractor_keep_their_digits(simulate):
 
 
 def test_fitted_values_and_the_jacobian_share_one_pass(monkeypatch):
-    fit = hg.SMap(y="X", time="time", E=2).fit(food_chain())
+    fit = hg.SMap(y="X", time="time", E=2, exclude=3).fit(food_chain())
     fitted, seen = fit.fitted(), fit.predict(food_chain())
     assert np.abs(fitted["mean"] - seen["mean"]).max() > 1e-3
     monkeypatch.delattr(Regressions, "fits")

@@ -157,12 +157,17 @@ def calibrated_rule(
     target: str, lags: Sequence[Lag], library: NeighbourLibrary, choice: Choice, holdout: Holdout
 ) -> NeighbourRule:
     """The rule, with intervals sized by its errors on training rows that it was not shown."""
-    trial = Trial.of(library, holdout, _ROWS_FOR_INTERVALS)
-    fits = choice.method.fits(library, trial.asked, holdout)
-    misses = trial.errors(fits.value)
-    errors = ErrorVariance.of(misses, np.nan_to_num(fits.variance), fits.nearest)
+    method, rows = choice.method, spread_out(len(library), _ROWS_FOR_INTERVALS)
+    trial = Trial(library, library.examples.take(rows), holdout)
+    # Where it is quick, make now the pass that `fitted()` needs, and read these rows off it.
+    whole = holdout == NeighbourRule.in_sample and len(library) <= method.quick_rows
+    fits = method.fits(library, library.examples if whole else trial.asked, holdout)
+    value, variance, nearest = (part[rows] if whole else part for part in fits[:3])
+    misses = trial.errors(value)
+    errors = ErrorVariance.of(misses, np.nan_to_num(variance), nearest)
     skill = {name: float(x) for name, x in trial.skill(np.mean(misses**2)).items()}
     validation = {"exclude": holdout.radius} | skill
-    return NeighbourRule(
-        target, tuple(lags), library, choice.method, errors, validation, choice.profiles
-    )
+    rule = NeighbourRule(target, tuple(lags), library, method, errors, validation, choice.profiles)
+    if whole:
+        vars(rule)["left_out"] = fits
+    return rule

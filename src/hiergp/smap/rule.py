@@ -34,6 +34,9 @@ class LocalFits(NamedTuple):
 class NeighbourMethod(Record, ABC):
     """A way to estimate from a library, with every setting decided."""
 
+    quick_rows: ClassVar[int] = 500
+    """The size of library whose every row it can estimate in a moment."""
+
     @abstractmethod
     def fits(
         self, library: NeighbourLibrary, states: States, holdout: Holdout | None
@@ -79,11 +82,12 @@ class NeighbourRule(Rule):
     def _fits(self, states: States, holdout: Holdout | None) -> LocalFits:
         """The fitted values, their figures and the Jacobian share one pass over the library."""
         if holdout == self.in_sample and self.library.holds_just(states):
-            return self._left_out
+            return self.left_out
         return self.method.fits(self.library, states, holdout)
 
     @cached_property
-    def _left_out(self) -> LocalFits:
+    def left_out(self) -> LocalFits:
+        """The fit at each library row, from the others."""
         return self.method.fits(self.library, self.library.examples, self.in_sample)
 
     def _held_in_range(self, states: States) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -11,7 +11,7 @@ from hiergp.arrays import FloatArray, IntArray
 from hiergp.compiled import compiled
 from hiergp.smap.lanes import aligned, bits, load, root, some, squared, store, where
 
-_LANES = 32
+_LANES = 16
 _BATCH = 32
 _UNSIGNED = 0x7FFFFFFFFFFFFFFF  # the bits of a float but its sign
 _ROUNDING = 1 + 1e-15  # a square that is this near to another may have the same root

@@ -22,6 +22,8 @@ _STATES_PER_JOB = 10_000
 
 @dataclass(frozen=True)
 class Projection(NeighbourMethod):
+    quick_rows: ClassVar[int] = _STATES_PER_JOB
+
     def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
         # pyEDM's floor under the nearest distance, lowered for data in very small units.
         floor = min(1e-6, 1e-4 * float(np.ptp(library.x[:, 0]))) or 1e-6
