@@ -33,6 +33,8 @@ def nudged(fit, data, row, column, lag):
         {"transform": "sqrt", "x_transform": "log1p", "scaling": None},
         {"transform": "growth", "linear_prior": "global", "x_transform": "log"},
         {"transform": None, "blend": 0.4, "season": 7},
+        {"transform": "growth", "blend": 0.4, "x_transform": {"x2": "log"}},
+        {"transform": "sqrt", "blend": 0.4},
     ],
     ids=str,
 )
@@ -294,3 +296,11 @@ def test_a_harvest_fills_only_the_catches_that_are_still_open():
     opened.loc[last, "catch"], caught.loc[last, "catch"] = np.nan, 30 * stocks["index"][last]
     futures = [model.fit(table).harvest(0.3, 3, seed=1)["median"] for table in (opened, caught)]
     assert_allclose(*futures, rtol=1e-6)
+
+
+@pytest.mark.parametrize("y", ["Di1", "Di2", "He"])
+def test_a_seasonal_forecast_of_blooms_does_not_feed_on_itself(y):
+    lake = pd.read_csv(shared("data/lake_zurich.csv"))
+    fit = hg.GPEDM(y=y, time=["year", "month"], season=12).fit(lake)
+    assert fit.rule().blend
+    assert fit.forecast(36, paths=200, seed=1)["mean"].max() < lake[y].max()

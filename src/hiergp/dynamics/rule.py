@@ -22,6 +22,7 @@ from hiergp.surface.fitted import Surface
 from hiergp.surface.slopes import through_transform
 
 _WILD = 0.5
+_POWERS = np.array([1, 2, 1])[:, None, None]  # of a factor, in a mean, variance and covariance
 _SLICES = ndtri((np.arange(15) + 0.5) / 15)
 
 
@@ -36,6 +37,8 @@ class GPRule(Rule):
     library: Examples
     """The training rows: the complete ones, then any that augment them."""
     surface: Surface
+    partner_inputs: Inputs
+    """What the linear autoregression sees."""
     blend: float = 0.0
     new_groups: str | None = None
 
@@ -71,7 +74,7 @@ class GPRule(Rule):
         component = path % len(self.surface.thetas)
         loc = self._on_path(states, component, luck)
         high = np.flatnonzero((states.values > self._record).any(axis=1))
-        if self.response.growth == GROWTH and high.size:
+        if self.response.transform.power == 0 and not self.inputs.escapement and high.size:
             ceiling = self._past_record(states.take(high), component[high], luck[high])
             loc[high] = np.minimum(loc[high], ceiling)
         noise = self._noise(states)[component, np.arange(len(states))]
@@ -96,7 +99,7 @@ class GPRule(Rule):
         """The linear model on all lags that a blended fit is averaged with."""
         rows = self.library.take(self.library.complete)
         y = self.response.transform.forward(rows.y) - self.response.offset(self.inputs, rows)
-        library = Examples(self.inputs.features(rows), rows.group, rows.step, y)
+        library = Examples(self.partner_inputs.features(rows), rows.group, rows.step, y)
         return Autoregression(library, self.inputs.season)
 
     @cached_property
@@ -160,14 +163,23 @@ class GPRule(Rule):
         features = States(self.inputs.features(states), states.group, states.step)
         moments = self._process(features, slopes, holdout, means_only)
         if self.blend:
-            linear = np.array(
-                self.partner.moments(features, range(slopes * len(self.lags)), holdout)
+            moments = (1 - self.blend) * moments + self.blend * self._linear(
+                states, slopes, holdout
             )
-            moments = (1 - self.blend) * moments + self.blend * linear[:, None, :, : len(states)]
         moments[0, :, 0] += self.response.offset(self.inputs, states)
         if slopes:
             self._chain(moments[:, :, 1:], states)
         return Moments(*moments)
+
+    def _linear(self, states: States, slopes: bool, holdout: Holdout | None) -> FloatArray:
+        """The partner's counterpart of `_process`, with slopes in the GP's features."""
+        seen = States(self.partner_inputs.features(states), states.group, states.step)
+        own = self.partner.moments(seen, range(slopes * len(self.lags)), holdout)
+        moments = np.array(own)[:, None, :, : len(states)]
+        if slopes:
+            ratio = self.partner_inputs.feature_slopes(states) / self.inputs.feature_slopes(states)
+            moments[:, :, 1:] *= ratio.T ** _POWERS[..., None]
+        return moments
 
     def _process(
         self, features: States, slopes: bool, holdout: Holdout | None, means_only: bool
@@ -223,13 +235,12 @@ class GPRule(Rule):
 
     def _chain(self, slopes: FloatArray, states: States) -> None:
         """Turn slopes in the features, (3, components, lags, n), into slopes in the lags."""
-        powers = np.array([1, 2, 1])[:, None, None]
-        slopes *= self.inputs.feature_slopes(states).T ** powers[..., None]
+        slopes *= self.inputs.feature_slopes(states).T ** _POWERS[..., None]
         response, escapement = self.response, self.inputs.escapement
         growth = response.offset_slope(self.inputs, states) if response.growth else 0
         slopes[0, :, response.base] += growth * (response.growth != GROWTH)
         if escapement is not None:
-            factor = (-of_group(escapement.catchability, states.group)) ** powers
+            factor = (-of_group(escapement.catchability, states.group)) ** _POWERS
             for index, catch in escapement.pairs(self.lags):
                 slopes[:, :, catch] = slopes[:, :, index] * factor
         slopes[0, :, response.base] += growth * (response.growth == GROWTH)
