@@ -69,14 +69,14 @@ class _CatchabilityChooser(Chooser):
             return surface.log_likelihood - surface.log_posterior - latest[0].likelihood
 
         share, latitude = _least(lambda share: misfit(np.full(len(bounds), share)))
-        shares = np.full(len(bounds), share)
+        shares, latitudes = np.full(len(bounds), share), np.full(len(bounds), latitude)
         for _ in range(6 * (len(bounds) > 1)):
             before = shares.copy()
             for code, own in enumerate(np.eye(len(bounds), dtype=bool)):
-                shares[code] = _least(partial(_misfit_of_one, misfit, shares, own))[0]
+                shares[code], latitudes[code] = _least(partial(_misfit_of_one, misfit, shares, own))
             if np.abs(shares - before).max() < 2e-3:
                 break
-        return shares * bounds, latitude
+        return shares * bounds, float(latitudes.max())
 
 
 def _misfit_of_one(

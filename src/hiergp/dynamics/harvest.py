@@ -14,7 +14,7 @@ from hiergp.dynamics.conditionals import along
 from hiergp.dynamics.fit import GPEDMFit
 from hiergp.dynamics.inputs import Escapement, of_group
 from hiergp.embedding.forecasting import Simulation
-from hiergp.errors import DataError, SettingError, require_between, require_count
+from hiergp.errors import DataError, SettingError, in_words, require_between, require_count
 from hiergp.predictive import summarise_draws
 from hiergp.report.content import Exhibit
 
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Drivers = Source | Mapping[str, Any] | None
-_VAGUE = 4.0
+_VAGUE = 4.0  # past this, simulated stocks got yields up to thousands of times too high
+_MOST_TOLD = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +68,7 @@ class FisheryFit(GPEDMFit):
         self,
         rates: Sequence[float] | None = None,
         *,
+        group: object = None,
         steps: int = 50,
         keep: int = 10,
         drivers: Drivers = None,
@@ -76,8 +78,9 @@ class FisheryFit(GPEDMFit):
     ) -> pd.DataFrame:
         """The long-run catch at each harvest rate, and the `index` that goes with it.
 
-        Both are summed over the groups, and averaged over the last `keep` of `steps` steps. The
-        interval is that of simulated paths; `paths=None` follows the noise-free map instead.
+        Both are totals of all stocks unless a `group` is named, and are averaged over the last
+        `keep` of `steps` steps. The interval is that of simulated paths at the fitted
+        catchability; `paths=None` follows the noise-free map instead.
         """
         require_count("keep", keep)
         grid = np.arange(40) / 40 if rates is None else along(np.empty(0), np.atleast_1d(rates), 0)
@@ -90,8 +93,11 @@ class FisheryFit(GPEDMFit):
         simulation = self._fished(
             np.tile(grid, paths or 1), steps, held if drivers is None else drivers, rng
         )
+        counted = np.ones(len(simulation.group))
+        if group is not None:
+            counted *= simulation.group == self.layout.groups.code(group)
         index, catch = (
-            simulation.ahead(column)[..., -keep:].mean(axis=2).sum(axis=1).reshape(-1, len(grid))
+            (simulation.ahead(column)[..., -keep:].mean(axis=2) @ counted).reshape(-1, len(grid))
             for column in (self._escapement.index, self._escapement.catch)
         )
         columns = summarise_draws(catch, level) | {"index": np.median(index, axis=0)}
@@ -99,9 +105,10 @@ class FisheryFit(GPEDMFit):
 
     def msy(self, rates: Sequence[float] | None = None, **options: Any) -> pd.Series:
         """The best row of `yields`. Its `median` is the maximum sustainable yield."""
-        table = (
-            self._default_yields if rates is None and not options else self.yields(rates, **options)
-        )
+        if self._escapement.latitude > _VAGUE:
+            raise DataError(self._vagueness)
+        usual = rates is None and not options
+        table = self._default_yields if usual else self.yields(rates, **options)
         best = table.loc[table["median"].idxmax()].rename("msy")
         record = np.nanmax(self.panel.columns[self._escapement.index]) * len(self.layout.groups)
         at_edge = rates is None and best["harvest_rate"] == table["harvest_rate"].max()
@@ -114,34 +121,31 @@ class FisheryFit(GPEDMFit):
         return best
 
     def cautions(self) -> list[str]:
-        vague = (
-            f"Catchabilities that differ {self._escapement.latitude:.0f}-fold fit about equally "
-            "well, so yields and harvest rates are rough. Fix the catchability if you know it."
-        )
-        return super().cautions() + [vague] * (self._escapement.latitude > _VAGUE)
+        return super().cautions() + [self._vagueness] * (self._escapement.latitude > _VAGUE)
 
     def choices(self) -> dict[str, str]:
-        values = ", ".join(f"{value:.4g}" for value in self._escapement.catchability)
-        return super().choices() | {"catchability": values}
+        values = [f"{value:.4g}" for value in self._escapement.catchability]
+        if len(values) > 1:
+            values = [f"{v} in {n}" for v, n in zip(values, self.layout.groups.names, strict=True)]
+        return super().choices() | {"catchability": in_words(values, most=12)}
 
     def figures(self) -> dict[str, Callable[..., "Figure"]]:
         return super().figures() | {"yields": self._plot_yields}
 
     def exhibits(self) -> Iterator[Exhibit]:
         yield from super().exhibits()
+        if self._escapement.latitude > _VAGUE:
+            return
         finding = caution = None
         try:
-            best = self.msy()
-            finding = (
-                f"The largest sustainable catch is about {best['median']:.3g} a step, at a "
-                f"harvest rate of {best['harvest_rate']:.0%}."
-            )
+            finding = self._yield_finding()
         except DataError as error:
             caution = str(error)
+        total = " of all stocks together" * (len(self.layout.groups) > 1)
         yield Exhibit(
             "yields",
             "Sustainable yield",
-            "The catch after 40 to 50 steps at each harvest rate: the median and 95% of "
+            f"The catch{total} after 40 to 50 steps at each harvest rate: the median and 95% of "
             "simulated futures. Rates beyond those in the data are extrapolations.",
             table=self._default_yields,
             figure=self._plot_yields,
@@ -159,6 +163,28 @@ class FisheryFit(GPEDMFit):
     @property
     def _escapement(self) -> Escapement:
         return self.rules[0].inputs.escapement
+
+    @property
+    def _vagueness(self) -> str:
+        return (
+            f"Catchabilities that differ {self._escapement.latitude:.0f}-fold fit about equally "
+            "well, so these data do not determine the size of the stock or its yields. That needs "
+            "years of both light and heavy fishing, or a known catchability."
+        )
+
+    def _yield_finding(self) -> str:
+        def described(best: pd.Series) -> str:
+            catch = float(f"{best['median']:.3g}")
+            return f"{catch:,.10g} a step at a harvest rate of {best['harvest_rate']:.0%}"
+
+        names, total = self.layout.groups.names, described(self.msy())
+        if len(names) == 1:
+            return f"The largest sustainable catch is about {total}."
+        each = [f"{described(self.msy(group=name))} in {name}" for name in names[:_MOST_TOLD]]
+        return (
+            f"The largest sustainable catch is about {in_words(each)}. With one rate for all "
+            f"{len(names)} stocks, their total is {total}."
+        )
 
     @cached_property
     def _default_yields(self) -> pd.DataFrame:
