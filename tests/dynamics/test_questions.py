@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from support import shared
 
 import hiergp as hg
 
@@ -279,7 +280,20 @@ def test_msy_of_a_slow_stock_that_can_collapse(seed):
 
 def test_a_steady_harvest_rate_cannot_tell_the_catchability():
     with pytest.warns(hg.FitWarning, match="fit about equally well"):
-        hg.Fishery(y="index", catch="catch", time="time").fit(slow_stock(0, (0.2, 0.2)))
+        fit = hg.Fishery(y="index", catch="catch", time="time").fit(slow_stock(0, (0.2, 0.2)))
+    with pytest.raises(hg.DataError, match="do not determine the size of the stock"):
+        fit.msy()
+    assert "yields" not in [exhibit.name for exhibit in fit.exhibits()]
+
+
+def test_yields_of_several_stocks_are_told_apart_from_their_total():
+    small, large = slow_stock(0), slow_stock(1).eval("catch = 10 * catch")
+    stocks = pd.concat([small.assign(stock="small"), large.assign(stock="large")])
+    fit = hg.Fishery(y="index", catch="catch", time="time", group="stock").fit(stocks)
+    each = [fit.msy(group=name)["median"] for name in ("small", "large")]
+    assert_allclose([*each, fit.msy()["median"]], [250, 2500, 2750], rtol=0.2)
+    (finding,) = (exhibit.finding for exhibit in fit.exhibits() if exhibit.name == "yields")
+    assert all(words in finding for words in ("in small", "in large", "their total"))
 
 
 def test_a_yield_that_the_data_do_not_determine_is_refused():
@@ -304,3 +318,26 @@ def test_a_seasonal_forecast_of_blooms_does_not_feed_on_itself(y):
     fit = hg.GPEDM(y=y, time=["year", "month"], season=12).fit(lake)
     assert fit.rule().blend
     assert fit.forecast(36, paths=200, seed=1)["mean"].max() < lake[y].max()
+
+
+def test_an_exact_cycle_says_nothing_of_stability():
+    fit = hg.GPEDM(y="x", time="time").fit(hg.simulate.logistic(100, r=3.5))
+    with pytest.raises(hg.DataError, match="only ever visits 4 states"):
+        fit.lyapunov()
+
+
+def test_a_straight_line_is_found_though_its_phi_is_tiny():
+    data = hg.simulate.henon(300).assign(idle=np.random.default_rng(0).normal(size=300))
+    fit = hg.GPEDM(y="x", x={"x": [1, 2], "idle": [1]}, time="time").fit(data)
+    assert_allclose(fit.summary()["effect"][["phi.x_2", "phi.idle_1"]], [0.3, 0], atol=0.02)
+    assert fit.findings()[0].endswith("nonlinearly on x_1, and linearly on x_2.")
+    with pytest.warns(hg.FitWarning, match="no clear effect of idle"):
+        fit.bifurcation("idle", 3, steps=5)
+
+
+def test_the_findings_count_the_links_of_a_community():
+    data, truth = hg.simulate.ricker_network.with_truth(4, 150)
+    links = truth["jacobian"].query("target != source and value != 0")
+    count = len(links.drop_duplicates(["target", "source"]))
+    fit = hg.GPEDM(y=["x1", "x2", "x3", "x4"], time="time").fit(data)
+    assert fit.findings()[0].startswith(f"{count} of the 12 effects")

@@ -45,15 +45,19 @@ class GPEDMFit(GPResults):
             share = self.each(lambda rule: f"{rule.blend:.0%}", automatic=model.blend == "auto")
             choices["weight of the linear model"] = share
         if model.linear_prior:
-            choices["linear prior"] = model.linear_prior
+            choices["linear prior"] = (
+                f"{model.linear_prior}, so the first predictor is never dropped"
+            )
         choices["roles"] = (
-            f"dropped if phi < {DROPPED_BELOW}, near-linear below {NONLINEAR_FROM}, else nonlinear"
+            f"dropped if phi < {DROPPED_BELOW}, near-linear below {NONLINEAR_FROM}, else "
+            "nonlinear. A straight line needs almost no phi, so read the effect too: the typical "
+            "slope, in standard deviations"
         )
         return choices
 
     def findings(self) -> list[str]:
         few = len(self.rules) <= _MOST_RESPONSES_TOLD
-        found = [self._dependence(rule) for rule in self.rules if few]
+        found = [self._dependence(rule) for rule in self.rules] if few else self._links()
         if (
             few
             and "rho" in (params := self.rules[0].surface.params)
@@ -142,7 +146,8 @@ class GPEDMFit(GPResults):
 
     def _dependence(self, rule: GPRule) -> str:
         roles = self.roles(rule)
-        ways = {"nonlinear": "nonlinearly", "near-linear": "almost linearly"}
+        roles[(roles == "dropped") & rule.acting] = "linear"
+        ways = {"nonlinear": "nonlinearly", "near-linear": "almost linearly", "linear": "linearly"}
         parts = [
             f"{way} on {in_words(list(roles.index[roles == kind]))}"
             for kind, way in ways.items()
@@ -154,6 +159,21 @@ class GPEDMFit(GPResults):
         if not parts or (gain < 2 + 2 * (roles != "dropped").sum() and rule.line is None):
             return f"{subject} shows no clear dependence on its predictors."
         return f"{subject} depends {', and '.join(parts)}."
+
+    def _links(self) -> list[str]:
+        """The clear effects of one response on another, strongest first."""
+        targets, effects = self.model.targets, {}
+        for rule in self.rules:
+            seen = zip(rule.inputs.nonlinear, rule.effects, rule.acting, strict=False)
+            for place, effect, acting in seen:
+                if acting and rule.target != (source := rule.lags[place].column) in targets:
+                    link = f"{source} on {rule.target}"
+                    effects[link] = max(effect, effects.get(link, 0))
+        count = f"{len(effects)} of the {len(targets) * (len(targets) - 1)} effects"
+        strongest = in_words(sorted(effects, key=lambda link: -effects[link])[:3])
+        if not effects:
+            return ["No response has a clear effect on another."]
+        return [f"{count} of one response on another are clear, led by {strongest}."]
 
     def _skewed_predictors(self) -> list[str]:
         columns = {name: self.panel.columns[name] for name in self.model.sources}

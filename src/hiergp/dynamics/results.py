@@ -1,5 +1,6 @@
 """The questions that a GP-EDM fit answers beyond those of every lag model."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +19,9 @@ from hiergp.dynamics.settings import GPSettings
 from hiergp.dynamics.stability import Linearisation
 from hiergp.embedding.fit import LagFit
 from hiergp.embedding.tables import by_target
-from hiergp.errors import DataError, SettingError, require_choice, require_count
+from hiergp.errors import DataError, FitWarning, SettingError, require_choice, require_count
 from hiergp.gp.pairs import Grid, Points
+from hiergp.limits import require_memory
 from hiergp.predictive import Predictive
 from hiergp.surface.slopes import signed_summary
 
@@ -40,11 +42,16 @@ class GPResults(LagFit):
         return pd.concat(each, axis=1) if len(each) > 1 else each.popitem()[1]
 
     def summary(self) -> pd.DataFrame:
-        """The parameters with their priors. `role` says what each predictor does, from its phi."""
+        """The parameters with their priors.
+
+        `role` comes from a predictor's phi, which measures bending. `effect` is its typical slope,
+        in sds of it and of the response: a straight line can have much of that and almost no phi.
+        """
         tables = {}
         for rule in self.rules:
             table, roles = rule.surface.summary(), self.roles(rule).add_prefix("phi.")
             table.insert(len(table.columns) - 1, "role", roles.reindex(table.index, fill_value=""))
+            table.insert(len(table.columns) - 1, "effect", rule.effects.add_prefix("phi."))
             tables[rule.target] = self._summary(rule, table)
         return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
 
@@ -78,6 +85,8 @@ class GPResults(LagFit):
         rule, groups = self.rule(target), self.layout.groups
         if not groups.columns:
             raise SettingError("There are no groups to correlate. Name the group column.")
+        job = f"The correlations of {len(groups):,} groups"
+        require_memory(40.0 * len(groups) ** 2, job, "Read rho in params instead.")
         codes, kernel = np.arange(len(groups)), rule.surface.process.kernel
         x = np.zeros((len(codes), len(rule.inputs.names)))
         for column, position in enumerate(rule.inputs.nonlinear):
@@ -155,6 +164,9 @@ class GPResults(LagFit):
             raise SettingError("A bifurcation diagram needs a predictor that is not a response.")
         require_choice("driver", driver, others)
         require_count("keep", keep)
+        if not self._acts(driver):
+            message = f"The fit found no clear effect of {driver}, so the diagram says little."
+            warnings.warn(message, FitWarning, stacklevel=2)
         known, keep = self.panel.columns, min(keep, steps)
         grid = along(known[driver], values, margin=0)
         changing = set(others) - set(as_names(self.model.group_covariates))
@@ -178,6 +190,15 @@ class GPResults(LagFit):
             for name in self.model.targets
         }
         return by_target(keys, results)
+
+    def _acts(self, column: str) -> bool:
+        """Whether any response has a line, a partner or a clear slope in a lag of `column`."""
+        for rule in self.rules:
+            own = [rule.lags[place].column == column for place in rule.inputs.nonlinear]
+            acting = rule.acting.iloc[: len(own)][own]
+            if rule.blend or rule.inputs.escapement or (rule.line and own[0]) or acting.any():
+                return True
+        return False
 
     def _joined(self, source: Source) -> tuple[Table, Panel]:
         rows, panel = super()._joined(source)

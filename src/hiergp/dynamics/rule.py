@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from hiergp.arrays import FloatArray, IntArray
+from hiergp.arrays import FloatArray, IntArray, spread_out
 from hiergp.data.lags import Examples, States
 from hiergp.dynamics.inputs import GROWTH, Inputs, Response, of_group
 from hiergp.dynamics.scaling import Line, Scaling
@@ -21,6 +21,7 @@ from hiergp.predictive import Predictive
 from hiergp.surface.fitted import Surface
 from hiergp.surface.slopes import through_transform
 
+_EFFECT_ROWS = 60
 _WILD = 0.5
 _POWERS = np.array([1, 2, 1])[:, None, None]  # of a factor, in a mean, variance and covariance
 _SLICES = ndtri((np.arange(15) + 0.5) / 15)
@@ -45,6 +46,22 @@ class GPRule(Rule):
     @property
     def phi(self) -> pd.Series:
         return self.surface.params.iloc[: len(self.inputs.names)].set_axis(self.inputs.names)
+
+    @cached_property
+    def effects(self) -> pd.Series:
+        """The GP's root mean square slope in each predictor, in sds of it and of the response."""
+        surface, names = self.surface, self.inputs.names
+        points = surface.points.take(spread_out(len(surface.y), _EFFECT_ROWS))
+        slopes = surface.moments(methodcaller("means", points, range(len(names)))).mean[:, 1:]
+        typical = np.sqrt(np.mean(slopes.mean(axis=0) ** 2, axis=1))
+        return pd.Series(typical * surface.x.std(axis=0) / (surface.y.std() or 1), names)
+
+    @property
+    def acting(self) -> pd.Series:
+        """Whether each effect is beyond what noise gives a straight line, whatever its phi."""
+        surface = self.surface
+        error = np.sqrt(surface.noise.mean() / len(surface.y)) / (surface.y.std() or 1)
+        return self.effects > max(4 * error, 0.01)
 
     @property
     def likelihood(self) -> float:

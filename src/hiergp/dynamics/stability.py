@@ -17,6 +17,7 @@ from hiergp.progress import track
 _REPLICATES = 20
 _MOST_STATES = 5000
 _BURN_IN = 10
+_FEWEST_STATES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,13 @@ class Linearisation:
             raise SettingError(
                 "Stability needs regular steps, and lags of the responses among the predictors."
             )
+        for rule in self.rules:
+            x = rule.surface.x
+            if (count := len(np.unique((x / (x.std() or 1)).round(2), axis=0))) < _FEWEST_STATES:
+                raise DataError(
+                    f"{rule.target!r} only ever visits {count} states, which cannot tell how a "
+                    "disturbance would grow or fade. Stability needs a series with more variety."
+                )
 
     @cached_property
     def _lags(self) -> set[int]:

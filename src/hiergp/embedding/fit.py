@@ -142,7 +142,7 @@ class LagFit(LagResults):
             "Observed against predicted",
             "Held-out predictions. Dots on the diagonal are exact.",
             table=held,
-            figure=partial(self._plot_observed, table=held, target=self.model.targets[0]),
+            figure=partial(self._plot_observed, table=held),
             show_table=False,
         )
 
@@ -226,9 +226,10 @@ class LagFit(LagResults):
         from hiergp.plots.dynamics import observed_against_predicted
 
         table = self.cross_validate() if table is None else table
-        name = self.rule(target or self.model.targets[0]).target
-        own = table[table["target"] == name] if len(self.rules) > 1 else table
-        return observed_against_predicted(own, name, ax)
+        names = self.model.targets if target is None else [self.rule(target).target]
+        several = len(self.rules) > 1
+        tables = {name: table[table["target"] == name] if several else table for name in names}
+        return observed_against_predicted(tables, ax)
 
     def _strengths(self, table: pd.DataFrame | None) -> pd.DataFrame:
         placed = self.placed(self.jacobian() if table is None else table)

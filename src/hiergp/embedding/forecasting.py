@@ -35,12 +35,12 @@ class Simulation:
         self.window = 4 * self.reach
         self.ends = self._with_history(panel.last(observed))
         self.group: IntArray = panel.group[self.ends]
-        self.step = panel.step[self.ends, None] + np.arange(1 - self.window, steps + 1)
         require_memory(
-            8.0 * paths * self.step.size * (len(panel.columns) + 2),
+            8.0 * paths * len(self.ends) * (self.window + steps) * (len(panel.columns) + 2),
             f"Simulating {paths:,} paths of {steps:,} steps",
             "Ask for fewer paths or steps.",
         )
+        self.step = panel.step[self.ends, None] + np.arange(1 - self.window, steps + 1)
         self.values = {
             column: np.tile(panel.value(column, self.group[:, None], self.step), (paths, 1, 1))
             for column in panel.columns

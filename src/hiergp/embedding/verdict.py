@@ -1,7 +1,11 @@
-"""Held-out scores in plain words. Several responses are judged by their mean."""
+"""Held-out scores in plain words.
+
+With groups, R² is taken within them: their different levels are no achievement of the model.
+"""
 
 import math
 
+import numpy as np
 import pandas as pd
 
 from hiergp.errors import in_words
@@ -11,37 +15,36 @@ _TIE = 0.05
 
 
 def skill_finding(scores: pd.DataFrame) -> str:
-    r2 = _mean(scores, "r2")
-    if r2.isna().any():
+    each = _r2_by_response(scores)
+    if each.isna().any(axis=None):
         return "Too few held-out rows could be predicted to judge the model's skill."
+    r2 = each.mean()
     rival, ratio = _rival(r2)
     verdict = "better than every simple baseline"
     if ratio > 1 - _TIE:
         verdict = f"{'worse than' if ratio > 1 + _TIE else 'about as well as'} {rival}"
+    several, within = len(each) > 1, " within groups" * ("r2_centred" in scores)
     baselines = in_words([f"{r2[key]:.2f} for {name}" for key, name in _BASELINES.items()])
     return (
-        f"On held-out rows the model predicts {verdict}: its {'mean ' * (scores.index.nlevels > 1)}"
-        f"R² is {r2['model']:.2f}, against {baselines}."
+        f"On held-out rows the model predicts {verdict}{' on average' * several}: its "
+        f"{'mean ' * several}R²{within} is {r2['model']:.2f}, against {baselines}."
     )
 
 
 def skill_caution(scores: pd.DataFrame) -> str | None:
-    r2, coverage = _mean(scores, "r2"), _mean(scores, "coverage")["model"]
-    if r2.isna().any():
+    each = _r2_by_response(scores)
+    if each.isna().any(axis=None):
         return None
     cautions = []
-    rival, ratio = _rival(r2)
-    if ratio > 1 + _TIE or (r2["model"] < 0.05 and ratio > 1 - _TIE):
+    if faults := {name: fault for name, r2 in each.iterrows() if (fault := _fault(r2))}:
+        named = in_words([f"{fault} for {name}" for name, fault in faults.items()])
         cautions.append(
-            f"The model predicts held-out rows no better than {rival}, so its forecasts and "
-            "strengths carry little weight. Try a season, other lags or transformed predictors."
+            f"On held-out rows the model {named if len(each) > 1 else faults.popitem()[1]}, so "
+            "such forecasts and strengths carry little weight. Other lags or drivers may help."
         )
-    rows = (
-        scores["n"].xs("model", level="method").sum()
-        if scores.index.nlevels > 1
-        else scores.loc["model", "n"]
-    )
-    if coverage < 0.9 - 2 * math.sqrt(0.09 / rows):
+    own = scores[scores.index.get_level_values("method") == "model"]
+    coverage = np.average(own["coverage"], weights=own["n"])
+    if coverage < 0.9 - 2 * math.sqrt(0.09 / own["n"].sum()):
         cautions.append(
             f"The 95% intervals held only {coverage:.0%} of the held-out values. The dynamics or "
             "the noise may have changed with time; treat the intervals as too narrow."
@@ -49,8 +52,18 @@ def skill_caution(scores: pd.DataFrame) -> str | None:
     return " ".join(cautions) or None
 
 
-def _mean(scores: pd.DataFrame, column: str) -> pd.Series:
-    return scores[column].groupby(level="method", sort=False).mean()
+def _r2_by_response(scores: pd.DataFrame) -> pd.DataFrame:
+    """A row for each response, and a column for each method."""
+    r2 = scores["r2_centred" if "r2_centred" in scores else "r2"]
+    return r2.unstack() if r2.index.nlevels > 1 else r2.to_frame().T
+
+
+def _fault(r2: pd.Series) -> str | None:
+    rival, ratio = _rival(r2)
+    if ratio > 1 + _TIE:
+        return f"loses to {rival}"
+    idle = r2["model"] < _TIE or 1 - r2["model"] > (1 - _TIE) * (1 - r2["mean"])
+    return "explains almost nothing" if idle else None
 
 
 def _rival(r2: pd.Series) -> tuple[str, float]:

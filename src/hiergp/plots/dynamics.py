@@ -50,14 +50,26 @@ def series_panels(
     if len(shown) == 1 and level is None:
         names = ["observed", "forecast" if forecast else "predicted"]
         base.legend(axes[0], [dots, line], names, outside=True)
-    if len(series) > len(shown):
-        figure.suptitle(f"The first {len(shown)} of {len(series):,} series", fontsize="medium")
+    _say_if_cut(figure, len(series))
     return figure
 
 
-def observed_against_predicted(table: pd.DataFrame, y: str, ax: Any = None) -> Figure:
-    """Dots on the diagonal are perfect predictions."""
-    figure, ax = base.single(ax, size=(4.6, 4.4))
+def observed_against_predicted(tables: Mapping[str, pd.DataFrame], ax: Any = None) -> Figure:
+    """A panel for each response. Dots on the diagonal are perfect predictions."""
+    shown = list(tables)[:MOST_PANELS]
+    figure, axes = base.panels(len(shown), ax, size=(4.6, 4.4) if len(shown) == 1 else (2.7, 2.6))
+    for panel, y in zip(axes, shown, strict=True):
+        _against_diagonal(panel, tables[y], y)
+    _say_if_cut(figure, len(tables))
+    return figure
+
+
+def _say_if_cut(figure: Figure, series: int) -> None:
+    if series > MOST_PANELS:
+        figure.suptitle(f"The first {MOST_PANELS} of {series:,} series", fontsize="medium")
+
+
+def _against_diagonal(ax: Any, table: pd.DataFrame, y: str) -> None:
     table = table.dropna(subset=["observed", "median"])
     table = table.iloc[:: len(table) // _MOST_POINTS + 1]
     if len(table) <= 300:
@@ -75,7 +87,6 @@ def observed_against_predicted(table: pd.DataFrame, y: str, ax: Any = None) -> F
         ax.plot(limits, limits, color=base.GREY, linewidth=1, zorder=0)
         ax.set(xlim=limits, ylim=limits)
     base.label(ax, f"Predicted {y}", f"Observed {y}")
-    return figure
 
 
 def bars(

@@ -32,7 +32,7 @@ class RegressionFit(RegressionResults):
         require_choice("kind", kind or "curve", ("curve", "slope", "observed"))
         y, slope, data = self.model.y, kind == "slope", None
         if kind == "observed":
-            return observed_against_predicted(self.cross_validate(), y, ax)
+            return observed_against_predicted({y: self.cross_validate()}, ax)
         if len(self.axes) == 1 and not slope:
             data = self.axes[0].plotted(self.surface.x[:, 0]), self.table.numbers(y)[self.used]
         panels = [self._panel(column, slope) for column in range(len(self.axes))[:_MOST_PANELS]]
@@ -99,8 +99,10 @@ class RegressionFit(RegressionResults):
     def _panel(self, column: int, slope: bool) -> tuple[str, Any, list[pd.DataFrame]]:
         """Along one predictor, with the others at their means."""
         known, own = self.surface.x[:, column], self.axes[column]
-        x = np.tile(self.surface.x.mean(axis=0), (_CURVE_POINTS, 1))
-        x[:, column] = np.linspace(known.min(), known.max(), _CURVE_POINTS)
+        shares = np.linspace(0, 1, _CURVE_POINTS)  # evenly spaced, and close where the data are
+        along = np.union1d(known.min() + shares * np.ptp(known), np.quantile(known, shares))
+        x = np.tile(self.surface.x.mean(axis=0), (len(along), 1))
+        x[:, column] = along
         grid = pd.concat([axis.keys(v) for axis, v in zip(self.axes, x.T, strict=True)], axis=1)
         if slope:
             bands = [self.slope(grid).iloc[column * len(x) : (column + 1) * len(x)]]

@@ -90,17 +90,8 @@ class GPRegression(Record):
         surface = fit_surface(density, starting_points(density), effort)
         if transform.power != 1:
             transform = transform.floored_for(values[used, -1])
-        fit = RegressionFit(
-            self,
-            rows,
-            used,
-            axes,
-            transform,
-            centre,
-            spread,
-            surface,
-            effort.changes(),
-        )
+        scaling = transform, centre, spread
+        fit = RegressionFit(self, rows, used, axes, *scaling, surface, effort.changes())
         for caution in fit.cautions():
             warnings.warn(caution, FitWarning, stacklevel=2)
         return fit

@@ -130,7 +130,7 @@ class Figures:
 
     def backtest(self, ax: Any = None, table: Any = None, **options: Any) -> Figure:
         table = self.fit.backtest(**options) if table is None else table
-        return dynamics.observed_against_predicted(table, self.fit.model.y, ax)
+        return dynamics.observed_against_predicted({self.fit.model.y: table}, ax)
 
     def predictive_check(self, ax: Any = None, table: Any = None, **options: Any) -> Figure:
         table = self.fit.predictive_check(**options) if table is None else table
