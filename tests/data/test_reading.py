@@ -51,6 +51,7 @@ def chosen(path, **options):
 
 VARIANTS = {
     "clean": CLEAN,
+    "footnotes": CLEAN + "\nSource: survey 2020\n\n* estimated,,\n",
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
@@ -121,6 +122,12 @@ def test_ids_stay_text(saved, ids):
     assert hg.read_table(path)["mouse"].tolist() == ids
 
 
+def test_rows_that_only_look_like_codes_or_notes_are_kept(saved):
+    assert hg.read_table(saved("a,b\n1,-99\n2,-40\n"))["b"].tolist() == [-99, -40]
+    assert hg.read_table(saved("a,b\n1,-99\n2,4\n"), missing=-99)["b"].isna()[0]
+    assert len(hg.read_table(saved("month,b\nDec 2024,1\n\nJan 2025,\nFeb 2025,\n"))) == 3
+
+
 def test_text_names_the_columns_that_read_table_must_leave(saved):
     assert hg.read_table(saved("id,y\n1,2\nNA,3"), text="id")["id"].tolist() == ["1", "NA"]
 
@@ -138,6 +145,9 @@ def test_missing_values_in_their_usual_and_given_spellings(saved):
     [
         ("Title\n\n" + CLEAN.replace("3.5", "<5"), r"'volume' has '<5' in line 6.*--missing '<5'"),
         (CLEAN.replace("Zoë", '"Z\no"', 1).replace("3.5", "x"), "'x' in line 5"),
+        (CLEAN.replace("3.5", "-999"), "'-999' in line 4, far below.*--missing=-999 "),
+        (CLEAN.replace("3.5", "5%"), "'5%' in line 4.*percent signs: [^-]*$"),
+        ("mouse,day,volume\na,m,1\na,f,2", "neither a number nor a date"),
         (CLEAN.replace("3.5", "inf"), "line 4.*infinite"),
         (CLEAN.replace("3.5", "3,5"), "Line 4 has 4 cells under 3 headings"),
         (CLEAN.replace("3.5", '"3,5"'), "'3,5' in line 4.*one decimal mark"),

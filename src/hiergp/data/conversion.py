@@ -16,6 +16,7 @@ from hiergp.data.numbers import numeric_cells, to_numbers
 from hiergp.errors import DataError
 
 _GLANCE = 1000
+_CODES = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,10 @@ class Converter:
             )
         values = self._finite(column, self.spelling)
         codes = [pd.to_numeric(word) for word in self.spelling.missing if _is_number(word)]
-        return values.mask(values.isin(codes)) if codes else values
+        values = values.mask(values.isin(codes)) if codes else values
+        if self.untyped:
+            self._refuse_codes(column, values)
+        return values
 
     def time(self, column: pd.Series, alone: bool) -> pd.Series:
         """Numbers or dates. A frame's dates stay as given, and so do the names of months."""
@@ -117,6 +121,15 @@ class Converter:
         if numeric.any() and matches(present(sample, spelling).drop_null(), COMPACT).all():
             return bool(matches(present(column, spelling).drop_null(), COMPACT).all())
         return bool(other.sum() > numeric.sum())
+
+    def _refuse_codes(self, column: pd.Series, values: pd.Series) -> None:
+        lowest = values.min()
+        if lowest in _CODES and values[values > lowest].min() > lowest / 10:
+            raise DataError(
+                f"{culprit(column, (values == lowest).to_numpy(), self.where)}, far below all its "
+                f"other values. If that marks a missing value, add --missing={lowest:g} (in "
+                "Python, missing= of hg.read_table). If it is real, change its last decimal."
+            )
 
     def _refuse_half_converted(self, column: pd.Series) -> None:
         """A spreadsheet set to another country swaps the dates that it can, and leaves the rest."""

@@ -129,6 +129,11 @@ def _only_order(
     fitting = {order: dates for order, dates in readings.items() if not np.isnat(dates).any()}
     if not fitting:
         bad = min(map(np.isnat, readings.values()), key=np.count_nonzero)
+        if bad.all():
+            raise DataError(
+                f"{cells(bad)}, which is neither a number nor a date. Write dates as 2024-01-31, "
+                "and categories as numbers such as 0 and 1."
+            )
         raise DataError(
             f"{cells(bad)}, which is not a date like the others. Write dates as 2024-01-31, or "
             "leave the cell out with --missing (in Python, missing= of hg.read_table)."

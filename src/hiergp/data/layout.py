@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 from hiergp.arrays import IntArray
 from hiergp.data.cells import as_arrow, flags, to_labels
 from hiergp.data.columns import Wanted, folded, locate, quoted
+from hiergp.data.dates import MONTH_NUMBERS
 from hiergp.errors import DataError, in_words
 
 HEADER_WITHIN = 200
+_MOST_NOTES = 30
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|sd|sem)\W*")
 
 
@@ -61,6 +63,8 @@ def tidied(header: Sequence[Any], cells: pd.DataFrame, lines: IntArray) -> Sheet
         blank = blank[~_filled(column if len(blank) == len(column) else column.iloc[blank])]
     if blank.size:
         cells, lines = cells.drop(index=blank).reset_index(drop=True), np.delete(lines, blank)
+    end = _footnotes_start(cells, lines)
+    cells, lines = cells.iloc[:end], lines[:end]
     _refuse_totals(cells, lines)
     return Sheet(cells, lines)
 
@@ -120,6 +124,18 @@ def _without_common_word(headings: list[str]) -> list[str]:
 
 def _filled(column: pd.Series) -> Any:
     return flags(pc.not_equal(as_arrow(column), ""))
+
+
+def _footnotes_start(cells: pd.DataFrame, lines: IntArray) -> int:
+    """Notes are the last rows, set off by a blank one, with words in their first cell alone."""
+    start = len(cells)
+    for row in range(len(cells) - 1, max(len(cells) - _MOST_NOTES, 0), -1):
+        first, *rest = (folded(cell) for cell in cells.iloc[row].fillna(""))
+        if not rest or any(rest) or set(re.findall(r"[^\W\d]{2,}", first)) <= MONTH_NUMBERS.keys():
+            break
+        if lines[row] > lines[row - 1] + 1:
+            start = row
+    return start
 
 
 def _refuse_totals(cells: pd.DataFrame, lines: IntArray) -> None:

@@ -95,6 +95,8 @@ def _not_numbers(column: pd.Series, misfits: dict[str, BoolArray], where: Where)
     mark = f" with a decimal {next(iter(misfits))}" if len(misfits) == 1 else ""
     start = f"{culprit(column, bad, where)}, which is not a number{mark}."
     cell = str(column.iloc[int(bad.argmax())]).strip()
+    if re.fullmatch(r"[-+]?[\d.,]+\s*%", cell):
+        return DataError(f"{start} Remove the percent signs: write 5% as 5, or as 0.05.")
     start += "".join(f" {hint}" for pattern, hint in _HINTS.items() if re.fullmatch(pattern, cell))
     if bad[0] and bad.sum() == 1 and re.fullmatch(r"[^#\d]+[23]?\W?", cell):
         start += " If that row holds units, delete it."
