@@ -34,6 +34,11 @@ def written(name):
             "-E 2 --tau 2 --scaling local --transform none",
             hg.GPEDM(**KEYS, E=2, tau=2, scaling="local", transform=None),
         ),
+        ("--x abundance --x heat:0", hg.GPEDM(**KEYS, x={"abundance": "E", "heat": [0]})),
+        (
+            "--model regularised --x abundance --x heat:0 --theta 1,4 --alpha auto",
+            hg.RegularisedSMap(**KEYS, x={"abundance": "E", "heat": 0}, theta=[1, 4], alpha="auto"),
+        ),
         (
             "--fix ve=0.1 --linear-prior local --rho 0.7",
             hg.GPEDM(**KEYS, fixed={"ve": 0.1}, linear_prior="local", rho=0.7),
@@ -98,7 +103,7 @@ def test_a_fishery(run):
         ("--theta 2", "--theta needs another --model than gp"),
         ("--model simplex --stability", "--stability needs --model gp"),
         ("--harvest 0.5", "--harvest needs --catch"),
-        ("--x abundance:1 --x heat", "Give lags for every --x"),
+        ("--x abundance:1 --x abundance", "both with and without lags"),
         ("--fix ve", "NAME=NUMBER"),
         ("--tau two", "tau must be a whole number"),
         ("--x rain", "rain"),

@@ -124,3 +124,16 @@ def test_drivers_may_be_a_dictionary_with_times():
 def test_a_table_without_any_usable_row_is_not_met_with_silence(fit):
     with pytest.warns(FitWarning, match="abundance_1 and abundance_2"):
         assert fit.predict({"population": ["typo"], "time": [20]})["mean"].isna().all()
+
+
+@pytest.mark.parametrize("kind", [hg.GPEDM, hg.Simplex, hg.SMap])
+def test_listed_lags_stand_beside_a_chosen_embedding(kind):
+    data = hg.simulate.henon(200).assign(heat=np.cos(np.arange(200)))
+    data["x"] += 0.1 * data["heat"]
+    mixed = kind(y="x", x={"x": "E", "heat": [0]}, time="time").fit(data)
+    lags = [lag.name for lag in mixed.rule().lags]
+    E = mixed.model.dimension(mixed.rule().lags)
+    assert lags == [*(f"x_{k + 1}" for k in range(E)), "heat_0"]
+    assert E >= 2
+    spaced = kind(y="x", x={"heat": 0, "x": "E"}, time="time", E=2, tau=3)
+    assert [lag.name for lag in spaced.lags()] == ["heat_0", "x_3", "x_6"]

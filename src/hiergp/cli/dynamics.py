@@ -96,8 +96,9 @@ def dynamics(
         group_covariates=group_covariates, variable_step=variable_step,
         augment=augment and (augment == "auto" or job.read(Path(augment))),
         fixed=option.assignments("--fix", fixed), catch=catch,
-        catchability=option.number_or_text(catchability), theta=theta, penalty=penalty,
-        alpha=alpha, kernel=kernel, adaptive=adaptive,
+        catchability=option.number_or_text(catchability), theta=option.candidates(theta),
+        penalty=option.candidates(penalty), alpha=option.candidates(alpha),
+        kernel=kernel, adaptive=adaptive,
     )  # fmt: skip
     kind = getattr(hg, "Fishery" if catch else _MODELS[model])
     foreign = {name: True for name in settings if name not in {f.name for f in fields(kind)}}

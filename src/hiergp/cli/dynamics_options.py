@@ -62,9 +62,13 @@ Restarts = Annotated[int, Option(metavar="N", help="gp: search for the mode from
 Catch = Annotated[str | None, column("--catch", "gp: the catch; fits a fishery and finds MSY.")]
 Catchability = Annotated[str | None, _option("Q", "gp: group (the default), shared, or a number.")]
 
-Theta = Annotated[float | None, _option("X", "S-maps: how local the fits are; else chosen.")]
-Penalty = Annotated[float | None, _option("X", "regularised, mdr: lambda; else chosen.")]
-Alpha = Annotated[float | None, _option("X", "regularised, mdr: 0 is ridge, 1 the lasso.")]
+Theta = Annotated[
+    str | None, _option("X", "S-maps: how local the fits are; auto, a number, or a list: 1,2,4.")
+]
+Penalty = Annotated[str | None, _option("X", "regularised, mdr: lambda, given like --theta.")]
+Alpha = Annotated[
+    str | None, _option("X", "regularised, mdr: 0 is ridge, 1 the lasso; given like --theta.")
+]
 Kernel = Annotated[str | None, _option("NAME", "regularised: the weighting kernel.")]
 Adaptive = Annotated[bool, Option("--adaptive", help="mdr: refit with adaptive penalties.")]
 
@@ -94,20 +98,24 @@ Harvest = Annotated[
 
 
 def predictors(given: list[str] | None) -> Any:
-    """`--x` as the model's `x`: columns, or {column: lags} if each has a colon and lags."""
-    parts = [text.rpartition(":") for text in given or []]
-    listed = [
-        bool(name) and all(k.strip().isdecimal() for k in lags.split(","))
-        for name, _, lags in parts
-    ]
-    if not any(listed):
-        return given or None
-    if not all(listed):
-        raise SettingError("Give lags for every --x, as in --x X:1,2 --x temp:0, or for none.")
-    chosen: dict[str, list[int]] = {}
-    for name, _, lags in parts:
-        chosen.setdefault(name, []).extend(map(int, lags.split(",")))
-    return chosen
+    """`--x` as the model's `x`: columns, or {column: lags or 'E'} if any has a colon and lags."""
+    listed: dict[str, list[int]] = {}
+    columns = []
+    for text in given or []:
+        name, _, lags = text.rpartition(":")
+        if name and all(lag.strip().isdecimal() for lag in lags.split(",")):
+            listed.setdefault(name, []).extend(map(int, lags.split(",")))
+            text = name
+        columns.append(text)
+    if both := listed.keys() & set(given or []):
+        raise SettingError(f"--x names {both.pop()!r} both with and without lags. Choose one.")
+    return {name: listed.get(name, "E") for name in columns} if listed else given or None
+
+
+def candidates(text: str | None) -> Any:
+    """A number, 'auto', or numbers to choose from, as in 1,2,4."""
+    values = [number_or_text(part) for part in text.split(",")] if text else [None]
+    return values if len(values) > 1 else values[0]
 
 
 def assignments(flag: str, given: list[str] | None) -> dict[str, float] | None:

@@ -140,15 +140,8 @@ class Chooser:
     def _ladder(self) -> list[int | None]:
         """Values of E that leave most of the rows, and several rows for each predictor."""
         model = self.model
-        widest = max(E for E in _LADDER if E == 1 or E * len(model.sources) <= _MOST_AUTOMATIC_LAGS)
-        lags = model.lags(widest)
-        rows = examples(self.panel, self.target, lags)
-        known = ~np.isnan(rows.values) & ~np.isnan(rows.y)[:, None]
-        counts = {
-            E: int(known[:, [lags.index(lag) for lag in model.lags(E)]].all(axis=1).sum())
-            for E in _LADDER
-            if widest >= E
-        }
+        ladder = [E for E in _LADDER if E == 1 or E * len(model.embedded) <= _MOST_AUTOMATIC_LAGS]
+        counts = dict(zip(ladder, model.rows_by_E(self.panel, self.target, ladder), strict=True))
         return [
             E
             for E, count in counts.items()

@@ -118,7 +118,7 @@ class Fishery(GPEDM):
     result: ClassVar[type[FisheryFit]] = FisheryFit
 
     def __post_init__(self) -> None:
-        if isinstance(self.x, Mapping) and self.E == 1:
+        if not self.embedded and self.E == 1:
             object.__setattr__(self, "E", "auto")
         super().__post_init__()
         if (

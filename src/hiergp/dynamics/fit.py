@@ -1,6 +1,5 @@
 """How a GP-EDM fit shows itself."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -140,8 +139,7 @@ class GPEDMFit(GPResults):
 
     def _predictors(self, rule: GPRule) -> str:
         if len(self.rules) > 1 and self.model.chooses_E:
-            seen = (rule.lags[position].column for position in rule.inputs.nonlinear)
-            return f"E = {min(Counter(c for c in seen if c in self.model.sources).values())}"
+            return f"E = {self.model.dimension(rule.lags[at] for at in rule.inputs.nonlinear)}"
         return in_words(rule.inputs.names, most=12)
 
     def _dependence(self, rule: GPRule) -> str:
@@ -162,7 +160,8 @@ class GPEDMFit(GPResults):
 
     def _links(self) -> list[str]:
         """The clear effects of one response on another, strongest first."""
-        targets, effects = self.model.targets, {}
+        targets = self.model.targets
+        effects: dict[str, float] = {}
         for rule in self.rules:
             seen = zip(rule.inputs.nonlinear, rule.effects, rule.acting, strict=False)
             for place, effect, acting in seen:

@@ -27,7 +27,7 @@ class _VisitEmbedding(Embedding):
 
 def lags(
     table: Source,
-    columns: Names | Mapping[str, int | Sequence[int]],
+    columns: Names | Mapping[str, int | str | Sequence[int]],
     *,
     time: Names | None = None,
     group: Names | None = None,

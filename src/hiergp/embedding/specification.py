@@ -1,19 +1,20 @@
 """The part of a specification that every lag model has: columns, lags and how they are learnt."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from hiergp.data.lags import Lag
+from hiergp.data.lags import Lag, examples
 from hiergp.data.panel import Layout, Panel
 from hiergp.data.table import Names, Source, Table, as_names, select
 from hiergp.embedding.rule import Rule
-from hiergp.errors import SettingError, in_words, require_count
+from hiergp.errors import SettingError, in_words, require_choice, require_count
 from hiergp.parallel import parallel_map
 from hiergp.records import Record, as_call
 
@@ -25,14 +26,14 @@ class Embedding(Record):
     """Which columns are read, and which of their lags make a state.
 
     y: the response, or several. time: its column or columns; None takes a frame's date index.
-    x: columns that each give E lags (by default the responses), or {column: [lags]}.
+    x: columns that each give E lags (by default the responses), or {column: [lags] or 'E'}.
     The lags are horizon, horizon + tau, ...; `horizon` defaults to `tau`.
     """
 
     y: Names
     time: Names | None = None
     group: Names | None = None
-    x: Names | Mapping[str, int | Sequence[int]] | None = None
+    x: Names | Mapping[str, int | str | Sequence[int]] | None = None
     E: int | str = "auto"
     tau: int = 1
     horizon: int | None = None
@@ -42,7 +43,11 @@ class Embedding(Record):
         require_count("horizon", self.lead)
         if self.E != "auto":
             require_count("E", self.E)
-        if isinstance(self.x, Mapping) and (self.E, self.tau, self.horizon) != ("auto", 1, None):
+        if (
+            self._listed
+            and not self.embedded
+            and (self.E, self.tau, self.horizon) != ("auto", 1, None)
+        ):
             raise SettingError("x lists its own lags, so leave out E, tau and horizon.")
         if not self.sources:
             raise SettingError("Name at least one column to take lags of.")
@@ -68,6 +73,12 @@ class Embedding(Record):
         return self.targets if listed is None else as_names(listed)
 
     @property
+    def embedded(self) -> tuple[str, ...]:
+        """The sources that give E lags."""
+        listed = self._listed
+        return tuple(column for column in self.sources if column not in listed)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """Every measured column that is read."""
         return tuple(dict.fromkeys([*self.targets, *self.sources]))
@@ -75,13 +86,13 @@ class Embedding(Record):
     @property
     def lead(self) -> int:
         """How many steps ahead a prediction looks."""
-        if not isinstance(self.x, Mapping):
+        if self.embedded:
             return self.tau if self.horizon is None else self.horizon
         return min((lag.lag for lag in self.lags() if lag.lag > 0), default=1)
 
     @property
     def chooses_E(self) -> bool:
-        return self.E == "auto" and not isinstance(self.x, Mapping)
+        return self.E == "auto" and bool(self.embedded)
 
     @property
     def regular(self) -> bool:
@@ -90,16 +101,39 @@ class Embedding(Record):
 
     def lags(self, E: int | None = None) -> tuple[Lag, ...]:
         """The lags of each source in turn, for a given E or the specification's own."""
-        if not isinstance(self.x, Mapping):
-            back = range(int(self.E) if E is None else E)
-            return tuple(Lag(x, self.lead + k * self.tau) for x in self.sources for k in back)
-        lags = []
-        for column, chosen in self.x.items():
-            listed: Any = list(chosen) if np.iterable(chosen) else [chosen]
-            for lag in listed or [None]:
-                require_count(f"Each lag of {column!r}", lag, least=0)
-            lags += [Lag(column, int(lag)) for lag in dict.fromkeys(listed)]
-        return tuple(lags)
+        steps = self._listed
+        if embedded := self.embedded:
+            lead, size = self.lead, int(self.E) if E is None else E
+            usual = list(range(lead, lead + size * self.tau, self.tau))
+            steps |= dict.fromkeys(embedded, usual)
+        return tuple(Lag(column, lag) for column in self.sources for lag in steps[column])
+
+    def rows_by_E(self, panel: Panel, target: str, ladder: Sequence[int]) -> list[int]:
+        """How many rows have the response and all lags, for each E of a rising `ladder`."""
+        widest = self.lags(ladder[-1])
+        rows = examples(panel, target, widest)
+        known = ~np.isnan(rows.values[~np.isnan(rows.y)].T)
+        places = {lag: place for place, lag in enumerate(widest)}
+        return [int(known[[places[x] for x in self.lags(E)]].all(axis=0).sum()) for E in ladder]
+
+    def dimension(self, lags: Iterable[Lag]) -> int:
+        """The E that gave `lags`."""
+        own = {lag.lag for lag in lags if lag.column == self.embedded[-1] and lag.dynamic}
+        return next(E for E in count() if self.lead + E * self.tau not in own)
+
+    @property
+    def _listed(self) -> dict[str, list[int]]:
+        """The lags of the columns for which `x` lists them."""
+        listed = {}
+        for column, chosen in self.x.items() if isinstance(self.x, Mapping) else ():
+            if isinstance(chosen, str):
+                require_choice(f"The lags of {column!r}, unless they are listed,", chosen, ("E",))
+            else:
+                lags: Any = list(chosen) if np.iterable(chosen) else [chosen]
+                for lag in lags or [None]:
+                    require_count(f"Each lag of {column!r}", lag, least=0)
+                listed[column] = list(dict.fromkeys(map(int, lags)))
+        return listed
 
     def timed_by_index(self, source: Source) -> Self:
         """This, with the name of a date index as its time if it has none, so results keep it."""

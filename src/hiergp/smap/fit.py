@@ -64,8 +64,8 @@ class NeighbourFit(LagFit):
 
     def settings(self, rule: NeighbourRule) -> dict[str, Any]:
         """E, unless `x` listed the lags, and the method's own settings."""
-        listed = not self.model.chooses_E and self.model.E == "auto"
-        E = {} if listed else {"E": rule.library.predictors // len(self.model.sources)}
+        lags = rule.lags[: rule.library.predictors]
+        E = {"E": self.model.dimension(lags)} if self.model.embedded else {}
         return E | rule.method.settings()
 
     def tuning(self, setting: str | None = None) -> pd.DataFrame:

@@ -144,12 +144,10 @@ class DelayModel(NeighbourModel):
 
     def _largest_E(self, panel: Panel, target: str) -> int:
         """The last E that keeps half of the usable rows, and three rows for each lag."""
-        width = len(self.sources)
-        most = int(np.clip(_MOST_LAGS_TRIED // width, 1, MOST_E))
-        every = examples(panel, target, self.lags(most))
-        known = ~np.isnan(every.values.reshape(-1, width, most)).any(axis=1)
-        rows = np.logical_and.accumulate(known, axis=1)[~np.isnan(every.y)].sum(axis=0)
-        enough = (rows >= rows[0] / 2) & (rows >= 3 * width * np.arange(1, most + 1))
+        most = int(np.clip(_MOST_LAGS_TRIED // len(self.embedded), 1, MOST_E))
+        ladder = range(1, most + 1)
+        rows = np.array(self.rows_by_E(panel, target, ladder))
+        enough = (rows >= rows[0] / 2) & (rows >= [3 * len(self.lags(E)) for E in ladder])
         return max(int(enough.sum()), 1)
 
 
