@@ -341,3 +341,10 @@ def test_the_findings_count_the_links_of_a_community():
     count = len(links.drop_duplicates(["target", "source"]))
     fit = hg.GPEDM(y=["x1", "x2", "x3", "x4"], time="time").fit(data)
     assert fit.findings()[0].startswith(f"{count} of the 12 effects")
+
+
+def test_the_effect_counts_a_linear_prior():
+    data = hg.simulate.ricker(100)
+    model = {"y": "abundance", "time": "time", "E": 1, "transform": "growth"}
+    plain, lined = (hg.GPEDM(**model, linear_prior=line).fit(data) for line in (None, "global"))
+    assert_allclose(*(fit.summary()["effect"].iloc[0] for fit in (plain, lined)), rtol=0.05)

@@ -137,3 +137,16 @@ def test_listed_lags_stand_beside_a_chosen_embedding(kind):
     assert E >= 2
     spaced = kind(y="x", x={"heat": 0, "x": "E"}, time="time", E=2, tau=3)
     assert [lag.name for lag in spaced.lags()] == ["heat_0", "x_3", "x_6"]
+
+
+def test_the_verdict_gives_no_credit_for_the_levels_of_groups_or_for_another_response():
+    rng = np.random.default_rng(1)
+    sites = [hg.simulate.ricker(60, seed=k).assign(site=k) for k in range(3)]
+    data = pd.concat(sites).eval("idle = 50 * site")
+    data["idle"] += rng.normal(size=len(data))
+    model = hg.GPEDM(y=["abundance", "idle"], time="time", group="site", E=1, scaling="local")
+    skill = next(model.fit(data).skill_exhibits())
+    assert skill.table.query("target == 'idle' and method == 'model'")["r2"].item() > 0.99
+    assert "within groups" in skill.finding
+    assert "for idle." in skill.caution
+    assert "abundance" not in skill.caution

@@ -140,10 +140,7 @@ def _gp_exhibits(
     if stability:
         yield from fit.stability_exhibits(seed)
     if driver:
-        table = fit.bifurcation(driver)
-        figure = partial(fit.plot, "bifurcation", driver=driver, table=table)
-        caption = f"Where the fitted map settles, without noise, when {driver} is held steady."
-        yield Exhibit("bifurcation", "The long run", caption, table, figure, show_table=False)
+        yield fit.bifurcation_exhibit(driver)
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _FIGURES = ("relevance", "conditional", "surface", "correlations", "stability", "bifurcation")
 _MOST_RESPONSES_TOLD = 3
+_ALIKE = np.array([0.4, 0.8])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,17 +58,7 @@ class GPEDMFit(GPResults):
     def findings(self) -> list[str]:
         few = len(self.rules) <= _MOST_RESPONSES_TOLD
         found = [self._dependence(rule) for rule in self.rules] if few else self._links()
-        if (
-            few
-            and "rho" in (params := self.rules[0].surface.params)
-            and np.ptp(self.rules[0].library.group)
-        ):
-            rho = params["rho"]
-            alike = (
-                "much the same" if rho > 0.8 else "related" if rho > 0.4 else "largely different"
-            )
-            if not self.model.group_covariates:
-                found.append(f"The groups follow {alike} dynamics (rho {rho:.2f} of at most 1).")
+        found += self._likeness() if few and not self.model.group_covariates else []
         if self.model.x_transform is None and (skewed := self._skewed_predictors()):
             found.append(
                 f"A few large values of {in_words(skewed)} dwarf the rest. If they are counts, "
@@ -137,6 +128,18 @@ class GPEDMFit(GPResults):
         figure = partial(self.plot, "stability", table=local)
         yield Exhibit("stability", "Local stability", caption, local, figure, show_table=False)
 
+    def bifurcation_exhibit(self, driver: str) -> Exhibit:
+        table = self.bifurcation(driver)
+        return Exhibit(
+            "bifurcation",
+            "The long run",
+            f"Where the fitted map settles, without noise, when {driver} is held steady.",
+            table,
+            partial(self.plot, "bifurcation", driver=driver, table=table),
+            show_table=False,
+            caution=self.idle_caution(driver),
+        )
+
     def _predictors(self, rule: GPRule) -> str:
         if len(self.rules) > 1 and self.model.chooses_E:
             return f"E = {self.model.dimension(rule.lags[at] for at in rule.inputs.nonlinear)}"
@@ -157,6 +160,15 @@ class GPEDMFit(GPResults):
         if not parts or (gain < 2 + 2 * (roles != "dropped").sum() and rule.line is None):
             return f"{subject} shows no clear dependence on its predictors."
         return f"{subject} depends {', and '.join(parts)}."
+
+    def _likeness(self) -> list[str]:
+        found = []
+        for rule in self.rules:
+            if "rho" in (params := rule.surface.params) and np.ptp(rule.library.group):
+                rho, of = params["rho"], f" in {rule.target}" * (len(self.rules) > 1)
+                alike = ("largely different", "related", "much the same")[sum(rho > _ALIKE)]
+                found.append(f"The groups follow {alike} dynamics{of} (rho {rho:.2f} out of 1).")
+        return found
 
     def _links(self) -> list[str]:
         """The clear effects of one response on another, strongest first."""

@@ -182,8 +182,8 @@ class FisheryFit(GPEDMFit):
             return f"The largest sustainable catch is about {total}."
         each = [f"{described(self.msy(group=name))} in {name}" for name in names[:_MOST_TOLD]]
         return (
-            f"The largest sustainable catch is about {in_words(each)}. With one rate for all "
-            f"{len(names)} stocks, their total is {total}."
+            f"The largest sustainable catch is about {in_words(each)}. With one rate for "
+            f"every stock, their total is {total}."
         )
 
     @cached_property

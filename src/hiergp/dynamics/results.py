@@ -51,7 +51,7 @@ class GPResults(LagFit):
         for rule in self.rules:
             table, roles = rule.surface.summary(), self.roles(rule).add_prefix("phi.")
             table.insert(len(table.columns) - 1, "role", roles.reindex(table.index, fill_value=""))
-            table.insert(len(table.columns) - 1, "effect", rule.effects.add_prefix("phi."))
+            table.insert(len(table.columns) - 1, "effect", rule.effects.round(3).add_prefix("phi."))
             tables[rule.target] = self._summary(rule, table)
         return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
 
@@ -164,9 +164,8 @@ class GPResults(LagFit):
             raise SettingError("A bifurcation diagram needs a predictor that is not a response.")
         require_choice("driver", driver, others)
         require_count("keep", keep)
-        if not self._acts(driver):
-            message = f"The fit found no clear effect of {driver}, so the diagram says little."
-            warnings.warn(message, FitWarning, stacklevel=2)
+        if caution := self.idle_caution(driver):
+            warnings.warn(caution, FitWarning, stacklevel=2)
         known, keep = self.panel.columns, min(keep, steps)
         grid = along(known[driver], values, margin=0)
         changing = set(others) - set(as_names(self.model.group_covariates))
@@ -191,14 +190,14 @@ class GPResults(LagFit):
         }
         return by_target(keys, results)
 
-    def _acts(self, column: str) -> bool:
-        """Whether any response has a line, a partner or a clear slope in a lag of `column`."""
+    def idle_caution(self, driver: str) -> str | None:
+        """What to say if no response has a clear slope in any lag of `driver`."""
         for rule in self.rules:
-            own = [rule.lags[place].column == column for place in rule.inputs.nonlinear]
-            acting = rule.acting.iloc[: len(own)][own]
-            if rule.blend or rule.inputs.escapement or (rule.line and own[0]) or acting.any():
-                return True
-        return False
+            seen = zip(rule.inputs.nonlinear, rule.acting, strict=False)
+            acts = any(acting for place, acting in seen if rule.lags[place].column == driver)
+            if acts or rule.blend or rule.inputs.escapement:
+                return None
+        return f"The fit found no clear effect of {driver}, so the long run along it says little."
 
     def _joined(self, source: Source) -> tuple[Table, Panel]:
         rows, panel = super()._joined(source)

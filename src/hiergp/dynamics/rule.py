@@ -49,18 +49,20 @@ class GPRule(Rule):
 
     @cached_property
     def effects(self) -> pd.Series:
-        """The GP's root mean square slope in each predictor, in sds of it and of the response."""
+        """The root mean square slope in each predictor, in sds of it and of the response."""
         surface, names = self.surface, self.inputs.names
         points = surface.points.take(spread_out(len(surface.y), _EFFECT_ROWS))
-        slopes = surface.moments(methodcaller("means", points, range(len(names)))).mean[:, 1:]
-        typical = np.sqrt(np.mean(slopes.mean(axis=0) ** 2, axis=1))
-        return pd.Series(typical * surface.x.std(axis=0) / (surface.y.std() or 1), names)
+        means = surface.moments(methodcaller("means", points, range(len(names)))).mean
+        slopes, spread = means[:, 1:].mean(axis=0), self.scaling.spread(points.group)
+        if self.line is not None:
+            slopes[0] += of_group(self.line.slopes, points.group) * spread[:, 0] / spread[:, -1]
+        typical = np.sqrt(np.mean(slopes**2, axis=1))
+        return pd.Series(typical * surface.x.std(axis=0) / self._scaled_sd, names)
 
     @property
     def acting(self) -> pd.Series:
         """Whether each effect is beyond what noise gives a straight line, whatever its phi."""
-        surface = self.surface
-        error = np.sqrt(surface.noise.mean() / len(surface.y)) / (surface.y.std() or 1)
+        error = np.sqrt(self.surface.noise.mean() / len(self.library)) / self._scaled_sd
         return self.effects > max(4 * error, 0.01)
 
     @property
@@ -122,6 +124,14 @@ class GPRule(Rule):
     @cached_property
     def _dynamic(self) -> FloatArray:
         return np.flatnonzero([lag.dynamic for lag in self.lags])
+
+    @cached_property
+    def _scaled_sd(self) -> float:
+        """Of the GP's response, with any line put back."""
+        y = self.surface.y
+        if self.line is not None:
+            y = y + self._line_basis @ self.line.slopes
+        return float(y.std()) or 1.0
 
     @cached_property
     def _sketch(self) -> "GPRule":

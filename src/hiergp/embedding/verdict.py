@@ -36,11 +36,15 @@ def skill_caution(scores: pd.DataFrame) -> str | None:
     if each.isna().any(axis=None):
         return None
     cautions = []
-    if faults := {name: fault for name, r2 in each.iterrows() if (fault := _fault(r2))}:
-        named = in_words([f"{fault} for {name}" for name, fault in faults.items()])
+    faults = each.apply(_fault, axis=1)
+    said = [
+        f"{fault}{f' for {in_words(list(own.index))}' * (len(each) > 1)}"
+        for fault, own in faults.groupby(faults)
+    ]
+    if said:
         cautions.append(
-            f"On held-out rows the model {named if len(each) > 1 else faults.popitem()[1]}, so "
-            "such forecasts and strengths carry little weight. Other lags or drivers may help."
+            f"On held-out rows the model {', and '.join(said)}. Those forecasts and strengths "
+            "carry little weight; other lags or drivers may help."
         )
     own = scores[scores.index.get_level_values("method") == "model"]
     coverage = np.average(own["coverage"], weights=own["n"])
