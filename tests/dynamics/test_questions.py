@@ -348,3 +348,24 @@ def test_the_effect_counts_a_linear_prior():
     model = {"y": "abundance", "time": "time", "E": 1, "transform": "growth"}
     plain, lined = (hg.GPEDM(**model, linear_prior=line).fit(data) for line in (None, "global"))
     assert_allclose(*(fit.summary()["effect"].iloc[0] for fit in (plain, lined)), rtol=0.05)
+
+
+def test_a_line_under_a_transform_does_not_carry_a_community_away():
+    lake = pd.read_csv(shared("data/lake_zurich.csv"))
+    for transform in ("log1p", "sqrt"):
+        settings = {"E": 1, "linear_prior": "global", "transform": transform}
+        fit = hg.GPEDM(y=["Di1", "He"], time=["year", "month"], **settings).fit(lake)
+        highest = fit.forecast(30, paths=200, seed=1).groupby("target")["mean"].max()
+        assert (highest < lake[highest.index].max()).all()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"transform": "growth"}, {"transform": "log", "x_transform": "log", "linear_prior": "global"}],
+)
+def test_steady_growth_goes_on_past_the_record(settings):
+    growing = np.exp(np.random.default_rng(0).normal(0.5, 0.01, 40).cumsum())
+    model = hg.GPEDM(y="y", time="time", E=1, **settings)
+    fit = model.fit({"time": range(30), "y": growing[:30]})
+    assert_allclose(fit.forecast(10, paths=200, seed=1)["median"], growing[30:], rtol=0.15)
+    assert fit.skeleton(1000)["value"].notna().all()

@@ -14,6 +14,7 @@ from hiergp.data.lags import Lag, examples
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import TransformName
 from hiergp.dynamics.inputs import DIFFERENCE
+from hiergp.dynamics.roles import DROPPED_BELOW
 from hiergp.dynamics.rule import GPRule
 from hiergp.dynamics.settings import GPSettings
 from hiergp.dynamics.training import FEWEST_ROWS, Recipe, Training, growth_base
@@ -21,7 +22,6 @@ from hiergp.embedding.holdout import Holdout
 from hiergp.embedding.linear import group_means
 from hiergp.surface.fitting import Effort
 
-DROPPED_BELOW = 0.005
 _LADDER = (1, 2, 3, 4, 5, 6, 8, 10)
 _MOST_AUTOMATIC_LAGS = 24
 _MOST_LINEAR_LAGS = 24

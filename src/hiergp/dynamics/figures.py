@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hiergp.data.table import Names, as_names
-from hiergp.dynamics.choosing import DROPPED_BELOW
 from hiergp.dynamics.conditionals import SEASON
-from hiergp.dynamics.results import NONLINEAR_FROM, GPResults
+from hiergp.dynamics.results import GPResults
+from hiergp.dynamics.roles import DROPPED_BELOW, NONLINEAR_FROM
 from hiergp.dynamics.rule import GPRule
 from hiergp.errors import SettingError
 from hiergp.plots import responses
@@ -25,7 +25,8 @@ def relevance(fit: GPResults, ax: Any = None, target: str | None = None) -> Figu
         phi = pd.DataFrame({rule.target: rule.phi for rule in fit.rules}).T
         return heat_map(np.sqrt(phi).rename_axis(index="Response", columns="Predictor"), "√phi", ax)
     rule, marks = fit.rule(target), (DROPPED_BELOW, NONLINEAR_FROM)
-    roles = list(fit.roles(rule))
+    own = fit.roles(rule)
+    roles = list(own["role"].mask((own["role"] == "dropped") & own["acts"], "a straight line only"))
     return bars(dict(rule.phi), "phi", ax, notes=roles, logarithmic_from=1e-4, marks=marks)
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from hiergp.dynamics.choosing import DROPPED_BELOW
 from hiergp.dynamics.inputs import DIFFERENCE
-from hiergp.dynamics.results import NONLINEAR_FROM, GPResults
+from hiergp.dynamics.results import GPResults
+from hiergp.dynamics.roles import DROPPED_BELOW, NONLINEAR_FROM
 from hiergp.dynamics.rule import GPRule
 from hiergp.errors import in_words
 from hiergp.report.content import Exhibit
@@ -146,8 +146,8 @@ class GPEDMFit(GPResults):
         return in_words(rule.inputs.names, most=12)
 
     def _dependence(self, rule: GPRule) -> str:
-        roles = self.roles(rule)
-        roles[(roles == "dropped") & rule.acting] = "linear"
+        own = self.roles(rule)
+        roles = own["role"].mask((own["role"] == "dropped") & own["acts"], "linear")
         ways = {"nonlinear": "nonlinearly", "near-linear": "almost linearly", "linear": "linearly"}
         parts = [
             f"{way} on {in_words(list(roles.index[roles == kind]))}"
@@ -175,7 +175,8 @@ class GPEDMFit(GPResults):
         targets = self.model.targets
         effects: dict[str, float] = {}
         for rule in self.rules:
-            seen = zip(rule.inputs.nonlinear, rule.effects, rule.acting, strict=False)
+            own = self.roles(rule)
+            seen = zip(rule.inputs.nonlinear, own["effect"], own["acts"], strict=False)
             for place, effect, acting in seen:
                 if acting and rule.target != (source := rule.lags[place].column) in targets:
                     link = f"{source} on {rule.target}"

@@ -41,6 +41,8 @@ class Inputs(Record):
     lags: tuple[Lag, ...]
     nonlinear: tuple[int, ...]
     """The positions of the lags that the GP sees. Others reach only the linear partner."""
+    fed_back: tuple[int, ...]
+    """The positions of the lags of responses, which a forecast supplies to itself."""
     transforms: tuple[Transform, ...]
     floors: FloatArray
     """What stands in for a value of zero or less where its logarithm is needed, for each lag."""

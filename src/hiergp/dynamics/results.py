@@ -12,8 +12,8 @@ from hiergp.data.lags import traits
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source, Table, as_names, with_keys
 from hiergp.data.transforms import Transform
-from hiergp.dynamics.choosing import DROPPED_BELOW
 from hiergp.dynamics.conditionals import along, conditional
+from hiergp.dynamics.roles import roles
 from hiergp.dynamics.rule import GPRule
 from hiergp.dynamics.settings import GPSettings
 from hiergp.dynamics.stability import Linearisation
@@ -24,8 +24,6 @@ from hiergp.gp.pairs import Grid, Points
 from hiergp.limits import require_memory
 from hiergp.predictive import Predictive
 from hiergp.surface.slopes import signed_summary
-
-NONLINEAR_FROM = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,20 +47,14 @@ class GPResults(LagFit):
         """
         tables = {}
         for rule in self.rules:
-            table, roles = rule.surface.summary(), self.roles(rule).add_prefix("phi.")
-            table.insert(len(table.columns) - 1, "role", roles.reindex(table.index, fill_value=""))
-            table.insert(len(table.columns) - 1, "effect", rule.effects.round(3).add_prefix("phi."))
+            table, own = rule.surface.summary(), self.roles(rule).add_prefix("phi.", axis=0)
+            table = table.assign(role=own["role"], effect=own["effect"], prior=table.pop("prior"))
+            table = table.fillna({"role": ""})
             tables[rule.target] = self._summary(rule, table)
         return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
 
-    def roles(self, rule: GPRule) -> pd.Series:
-        """Over ±2 sd of a predictor, a curve with phi below 0.05 hardly bends."""
-        scaled = self.model.scaling in ("global", "local")
-        phi = rule.phi * (1 if scaled else rule.surface.x.var(axis=0))
-        level = np.searchsorted([DROPPED_BELOW, NONLINEAR_FROM], phi, side="right")
-        if rule.line is not None:  # the line acts whatever the GP does
-            level[0] = max(level[0], 1)
-        return pd.Series(np.array(["dropped", "near-linear", "nonlinear"])[level], phi.index)
+    def roles(self, rule: GPRule) -> pd.DataFrame:
+        return roles(rule, scaled=self.model.scaling in ("global", "local"))
 
     def convergence(self) -> pd.DataFrame:
         """How the search for each response's mode ended, and the log posterior there."""
@@ -193,7 +185,7 @@ class GPResults(LagFit):
     def idle_caution(self, driver: str) -> str | None:
         """What to say if no response has a clear slope in any lag of `driver`."""
         for rule in self.rules:
-            seen = zip(rule.inputs.nonlinear, rule.acting, strict=False)
+            seen = zip(rule.inputs.nonlinear, self.roles(rule)["acts"], strict=False)
             acts = any(acting for place, acting in seen if rule.lags[place].column == driver)
             if acts or rule.blend or rule.inputs.escapement:
                 return None

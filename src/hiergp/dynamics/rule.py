@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from hiergp.arrays import FloatArray, IntArray, spread_out
+from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.lags import Examples, States
+from hiergp.data.transforms import Transform
 from hiergp.dynamics.inputs import GROWTH, Inputs, Response, of_group
 from hiergp.dynamics.scaling import Line, Scaling
 from hiergp.embedding.holdout import Holdout
@@ -21,7 +22,6 @@ from hiergp.predictive import Predictive
 from hiergp.surface.fitted import Surface
 from hiergp.surface.slopes import through_transform
 
-_EFFECT_ROWS = 60
 _WILD = 0.5
 _POWERS = np.array([1, 2, 1])[:, None, None]  # of a factor, in a mean, variance and covariance
 _SLICES = ndtri((np.arange(15) + 0.5) / 15)
@@ -38,32 +38,12 @@ class GPRule(Rule):
     library: Examples
     """The training rows: the complete ones, then any that augment them."""
     surface: Surface
-    partner_inputs: Inputs
-    """What the linear autoregression sees."""
     blend: float = 0.0
     new_groups: str | None = None
 
     @property
     def phi(self) -> pd.Series:
         return self.surface.params.iloc[: len(self.inputs.names)].set_axis(self.inputs.names)
-
-    @cached_property
-    def effects(self) -> pd.Series:
-        """The root mean square slope in each predictor, in sds of it and of the response."""
-        surface, names = self.surface, self.inputs.names
-        points = surface.points.take(spread_out(len(surface.y), _EFFECT_ROWS))
-        means = surface.moments(methodcaller("means", points, range(len(names)))).mean
-        slopes, spread = means[:, 1:].mean(axis=0), self.scaling.spread(points.group)
-        if self.line is not None:
-            slopes[0] += of_group(self.line.slopes, points.group) * spread[:, 0] / spread[:, -1]
-        typical = np.sqrt(np.mean(slopes**2, axis=1))
-        return pd.Series(typical * surface.x.std(axis=0) / self._scaled_sd, names)
-
-    @property
-    def acting(self) -> pd.Series:
-        """Whether each effect is beyond what noise gives a straight line, whatever its phi."""
-        error = np.sqrt(self.surface.noise.mean() / len(self.library)) / self._scaled_sd
-        return self.effects > max(4 * error, 0.01)
 
     @property
     def likelihood(self) -> float:
@@ -92,8 +72,8 @@ class GPRule(Rule):
     def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
         component = path % len(self.surface.thetas)
         loc = self._on_path(states, component, luck)
-        high = np.flatnonzero((states.values > self._record).any(axis=1))
-        if self.response.transform.power == 0 and not self.inputs.escapement and high.size:
+        high = np.flatnonzero((states.values > of_group(self._records, states.group)).any(axis=1))
+        if self.response.transform.power != 1 and not self.inputs.escapement and high.size:
             ceiling = self._past_record(states.take(high), component[high], luck[high])
             loc[high] = np.minimum(loc[high], ceiling)
         noise = self._noise(states)[component, np.arange(len(states))]
@@ -118,7 +98,7 @@ class GPRule(Rule):
         """The linear model on all lags that a blended fit is averaged with."""
         rows = self.library.take(self.library.complete)
         y = self.response.transform.forward(rows.y) - self.response.offset(self.inputs, rows)
-        library = Examples(self.partner_inputs.features(rows), rows.group, rows.step, y)
+        library = Examples(self._partner_inputs.features(rows), rows.group, rows.step, y)
         return Autoregression(library, self.inputs.season)
 
     @cached_property
@@ -126,23 +106,29 @@ class GPRule(Rule):
         return np.flatnonzero([lag.dynamic for lag in self.lags])
 
     @cached_property
-    def _scaled_sd(self) -> float:
-        """Of the GP's response, with any line put back."""
-        y = self.surface.y
-        if self.line is not None:
-            y = y + self._line_basis @ self.line.slopes
-        return float(y.std()) or 1.0
-
-    @cached_property
     def _sketch(self) -> "GPRule":
         """For the many states of a simulation, whose own scatter dwarfs its error."""
         return replace(self, surface=self.surface.sketch())
 
     @cached_property
-    def _record(self) -> FloatArray:
-        """The highest training value of each of the response's own lags; infinite for others."""
-        own = [lag.column == self.target and lag.dynamic for lag in self.lags]
-        return np.where(own, np.nanmax(self.library.values, axis=0), np.inf)
+    def _partner_inputs(self) -> Inputs:
+        """Lags of the responses go on the response's scale, or a forecast would feed on itself."""
+        inputs, scale = self.inputs, self.response.transform
+        transforms = list(inputs.transforms)
+        for place in inputs.fed_back if scale.power != 1 else ():
+            if transforms[place].power == 1 and np.nanmin(self.library.values[:, place]) >= 0:
+                shift = inputs.floors[place] if scale.power else scale.shift  # a root's slope at 0
+                transforms[place] = Transform(scale.power, float(shift))
+        return replace(inputs, transforms=tuple(transforms))
+
+    @cached_property
+    def _records(self) -> FloatArray:
+        """The highest training value of each lag of a response; by group if the fit is local."""
+        local = max(len(self.scaling.centres), len(self.line.slopes) if self.line else 1)
+        records = np.full((local, len(self.lags)), np.nan)
+        np.fmax.at(records, np.minimum(self.library.group, local - 1), self.library.values)
+        fed_back = np.isin(np.arange(len(self.lags)), self.inputs.fed_back)
+        return np.where(fed_back & ~np.isnan(records), records, np.inf)
 
     def _on_path(self, states: States, component: IntArray, luck: FloatArray) -> FloatArray:
         mean, variance, _ = self._sketch._latent(states)
@@ -153,15 +139,22 @@ class GPRule(Rule):
     def _past_record(self, states: States, component: IntArray, luck: FloatArray) -> FloatArray:
         """The function at the record, plus the share of the excess that usually lasts a step.
 
-        Past its data the GP forgets what checks growth, and a growth rate would compound.
+        Past its data the GP forgets what checks growth, and a transformed error compounds.
         """
-        edge = replace(states, values=np.minimum(states.values, self._record))
-        offset = partial(self.response.offset, self.inputs)
-        before, after = offset(self.library), self.response.transform.forward(self.library.y)
-        (variance, covariance), _ = np.cov(before, after)
+        record = of_group(self._records, states.group)
+        edge = replace(states, values=np.minimum(states.values, record))
+        ceiling, base = self._on_path(edge, component, luck), self.response.base
+        if self.lags[base].column != self.target:
+            return ceiling
+        scale = self.response.transform
+        before, now, capped = (
+            scale.forward(self.inputs.allowed(scale, each.values, base))
+            for each in (self.library, states, edge)
+        )
+        (variance, covariance), _ = np.cov(before, scale.forward(self.library.y))
         slope = covariance / (variance or 1)
-        lasting = np.clip(slope + (1 + 3 * slope) / len(after), 0, 1)  # Kendall's bias, undone
-        return self._on_path(edge, component, luck) + lasting * (offset(states) - offset(edge))
+        lasting = np.clip(slope + (1 + 3 * slope) / len(before), 0, 1)  # Kendall's bias, undone
+        return ceiling + lasting * (now - capped)
 
     def _top(self, loc: FloatArray, doubt: FloatArray) -> FloatArray:
         """How high the function may be where a logarithm is all but unknown; infinite elsewhere.
@@ -200,11 +193,11 @@ class GPRule(Rule):
 
     def _linear(self, states: States, slopes: bool, holdout: Holdout | None) -> FloatArray:
         """The partner's counterpart of `_process`, with slopes in the GP's features."""
-        seen = States(self.partner_inputs.features(states), states.group, states.step)
+        seen = States(self._partner_inputs.features(states), states.group, states.step)
         own = self.partner.moments(seen, range(slopes * len(self.lags)), holdout)
         moments = np.array(own)[:, None, :, : len(states)]
         if slopes:
-            ratio = self.partner_inputs.feature_slopes(states) / self.inputs.feature_slopes(states)
+            ratio = self._partner_inputs.feature_slopes(states) / self.inputs.feature_slopes(states)
             moments[:, :, 1:] *= ratio.T ** _POWERS[..., None]
         return moments
 

@@ -92,7 +92,7 @@ class Training:
         if among is None and len(library) <= SHORT:
             starts.append(even_start(density))
         surface = fit_surface(density, starts, effort, warm=start is not None)
-        parts = inputs, response, scaling, line, library, surface, self._partner(inputs, response)
+        parts = inputs, response, scaling, line, library, surface
         return GPRule(self.target, lags, *parts, recipe.blend, self._new_groups(recipe))
 
     def _inputs(self, recipe: Recipe, rows: Examples) -> Inputs:
@@ -102,18 +102,8 @@ class Training:
         catch = escapement.catch if escapement else None
         nonlinear = tuple(place for place, lag in enumerate(recipe.lags) if lag.column != catch)
         floors = np.where(np.isfinite(positive), positive / 2, 1.0)
-        return Inputs(lags, nonlinear, transforms, floors, self.model.season, escapement)
-
-    def _partner(self, inputs: Inputs, response: Response) -> Inputs:
-        """Lags of the responses go on the response's scale, or a forecast would feed on itself."""
-        scale, transforms = response.transform, list(inputs.transforms)
-        for place, lag in enumerate(inputs.lags):
-            fed_back = lag.column in self.model.targets and transforms[place].power == 1
-            if fed_back and scale.power != 1 and np.nanmin(self.panel.columns[lag.column]) >= 0:
-                # A root's slope is infinite at zero.
-                shift = inputs.floors[place] if scale.power else scale.shift
-                transforms[place] = Transform(scale.power, float(shift))
-        return replace(inputs, transforms=tuple(transforms))
+        fed_back = tuple(at for at, lag in enumerate(lags) if lag.column in self.model.targets)
+        return Inputs(lags, nonlinear, fed_back, transforms, floors, self.model.season, escapement)
 
     def _augmentation(self, library: Examples, lags: tuple[Lag, ...]) -> Examples:
         if self.model.augment is True:

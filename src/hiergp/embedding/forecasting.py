@@ -16,7 +16,7 @@ from hiergp.data.table import select
 from hiergp.embedding.rule import Rule
 from hiergp.errors import DataError, FitWarning, in_words
 from hiergp.limits import require_memory
-from hiergp.predictive import Predictive
+from hiergp.predictive import HUGE, Predictive
 from hiergp.progress import track
 
 
@@ -129,6 +129,7 @@ class Simulation:
         if not states.complete.all():
             raise self._missing(rule, states, index)
         values, predictive = self._next(rule, states, np.arange(len(states)), rng)
+        values = values.clip(-HUGE, HUGE)  # an overflow would pass for a missing value
         self.values[rule.target][..., index] = values.reshape(self.paths, groups)
         if predictive is None:
             return None
