@@ -11,7 +11,16 @@ from hiergp.gp.cohort.markov import FilterSolver
 from hiergp.gp.cohort.simulation import posterior_curves
 from hiergp.gp.cohort.sites import TYPICAL, Sites
 from hiergp.gp.cohort.structure import Structure
-from hiergp.kernels import RBF, Brownian, Constant, IntegratedOU, Matern12, Matern32, Matern52
+from hiergp.kernels import (
+    RBF,
+    Brownian,
+    Constant,
+    IntegratedOU,
+    Linear,
+    Matern12,
+    Matern32,
+    Matern52,
+)
 
 COUNTS = [1, 4, 4, 7, 60, 3]
 
@@ -76,19 +85,24 @@ def test_blocks_equal_dense(case):
         assert getattr(ours, field) == pytest.approx(getattr(plain, field), abs=1e-4)
 
 
-@pytest.mark.parametrize("more", [None, Matern12(), Matern52()])
+@pytest.mark.parametrize("more", [None, Matern12(), Matern52() + Linear(origin=0.0)])
 def test_the_filter_equals_the_blocks(more):
     case = Case(arms=3, covariates=1)
     structure = Structure(RBF(), RBF(), more or case.structure.individual)
     visits = case.visits._replace(time=case.visits.time.round(1))  # with replicates
     theta = np.random.default_rng(0).uniform(0.3, 1.5, structure.places["deviates"].start)
-    ours, plain = (
-        kind(structure, visits, case.blocks.basis, 3).value(theta, case.y)
-        for kind in (FilterSolver, BlockSolver)
-    )
+    solvers = [
+        kind(structure, visits, case.blocks.basis, 3) for kind in (FilterSolver, BlockSolver)
+    ]
     assert FilterSolver.suits(structure.individual, 0.0)
     assert not FilterSolver.suits(Brownian(origin=1.0), 0.0)
+    ours, plain = (solver.value(theta, case.y) for solver in solvers)
     assert ours == pytest.approx(plain, abs=1e-8)
+    thetas, y = np.array([theta, 1.1 * theta]), np.array([case.y, case.y + 1])
+    sites = case.sites([TYPICAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
+    ours, plain = (solver.condition(thetas, y, 0 * y).project(sites) for solver in solvers)
+    assert ours.mean == pytest.approx(plain.mean, abs=1e-6)
+    assert ours.against(ours) == pytest.approx(plain.against(plain), abs=1e-6)
 
 
 def test_blocks_predict_as_dense_does_inside_and_outside_the_data(case):

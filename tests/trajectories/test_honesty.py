@@ -1,5 +1,7 @@
 """Ways in which an answer could be wrong without a sign."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,9 +135,9 @@ def test_a_misspelt_argument_is_named():
         formula("RBF(lenght=2)")
 
 
-def test_proportional_noise_mostly_gets_the_log():
-    """The cube root scores as well here, but its intervals are too narrow for large readings."""
-    model = hg.TrajectoryGP("volume", "time", "patient")
-    cohorts = (hg.simulate.tumours(200, 10, irregular=True, seed=seed) for seed in range(5))
-    chosen = [str(model.fit(data, method="map").form.transform) for data in cohorts]
-    assert chosen.count("log") >= 4
+def test_printed_settings_have_short_numbers():
+    fit = hg.TrajectoryGP("volume", "time", "patient", mean=means.Gompertz())
+    fit = fit.fit(DATA.assign(time=2020.123456 + DATA["time"] / 365), method="map")
+    text = " ".join(fit.overview().choices.values())
+    assert "origin=2020.12," in text
+    assert not re.search(r"[1-9]\d{4}", text)

@@ -102,3 +102,8 @@ def test_a_kernel_that_cannot_be_read_gets_a_short_message(run, text):
     assert result.exit_code != 0
     assert "Traceback" not in result.output
     assert any(words in result.output for words in ("Cannot read", "combine with", "RBF takes"))
+
+
+@pytest.mark.parametrize("option", ["--at", "--until"])
+def test_a_time_that_is_none_names_its_option(run, option):
+    assert f"{option} needs a number" in run("--ask", "nadir", option, "abc").output

@@ -78,10 +78,10 @@ def test_good_inducing_times_are_used(model, classic):
 )
 def test_the_posteriors_gradient(model, settings):
     fit = model(**settings).fit(DATA, method="map")
-    problem = Problem(fit.form, fit.study.cohort, fit.study.chooser.solving)
+    problem = Problem(fit.form, fit.study.cohort, fit.study.solving)
     deviates = np.random.default_rng(0).normal(size=16 * len(fit.form.vary))
     u = np.append(problem.start(), deviates)
-    target = problem.climb(u, tolerance=np.inf).density.target()
+    target = problem._density(problem._basis_near(u)).target()
     expected = finite_differences(lambda x: target.at(x)[0], u, 1e-5)
     assert target.at(u)[1] == pytest.approx(expected, rel=1e-3, abs=2e-3)
 

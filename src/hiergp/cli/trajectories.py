@@ -130,12 +130,9 @@ def trajectories(
     request = settings.Request(
         [*(ask or [])], each, scans, at, until, threshold, reference, contrast, last, folds, level
     )
+    table = job.read()
+    request.require_times(model, table)
     fit = model.fit(
-        job.read(),
-        method=method,
-        chains=chains,
-        draws=draws,
-        seed=seed,
-        target_accept=target_accept,
+        table, method=method, chains=chains, draws=draws, seed=seed, target_accept=target_accept
     )
     job.finish(fit, request.exhibits(fit))

@@ -9,12 +9,14 @@ from inspect import signature
 from typing import Any
 
 from hiergp import kernels, means, priors
-from hiergp.errors import SettingError, in_words
+from hiergp.data.table import Source
+from hiergp.errors import DataError, SettingError, in_words
 from hiergp.predictive import central_levels
 from hiergp.report.content import Exhibit
-from hiergp.trajectories import TrajectoryFit
+from hiergp.trajectories import TrajectoryFit, TrajectoryGP
 from hiergp.trajectories.exhibits import Exhibits
 from hiergp.trajectories.questions import Threshold
+from hiergp.trajectories.study import Study, read
 
 _CLASSES = {
     name.lower(): getattr(module, name)
@@ -92,6 +94,22 @@ class Request:
             raise SettingError("Give only one of --last and --folds.")
         if (self.each or self.given or self.until) and not self._asked:
             raise SettingError("--each, --given and --until need a question, such as --ask nadir.")
+
+    def require_times(self, model: TrajectoryGP, source: Source) -> None:
+        """Before the fit, which may be long."""
+        texts = [("--at", text) for text in self.at or []] + [("--until", self.until)]
+        if not (texts := [(option, text) for option, text in texts if text is not None]):
+            return
+        study = Study(model, read(model, source))
+        axis = study.axis
+        for option, text in texts:
+            try:
+                study.times(number_or_text(text))
+            except DataError:
+                kind = "a date" if axis.dated else "a number"
+                raise SettingError(
+                    f"{option} needs {kind} like those of {axis.name!r}, not {text!r}."
+                ) from None
 
     def exhibits(self, fit: TrajectoryFit) -> Iterator[Exhibit]:
         exhibits, unusual = Exhibits(fit, self.level), self.at or self.level != 0.95

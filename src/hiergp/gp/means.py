@@ -10,7 +10,7 @@ import numpy as np
 
 from hiergp.arrays import FloatArray
 from hiergp.errors import SettingError
-from hiergp.gp.priors import Beta, LogNormal, Normal, Setting
+from hiergp.gp.priors import Beta, LogNormal, Normal, Setting, with_short_numbers
 from hiergp.records import Record
 
 
@@ -30,7 +30,14 @@ class Course(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Mean(Record, ABC):
     origin: float | None = None
-    """Where t counts from. By default 0, or the earliest time if 0 is far from the data."""
+    """Where t counts from: by default the earliest time, or 0 if `initial` or `fraction` is set."""
+
+    __repr__ = with_short_numbers
+
+    @property
+    def describes_start(self) -> bool:
+        """Whether the user has said something whose meaning depends on the origin."""
+        return any(vars(self).get(name) is not None for name in ("initial", "fraction", "function"))
 
     def settings(self) -> dict[str, Setting]:
         return {f.name: vars(self)[f.name] for f in fields(self) if f.name != "origin"}
@@ -50,7 +57,7 @@ class Mean(Record, ABC):
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TwoCompartment(Mean):
     """initial (fraction exp(-decay t) + (1 - fraction) exp(growth t)): shrink, then regrow."""
 
@@ -68,7 +75,7 @@ class TwoCompartment(Mean):
         return initial * (fraction * _exp(-decay * t) + (1 - fraction) * _exp(growth * t))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Exponential(Mean):
     """initial exp(rate t). The rate may have either sign."""
 
@@ -84,7 +91,7 @@ class Exponential(Mean):
         return initial * _exp(rate * t)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Saturating(Mean):
     initial: Setting = None
     capacity: Setting = None
@@ -95,7 +102,7 @@ class Saturating(Mean):
         return {**sizes, "rate": course.rate(3)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Logistic(Saturating):
     """capacity / (1 + (capacity / initial - 1) exp(-rate t))."""
 
@@ -105,7 +112,7 @@ class Logistic(Saturating):
         return capacity / np.maximum(1 + (capacity / initial - 1) * _exp(-rate * t), _exp(-np.inf))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Gompertz(Saturating):
     """capacity (initial / capacity)^exp(-rate t)."""
 

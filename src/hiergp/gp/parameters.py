@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from numbers import Real
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 
 from hiergp.arrays import FloatArray
 from hiergp.errors import SettingError
 from hiergp.gp.priors import Prior, Setting
+
+_ONE_SD = float(ndtr(1))
 
 
 class Parameters:
@@ -32,10 +34,15 @@ class Parameters:
         self.lower, self.upper = supports.T
         self._signed = np.flatnonzero(np.isinf(self.lower))
         self._bounded = np.flatnonzero(np.isfinite(self.upper))
-        self._each = [
-            (self.names.index(name), prior, math.isinf(prior.support[0]), prior.support[1])
-            for name, prior in self.priors.items()
+        # A signed parameter has units, which a log would have removed. Its prior's width does so.
+        widths = [
+            prior.quantile(_ONE_SD) - prior.quantile(0.5) if math.isinf(prior.support[0]) else 0.0
+            for prior in self.priors.values()
         ]
+        self._widths = np.array(widths)[self._signed]
+        self._each = list(
+            zip(self.free.tolist(), self.priors.values(), widths, self.upper.tolist(), strict=True)
+        )
 
     def medians(self) -> FloatArray:
         """theta with every free parameter at its prior median."""
@@ -52,7 +59,7 @@ class Parameters:
         """theta from u: exp for positive parameters, a scaled logistic for bounded ones."""
         values = np.exp(np.minimum(u, 300.0))
         if self._signed.size:
-            values[..., self._signed] = u[..., self._signed]
+            values[..., self._signed] = u[..., self._signed] * self._widths
         if self._bounded.size:
             values[..., self._bounded] = self.upper[self._bounded] * expit(u[..., self._bounded])
         return self.complete(values)
@@ -60,7 +67,7 @@ class Parameters:
     def unconstrain(self, theta: FloatArray) -> FloatArray:
         values = theta[..., self.free]
         u = np.log(np.maximum(values, 1e-300))
-        u[..., self._signed] = values[..., self._signed]
+        u[..., self._signed] = values[..., self._signed] / self._widths
         u[..., self._bounded] = logit(values[..., self._bounded] / self.upper[self._bounded])
         return u
 
@@ -81,10 +88,10 @@ class Parameters:
     ) -> tuple[float, FloatArray]:
         """`log_prior` and `gradient` at one point. So few numbers go faster one at a time."""
         total, gradient = 0.0, []
-        for place, prior, signed, upper in self._each:
+        for place, prior, width, upper in self._each:
             value = theta[place]
             stretch, bend = (
-                (1.0, 0.0) if signed else (value * (1 - value / upper), 1 - 2 * value / upper)
+                (width, 0.0) if width else (value * (1 - value / upper), 1 - 2 * value / upper)
             )
             total += prior.log_density(value) + (np.log(stretch) if jacobian else 0.0)
             gradient.append((likelihood[place] + prior.slope(value)) * stretch + jacobian * bend)
@@ -93,7 +100,7 @@ class Parameters:
     def stretch(self, values: FloatArray) -> FloatArray:
         """d theta / du for the free parameters."""
         stretch = values * (1 - values / self.upper)
-        stretch[..., self._signed] = 1
+        stretch[..., self._signed] = self._widths
         return stretch
 
     def draw(self, rng: np.random.Generator, count: int) -> FloatArray:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from scipy import special
@@ -12,6 +12,23 @@ from hiergp.errors import require_between
 from hiergp.records import Record
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def with_short_numbers(record: Record) -> str:
+    """The call that makes a prior, kernel or mean, without the settings that are left open."""
+
+    def short(value: Any) -> str:
+        if isinstance(value, dict):
+            return f"{{{', '.join(f'{name!r}: {short(each)}' for name, each in value.items())}}}"
+        if isinstance(value, tuple):
+            return f"({', '.join(map(short, value))})"
+        if isinstance(value, float):  # a year or a date needs more than four digits
+            return f"{value:.4g}" if abs(value) < 100 else f"{round(value, 2):.12g}"
+        return str(value)
+
+    given = {field.name: vars(record)[field.name] for field in fields(cast(Any, record))}
+    settings = [f"{name}={short(value)}" for name, value in given.items() if value is not None]
+    return f"{type(record).__name__}({', '.join(settings)})"
 
 
 @dataclass(frozen=True)
@@ -23,9 +40,7 @@ class Prior(Record, ABC):
             least = -math.inf if field.name == "mean" else 0
             require_between(f"{type(self).__name__}'s {field.name}", vars(self)[field.name], least)
 
-    def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value:.4g}" for name, value in vars(self).items())
-        return f"{type(self).__name__}({settings})"
+    __repr__ = with_short_numbers
 
     @property
     def support(self) -> tuple[float, float]:

@@ -24,9 +24,8 @@ from hiergp.parallel import parallel_map
 _WARM_UP = 12
 _GOOD_ENOUGH = (0.6, 0.6, 0.6, 0.55, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2)
 """The efficiency at which each round of adaptation may be the last."""
-_FAIR_EFFICIENCY = 0.4
 _LEAST_EFFICIENCY = 0.08
-_RUN_LENGTHS = (1, 1, 2, 4)
+_RUN_LENGTHS = (1, 1, 2, 2, 4)
 _HARMLESS_WEIGHT = 4.0
 _BATCH_SECONDS = 0.2
 _FLATTENING = 0.8
@@ -36,33 +35,27 @@ _FLATTENING = 0.8
 class Chains(NamedTuple):
     draws: FloatArray
     pareto_k: float
-    light_tailed: bool
-    mixed: bool
-
-    @property
-    def passed(self) -> bool:
-        return self.light_tailed and self.mixed
+    passed: bool
 
 
 def run_metropolis(
     target: Target, proposal: Proposal, chains: int, draws: int, rng: np.random.Generator
 ) -> Chains:
-    """Adapt the proposal, then run chains. If they fail a check, run on, or adapt and run again."""
+    """Adapt the proposal, then run chains. If they fail a check, adapt again and run on."""
     pool = _Pool(target, rng)
     proposal = pool.adapt(proposal)
     thinning = int(np.clip(1.05 / pool.efficiencies[-1], 1, 4))
+    runs: list[Chains] = []
     for longer in _RUN_LENGTHS:
         count = chains * (_WARM_UP + draws) * thinning * longer
-        offers = pool.extend(proposal, count)
-        result = _run(*offers, chains, draws, rng)
-        if not result.passed and result.light_tailed and pool.efficiencies[-1] > _FAIR_EFFICIENCY:
-            more = zip(offers, pool.extend(proposal, count), strict=True)
-            points, log_weights = map(np.concatenate, more)
-            result = _run(points, log_weights, chains, draws, rng)
-        if result.passed or max(pool.efficiencies) < _LEAST_EFFICIENCY:
+        runs.append(_run(*pool.extend(proposal, count), chains, _WARM_UP * thinning, rng))
+        for first in reversed(range(len(runs))):  # an early run may have stuck
+            if (result := _joined(runs[first:], draws)).passed:
+                return result
+        if max(pool.efficiencies) < _LEAST_EFFICIENCY:
             break
         proposal = pool.refit(proposal)
-    return result
+    return _joined(runs[-1:], draws)
 
 
 class _Pool:
@@ -105,16 +98,22 @@ class _Pool:
 
 
 def _run(
-    points: FloatArray, log_weights: FloatArray, chains: int, draws: int, rng: np.random.Generator
+    points: FloatArray, log_weights: FloatArray, chains: int, warm_up: int, rng: np.random.Generator
 ) -> Chains:
-    """Chains that share out the offered points, thinned to `draws` each."""
-    steps = len(points) // chains
-    thinning = steps // (_WARM_UP + draws)
-    states = _walk(log_weights, steps, rng).reshape(chains, steps)
-    kept, shape = points[states[:, _WARM_UP * thinning :: thinning]], pareto_k(log_weights)
+    """Chains that share out the offered points. They pass if the weights have a light tail."""
+    states = _walk(log_weights, len(points) // chains, rng).reshape(chains, -1)
+    shape = pareto_k(log_weights)
     # The shape of a tail says nothing of its size, and nearly equal weights may have any shape.
     light = shape < MOST_PARETO_K or softmax(log_weights).max() * len(points) < _HARMLESS_WEIGHT
-    return Chains(kept, shape, bool(light), _mixed(kept))
+    return Chains(points[states[:, warm_up:]], shape, bool(light))
+
+
+def _joined(runs: list[Chains], draws: int) -> Chains:
+    """Runs end to end, thinned to `draws` a chain. They pass if each did, and if they mix."""
+    steps = np.concatenate([run.draws for run in runs], axis=1)
+    kept = steps[:, np.arange(draws) * steps.shape[1] // draws]
+    passed = all(run.passed for run in runs) and _mixed(kept)
+    return Chains(kept, max(run.pareto_k for run in runs), passed)
 
 
 def _walk(log_weights: FloatArray, steps: int, rng: np.random.Generator) -> IntArray:

@@ -67,7 +67,7 @@ class Sampling(Record):
                 return Posterior(target.names, values, "metropolis", pareto_k=shape)
         # Where the curvature at the mode has made the posterior round, little is left to adapt.
         rounded = shape is None and len(mode) == len(spread)
-        warm_up, accepts = (100, (0.65, 0.9, 0.98)) if rounded else (400, (0.85, 0.97))
+        warm_up, accepts = (100, (0.65, 0.9, 0.98)) if rounded else (400, (0.93, 0.98))
         for accept in accepts if self.target_accept is None else (self.target_accept,):
             trace = Nuts(target, mode, spread, draws, warm_up, accept).run(self.chains, rng)
             if not trace.diverging.any():

@@ -17,7 +17,6 @@ from hiergp.predictive import central_levels
 from hiergp.progress import track
 from hiergp.trajectories import questions
 from hiergp.trajectories.asking import Subjects
-from hiergp.trajectories.checks import last_times
 from hiergp.trajectories.cohort import Cohort
 from hiergp.trajectories.curves import Curves
 from hiergp.trajectories.form import Form
@@ -54,7 +53,7 @@ class Answers:
     @cached_property
     def curves(self) -> Curves:
         study = self.study
-        return Curves.fitted(self.form, study.cohort, study.chooser.solving, self.posterior)
+        return Curves.fitted(self.form, study.cohort, study.solving, self.posterior)
 
     def predict(
         self,
@@ -83,7 +82,7 @@ class Answers:
         subjects = Subjects.arms(*self._updated(given)[:2])
         keys, values = self._times(times)
         predictive = subjects.curves.predictive(subjects.at(values).flat(), include_noise=False)
-        followed = [len(ends) - ends.searchsorted(values) for ends in last_times(self.study.cohort)]
+        followed = [len(ends) - ends.searchsorted(values) for ends in self.study.cohort.last_times]
         return subjects.table(keys, predictive.summary(level) | {"followed": np.ravel(followed)})
 
     def contrast(

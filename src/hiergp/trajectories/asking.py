@@ -12,7 +12,6 @@ from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.table import with_keys
 from hiergp.errors import DataError
 from hiergp.gp.cohort.sites import TYPICAL, Sites
-from hiergp.trajectories.checks import last_times
 from hiergp.trajectories.cohort import Cohort
 from hiergp.trajectories.curves import Curves
 from hiergp.trajectories.roster import Roster
@@ -37,7 +36,7 @@ class Subjects:
         cohort, arms = curves.cohort, np.arange(len(roster.arms))
         covariates = np.zeros((len(arms), roster.covariates.shape[1]))
         who = Sites(0.0 * arms, np.full(len(arms), TYPICAL), arms, covariates)
-        last = [times.max(initial=cohort.times[1]) for times in last_times(cohort)]
+        last = [times.max(initial=cohort.times[1]) for times in cohort.last_times]
         first = np.full(len(arms), cohort.times[0])
         return cls(curves, roster.arms.keys(arms), who, first, np.array(last))
 

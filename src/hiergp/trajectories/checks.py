@@ -1,4 +1,4 @@
-"""Ways in which a fit can be seen to be wrong: replicated data, priors, and dropout."""
+"""Ways in which a fit can be seen to be wrong: replicated data, and priors in conflict."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,6 @@ import pandas as pd
 from hiergp.arrays import FloatArray
 from hiergp.gp.cohort.inducing import choose_basis, extremes
 from hiergp.gp.cohort.simulation import posterior_curves, prior_curves
-from hiergp.gp.cohort.sites import runs
 from hiergp.limits import require_memory
 from hiergp.predictive import summarise_draws
 from hiergp.progress import track
@@ -82,9 +81,3 @@ def prior_conflicts(form: Form, medians: pd.Series) -> pd.DataFrame:
     table.insert(0, "prior", [repr(prior) for prior in priors.values()])
     conflict = (medians < table["prior_lowest"]) | (medians > table["prior_highest"])
     return table.assign(median=medians, conflict=conflict)
-
-
-def last_times(cohort: Cohort) -> list[FloatArray]:
-    """For each arm, the time of each individual's last visit, in order."""
-    arms = cohort.visits.arm[runs(cohort.visits.individual)[0]]
-    return [np.sort(cohort.follow_up[2][arms == arm]) for arm in range(cohort.arms)]

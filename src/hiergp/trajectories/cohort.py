@@ -89,6 +89,12 @@ class Cohort:
         return self.visits.individual[starts], time[starts], time[starts + counts - 1]
 
     @cached_property
+    def last_times(self) -> list[FloatArray]:
+        """For each arm, the time of each individual's last visit, in order."""
+        arms = self.visits.arm[runs(self.visits.individual)[0]]
+        return [np.sort(self.follow_up[2][arms == arm]) for arm in range(self.arms)]
+
+    @cached_property
     def usual_gap(self) -> float:
         """The median time between an individual's visits."""
         gaps = np.diff(self.visits.time)[np.diff(self.visits.individual) == 0]

@@ -18,6 +18,7 @@ from hiergp.trajectories.form import Form
 from hiergp.trajectories.likelihood import Density, Likelihood, Solving
 from hiergp.trajectories.shapes import least_squares
 
+_TIGHT = 1e-6
 _NEARBY = 0.4
 _OTHER_LENGTHS = (-1.8, 1.0)
 _NEGLIGIBLE = 8.0
@@ -78,12 +79,12 @@ class Problem:
         return form.parameters.unconstrain(theta)
 
     def climb(
-        self, start: FloatArray, spread: FloatArray | None = None, tolerance: float = 1e-6
+        self, start: FloatArray, spread: FloatArray | None = None, tolerance: float = _TIGHT
     ) -> Peak:
         """The nearest mode. If it needs more inducing times than the start did, climb on."""
         basis, tolerance = self._basis_near(start), max(tolerance, 1e-8 * len(self.cohort))
         for _ in range(6):
-            density = self._density(basis)
+            density = self._density(basis, tolerance)
             mode = find_mode(density.target(), start, spread, tolerance)
             if not np.isfinite(mode.value):
                 raise DataError(
@@ -143,6 +144,9 @@ class Problem:
         named = u[: len(self.form.parameters.free)]
         return self._basis(self.form.parameters.constrain(named + np.array([[-reach], [reach]])))
 
-    def _density(self, basis: Basis) -> Density:
+    def _density(self, basis: Basis, tolerance: float = _TIGHT) -> Density:
+        """Exact enough for a mode to be found within `tolerance`."""
         solver = self.solving.build(self.form, self.cohort, basis)
-        return Density(Likelihood(self.form, self.cohort, solver), self.jacobian)
+        return Density(
+            Likelihood(self.form, self.cohort, solver, tolerance**0.5 / 10), self.jacobian
+        )

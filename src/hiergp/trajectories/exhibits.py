@@ -50,7 +50,8 @@ class Exhibits:
         if len(fit.candidates):
             caption = (
                 "Each candidate forecast the latest visits from the earlier ones; a lower CRPS is "
-                "better. The first transform and kernel stay unless another is clearly better."
+                "better. Of the transforms that forecast alike, a higher log evidence is better. "
+                "The first transform and kernel stay unless another is clearly better."
             )
             yield Exhibit("candidates", "The automatic choice", caption, fit.candidates)
         if fit.posterior.method != "map":

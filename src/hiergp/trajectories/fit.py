@@ -39,13 +39,15 @@ class TrajectoryFit(Answers, Fit):
 
     @property
     def transformed_name(self) -> str:
-        name = str(self.form.transform)
-        return self.model.y if name == "none" else f"{name}({self.model.y})"
+        name, y = str(self.form.transform), self.model.y
+        if name.startswith("power"):
+            return f"{y}^{self.form.transform.power:.4g}"
+        return y if name == "none" else f"{name}({y})"
 
     def log_likelihood(self) -> float:
         """Of the standardised readings, at the mode or at the posterior medians."""
         theta = self.form.thetas(np.median(self.posterior.draws, axis=0))
-        cohort, solving = self.study.cohort, self.study.chooser.solving
+        cohort, solving = self.study.cohort, self.study.solving
         basis = solving.basis(self.form, cohort, theta[None], predicting=True)
         solver = solving.build(self.form, cohort, basis)
         return float(Likelihood(self.form, cohort, solver).evaluate(theta)[0])

@@ -1,7 +1,7 @@
 """A trajectory model with nothing left open: scale, kernels, mean and priors."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from hiergp.trajectories.specification import TrajectorySettings
 _NOISE = LogNormal(median=0.15, log_sd=1.25)
 _SPREAD = HalfNormal(0.75)
 _TREND_SIGMA = 2.0
-_DEPARTURE = 0.1
+_SHARED, _OWN, _DEPARTURE = 0.7, 0.4, 0.1  # usual amplitudes; the last is around a mean
 _FEW_TIMES = 64
 
 
@@ -66,20 +66,18 @@ class Form(Record):
     ) -> "Form":
         """Everything else that `model` leaves open is scaled to `cohort`."""
         z = transform.forward(cohort.y)
-
-        scales = partial(_scales, cohort)
-        span = scales(1).span()
-        population, amplitude = _population(model, cohort, span)
-        # Randomised arms start alike and part with time. A stationary kernel must pay for their
-        # agreement at the start, and may rather put a real effect down to the individuals.
-        arm = model.arm_kernel or Constant() + Linear() * RBF()
+        # A drifting slope forecasts best, but needs an inducing time at nearly every distinct time.
+        bends = IntegratedOU() if len(cohort.times) <= _FEW_TIMES else RBF()
+        population = model.population or (RBF() if model.mean else _line(cohort) + bends)
+        amplitude = _DEPARTURE if model.mean and not model.population else _SHARED
+        arm = model.arm_kernel or _line(cohort) + RBF()
         return cls(
             replace(transform, floored=not cohort.negative),
             float(z.mean()),
             float(z.std(ddof=1)) or 1.0,
-            population.with_defaults(scales(amplitude)),
-            arm.with_defaults(scales(0.5)) if cohort.arms > 1 else None,
-            individual.with_defaults(scales(0.4)),
+            population.with_defaults(_scales(cohort, amplitude)),
+            arm.with_defaults(_scales(cohort, _SHARED)) if cohort.arms > 1 else None,
+            individual.with_defaults(_scales(cohort, _OWN)),
             or_default(model.noise, _NOISE),
             model.mean and model.mean.with_defaults(_course(model.mean, cohort, dated)),
             tuple(dict.fromkeys(as_names(model.vary))),
@@ -129,6 +127,12 @@ class Form(Record):
     def standardised(self, y: FloatArray) -> FloatArray:
         return (self.transform.forward(y) - self.centre) / self.scale
 
+    def log_jacobian(self, y: FloatArray) -> float:
+        """What turns a log density of z into one of `y`. At zero a root has none."""
+        if self.transform.floored and not y.all():
+            return np.nan
+        return float(np.log(self.transform.forward_slope(y) / self.scale).sum())
+
     def natural(self, z: FloatArray) -> FloatArray:
         return self.transform.inverse(self.centre + self.scale * z)
 
@@ -157,15 +161,13 @@ def _scales(cohort: Cohort, amplitude: float) -> Scales:
     return _Defaults({"time": (float(cohort.times[0]), float(cohort.times[-1]))}, amplitude)
 
 
-def _population(model: TrajectorySettings, cohort: Cohort, span: float) -> tuple[Kernel, float]:
-    """The population's kernel, and the size that its default amplitudes are scaled to."""
-    if model.population is not None:
-        return model.population, 0.7
-    if model.mean is not None:
-        return RBF(), _DEPARTURE
-    # A drifting slope forecasts best, but needs an inducing time at nearly every distinct time.
-    bends = IntegratedOU() if len(cohort.times) <= _FEW_TIMES else RBF()
-    return Constant(_TREND_SIGMA) + Linear(_TREND_SIGMA / span) + bends, 0.7
+def _line(cohort: Cohort) -> Kernel:
+    """A level and a slope with wide, fixed priors.
+
+    A few arms cannot tell how much arms differ. Learnt amplitudes would pull a real effect towards
+    none, with a band too narrow to hold it.
+    """
+    return Constant(_TREND_SIGMA) + Linear(_TREND_SIGMA / float(np.ptp(cohort.times)))
 
 
 def _sets_amplitude(kernel: Kernel) -> list[bool]:
@@ -185,10 +187,11 @@ def _prefixed(part: str, settings: dict[str, Setting]) -> dict[str, Setting]:
 
 def _course(mean: Mean, cohort: Cohort, dated: bool) -> Course:
     first, last = cohort.times[[0, -1]].tolist()
-    own = isinstance(mean, Custom)
-    origin = 0.0 if not dated and (own or abs(first) <= last - first) else first
+    # Counting from the first visit keeps the default priors blind to a shift of time.
+    near = isinstance(mean, Custom) or abs(first) <= last - first
+    origin = 0.0 if mean.describes_start and near and not dated else first
     positive, time = cohort.y > 0, cohort.visits.time
-    if own:
+    if isinstance(mean, Custom):
         return Course(origin, last - first, 1.0, 1.0)
     if not positive.any():
         raise DataError(f"{type(mean).__name__} is a positive curve, but no reading is positive.")

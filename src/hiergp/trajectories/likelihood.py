@@ -22,6 +22,7 @@ _MOST_POINTS = 2500
 _MOST_DESIGN_CELLS = 6e7
 _LONG_SERIES = 500
 _SWEEPS_PER_VALUE = 8
+_FOR_SAMPLING = 0.4  # leaves an error of about 0.1 in a log density, which no interval shows
 _DIFFERENCE_STEP = 1e-4
 
 
@@ -77,7 +78,11 @@ def block_solver(form: Form, cohort: Cohort, basis: Basis) -> BlockSolver:
 class Likelihood:
     """Of the standardised readings, with every curve integrated out."""
 
-    def __init__(self, form: Form, cohort: Cohort, solver: BlockSolver | DenseSolver) -> None:
+    def __init__(
+        self, form: Form, cohort: Cohort, solver: BlockSolver | DenseSolver, tolerance: float = 1e-4
+    ) -> None:
+        """`tolerance` is about the error that censored readings leave in a gradient."""
+        self.tolerance = tolerance
         self.form, self.solver, self.times = form, solver, cohort.times
         self.z = form.standardised(cohort.y)
         self.places = np.searchsorted(cohort.times, cohort.visits.time) if form.mean else None
@@ -91,7 +96,7 @@ class Likelihood:
         try:
             if self.stand_ins is None:
                 return self.solver.value(theta, self._residual(theta))
-            return self._propagate(theta, 0.02)[0].value
+            return self._propagate(theta, _FOR_SAMPLING)[0].value
         except (np.linalg.LinAlgError, ArithmeticError):
             return -np.inf
 
@@ -99,7 +104,7 @@ class Likelihood:
         if self.stand_ins is None:
             found = self.solver.evaluate(theta, self._residual(theta))
         else:
-            found = self._propagate(theta, 1e-5)[0]
+            found = self._propagate(theta, self.tolerance)[0]
         if self.places is not None:
             pull = np.bincount(self.places, found.alpha, len(self.times))
             found.gradient[self.form.structure.places["mean"]] = self._mean_slopes(theta) @ pull
@@ -110,7 +115,7 @@ class Likelihood:
         residual = self._residual(theta)
         if self.stand_ins is None:
             return residual, np.zeros(len(residual))
-        return self._propagate(theta, 1e-4)[1].applied(residual)
+        return self._propagate(theta, 1e-2)[1].applied(residual)
 
     def condition(self, thetas: FloatArray) -> Conditional:
         if self.stand_ins is None and self.places is None:

@@ -44,7 +44,7 @@ class TrajectoryGP(TrajectorySettings):
         study.require_fit()
         with one_blas_thread():
             form, candidates = study.chooser.choose(study.cohort)
-            posterior = Problem(form, study.cohort, study.chooser.solving).posterior(sampling)
+            posterior = Problem(form, study.cohort, study.solving).posterior(sampling)
         fit = TrajectoryFit(self, study.table, form, sampling, posterior, candidates)
         vars(fit)["study"] = study  # spares reading the table again
         for caution in posterior.cautions() + (fit.inducing_cautions() if self.inducing else []):

@@ -8,7 +8,6 @@ import pandas as pd
 
 from hiergp.errors import in_words
 from hiergp.report.content import Overview
-from hiergp.trajectories.checks import last_times
 
 if TYPE_CHECKING:
     from hiergp.trajectories.fit import TrajectoryFit
@@ -66,7 +65,7 @@ def _size(study: "Study") -> str:
 def _courses(fit: "TrajectoryFit") -> list[str]:
     """Each arm's typical course while half of it is followed; of many arms, the extremes."""
     study = fit.study
-    first, ends = np.quantile(study.cohort.follow_up[1], 0.1), last_times(study.cohort)
+    first, ends = np.quantile(study.cohort.follow_up[1], 0.1), study.cohort.last_times
     halves = [np.median(own) if len(own) else first for own in ends]
     subjects = fit.subjects()
     times = np.linspace(first, np.maximum(halves, first + np.ptp(study.span) / 20), 41, axis=1)
@@ -142,7 +141,7 @@ def _staggered(study: "Study") -> list[str]:
 def _dropout(study: "Study") -> list[str]:
     first, last = study.span
     thinned: dict[float, list[str]] = {}
-    for name, ends in zip(study.roster.arms.names, last_times(study.cohort), strict=True):
+    for name, ends in zip(study.roster.arms.names, study.cohort.last_times, strict=True):
         if len(ends) and (half := ends[len(ends) // 2]) < first + _THINNED_EARLY * (last - first):
             thinned.setdefault(half, []).append(arm_named(name))
     places = [

@@ -85,13 +85,15 @@ class Study:
         return self.span[0] if self.axis.dated else 0.0
 
     @cached_property
-    def chooser(self) -> Chooser:
-        model, inducing = self.model, self.model.inducing
+    def solving(self) -> Solving:
+        solver, inducing = self.model.solver, self.model.inducing
         if isinstance(inducing, tuple):
-            solving = Solving(model.solver, times=np.unique(self.times(list(inducing))[1]))
-        else:
-            solving = Solving(model.solver, most=cast(int | None, inducing))
-        return Chooser(model, solving, self.axis.dated)
+            return Solving(solver, times=np.unique(self.times(list(inducing))[1]))
+        return Solving(solver, most=cast(int | None, inducing))
+
+    @property
+    def chooser(self) -> Chooser:
+        return Chooser(self.model, self.solving, self.axis.dated)
 
     def require_fit(self) -> None:
         """Refuse a table from which no curve can be learnt, or that is past the limits."""

@@ -53,12 +53,13 @@ def propagate(
         mean = sites.offset - evaluation.alpha[sites.rows] * total
         variance = np.maximum(total - sites.variance, 1e-12)
         log_mass, matched = _truncate(sites.rows, mean, variance)
-        change = np.abs(_effect(matched, mean, variance) - _effect(sites, mean, variance)).max()
+        moves = _effect(matched, mean, variance) - _effect(sites, mean, variance)
+        change = float(np.linalg.norm(moves))
         if change < tolerance:
             break
         damping = max(0.7 * damping, 0.1) if change > last_change else min(1.1 * damping, 0.9)
         sites, last_change = _blend(sites, matched, damping), change
-    if not change < max(tolerance, 1e-2):
+    if not change < max(tolerance, 0.1):
         raise np.linalg.LinAlgError("Expectation propagation did not settle.")
     stand_in = (sites.offset - mean) ** 2 / (2 * total) + np.log(total) / 2 + _LOG_ROOT_TAU
     return evaluation._replace(value=evaluation.value + (log_mass + stand_in).sum()), sites

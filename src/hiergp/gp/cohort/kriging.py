@@ -30,8 +30,11 @@ class BlockConditional(Conditional):
         arrays = {name: getattr(self, name)[draws] for name in ("thetas", "y", "extra")}
         return replace(self, priors=priors, grams=grams, **arrays)
 
+    def extents_of(self, individuals: IntArray) -> IntArray:
+        return self.extents[:, np.minimum(individuals, self.extents.shape[1] - 1)]
+
     def rows_behind(self, individuals: IntArray) -> IntArray:
-        return self.extents[1, np.minimum(individuals, self.extents.shape[1] - 1)]
+        return self.extents_of(individuals)[1]
 
     def cells(self, rows: int, times: int) -> int:
         width = self.design.shape[1]
@@ -53,7 +56,7 @@ class BlockConditional(Conditional):
 
     def _own_level(self, sites: Sites) -> tuple[FloatArray, Explained]:
         who = sites.individual
-        rows, real = padded(*self.extents[:, np.minimum(who[:, 0], self.extents.shape[1] - 1)])
+        rows, real = padded(*self.extents_of(who[:, 0]))
         *own, noise = self.structure.own(self.thetas, who[..., None])
         times, kernel = self.times[rows][:, None], self.structure.individual
         real = real[:, None]

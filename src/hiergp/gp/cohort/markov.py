@@ -4,18 +4,22 @@ A Kalman filter's standardised innovations are L⁻¹ [H y], which is all that t
 """
 
 import math
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import BoolArray, FloatArray
 from hiergp.compiled import compiled
 from hiergp.gp.cohort.blocks import BlockSolver
-from hiergp.gp.cohort.sites import runs
+from hiergp.gp.cohort.conditional import Conditional, Explained
+from hiergp.gp.cohort.kriging import BlockConditional
+from hiergp.gp.cohort.sites import Sites, runs
 from hiergp.gp.kernels.base import Kernel, Sum, Theta
-from hiergp.gp.kernels.simple import Constant
+from hiergp.gp.kernels.simple import Constant, Linear
 from hiergp.gp.kernels.stationary import Matern12, Matern32, Matern52
 from hiergp.gp.kernels.wandering import Brownian, IntegratedOU
+from hiergp.gp.pairs import Pairs
 
 # The stationary covariance of a Matérn curve and its derivatives, where the rate and sigma are 1.
 _MATERN = {
@@ -28,11 +32,13 @@ _MATERN = {
 class Steps(NamedTuple):
     """For each row: state = moves @ the row before's + a normal with covariance `spreads`.
 
-    The curve is the state's first entry. At an individual's first row `spreads` is the prior.
+    The curve is `read` times the state's first entry. At an individual's first row `spreads` is
+    the prior.
     """
 
     moves: FloatArray
     spreads: FloatArray
+    read: FloatArray | float = 1.0
 
 
 class FilterSolver(BlockSolver):
@@ -44,25 +50,21 @@ class FilterSolver(BlockSolver):
     @staticmethod
     def suits(kernel: Kernel, earliest: float) -> bool:
         parts = kernel.parts if isinstance(kernel, Sum) else (kernel,)
-        known = (Constant, Brownian, IntegratedOU, *_MATERN)
+        known = (Constant, Linear, Brownian, IntegratedOU, *_MATERN)
         return all(type(p) in known and getattr(p, "origin", earliest) <= earliest for p in parts)
+
+    def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> Conditional:
+        return FilterConditional(**vars(super().condition(thetas, y, extra)))
 
     def _grams(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, kept: Any
     ) -> tuple[float, list[FloatArray]]:
         if kept is not None or extra is not None:
             return super()._grams(theta, y, extra, kept)
-        kernel, visits = self.structure.individual, self.visits
-        *own, noise = self.structure.part(theta, "own")
-        first = np.diff(visits.individual, prepend=-1) != 0
-        parts = kernel.split(own) if isinstance(kernel, Sum) else [(kernel, own)]
-        steps = [_steps(part, values, visits.time, first) for part, values in parts]
-        moves, spreads = (_block_diagonal(matrices) for matrices in zip(*steps, strict=True))
-        moves[first] = 0
-        read = np.concatenate([np.eye(part.moves.shape[1])[0] for part in steps])
-        matrix = self.design.copy()
+        visits, matrix = self.visits, self.design.copy()
         matrix[:, -1] = y
-        log_det = _filter(moves, spreads, read, noise**2, matrix)
+        own, first = self.structure.part(theta, "own"), np.diff(visits.individual, prepend=-1) != 0
+        log_det = _whiten(self.structure.individual, own, visits.time, first, matrix)
         grams = np.zeros((self.arms, self.width, self.width))
         for start, count in zip(*runs(visits.arm), strict=True):
             grams[visits.arm[start]] = matrix[start:][:count].T @ matrix[start:][:count]
@@ -72,20 +74,57 @@ class FilterSolver(BlockSolver):
         return (3e-7 + 5e-9 * self.width) * len(self.design)
 
 
-def _steps(kernel: Any, theta: Theta, times: FloatArray, first: FloatArray) -> Steps:
+class FilterConditional(BlockConditional):
+    def _own_level(self, sites: Sites) -> tuple[FloatArray, Explained]:
+        starts, counts = self.extents_of(sites.individual[:, 0])
+        kernel, width = self.structure.individual, self.design.shape[1]
+        reach = np.zeros((len(self.thetas), *sites.time.shape, width))
+        white = np.zeros((*reach.shape[:-1], counts.max()))
+        for draw, place in product(range(len(self.thetas)), np.flatnonzero(counts)):
+            own, count = self.structure.part(self.thetas[draw], "own"), counts[place]
+            rows = slice(starts[place], starts[place] + count)
+            cross = kernel.value(
+                own[:-1], Pairs.of_times(self.times[rows, None], sites.time[place])
+            )
+            matrix = np.column_stack([self.design[rows, :-1], self.y[draw, rows], cross])
+            _whiten(kernel, own, self.times[rows], np.arange(count) == 0, matrix)
+            white[draw, place, :, :count] = matrix[:, width:].T
+            reach[draw, place] = matrix[:, width:].T @ matrix[:, :width]
+        return reach, Explained(sites.individual, white, white)
+
+
+def _whiten(
+    kernel: Kernel, own: Theta, times: FloatArray, first: BoolArray, matrix: FloatArray
+) -> float:
+    """Multiply `matrix` by L⁻¹ in place, and return log det B. `own` ends with the noise."""
+    parts = kernel.split(own) if isinstance(kernel, Sum) else [(kernel, own[:-1])]
+    moves, spreads, reads = zip(*(_steps(*part, times, first) for part in parts), strict=True)
+    starts = np.cumsum([0, *(stack.shape[1] for stack in moves)])
+    move, spread = np.zeros((2, len(times), starts[-1], starts[-1]))
+    read = np.zeros(move.shape[:2])
+    for k, (start, end) in enumerate(pairwise(starts)):
+        block = np.s_[:, start:end, start:end]
+        move[block], spread[block], read[:, start] = moves[k], spreads[k], reads[k]
+    move[first] = 0
+    return _filter(move, spread, read, own[-1] ** 2, matrix)
+
+
+def _steps(kernel: Any, theta: Theta, times: FloatArray, first: BoolArray) -> Steps:
     since = np.where(first, getattr(kernel, "origin", times), np.roll(times, 1))
     gaps, first, variance = (times - since)[:, None, None], first[:, None, None], theta[-1] ** 2
     if isinstance(kernel, Constant | Brownian):
         return Steps(1 + 0 * gaps, variance * (gaps if isinstance(kernel, Brownian) else first))
+    if isinstance(kernel, Linear):
+        return Steps(1 + 0 * gaps, variance * first, times - vars(kernel)["origin"])
     if isinstance(kernel, IntegratedOU):
-        moves, spreads = _integrated_ou(gaps / theta[0], first)
+        moves, spreads, _ = _integrated_ou(gaps / theta[0], first)
         return Steps(moves, variance * theta[0] ** 2 * spreads)
     settled = _MATERN[type(kernel)]
     moves = _matern_moves(len(settled), gaps * math.sqrt(2 * len(settled) - 1) / theta[0])
     return Steps(moves, variance * (settled - ~first * (moves @ settled @ moves.mT)))
 
 
-def _integrated_ou(x: FloatArray, first: FloatArray) -> Steps:
+def _integrated_ou(x: FloatArray, first: BoolArray) -> Steps:
     """For the state (curve, slope) over gaps x, where the length and sigma are 1."""
     lost = -np.expm1(-x)
     moves = np.block([[1 + 0 * x, lost], [0 * x, 1 - lost]])
@@ -102,26 +141,18 @@ def _matern_moves(order: int, x: FloatArray) -> FloatArray:
     return np.exp(-x) * sum(powers)
 
 
-def _block_diagonal(stacks: tuple[FloatArray, ...]) -> FloatArray:
-    ends = np.cumsum([stack.shape[1] for stack in stacks])
-    whole = np.zeros((len(stacks[0]), ends[-1], ends[-1]))
-    for stack, end in zip(stacks, ends, strict=True):
-        whole[:, end - stack.shape[1] : end, end - stack.shape[1] : end] = stack
-    return whole
-
-
 @compiled
 def _filter(
-    moves: FloatArray, spreads: FloatArray, read: FloatArray, noise: float, matrix: FloatArray
+    moves: FloatArray, spreads: FloatArray, reads: FloatArray, noise: float, matrix: FloatArray
 ) -> float:
     """Replace each column by its standardised innovations, and return log det B."""
-    size, width, log_det = len(read), matrix.shape[1], 0.0
+    size, width, log_det = reads.shape[1], matrix.shape[1], 0.0
     state, moved = np.zeros((size, width)), np.zeros((size, width))
     covariance, half, gain = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
     for row in range(len(matrix)):
         _multiply(moves[row], state, moved)
         _multiply(moves[row], covariance, half)
-        variance = noise
+        variance, read = noise, reads[row]
         for i in range(size):
             gain[i] = 0.0
             for j in range(size):

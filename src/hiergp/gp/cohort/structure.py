@@ -6,7 +6,7 @@ follows; the last individual stands for every newcomer. theta may be a stack of 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -70,10 +70,10 @@ class Structure:
     def own(self, theta: FloatArray, who: IntArray) -> list[Any]:
         """The individual kernel's parameters and then the noise, for the individuals `who`."""
         values = self.part(theta, "own", who.ndim)
-        spreads = self.part(theta, "spread", who.ndim)
+        spreads = self.part(theta, "spread", 1)
         for trait, members in enumerate(self.varying):
-            deviates = self._deviates(theta, trait)
-            factor = np.exp(spreads[trait] * deviates[..., np.minimum(who, deviates.shape[-1] - 1)])
+            factors = np.exp(spreads[trait] * self._deviates(theta, trait))
+            factor = factors[..., np.minimum(who, factors.shape[-1] - 1)]
             for member in members:
                 values[member] = values[member] * factor
         return values
@@ -112,14 +112,15 @@ class Structure:
         if not self.varying:
             gradient[self.places["own"]] = contract(terms, pairs, weights)
             return gradient
-        count, owner = len(self._deviates(theta, 0)), np.broadcast_to(who, weights.shape).ravel()
-        by_log = np.empty((len(terms), count))
-        for row, value, term in zip(by_log, self.own(theta, who), terms, strict=True):
+        by_log = []  # dL / d log parameter, for each entry
+        for value, term in zip(self.own(theta, who), terms, strict=True):
             factor = term.factor[0] * pairs.squared_gaps[0] if term.per_column else term.factor
-            row[:] = np.bincount(owner, (weights * term.base * (factor * value)).ravel(), count)
-        gradient[self.places["own"]] = by_log.sum(axis=1) / theta[self.places["own"]]
+            by_log.append(weights * term.base * (factor * value))
+        gradient[self.places["own"]] = [part.sum() for part in by_log] / theta[self.places["own"]]
+        count, owner = len(self._deviates(theta, 0)), np.broadcast_to(who, weights.shape).ravel()
         for trait, members in enumerate(self.varying):
-            place, total = self.places["spread"].start + trait, by_log[list(members)].sum(axis=0)
+            place = self.places["spread"].start + trait
+            total = np.bincount(owner, reduce(np.add, [by_log[m] for m in members]).ravel(), count)
             gradient[place] = total @ self._deviates(theta, trait)
             self._deviates(gradient, trait)[:] = theta[place] * total
         return gradient

@@ -15,7 +15,7 @@ import numpy as np
 from hiergp.arrays import FloatArray
 from hiergp.errors import SettingError, require_between
 from hiergp.gp.pairs import Pairs
-from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting
+from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting, with_short_numbers
 from hiergp.records import Record
 
 Theta: TypeAlias = Sequence[Any] | FloatArray
@@ -55,6 +55,8 @@ class Scales:
 @dataclass(frozen=True)
 class Kernel(Record, ABC):
     """A covariance function. Kernels add and multiply."""
+
+    __repr__ = with_short_numbers
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(_flatten(Sum, self, other))

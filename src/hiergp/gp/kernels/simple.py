@@ -13,7 +13,7 @@ from hiergp.gp.pairs import Pairs
 from hiergp.gp.priors import LogNormal, Setting
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Simple(Kernel):
     """Every field but `origin` is a positive parameter."""
 
@@ -32,7 +32,7 @@ class Simple(Kernel):
         return float(origin)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Constant(Simple):
     """sigma²: a level that does not change."""
 
@@ -55,7 +55,7 @@ class Constant(Simple):
     slope_covariance = slope
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Linear(Simple):
     """sigma² Σ_j (s_j - origin_j)(t_j - origin_j): a line whose slope has sd sigma.
 
@@ -93,7 +93,7 @@ class Linear(Simple):
         return self.origin if np.ndim(self.origin) else [self.origin] * len(pairs.left)  # type: ignore[arg-type]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Periodic(Simple):
     """sigma² exp(-2 sin²(π gap / period) / length²). `length` has no unit; below 1 gives spikes."""
 
@@ -139,7 +139,7 @@ class Periodic(Simple):
         return math.tau * (s - t) / theta[0]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ExponentialBasis(Simple):
     """Shrink, then regrow: a exp(-decay t) + b exp(growth t), with normal a and b.
 

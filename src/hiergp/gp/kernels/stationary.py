@@ -15,7 +15,7 @@ from hiergp.gp.pairs import Pairs
 from hiergp.gp.priors import Setting
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Radial(Kernel):
     """A function of a weighted distance r, whatever its parameters are called."""
 
@@ -74,7 +74,7 @@ class Radial(Kernel):
         raise self._rough()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Stationary(Radial):
     """With several predictors each has its own length (ARD); a mapping sets them by name."""
 
@@ -108,7 +108,7 @@ class Stationary(Radial):
         return [length**-3.0 for length in theta[:-1]], 2 / theta[-1]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Gaussian(Radial):
     """The profile exp(-r² / 2)."""
 
@@ -127,12 +127,12 @@ class Gaussian(Radial):
         return squared
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RBF(Stationary, Gaussian):
     """sigma² exp(-r² / 2): very smooth curves."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Matern12(Stationary):
     """sigma² exp(-r): jagged curves, the Ornstein-Uhlenbeck process."""
 
@@ -147,7 +147,7 @@ class Matern12(Stationary):
         return (squared > 1e-14) / np.sqrt(np.maximum(squared, 1e-14))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Matern32(Stationary):
     """sigma² (1 + a) exp(-a) with a = √3 r: curves with a jagged slope."""
 
@@ -162,7 +162,7 @@ class Matern32(Stationary):
         return _distance(squared, 3)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Matern52(Stationary):
     """sigma² (1 + a + a²/3) exp(-a) with a = √5 r: curves with a smooth slope."""
 

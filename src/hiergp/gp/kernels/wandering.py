@@ -17,7 +17,7 @@ from hiergp.gp.pairs import Pairs
 from hiergp.gp.priors import Setting
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Wandering(Simple):
     """Add `Constant()` for the level at the origin, which by default is the earliest time."""
 
@@ -38,7 +38,7 @@ class Wandering(Simple):
         return (np.abs(s) + np.abs(t) - np.abs(s - t)) / 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Brownian(Wandering):
     """sigma² min(s, t): a random walk that spreads by sigma in one unit of time."""
 
@@ -57,7 +57,7 @@ class Brownian(Wandering):
         return theta[0] ** 2 * self._overlap(pairs)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class IntegratedOU(Wandering):
     """A curve whose slope has sd `sigma`, and keeps its direction for about `length`.
 

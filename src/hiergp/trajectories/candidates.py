@@ -1,0 +1,84 @@
+"""The short list of transforms and individual kernels that the library chooses from."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hiergp.data.table import as_names
+from hiergp.data.transforms import Transform, TransformName
+from hiergp.kernels import Brownian, Constant, IntegratedOU, Linear, Matern52
+from hiergp.trajectories.cohort import Cohort
+from hiergp.trajectories.form import Form
+from hiergp.trajectories.habits import Habits
+from hiergp.trajectories.specification import TrajectorySettings
+
+OWN_RATES = "own parameters of the mean + drifting slope"
+_STARTS = {"level": Constant(), "line": Constant() + Linear()}
+# In order of preference. Those that do not revert come first.
+_WANDERINGS = {
+    "random walk + drifting slope": Brownian() + IntegratedOU(),
+    "drifting slope": IntegratedOU(),
+    "random walk": Brownian(),
+    "curve that returns to it": Matern52(),
+}
+_KERNELS = {f"{a} + {b}": _STARTS[a] + _WANDERINGS[b] for a in _STARTS for b in _WANDERINGS}
+_MANY_INDIVIDUALS = 50
+_NEAR_LOG = 0.15
+_NARROW_RANGE = 2.5
+
+
+class Candidate(NamedTuple):
+    transform: Transform
+    kernel: str
+    habits: Habits | None = None
+
+    @property
+    def individual(self) -> str:
+        return self.kernel + ", with own volatility and repeats" * bool(self.habits)
+
+    def form(self, model: TrajectorySettings, cohort: Cohort, dated: bool) -> Form:
+        kernel = model.individual or _KERNELS.get(self.kernel, Constant())
+        form = replace(Form.of(model, cohort, dated, self.transform, kernel), habits=self.habits)
+        return form.with_variation(cohort) if self.kernel == OWN_RATES else form
+
+
+def transforms_for(model: TrajectorySettings, cohort: Cohort) -> list[Transform]:
+    """Only those that a change of unit leaves alone, in order of preference.
+
+    Small studies cannot tell the log from the cube root. A wrong log forecasts wildly and a wrong
+    root is too sure of large readings, so a power between them leads. Over a narrow range all are
+    nearly straight, and none is the easiest to read.
+    """
+    if model.transform != "auto":
+        return [Transform.named(model.transform)]
+    lowest, low, high = np.quantile(cohort.y, [0, 0.05, 0.95])
+    names: list[TransformName] = ["cbrt", "sqrt"] if lowest >= 0 else []
+    if lowest > 0:  # about a growth law, sizes scatter in proportion
+        names[:0] = ["log"] if model.mean else [_NEAR_LOG, "log"]
+    names.insert(0 if high < _NARROW_RANGE * low else len(names), "none")
+    return [Transform.named(name) for name in names]
+
+
+def kernels_for(model: TrajectorySettings, cohort: Cohort) -> list[str]:
+    """Their names, in order of preference.
+
+    Few individuals cannot rule out that each keeps a slope of its own. A kernel without one would
+    count every visit as news of how they differ, and be too sure of the typical curves.
+    """
+    if model.individual is not None:
+        return ["as given"]
+    start = "level" if _has_many(cohort) else "line"
+    needs_length = "length" in as_names(model.vary)
+    names = [f"{start} + {n}" for n, k in _WANDERINGS.items() if k.size > 1 or not needs_length]
+    return names if model.mean is None else [OWN_RATES, *names]
+
+
+def may_have_habits(model: TrajectorySettings, cohort: Cohort) -> bool:
+    """Individuals must be many: a volatility also scales the doubt about the shared curves."""
+    settled = model.individual, model.mean, model.vary or None, model.noise, model.detection_limit
+    return _has_many(cohort) and all(setting is None for setting in settled)
+
+
+def _has_many(cohort: Cohort) -> bool:
+    return len(cohort.follow_up[0]) >= _MANY_INDIVIDUALS
