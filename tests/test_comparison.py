@@ -22,6 +22,14 @@ def test_specifications_names_and_options():
     ranks = hg.compare(models, table=DATA, scheme="loo")
     assert list(ranks.index[:2]) == list(models)
     assert ranks["n"].iloc[0] == 81
+    assert list(ranks["steps_ahead"][:3]) == [1, 9, 1]
+
+
+def test_groups_get_no_credit_for_their_levels():
+    rng = np.random.default_rng(0)
+    sites = pd.concat(DATA.assign(site=k, abundance=rng.normal(20 * k, 1, 90)) for k in range(3))
+    ranks = hg.compare(hg.Simplex(**KEYS, group="site", E=1), table=sites)
+    assert ranks.loc["Simplex", "r2"] > 0.9 > 0.1 > ranks.loc["Simplex", "r2_centred"]
 
 
 def test_fits_to_different_data_are_refused():

@@ -21,7 +21,8 @@ def compare(*models: Any, table: Source = None, **validation: Any) -> pd.DataFra
     Pass the fits, a list of them, or {name: fit}. Specifications do too, with the `table` to fit.
     `validation` goes to each fit's `backtest` or `cross_validate`. Only rows that every model
     predicts are scored. `crps_gap` is the distance behind the best model, and `gap_se` its
-    standard error if the rows are independent. Several responses are ranked one by one.
+    standard error if the rows are independent. Several responses are ranked one by one. Lag models
+    with groups also get `r2_centred`, and `steps_ahead` if they do not all look equally far.
     """
     named = _named(models[0] if len(models) == 1 and not hasattr(models[0], "y") else models)
     run = partial(_held_out, table, validation)
@@ -37,8 +38,9 @@ def compare(*models: Any, table: Source = None, **validation: Any) -> pd.DataFra
             "Fit them to the same response of the same table, with its rows in the same order and "
             "with the same detection limit."
         )
+    specifications = {name: getattr(each, "model", each) for name, each in named.items()}
     ranks = {
-        target: _ranked({name: rows.iloc[places] for name, rows in held.items()})
+        target: _ranked({name: rows.iloc[places] for name, rows in held.items()}, specifications)
         for target, places in first.groupby(level="response", sort=False).indices.items()
     }
     return pd.concat(ranks, names=["target"]) if len(ranks) > 1 else ranks.popitem()[1]
@@ -80,12 +82,19 @@ def _held_out(table: Source, validation: Mapping[str, Any], fit: Any) -> pd.Data
     return rows.dropna(subset=["mean", "observed"])
 
 
-def _ranked(held: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    scores = {name: score(rows) for name, rows in held.items()}
+def _ranked(held: Mapping[str, pd.DataFrame], models: Mapping[str, Any]) -> pd.DataFrame:
+    leads = {name: model.lead for name, model in models.items() if hasattr(model, "lead")}
+    scores = {
+        name: score(rows, within=models[name].group if name in leads else None)
+        for name, rows in held.items()
+    }
     ranks = pd.DataFrame({name: own.loc["model"] for name, own in scores.items()}).T
     ranks = ranks.sort_values(["crps", "rmse"], kind="stable")
     best = ranks.index[0]
     gaps = pd.DataFrame({name: rows["crps"] - held[best]["crps"] for name, rows in held.items()})
     ranks = ranks.assign(crps_gap=gaps.mean(), gap_se=gaps.sem())
     baselines = scores[best].drop("model").add_suffix(" (baseline)", axis=0)
+    if len(set(leads.values())) > 1:
+        ranks.insert(0, "steps_ahead", pd.Series(leads))
+        baselines["steps_ahead"] = leads.get(best)
     return pd.concat([ranks, baselines]).astype({"n": int}).rename_axis("model")
