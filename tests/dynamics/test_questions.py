@@ -369,3 +369,72 @@ def test_steady_growth_goes_on_past_the_record(settings):
     fit = model.fit({"time": range(30), "y": growing[:30]})
     assert_allclose(fit.forecast(10, paths=200, seed=1)["median"], growing[30:], rtol=0.15)
     assert fit.skeleton(1000)["value"].notna().all()
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_variable_steps_are_iterated_at_the_usual_interval(dated):
+    held = []
+    for seed in range(8):
+        data = hg.simulate.ricker(104, noise=0.03, seed=seed)
+        if dated:
+            data["time"] = pd.date_range("2020-01-06", periods=104, freq="7D")
+        visits = pd.concat([data[:99].sample(frac=0.85, random_state=seed), data[99:100]])
+        fit = hg.GPEDM(y="abundance", time="time", E=1, variable_step=True).fit(visits)
+        ahead, later = fit.forecast(4, paths=200, seed=1), data[100:].reset_index()
+        assert list(ahead["time"]) == list(later["time"])
+        held.append(later["abundance"].between(ahead["lower"], ahead["upper"]))
+    assert np.mean(held, axis=0).min() > 0.7
+
+
+def test_a_variable_step_forecast_starts_as_a_prediction_would():
+    data = hg.simulate.theta_logistic(40).sample(frac=0.8, random_state=1)
+    data["rain"] = np.cos(data["time"])
+    lags = {"abundance": [1, 2], "rain": [0]}
+    keys = {"time": "time", "group": "population"}
+    fit = hg.GPEDM(y="abundance", x=lags, variable_step=True, **keys).fit(data)
+    ahead = fit.forecast(2, drivers={"rain": 0.3}, seed=1).query("step == 1")
+    assert_allclose(ahead["mean"], fit.predict(ahead[list(keys.values())].assign(rain=0.3))["mean"])
+
+
+def test_a_trend_is_not_called_chaos_and_no_memory_has_no_lower_bound():
+    rng = np.random.default_rng(0)
+    growing = {"time": range(60), "y": np.exp(rng.normal(0.05, 0.03, 60).cumsum())}
+    with pytest.warns(hg.FitWarning, match="steady trend in y"):
+        exhibit = next(hg.GPEDM(y="y", time="time").fit(growing).stability_exhibits())
+    assert exhibit.finding is None
+    noise = {"time": range(60), "y": rng.normal(size=60)}
+    exponent = hg.GPEDM(y="y", time="time", E=1).fit(noise).lyapunov().iloc[0]
+    assert exponent["lower"] == -np.inf
+    assert -3 < exponent["upper"] < 0
+
+
+def test_idle_predictors_are_seldom_named_at_the_mode_or_by_draws():
+    named = []
+    for seed in range(30):
+        data = hg.simulate.ricker(60, seed=seed)
+        data["idle"] = np.random.default_rng(100 + seed).normal(size=60)
+        model = hg.GPEDM(y="abundance", x=["abundance", "idle"], time="time", E=1)
+        named.append((fit := model.fit(data)).findings()[0])
+    assert all("abundance_1" in finding for finding in named)
+    assert sum("idle_1" in finding for finding in named) <= 4
+    assert model.fit(data, method="auto", seed=1).findings() == fit.findings()
+
+
+def test_groups_of_unequal_size_are_sent_to_local_scaling():
+    sites = [
+        hg.simulate.ricker(30, seed=k).eval(f"abundance = abundance * {10**k}") for k in (0, 1)
+    ]
+    data = pd.concat(site.assign(site=k) for k, site in enumerate(sites))
+    keys = {"y": "abundance", "time": "time", "group": "site", "E": 1}
+    with pytest.warns(hg.FitWarning, match="-fold in the spread of abundance"):
+        hg.GPEDM(**keys).fit(data)
+    assert not hg.GPEDM(**keys, scaling="local").fit(data).cautions()
+
+
+def test_msy_passes_over_rates_that_risk_a_collapse(monkeypatch):
+    fit = hg.Fishery(y="index", catch="catch", time="time").fit(slow_stock(0))
+    table = fit.yields()
+    best = table["median"].idxmax()
+    table.loc[best:, "lower"] = 0
+    monkeypatch.setattr(type(fit), "yields", lambda *_, **__: table)
+    assert fit.msy(seed=1)["harvest_rate"] == table["harvest_rate"][best - 1]

@@ -107,6 +107,8 @@ def ours(case, fit, method):
         return fit.fitted(), fit.jacobian()
     if method == "newdata":
         return fit.predict(case.test), fit.jacobian(case.test)
+    if method == "forecast" and fit.model.variable_step:  # it takes one long step to each time
+        return fit.predict({"Time": case.predictions[method]["time"]}), None
     if method == "forecast":
         return fit.forecast(len(set(case.predictions[method]["time"]))), None
     exclude = int(radius or 0)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from hiergp.data.table import Names, as_names
 from hiergp.dynamics.conditionals import SEASON
 from hiergp.dynamics.results import GPResults
-from hiergp.dynamics.roles import DROPPED_BELOW, NONLINEAR_FROM
+from hiergp.dynamics.roles import DROPPED_BELOW, LIKELY, NONLINEAR_FROM
 from hiergp.dynamics.rule import GPRule
 from hiergp.errors import SettingError
 from hiergp.plots import responses
@@ -26,7 +26,8 @@ def relevance(fit: GPResults, ax: Any = None, target: str | None = None) -> Figu
         return heat_map(np.sqrt(phi).rename_axis(index="Response", columns="Predictor"), "√phi", ax)
     rule, marks = fit.rule(target), (DROPPED_BELOW, NONLINEAR_FROM)
     own = fit.roles(rule)
-    roles = list(own["role"].mask((own["role"] == "dropped") & own["acts"], "a straight line only"))
+    straight = (own["role"] == "dropped") & (own["z"] > LIKELY)
+    roles = list(own["role"].mask(straight, "a straight line only"))
     return bars(dict(rule.phi), "phi", ax, notes=roles, logarithmic_from=1e-4, marks=marks)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hiergp.dynamics.inputs import DIFFERENCE
 from hiergp.dynamics.results import GPResults
-from hiergp.dynamics.roles import DROPPED_BELOW, NONLINEAR_FROM
+from hiergp.dynamics.roles import CLEAR, DROPPED_BELOW, LIKELY, NONLINEAR_FROM
 from hiergp.dynamics.rule import GPRule
 from hiergp.errors import in_words
 from hiergp.report.content import Exhibit
@@ -49,9 +49,9 @@ class GPEDMFit(GPResults):
                 f"{model.linear_prior}, so the first predictor is never dropped"
             )
         choices["roles"] = (
-            f"dropped if phi < {DROPPED_BELOW}, near-linear below {NONLINEAR_FROM}, else "
-            "nonlinear. A straight line needs almost no phi, so read the effect too: the typical "
-            "slope, in standard deviations"
+            f"dropped if the mode of phi < {DROPPED_BELOW}, near-linear below {NONLINEAR_FROM}, "
+            "else nonlinear. A straight line needs almost no phi, so read the effect too: the "
+            "typical slope, in standard deviations"
         )
         return choices
 
@@ -68,7 +68,7 @@ class GPEDMFit(GPResults):
 
     def cautions(self) -> list[str]:
         prefixes = [f"{rule.target}: " * (len(self.rules) > 1) for rule in self.rules]
-        return [
+        return super().cautions() + [
             prefix + caution
             for prefix, rule in zip(prefixes, self.rules, strict=True)
             for caution in rule.surface.cautions()
@@ -117,12 +117,15 @@ class GPEDMFit(GPResults):
         counted = [
             f"{word}{f' in {n} groups' * (len(exponents) > 1)}" for word, n in verdicts.items() if n
         ]
+        trend = self.trend_caution()
+        verdict = f"By their Lyapunov exponent the dynamics are {in_words(counted)}."
         yield Exhibit(
             "lyapunov",
             "The largest Lyapunov exponent",
             "The rate for each step at which nearby states part. Above zero is chaos.",
             exponents,
-            finding=f"By their Lyapunov exponent the dynamics are {in_words(counted)}.",
+            finding=None if trend else verdict,
+            caution=trend,
         )
         caption = "Where the largest eigenvalue is below 1 in size, a small disturbance fades."
         figure = partial(self.plot, "stability", table=local)
@@ -146,18 +149,16 @@ class GPEDMFit(GPResults):
         return in_words(rule.inputs.names, most=12)
 
     def _dependence(self, rule: GPRule) -> str:
-        own = self.roles(rule)
-        roles = own["role"].mask((own["role"] == "dropped") & own["acts"], "linear")
-        ways = {"nonlinear": "nonlinearly", "near-linear": "almost linearly", "linear": "linearly"}
+        roles = self.roles(rule).query(f"z > {LIKELY}")["role"]
+        ways = {"nonlinear": "nonlinearly", "near-linear": "almost linearly", "dropped": "linearly"}
         parts = [
             f"{way} on {in_words(list(roles.index[roles == kind]))}"
             for kind, way in ways.items()
             if (roles == kind).any()
         ]
         kind = {None: "next value", DIFFERENCE: "change"}.get(rule.response.growth, "growth rate")
-        subject, y = f"The {kind} of {rule.target}", rule.surface.y
-        gain = rule.surface.log_likelihood + len(y) * (np.log(2 * np.pi * np.mean(y**2)) + 1) / 2
-        if not parts or (gain < 2 + 2 * (roles != "dropped").sum() and rule.line is None):
+        subject = f"The {kind} of {rule.target}"
+        if not parts:
             return f"{subject} shows no clear dependence on its predictors."
         return f"{subject} depends {', and '.join(parts)}."
 
@@ -175,12 +176,11 @@ class GPEDMFit(GPResults):
         targets = self.model.targets
         effects: dict[str, float] = {}
         for rule in self.rules:
-            own = self.roles(rule)
-            seen = zip(rule.inputs.nonlinear, own["effect"], own["acts"], strict=False)
-            for place, effect, acting in seen:
-                if acting and rule.target != (source := rule.lags[place].column) in targets:
+            seen = zip(rule.inputs.nonlinear, self.roles(rule).itertuples(), strict=False)
+            for place, own in seen:
+                if own.z > CLEAR and rule.target != (source := rule.lags[place].column) in targets:
                     link = f"{source} on {rule.target}"
-                    effects[link] = max(effect, effects.get(link, 0))
+                    effects[link] = max(own.effect, effects.get(link, 0))
         count = f"{len(effects)} of the {len(targets) * (len(targets) - 1)} effects"
         strongest = in_words(sorted(effects, key=lambda link: -effects[link])[:3])
         if not effects:

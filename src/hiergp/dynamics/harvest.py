@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Drivers = Source | Mapping[str, Any] | None
 _VAGUE = 4.0  # past this, simulated stocks got yields up to thousands of times too high
+_COLLAPSE = 0.25
 _MOST_TOLD = 4
 
 
@@ -104,12 +105,12 @@ class FisheryFit(GPEDMFit):
         return with_keys(pd.DataFrame({"harvest_rate": grid}), columns)
 
     def msy(self, rates: Sequence[float] | None = None, **options: Any) -> pd.Series:
-        """The best row of `yields`. Its `median` is the maximum sustainable yield."""
+        """The best row of `yields` that risks no collapse. Its `median` is the yield."""
         if self._escapement.latitude > _VAGUE:
             raise DataError(self._vagueness)
         usual = rates is None and not options
         table = self._default_yields if usual else self.yields(rates, **options)
-        best = table.loc[table["median"].idxmax()].rename("msy")
+        best = _best_row(table).rename("msy")
         record = np.nanmax(self.panel.columns[self._escapement.index]) * len(self.layout.groups)
         at_edge = rates is None and best["harvest_rate"] == table["harvest_rate"].max()
         if at_edge or best["index"] > 10 * record or not best["median"] > 0:
@@ -169,7 +170,7 @@ class FisheryFit(GPEDMFit):
         return (
             f"Catchabilities that differ {self._escapement.latitude:.0f}-fold fit about equally "
             "well, so these data do not determine the size of the stock or its yields. That needs "
-            "years of both light and heavy fishing, or a known catchability."
+            "a harvest rate that has both risen and fallen, or a known catchability."
         )
 
     def _yield_finding(self) -> str:
@@ -197,7 +198,7 @@ class FisheryFit(GPEDMFit):
         if not (rates.size and ((rates >= 0) & (rates < 1)).all()):
             raise SettingError("A harvest rate is a share of the stock: at least 0, and below 1.")
         escapement = self._escapement
-        simulation = self.simulation(steps, len(rates), drivers, iterated=True)
+        simulation = self.simulation(steps, len(rates), drivers)
         index, catch = simulation.values[escapement.index], simulation.values[escapement.catch]
         per_index = rates[:, None] / of_group(escapement.catchability, simulation.group)
 
@@ -213,5 +214,10 @@ class FisheryFit(GPEDMFit):
         from hiergp.plots.responses import yield_curve
 
         table = self._default_yields if table is None else table
-        best = table["harvest_rate"][table["median"].idxmax()]
-        return yield_curve(table, best, self._escapement.catch, ax)
+        return yield_curve(table, _best_row(table)["harvest_rate"], self._escapement.catch, ax)
+
+
+def _best_row(yields: pd.DataFrame) -> pd.Series:
+    """The highest median catch, among rates at which the unlucky paths keep much of theirs."""
+    safe = yields["lower"] >= _COLLAPSE * yields["median"]
+    return yields.loc[yields["median"].where(safe, 0).idxmax()]

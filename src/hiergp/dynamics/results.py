@@ -3,27 +3,37 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from hiergp.data.lags import traits
 from hiergp.data.panel import Panel
-from hiergp.data.table import Source, Table, as_names, with_keys
+from hiergp.data.table import RESULT_COLUMNS, Source, Table, as_names, with_keys
 from hiergp.data.transforms import Transform
 from hiergp.dynamics.conditionals import along, conditional
-from hiergp.dynamics.roles import roles
+from hiergp.dynamics.roles import LIKELY, roles
 from hiergp.dynamics.rule import GPRule
 from hiergp.dynamics.settings import GPSettings
 from hiergp.dynamics.stability import Linearisation
 from hiergp.embedding.fit import LagFit
 from hiergp.embedding.tables import by_target
-from hiergp.errors import DataError, FitWarning, SettingError, require_choice, require_count
+from hiergp.errors import (
+    DataError,
+    FitWarning,
+    SettingError,
+    in_words,
+    require_choice,
+    require_count,
+)
 from hiergp.gp.pairs import Grid, Points
 from hiergp.limits import require_memory
-from hiergp.predictive import Predictive
-from hiergp.surface.slopes import signed_summary
+from hiergp.predictive import Predictive, central_levels
+
+_TREND = 0.9  # a rank correlation with time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +64,12 @@ class GPResults(LagFit):
         return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
 
     def roles(self, rule: GPRule) -> pd.DataFrame:
-        return roles(rule, scaled=self.model.scaling in ("global", "local"))
+        return self._roles[rule.target]
+
+    @cached_property
+    def _roles(self) -> dict[str, pd.DataFrame]:
+        scaled = self.model.scaling in ("global", "local")
+        return {rule.target: roles(rule, scaled=scaled) for rule in self.rules}
 
     def convergence(self) -> pd.DataFrame:
         """How the search for each response's mode ended, and the log posterior there."""
@@ -123,8 +138,27 @@ class GPResults(LagFit):
     def lyapunov(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
         """The largest Lyapunov exponent for each time step, in each group. Above zero is chaos."""
         linear, groups = Linearisation(self.rules, self.panel, seed), self.layout.groups
-        exponent, spread = np.array([linear.lyapunov(code) for code in range(len(groups))]).T
-        return with_keys(groups.labels, signed_summary(Predictive.normal(exponent, spread), level))
+        if caution := self.trend_caution():
+            warnings.warn(caution, FitWarning, stacklevel=2)
+        factor, spread = np.array([linear.lyapunov(code) for code in range(len(groups))]).T
+        bounds = Predictive.normal(factor, spread).quantiles(central_levels(level))
+        with np.errstate(divide="ignore"):
+            lower, exponent, upper = np.log(np.maximum(bounds, 0))
+        columns = exponent, exponent, np.log1p(spread / factor), lower, upper
+        positive = {"p_positive": ndtr((factor - 1) / spread)}
+        return with_keys(groups.labels, dict(zip(RESULT_COLUMNS, columns, strict=True)) | positive)
+
+    def trend_caution(self) -> str | None:
+        """Nearby states also part in plain exponential growth."""
+        columns = pd.DataFrame({name: self.panel.columns[name] for name in self.model.targets})
+        ranks = columns.groupby(self.panel.group).rank(pct=True)
+        times = pd.Series(self.panel.step).groupby(self.panel.group).rank(pct=True)
+        if not (trending := list(ranks.columns[ranks.corrwith(times).abs() > _TREND])):
+            return None
+        return (
+            f"There is a steady trend in {in_words(trending)}, so a Lyapunov exponent measures "
+            "that growth or decline, and says nothing of chaos."
+        )
 
     def stability(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
         """The largest modulus of the Jacobian's eigenvalues at each time. Below 1, nudges fade."""
@@ -162,7 +196,7 @@ class GPResults(LagFit):
         grid = along(known[driver], values, margin=0)
         changing = set(others) - set(as_names(self.model.group_covariates))
         held = {column: np.nanmean(known[column]) for column in changing} | dict(drivers or {})
-        simulation = self.simulation(steps, len(grid), held, iterated=True)
+        simulation = self.simulation(steps, len(grid), held)
         simulation.drive(driver, grid[:, None, None])
         origins = simulation.group
         if shared and self.layout.groups.columns and not self.rules[0].refuses_new_groups():
@@ -185,7 +219,7 @@ class GPResults(LagFit):
     def idle_caution(self, driver: str) -> str | None:
         """What to say if no response has a clear slope in any lag of `driver`."""
         for rule in self.rules:
-            seen = zip(rule.inputs.nonlinear, self.roles(rule)["acts"], strict=False)
+            seen = zip(rule.inputs.nonlinear, self.roles(rule)["z"] > LIKELY, strict=False)
             acts = any(acting for place, acting in seen if rule.lags[place].column == driver)
             if acts or rule.blend or rule.inputs.escapement:
                 return None

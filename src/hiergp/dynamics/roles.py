@@ -8,39 +8,42 @@ import pandas as pd
 from hiergp.arrays import FloatArray, spread_out
 from hiergp.dynamics.inputs import of_group
 from hiergp.dynamics.rule import GPRule
+from hiergp.surface.fitted import Surface
 
 DROPPED_BELOW = 0.005
 NONLINEAR_FROM = 0.05  # below it, a curve hardly bends over ±2 sd of the predictor
-_ROWS_FOR_EFFECTS = 60
+# Values of z that about 1% and 4% of idle predictors passed in simulations.
+CLEAR, LIKELY = 2.0, 1.25
+_ROWS_FOR_EFFECTS = 30
 
 
 def roles(rule: GPRule, *, scaled: bool) -> pd.DataFrame:
-    """A row for each of the GP's predictors.
+    """A row for each of the GP's predictors, at the mode: no draw of a phi is ever zero.
 
     `role` comes from phi. `effect` is the root mean square slope, in sds of the predictor and of
-    the response, and `acts` says whether noise alone would not give a straight line so much.
+    the response; `z` is the same in the slope's own posterior sds.
     """
-    surface = rule.surface
-    phi = rule.phi * (1 if scaled else surface.x.var(axis=0))
+    surface, names = rule.surface.at_mode(), rule.inputs.names
+    phi = surface.mode[: len(names)] * (1 if scaled else surface.x.var(axis=0))
     level = np.searchsorted([DROPPED_BELOW, NONLINEAR_FROM], phi, side="right")
     level[0] = max(level[0], rule.line is not None)  # the line acts whatever the GP does
-    slopes, response_sd = _slopes(rule)
+    slopes, variances, response_sd = _slopes(rule, surface)
     effect = np.sqrt(np.mean(slopes**2, axis=1)) * surface.x.std(axis=0) / response_sd
-    error = np.sqrt(surface.noise.mean() / len(surface.y)) / response_sd
+    z = np.sqrt(np.mean(slopes**2 / np.maximum(variances, 1e-300), axis=1))
     role = np.array(["dropped", "near-linear", "nonlinear"])[level]
-    columns = {"role": role, "effect": effect.round(3), "acts": effect > max(4 * error, 0.01)}
-    return pd.DataFrame(columns, phi.index)
+    return pd.DataFrame({"role": role, "effect": effect.round(3), "z": z * (effect > 0.005)}, names)
 
 
-def _slopes(rule: GPRule) -> tuple[FloatArray, float]:
-    """On the scaled data with any line put back: (predictors, rows), and the response's sd."""
-    surface, columns = rule.surface, range(len(rule.inputs.names))
+def _slopes(rule: GPRule, surface: Surface) -> tuple[FloatArray, FloatArray, float]:
+    """Means and variances, (predictors, rows), with any line put back; and the response's sd."""
     rows = spread_out(len(surface.y), _ROWS_FOR_EFFECTS)
-    means = surface.moments(methodcaller("means", surface.points.take(rows), columns)).mean
-    slopes, y = means[:, 1:].mean(axis=0), surface.y
+    asked = surface.points.take(rows), range(len(rule.inputs.names))
+    moments = surface.moments(methodcaller("predict", *asked), methodcaller("means", *asked))
+    slopes, variances, y = moments.mean[0, 1:], moments.variance[0, 1:], surface.y
     if rule.line is not None:
         spread = rule.scaling.spread(surface.group)
         line = of_group(rule.line.slopes, surface.group) * spread[:, 0] / spread[:, -1]
         slopes[0] += line[rows]
+        variances[0] += surface.noise[0] * len(rule.line.slopes) / len(y) / surface.x[:, 0].var()
         y = y + line * surface.x[:, 0]
-    return slopes, float(y.std()) or 1.0
+    return slopes, variances, float(y.std()) or 1.0

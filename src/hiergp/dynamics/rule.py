@@ -144,7 +144,8 @@ class GPRule(Rule):
         record = of_group(self._records, states.group)
         edge = replace(states, values=np.minimum(states.values, record))
         ceiling, base = self._on_path(edge, component, luck), self.response.base
-        if self.lags[base].column != self.target:
+        can_trend = self.response.growth or self.inputs.transforms[base].power != 1
+        if not (can_trend and self.lags[base].column == self.target):
             return ceiling
         scale = self.response.transform
         before, now, capped = (

@@ -84,9 +84,10 @@ class Linearisation:
         return tops
 
     def lyapunov(self, code: int) -> tuple[float, float]:
-        """The mean log stretch of a nudge for each step in one group, and its sd.
+        """The factor by which a nudge grows in a typical step in one group, and its sd.
 
-        The sd joins that of the refits with that of a mean over a finite stretch of time.
+        The sd joins that of the refits with that of a mean over a finite stretch of time. Near
+        zero the factor is well known, while its logarithm, the exponent, is not.
         """
         tops = self.tops[:, self.panel.group[self.rows] == code].swapaxes(0, 1)
         if len(tops) < 4:
@@ -101,9 +102,9 @@ class Linearisation:
             stretches.append(np.log(length))
         rates = np.array(stretches[-len(tops) :])
         batches = [part.mean() for part in np.array_split(rates[:, 0], math.isqrt(len(rates)))]
-        exponents = rates.mean(axis=0)
-        of_refits = np.mean((exponents[1:] - exponents[0]) ** 2)
-        return exponents[0], math.sqrt(of_refits + np.var(batches, ddof=1) / len(batches))
+        factor, *refits = np.exp(rates.mean(axis=0))
+        of_time = factor**2 * np.var(batches, ddof=1) / len(batches)
+        return factor, math.sqrt(np.mean((np.array(refits) - factor) ** 2) + of_time)
 
     def radii(self) -> tuple[FloatArray, FloatArray]:
         """The largest modulus of an eigenvalue at each state, and its sd over the refits."""

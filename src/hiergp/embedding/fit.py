@@ -12,7 +12,7 @@ import pandas as pd
 from hiergp.data.lags import examples
 from hiergp.data.table import Table, left_out
 from hiergp.embedding.results import LagResults
-from hiergp.embedding.verdict import skill_caution, skill_finding
+from hiergp.embedding.verdict import size_cautions, skill_caution, skill_finding
 from hiergp.errors import DataError, in_words, require_choice
 from hiergp.report.content import Exhibit, Overview
 from hiergp.scoring import score
@@ -43,7 +43,8 @@ class LagFit(LagResults):
         return []
 
     def cautions(self) -> list[str]:
-        return []
+        local = getattr(self.model, "scaling", None) == "local"
+        return [] if local else size_cautions(self.panel, self.model.targets)
 
     def figures(self) -> dict[str, Callable[..., "Figure"]]:
         """Each kind of plot. They take `ax` and their own options."""

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from hiergp.arrays import FloatArray, IntArray
-from hiergp.data.lags import States, traits
+from hiergp.arrays import BoolArray, FloatArray, IntArray
+from hiergp.data.lags import INTERVAL, States, complete_visits, traits
 from hiergp.data.panel import Panel
 from hiergp.data.table import select
 from hiergp.embedding.rule import Rule
@@ -25,7 +25,8 @@ class Simulation:
 
     `values[column]` is (paths, groups, window + steps), and index `window` is the first step ahead.
     Drivers come from the panel's later rows, or are set by `drive`. A response that is missing
-    inside the window is simulated too, so a gap near the end does not stop a forecast.
+    inside the window is simulated too, so a gap near the end does not stop a forecast. With
+    variable steps the window holds the latest visits, and later ones come at the usual interval.
     """
 
     def __init__(self, rules: Sequence[Rule], panel: Panel, steps: int, paths: int) -> None:
@@ -33,18 +34,17 @@ class Simulation:
         observed = np.any([~np.isnan(panel.columns[rule.target]) for rule in rules], axis=0)
         self.reach = max(1, *(lag.lag for rule in rules for lag in rule.lags))
         self.window = 4 * self.reach
-        self.ends = self._with_history(panel.last(observed))
-        self.group: IntArray = panel.group[self.ends]
+        ends = panel.last(observed)
         require_memory(
-            8.0 * paths * len(self.ends) * (self.window + steps) * (len(panel.columns) + 2),
+            8.0 * paths * len(ends) * (self.window + steps) * (len(panel.columns) + 2),
             f"Simulating {paths:,} paths of {steps:,} steps",
             "Ask for fewer paths or steps.",
         )
-        self.step = panel.step[self.ends, None] + np.arange(1 - self.window, steps + 1)
-        self.values = {
-            column: np.tile(panel.value(column, self.group[:, None], self.step), (paths, 1, 1))
-            for column in panel.columns
-        }
+        step, known = self._timeline(ends)
+        ready = self._with_history(ends, known)
+        self.ends, self.step = ends[ready], step[ready]
+        self.group: IntArray = panel.group[self.ends]
+        self.values = {name: np.tile(own[ready], (paths, 1, 1)) for name, own in known.items()}
         for rule in rules:
             self.values[rule.target][..., self.window :] = np.nan
         for column in {x.column for rule in rules for x in rule.lags if x.kind == "trait"}:
@@ -95,12 +95,26 @@ class Simulation:
         group, step = (np.tile(each, self.paths) for each in (self.group, self.step[:, index]))
         return States(values, group, step)
 
-    def _with_history(self, ends: IntArray) -> IntArray:
-        """The ends of the groups whose last responses are known or can be simulated."""
+    def _timeline(self, ends: IntArray) -> tuple[FloatArray, dict[str, FloatArray]]:
+        """The steps of the window and the future, and what the panel has there: (groups, steps)."""
+        panel, clock = self.panel, self.panel.layout.clock
+        group, offsets = panel.group[ends, None], np.arange(1 - self.window, self.steps + 1)
+        step, intervals = panel.step[ends, None] + offsets, {}
+        if not clock.regular:
+            visits = complete_visits(panel, [lag for rule in self.rules for lag in rule.lags])
+            step = clock.position(clock.advance(panel.time[ends, None], offsets))
+            latest = visits.rank(group, step[:, self.window, None]) - 1
+            earlier = np.maximum(latest + offsets[: self.window], 0)
+            own = (latest + offsets[: self.window] >= 0) & (visits.group[earlier] == group)
+            step[:, : self.window] = np.where(own, visits.step[earlier], np.nan)
+            intervals = {INTERVAL: np.diff(step, append=np.nan) * clock.size}
+        return step, {name: panel.value(name, group, step) for name in panel.columns} | intervals
+
+    def _with_history(self, ends: IntArray, values: Mapping[str, FloatArray]) -> BoolArray:
+        """Which groups' last responses are known or can be simulated. If none, all may fail."""
         panel, targets = self.panel, [rule.target for rule in self.rules]
-        at = panel.group[ends, None], panel.step[ends, None] + np.arange(1 - self.window, 1)
-        known = {column: ~np.isnan(panel.value(column, *at)) for column in panel.columns}
-        lags = {rule.target: [x for x in rule.lags if x.kind == "step"] for rule in self.rules}
+        known = {name: ~np.isnan(own[:, : self.window]) for name, own in values.items()}
+        lags = {rule.target: [x for x in rule.lags if x.dynamic] for rule in self.rules}
         for index, target in product(range(self.reach, self.window), targets):
             inputs = [known[x.column][:, index - x.lag] for x in lags[target]]
             known[target][:, index] |= np.all(inputs, axis=0)
@@ -108,11 +122,11 @@ class Simulation:
         for lag in (x for own in lags.values() for x in own if x.column in targets):
             ready &= known[lag.column][:, -lag.lag :][:, : self.steps].all(axis=1)
         if ready.all() or not ready.any():
-            return ends
+            return np.ones(len(ends), dtype=bool)
         names = [panel.layout.groups.names[code] for code in panel.group[ends[~ready]]]
         message = f"There is no forecast for {in_words(names)}, for lack of the latest lags."
         warnings.warn(message, FitWarning, stacklevel=2)
-        return ends[ready]
+        return ready
 
     def _fill_gap(self, rule: Rule, index: int, rng: np.random.Generator | None) -> None:
         values = self.values[rule.target][..., index]
@@ -173,7 +187,8 @@ class Simulation:
 
 def set_drivers(simulation: Simulation, drivers: Mapping[str, Any]) -> None:
     """Drivers given as {column: one value, or a value for each step}."""
-    allowed = [c for c in simulation.values if c not in {rule.target for rule in simulation.rules}]
+    targets = {rule.target for rule in simulation.rules}
+    allowed = [column for column in simulation.panel.columns if column not in targets]
     for column, future in drivers.items():
         if column not in allowed:
             others = in_words([repr(name) for name in allowed]) or "none"

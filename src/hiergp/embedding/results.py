@@ -1,7 +1,7 @@
 """The questions that every fitted lag model answers."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -161,11 +161,7 @@ class LagResults(Fit):
         """
         require_count("seed", 0 if seed is None else seed, least=0)
         simulation = self.simulation(steps, paths, drivers, given=given)
-        ahead: Iterable[dict[str, Any]]
-        if any(lag.kind == "visit" for lag in self.rules[0].lags):
-            ahead = [self._direct(simulation, step) for step in range(steps)]
-        else:
-            ahead = simulation.run(np.random.default_rng(seed))
+        ahead = simulation.run(np.random.default_rng(seed))
         summaries = [{name: p.summary(level) for name, p in each.items()} for each in ahead]
         results = {
             target: {c: np.column_stack([s[target][c] for s in summaries]).ravel() for c in columns}
@@ -177,7 +173,7 @@ class LagResults(Fit):
         self, steps: int, *, drivers: Source | Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
         """The path that the fitted map takes with no noise, as column `value`; not a forecast."""
-        simulation = self.simulation(steps, 1, drivers, iterated=True)
+        simulation = self.simulation(steps, 1, drivers)
         simulation.finish(None)
         results = {name: {"value": simulation.ahead(name).ravel()} for name in self.model.targets}
         return self.future_table(simulation, results)
@@ -211,13 +207,10 @@ class LagResults(Fit):
         drivers: Source | Mapping[str, Any] | None = None,
         *,
         given: Source | None = None,
-        iterated: bool = False,
     ) -> Simulation:
         """Futures that are ready to run."""
         require_count("steps", steps)
         require_count("paths", paths)
-        if iterated and not self.model.regular:
-            raise SettingError("A model with variable steps cannot be iterated. Use forecast().")
         panel = self.panel if given is None else self._joined(given)[1]
         listed = isinstance(drivers, Mapping) and self.layout.axis.columns[0] not in drivers
         if drivers is not None and not listed:
@@ -238,14 +231,6 @@ class LagResults(Fit):
         # A time column called `step` keeps its name.
         name = "steps_ahead" if "step" in keys else "step"
         return by_target(keys, {target: {name: step} | own for target, own in results.items()})
-
-    def _direct(self, simulation: Simulation, step: int) -> dict[str, Any]:
-        """With variable steps, every forecast is one long step from the last visit."""
-        at = simulation.group, simulation.step[:, simulation.window + step]
-        return {
-            rule.target: rule.predict(states_at(simulation.panel, rule.lags, *at))
-            for rule in self.rules
-        }
 
     def _driver_rows(self, source: Source) -> Table:
         """A table of drivers; without the group columns it holds for every group.

@@ -1,17 +1,20 @@
-"""Held-out scores in plain words.
+"""Whether a lag model can be believed, in plain words.
 
 With groups, R² is taken within them: their different levels are no achievement of the model.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from hiergp.data.panel import Panel
 from hiergp.errors import in_words
 
 _BASELINES = {"persistence": "the last value", "mean": "the mean", "linear": "a linear model"}
 _TIE = 0.05
+_UNEQUAL = 5.0
 
 
 def skill_finding(scores: pd.DataFrame) -> str:
@@ -54,6 +57,23 @@ def skill_caution(scores: pd.DataFrame) -> str | None:
             "the noise may have changed with time; treat the intervals as too narrow."
         )
     return " ".join(cautions) or None
+
+
+def size_cautions(panel: Panel, targets: Sequence[str]) -> list[str]:
+    """For a fit that puts groups of very different size on one scale."""
+    if len(panel.layout.groups) < 2:
+        return []
+    by_group = pd.DataFrame({name: panel.columns[name] for name in targets}).groupby(panel.group)
+    spreads = by_group.std().where(lambda sd: (sd > 0) & (by_group.count() >= 10))
+    large = spreads.quantile(0.9, interpolation="higher")
+    ratios = large / spreads.quantile(0.1, interpolation="lower")
+    if not (ratios > _UNEQUAL).any():
+        return []
+    return [
+        f"The groups differ {ratios.max():.0f}-fold in the spread of {ratios.idxmax()}, so the "
+        "largest rule the fit, and what it says of the others may be wrong. Unless size itself "
+        "shapes the dynamics, set the scaling to 'local'."
+    ]
 
 
 def _r2_by_response(scores: pd.DataFrame) -> pd.DataFrame:

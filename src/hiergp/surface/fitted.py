@@ -98,13 +98,16 @@ class Surface(Record):
                 variance[0, 1:] = np.maximum(variance[0], wider)[1:]
         return Moments(mean, variance, covariance)
 
+    def at_mode(self) -> "Surface":
+        return self if self.posterior is None else replace(self, posterior=None)
+
     def sketch(self) -> "Surface":
         """A stand-in on inducing points, where that is close and far cheaper to question."""
         return self._sketch or self
 
     def resampled(self, rng: np.random.Generator) -> "Surface":
         """The fit after fresh noise is added: a stand-in for a draw of the whole function."""
-        theta = rng.choice(self.thetas)
+        theta = self.doubt if self.posterior is None else rng.choice(self.thetas)
         noise = np.sqrt(theta[-1] ** self.process.noise_power) * rng.standard_normal(len(self.y))
         return replace(self, y=self.y + noise, mode=theta, posterior=None)
 
