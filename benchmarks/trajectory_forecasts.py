@@ -1,6 +1,6 @@
 """Forecast skill of the default trajectory model on real studies, beside carrying forward.
 
-Usage: python benchmarks/trajectory_forecasts.py [lesions] [ideas] [studies]
+Usage: python benchmarks/trajectory_forecasts.py [lesions] [last] [ideas] [studies]
 """
 
 import sys
@@ -16,6 +16,7 @@ from hiergp.kernels import Brownian, Constant, IntegratedOU
 from hiergp.predictive import CRPS_LEVELS, crps_of_quantiles
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+LESIONS = DATA / "laleh2022_lesions.csv"
 STUDIES = {
     "mouse_paxalisib_temozolomide": ("volume_mm3", "day", "mouse", "arm"),
     "mouse_vismodegib": ("volume_mm3", "day", "mouse", "arm"),
@@ -45,7 +46,7 @@ def protocol(earlier=0, method="auto", **settings):
 
     With `earlier`, that many rows are dropped first, which gives a split inside the training rows.
     """
-    lesions = pd.read_csv(DATA / "laleh2022_lesions.csv")
+    lesions = pd.read_csv(LESIONS)
     lesions["volume_mm3"] /= lesions["volume_mm3"].max()
     lesions = lesions[lesions.groupby("patient")["day"].transform("size") >= 6]
     errors = pd.read_csv(DATA / "laleh2022_holdout_errors.csv").query("in_published_table == 1")
@@ -81,6 +82,12 @@ def lesions():
     show(rows)
 
 
+def last():
+    """Everyone's last visit, however short the series. It is often a turn for the worse."""
+    fit = hg.TrajectoryGP("volume_mm3", "day", "patient").fit(LESIONS, method="map")
+    show(hg.score(fit.backtest(level=0.9)).reset_index().to_dict("records"))
+
+
 def quantiles(fit, test):
     central = [fit.predict(test, level=1 - 2 * p) for p in CRPS_LEVELS[: len(CRPS_LEVELS) // 2]]
     return np.array([c["lower"] for c in central] + [c["upper"] for c in central[::-1]])
@@ -113,5 +120,5 @@ def studies():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["lesions", "ideas", "studies"]:
-        {"lesions": lesions, "ideas": ideas, "studies": studies}[part]()
+    for part in sys.argv[1:] or ["lesions", "last", "ideas", "studies"]:
+        {"lesions": lesions, "last": last, "ideas": ideas, "studies": studies}[part]()

@@ -101,6 +101,18 @@ def test_newcomers_and_the_population_keep_the_shared_volatility(fit):
     assert fit.population().to_numpy() == pytest.approx(plain.population().to_numpy())
 
 
+def test_one_reading_says_nothing_of_volatility(fit):
+    plain, scan = (
+        replace(fit, form=replace(fit.form, habits=None)),
+        {"id": 999, "time": [0], "y": 90},
+    )
+    ours, theirs = (
+        each.predict({"id": 999, "time": 3}, given=scan, include_noise=False)
+        for each in (fit, plain)
+    )
+    assert ours.to_numpy() == pytest.approx(theirs.to_numpy())
+
+
 def test_habits_are_saved_and_shown(fit, tmp_path):
     fit.save(tmp_path / "fit.hiergp")
     visits = {"id": [1, 2], "time": 9}

@@ -105,13 +105,14 @@ class Habits(Record):
     def volatilities(self, histories: Histories, count: int) -> FloatArray:
         """(count, individuals) even quantiles of the factor on each one's standard deviations.
 
-        They reach no further out than `NODES` do, so that means stay finite on any scale.
+        They reach no further out than `NODES` do, so that means stay finite on any scale. Those
+        with one reading keep the shared variances, since a first step is seldom a quiet one.
         """
         levels = np.clip((np.arange(count) + 0.5) / count, 0.5 / NODES, 1 - 0.5 / NODES)
         errors, place = np.unique(histories.errors, return_inverse=True)
         chi_squared = chdtri(self.dof + errors, levels[:, None])[:, place]
         factors = np.sqrt((self.dof * self.scale + histories.squares) / chi_squared)
-        return np.where(histories.rows > 0, factors, 1.0)
+        return np.where(histories.errors > 0, factors, 1.0)
 
     def repeat_chance(self, histories: Histories, times: FloatArray) -> FloatArray:
         """That a later reading equals the last. It fades like a random walk's returns."""
