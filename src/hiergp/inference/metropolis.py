@@ -27,7 +27,7 @@ _GOOD_ENOUGH = (0.6, 0.6, 0.6, 0.55, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2)
 _LEAST_EFFICIENCY = 0.08
 _RUN_LENGTHS = (1, 1, 2, 2, 4)
 _HARMLESS_WEIGHT = 4.0
-_BATCH_SECONDS = 0.2
+_BATCH_SECONDS = 0.03
 _FLATTENING = 0.8
 """Proposals are fitted to this power of the density, whose tails are a little longer."""
 

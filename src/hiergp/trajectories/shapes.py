@@ -8,7 +8,7 @@ import numpy as np
 
 from hiergp.arrays import FloatArray
 from hiergp.data.transforms import Transform
-from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta
+from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, remembered
 from hiergp.gp.means import Mean
 from hiergp.gp.pairs import Pairs
 from hiergp.gp.parameters import Parameters
@@ -51,11 +51,10 @@ class Variation(Kernel):
         return replace(self)
 
     def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        # They do not depend on theta, and a solver comes back with the same pairs.
-        if vars(pairs).get("varied_by") is not self:
-            left, right = map(self._slopes, pairs.times)
-            vars(pairs).update(varied_by=self, products=list(map(np.multiply, left, right)))
-        terms = list(map(Term, theta, vars(pairs)["products"]))
+        def products() -> list[FloatArray]:
+            return list(map(np.multiply, *map(self._slopes, pairs.times)))
+
+        terms = list(map(Term, theta, remembered(pairs, id(self), products, most=np.inf)))
         value = sum((sigma**2 * base for sigma, base, _ in terms), np.zeros(pairs.shape))
         return value, [term._replace(factor=2 * term.factor) for term in terms]
 

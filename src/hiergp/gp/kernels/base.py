@@ -4,11 +4,12 @@
 that broadcasts against the pairs (a stack of draws, a value for each individual).
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting, with_short_n
 from hiergp.records import Record
 
 Theta: TypeAlias = Sequence[Any] | FloatArray
+Kept = TypeVar("Kept")
 
 
 class Term(NamedTuple):
@@ -121,6 +123,17 @@ def contract(terms: Sequence[Term], pairs: Pairs, weights: FloatArray) -> FloatA
         else:
             gradient.append(factor * np.vdot(weights, base))
     return np.array(gradient)
+
+
+def remembered(pairs: Pairs, key: Hashable, work: Callable[[], Kept], most: float = 20_000) -> Kept:
+    """`work()`, kept with up to `most` pairs: a solver returns to them with every theta."""
+    known = vars(pairs).setdefault("remembered", {})
+    if key in known:
+        return cast(Kept, known[key])
+    found = work()
+    if math.prod(pairs.shape) <= most:
+        known[key] = found
+    return found
 
 
 def require_positive(kernel: Kernel) -> None:

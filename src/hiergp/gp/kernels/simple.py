@@ -1,6 +1,7 @@
 """Kernels with a few plain parameters: levels, lines, cycles and exponentials."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -8,7 +9,15 @@ import numpy as np
 
 from hiergp.arrays import FloatArray
 from hiergp.errors import SettingError, require_between
-from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, or_default, require_positive
+from hiergp.gp.kernels.base import (
+    Kernel,
+    Scales,
+    Term,
+    Theta,
+    or_default,
+    remembered,
+    require_positive,
+)
 from hiergp.gp.pairs import Pairs
 from hiergp.gp.priors import LogNormal, Setting
 
@@ -22,6 +31,14 @@ class Simple(Kernel):
 
     def settings(self) -> dict[str, Setting]:
         return {f.name: vars(self)[f.name] for f in fields(self) if f.name != "origin"}
+
+    @abstractmethod
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray: ...
+
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        """For a kernel whose only parameter is its sigma."""
+        value = self.value(theta, pairs)
+        return value, [Term(2 / theta[-1], value)]
 
     def _origin(self, scales: Scales) -> float:
         """As given, or else the earliest time."""
@@ -45,9 +62,8 @@ class Constant(Simple):
     def with_defaults(self, scales: Scales) -> Self:
         return replace(self, sigma=or_default(self.sigma, scales.sigma_prior()))
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        value = theta[0] ** 2 + np.zeros(pairs.shape)
-        return value, [Term(2 / theta[0], value)]
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
+        return theta[0] ** 2 + np.zeros(pairs.shape)
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
         return 0 * self.value(theta, pairs)
@@ -77,10 +93,12 @@ class Linear(Simple):
             origin=float(np.ravel(origin)[0]) if np.size(origin) == 1 else origin,
         )
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        sides = zip(pairs.left, pairs.right, self._origins(pairs), strict=True)
-        value = theta[0] ** 2 * sum((s - origin) * (t - origin) for s, t, origin in sides)
-        return value, [Term(2 / theta[0], value)]
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
+        def products() -> FloatArray:
+            sides = zip(pairs.left, pairs.right, self._origins(pairs), strict=True)
+            return sum((s - origin) * (t - origin) for s, t, origin in sides)
+
+        return theta[0] ** 2 * remembered(pairs, ("products", str(self.origin)), products)
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
         offset = pairs.right[column] - self._origins(pairs)[column]
@@ -162,6 +180,9 @@ class ExponentialBasis(Simple):
             growth_sigma=or_default(self.growth_sigma, scales.sigma_prior()),
             origin=self._origin(scales),
         )
+
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
+        return np.add(*self._halves(theta, pairs)[1:])
 
     def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         elapsed, falling, rising = self._halves(theta, pairs)

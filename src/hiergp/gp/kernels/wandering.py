@@ -4,14 +4,13 @@ With V(gap) the variance of a change over that gap, and times counted from the o
 k(s, t) = (V(s) + V(t) - V(s - t)) / 2. This holds on both sides of the origin.
 """
 
-from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from hiergp.arrays import FloatArray
-from hiergp.gp.kernels.base import Scales, Term, Theta, or_default
+from hiergp.gp.kernels.base import Scales, Term, Theta, or_default, remembered
 from hiergp.gp.kernels.simple import Simple
 from hiergp.gp.pairs import Pairs
 from hiergp.gp.priors import Setting
@@ -21,21 +20,18 @@ from hiergp.gp.priors import Setting
 class Wandering(Simple):
     """Add `Constant()` for the level at the origin, which by default is the earliest time."""
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        value = self.value(theta, pairs)
-        return value, [Term(2 / theta[-1], value)]
-
-    @abstractmethod
-    def value(self, theta: Theta, pairs: Pairs) -> FloatArray: ...
-
     def _times(self, pairs: Pairs) -> tuple[FloatArray, FloatArray]:
         s, t = pairs.times
         return s - vars(self)["origin"], t - vars(self)["origin"]
 
-    def _overlap(self, pairs: Pairs) -> FloatArray:
-        """min(s, t) after the origin."""
-        s, t = self._times(pairs)
-        return (np.abs(s) + np.abs(t) - np.abs(s - t)) / 2
+    def _distances(self, pairs: Pairs) -> list[FloatArray]:
+        """From the origin to each of the two times, and between them."""
+
+        def work() -> list[FloatArray]:
+            s, t = self._times(pairs)
+            return [np.abs(x) for x in (s, t, s - t)]
+
+        return remembered(pairs, ("distances", vars(self)["origin"]), work)
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +50,8 @@ class Brownian(Wandering):
         return replace(self, sigma=sigma, origin=self._origin(scales))
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
-        return theta[0] ** 2 * self._overlap(pairs)
+        s, t, gap = self._distances(pairs)
+        return theta[0] ** 2 / 2 * (s + t - gap)
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,15 +75,15 @@ class IntegratedOU(Wandering):
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
         length, sigma = theta
-        s, t, gap = (np.expm1(-x) + x for x in self._distances(length, pairs))
+        s, t, gap = (np.expm1(x) - x for x in self._exponents(length, pairs))
         return (sigma * length) ** 2 * (s + t - gap)
 
     def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         value, by_sigma = super().terms(theta, pairs)
         length, sigma = theta
-        s, t, gap = (x * np.expm1(-x) for x in self._distances(length, pairs))
+        s, t, gap = (x * np.expm1(x) for x in self._exponents(length, pairs))
         return value, [
-            Term(1 / length, 2 * value + (sigma * length) ** 2 * (s + t - gap)),
+            Term(1 / length, 2 * value - (sigma * length) ** 2 * (s + t - gap)),
             *by_sigma,
         ]
 
@@ -96,8 +93,7 @@ class IntegratedOU(Wandering):
         return sigma**2 * length * (gap - own)
 
     def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        return theta[1] ** 2 * np.exp(-self._distances(theta[0], pairs)[2])
+        return theta[1] ** 2 * np.exp(self._exponents(theta[0], pairs)[2])
 
-    def _distances(self, length: Any, pairs: Pairs) -> list[FloatArray]:
-        s, t = self._times(pairs)
-        return [np.abs(x) / length for x in (s, t, s - t)]
+    def _exponents(self, length: Any, pairs: Pairs) -> list[FloatArray]:
+        return [x * (-1 / length) for x in self._distances(pairs)]
