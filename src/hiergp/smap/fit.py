@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from hiergp.embedding.fit import LagFit
+from hiergp.embedding.holdout import Holdout
 from hiergp.errors import SettingError, in_words, require_choice
 from hiergp.report.content import Exhibit
 from hiergp.smap.rule import NeighbourRule
+from hiergp.smap.tuning import MOST_ROWS_SCORED, Trial
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +42,8 @@ class NeighbourFit(LagFit):
     def summary(self) -> pd.DataFrame:
         """For each response: the settings, the library's rows, and the leave-one-out skill.
 
-        The settings were chosen on that skill, so it flatters them; `cross_validate()` does not.
+        R² is within groups. The settings were chosen on that skill, so it flatters them;
+        `cross_validate()` does not.
         """
         rows = [
             self.settings(rule)
@@ -112,10 +115,11 @@ class NeighbourFit(LagFit):
         return ["Favouring similar states hardly improves on a linear fit: no clear nonlinearity."]
 
     def cautions(self) -> list[str]:
-        cautions = []
+        cautions = super().cautions()
+        mean = "each group's mean" if len(self.layout.groups) > 1 else "the mean"
         if weak := [rule.target for rule in self.rules if not rule.validation["r2"] > 0]:
             cautions.append(
-                f"The model predicts {in_words(weak)} no better than the mean does. Do not rely on "
+                f"The model predicts {in_words(weak)} no better than {mean} does. Do not rely on "
                 "those forecasts or strengths; try other predictors, or another tau."
             )
         if few := [rule.target for rule in self.rules if len(rule.library) < 30]:
@@ -160,12 +164,19 @@ class NeighbourFit(LagFit):
 
 
 def _gain_over_linear(rule: NeighbourRule) -> float:
-    """The best RMSE as a share of that at theta = 0, if that was tried."""
+    """The best RMSE as a share of a linear fit's, if theta = 0 was tried.
+
+    Favouring similar states also tells groups apart, so the linear fit may know their levels.
+    """
     profile = rule.profiles.get("theta")
     kernel = rule.method.settings().get("kernel", "exponential")
     if profile is None or kernel != "exponential" or profile["value"][0] > 0.01:
         return np.nan
-    return float(profile["rmse"].min() / profile["rmse"][0]) if profile["r2"][0] < 0.999999 else 1.0
+    if not profile["r2"][0] < 0.999999:
+        return 1.0
+    holdout = Holdout("loo", int(rule.validation["exclude"]))
+    levelled = Trial.of(rule.library, holdout, MOST_ROWS_SCORED).linear_rmse()
+    return float(profile["rmse"].min() / min(profile["rmse"][0], levelled))
 
 
 def _as_text(value: object) -> str:

@@ -14,6 +14,7 @@ from hiergp.embedding.holdout import Holdout
 from hiergp.errors import DataError
 from hiergp.limits import require_memory
 from hiergp.records import Record
+from hiergp.smap.extinction import Extinction
 from hiergp.smap.hidden import Hidden
 from hiergp.smap.scaling import column_scale
 from hiergp.smap.tree import Tree
@@ -114,6 +115,10 @@ class NeighbourLibrary(Record):
     @cached_property
     def tree(self) -> Tree:
         return Tree(self.x, time_keys(self.examples))
+
+    @cached_property
+    def extinction(self) -> Extinction:
+        return Extinction.of(self.examples)
 
     def plausible_range(self, states: States) -> tuple[FloatArray, FloatArray]:
         """Scaled: that of the responses, stretched to where a linear fit to all rows leads.

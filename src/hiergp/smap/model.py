@@ -162,7 +162,10 @@ def calibrated_rule(
     fits = method.fits(library, library.examples if whole else trial.asked, holdout)
     value, variance, nearest = (part[rows] if whole else part for part in fits[:3])
     misses = trial.errors(value)
-    errors = ErrorVariance.of(misses, np.nan_to_num(variance), nearest)
+    # The easy rows of an extinct group would narrow the intervals of the living.
+    living = ~library.extinction.covers(trial.asked)
+    living |= not living.any()
+    errors = ErrorVariance.of(misses[living], np.nan_to_num(variance[living]), nearest[living])
     skill = {name: float(x) for name, x in trial.skill(np.mean(misses**2)).items()}
     validation = {"exclude": holdout.radius} | skill
     rule = NeighbourRule(target, tuple(lags), library, method, errors, validation, choice.profiles)

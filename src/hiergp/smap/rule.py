@@ -1,7 +1,7 @@
 """What a neighbour method learns for one response: a library, settings and the size of errors."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -65,7 +65,8 @@ class NeighbourRule(Rule):
         """These methods cannot tell noise from their own bias: without noise, no interval."""
         fits = self._fits(states, holdout)
         sd = self.errors.sd(fits.variance, fits.nearest)
-        return self._estimate(states, fits.value, sd if noise else sd * np.nan)
+        estimate = self._estimate(states, fits.value, sd if noise else sd * np.nan)
+        return estimate if holdout else self._unless_extinct(states, estimate)
 
     def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
         """Part of an error is the rule's own, and recurs on a path instead of averaging out.
@@ -74,10 +75,25 @@ class NeighbourRule(Rule):
         """
         value, sd, nearest = self._held_in_range(states)
         lasting = np.minimum(self.library.slope_doubt * nearest, _MOST_LASTING * sd)
-        return self._estimate(states, value + luck * lasting, np.sqrt(sd**2 - lasting**2))
+        estimate = self._estimate(states, value + luck * lasting, np.sqrt(sd**2 - lasting**2))
+        return self._unless_extinct(states, estimate)
 
     def typical(self, states: States) -> FloatArray:
-        return self._estimate(states, *self._held_in_range(states)[:2]).centre
+        estimate = self._estimate(states, *self._held_in_range(states)[:2])
+        return self._unless_extinct(states, estimate).centre
+
+    def _unless_extinct(self, states: States, estimate: Estimate) -> Estimate:
+        """A group that died out stays so, unless its latest value shows that it is back."""
+        extinction = self.library.extinction
+        gone = extinction.covers(states)
+        if not gone.any():
+            return estimate
+        if own := [x for x in self.lags if x.column == self.target and x.dynamic]:
+            latest = states.values[:, self.lags.index(min(own, key=lambda x: x.lag))]
+            gone &= np.isclose(latest, extinction.level, rtol=1e-9, atol=0)
+        level = self.library.transform.forward(np.array(extinction.level))
+        loc = np.where(gone, level, estimate.loc)
+        return replace(estimate, loc=loc, scale=estimate.scale * ~gone)
 
     def _fits(self, states: States, holdout: Holdout | None) -> LocalFits:
         """The fitted values, their figures and the Jacobian share one pass over the library."""

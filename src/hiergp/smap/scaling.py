@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.panel import Panel
 from hiergp.embedding.linear import group_means
 
@@ -34,6 +34,17 @@ def scaled_column(panel: Panel, column: str, scaling: str) -> FloatArray:
     scale = column_scale(panel, column, scaling)
     centre, spread = scale[:, panel.group] if scale.shape[1] > 1 else scale
     return (panel.columns[column] - centre) / spread
+
+
+def centred_within(values: FloatArray, group: IntArray) -> FloatArray:
+    """(rows, columns), less each group's own means."""
+    return values - group_means(values, group)[group]
+
+
+def variance_within(values: FloatArray, group: IntArray) -> float:
+    """The groups' different levels are no achievement of a model. NaN if nothing else varies."""
+    variance = float(np.nanmean(centred_within(values[:, None], group) ** 2))
+    return variance if variance > 1e-24 * np.nanmean(values**2) else np.nan
 
 
 def _unless_constant(spread: Any, centre: Any, otherwise: Any) -> FloatArray:

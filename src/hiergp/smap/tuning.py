@@ -15,7 +15,7 @@ from hiergp.embedding.holdout import Holdout
 from hiergp.errors import SettingError
 from hiergp.smap.library import NeighbourLibrary
 from hiergp.smap.rule import NeighbourMethod
-from hiergp.smap.scaling import scaled_column
+from hiergp.smap.scaling import centred_within, scaled_column, variance_within
 
 Grid: TypeAlias = str | float | Sequence[float]
 """'auto', one value, or the values to choose among."""
@@ -65,9 +65,22 @@ class Trial:
         return np.array([np.vecdot(errors, errors), np.abs(errors).sum(axis=-1)]) / len(self.asked)
 
     def skill(self, errors: Any) -> dict[str, Any]:
-        """Mean squared errors as R², and as RMSE in the user's units (the mean sd, if local)."""
+        """Mean squared errors as R² within groups, and as RMSE in the user's (mean) units."""
         unit = self.library.spread[:, -1].mean()
-        return {"rmse": unit * np.sqrt(errors), "r2": 1 - errors / (self.observed.var() or np.nan)}
+        variance = variance_within(self.observed, self.asked.group)
+        return {"rmse": unit * np.sqrt(errors), "r2": 1 - errors / variance}
+
+    def linear_rmse(self) -> float:
+        """What to expect on new rows of a line with a level for each group, or of the levels alone.
+
+        The line's error on its own rows is raised by Akaike's factor for its number of terms.
+        """
+        group, x = self.asked.group, self.library.scaled(self.asked)[:, : self.library.predictors]
+        x, y = centred_within(x, group), centred_within(self.observed[:, None], group)
+        rows, terms = len(y), x.shape[1] + len(np.unique(group))
+        left = np.mean((y - x @ np.linalg.lstsq(x, y, rcond=1e-8)[0]) ** 2)
+        line = left * (rows + terms) / (rows - terms) if rows > terms else np.inf
+        return float(self.skill(min(line, np.mean(y**2)))["rmse"])
 
     def profiles(self, errors: FloatArray, axes: Mapping[str, FloatArray]) -> Profiles:
         """From a grid of mean squared errors, the best skill along each axis that has a choice."""

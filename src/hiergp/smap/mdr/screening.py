@@ -10,6 +10,7 @@ from hiergp.data.lags import Lag
 from hiergp.smap.crossmap import Tally, cross_map
 from hiergp.smap.mdr.history import History, usable_sets
 from hiergp.smap.model import MOST_E
+from hiergp.smap.scaling import variance_within
 from hiergp.smap.tuning import Profiles
 
 _SIGNIFICANCE = 0.05
@@ -24,7 +25,7 @@ def embedding_dimension(history: History, target: str) -> tuple[int, Profiles]:
     rmse = np.array([history.skill(own[:, :E], future)[0][0] for E in dimensions])
     if not np.isfinite(rmse).any():
         return 2, {}
-    tried, r2 = np.isfinite(rmse), 1 - rmse**2 / (np.nanvar(future) or np.nan)
+    tried, r2 = np.isfinite(rmse), 1 - rmse**2 / variance_within(future[:, 0], history.states.group)
     profile = {"value": dimensions, "rmse": rmse * history.units[target], "r2": r2}
     return int(dimensions[rmse.argmin()]), {"E": {name: x[tried] for name, x in profile.items()}}
 
