@@ -1,7 +1,8 @@
 """How well the S-map family recovers Jacobians, forecasts, and keeps its stated error rates.
 
-    python benchmarks/smap_accuracy.py [jacobians chang settings coverage sandwich seasons]
+    python benchmarks/smap_accuracy.py [PART ...]
 
+The parts are jacobians, chang, settings, coverage, sandwich, seasons and directions.
 `jacobians` and `chang` read the reference series in ../shared; the rest simulate their own.
 """
 
@@ -163,8 +164,64 @@ def seasons():
     return rows
 
 
+def forced_stock(rng, rows=100, memory=0.3, growth=1, delay=1, noise=0.02, season=0):
+    """A random driver with autocorrelation `memory`, and the Ricker stock whose growth it moves."""
+    driver = lfilter([(1 - memory**2) ** 0.5], [1, -memory], rng.normal(size=rows + 50))
+    driver += season * np.sin(2 * np.pi * np.arange(len(driver)) / 12)
+    stock = np.ones(len(driver))
+    for t in range(10, len(driver)):
+        push = 0.2 * driver[t - delay] + noise * rng.normal()
+        stock[t] = stock[t - 1] * np.exp(growth * (1 - stock[t - 1]) + push)
+    return driver[50:], stock[50:]
+
+
+def logistic_maps(rng, rows, forth, back, rate=3.5):
+    """The first acts on the second with strength `forth`, and the second on it with `back`."""
+    states = [rng.uniform(0.2, 0.6, 2)]
+    for _ in range(rows + 20):
+        a, b = states[-1]
+        states.append([a * (3.8 - 3.8 * a - back * b), b * (rate - rate * b - forth * a)])
+    return np.transpose(states[-rows:])
+
+
+def food_chain(rng):
+    return hg.simulate.hastings_powell(300, seed=int(rng.integers(10**6)))[["X", "Y"]].to_numpy().T
+
+
+SYSTEMS = {
+    "random driver, delay 1": forced_stock,
+    "delay 3": partial(forced_stock, delay=3),
+    "autocorrelation 0.9": partial(forced_stock, memory=0.9),
+    "cycling stock": partial(forced_stock, growth=2.2),
+    "40 rows": partial(forced_stock, rows=40),
+    "noisy stock": partial(forced_stock, memory=0.8, growth=0.5, noise=0.1),
+    "noisy stock, seasonal driver": partial(forced_stock, rows=144, noise=0.15, season=3),
+    "no delay": partial(forced_stock, delay=0),
+    "logistic, one-way": partial(logistic_maps, rows=100, forth=0.1, back=0),
+    "logistic, strong one-way": partial(logistic_maps, rows=200, forth=0.4, back=0),
+    "logistic, two-way": partial(logistic_maps, rows=200, forth=0.08, back=0.07, rate=3.77),
+    "logistic, weak return": partial(logistic_maps, rows=1000, forth=0.1, back=0.02),
+    "Hastings-Powell, two-way": food_chain,
+}
+
+
+def directions():
+    """How often each direction is supported, over 100 series of each system."""
+    rows = []
+    for name, simulate in SYSTEMS.items():
+        rng, found = np.random.default_rng(2), []
+        for seed in range(100):
+            a, b = simulate(rng)
+            table = {"t": np.arange(len(a)), "a": a, "b": b}
+            found.append(hg.ccm_summary(hg.ccm(table, ["a", "b"], time="t", samples=1, seed=seed)))
+        rows.append(
+            {"system": name} | pd.concat(found)["supported"].groupby(level=0).mean().to_dict()
+        )
+    return rows
+
+
 if __name__ == "__main__":
-    every = jacobians, settings, coverage, sandwich, seasons, chang
+    every = jacobians, settings, coverage, sandwich, seasons, directions, chang
     parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         show(parts[name]())

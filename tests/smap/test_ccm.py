@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import hiergp as hg
 from hiergp.cli.app import app
-from hiergp.smap.crossmap import Tally, cross_map
+from hiergp.smap.crossmap import Neighbours, Tally, cross_map
 from hiergp.smap.hidden import Hidden
 
 PAIR = ["prey count", "predator"]
@@ -40,6 +40,22 @@ def test_many_libraries_at_once_equal_one_at_a_time(series):
         weights = np.exp(-near / near[:, :1])
         estimates = (weights * values[nearest, -1]).sum(axis=1) / weights.sum(axis=1)
         assert_allclose(skill[-1], np.corrcoef(estimates, values[:, -1])[0, 1], atol=1e-10)
+
+
+def test_kept_neighbours_estimate_shifted_values_and_pass_over_missing_ones():
+    rng, rows = np.random.default_rng(0), np.arange(40)
+    x, values = rng.normal(size=(40, 2)), rng.normal(size=(45, 1))
+    places, kept = np.where(rows % 7, rows + 5, -1), Neighbours(np.ones((1, 40), dtype=bool), 2)
+    cross_map(x, rows, Hidden(rows, rows, rows + 1), kept)
+    distances = np.linalg.norm(x[:, None] - x, axis=2)
+    nearest = distances.argsort(axis=1)[:, 1:4]
+    near = np.take_along_axis(distances, nearest, axis=1)
+    weights = np.exp(-near / near[:, :1]) * (places[nearest] >= 0)
+    used = (places >= 0) & weights.any(axis=1)
+    estimates = np.average(values[places[nearest], 0][used], axis=1, weights=weights[used])
+    assert_allclose(
+        kept.skill(values, places), np.corrcoef(estimates, values[places[used], 0])[0, 1]
+    )
 
 
 @pytest.mark.parametrize(("lag", "exclude"), [(0, 0), (1, 3)])
@@ -174,11 +190,11 @@ def test_tables_at_several_lags_can_be_read_together():
     links = pd.concat([hg.ccm(table, PAIR, time="t", E=2, lag=lag, seed=1) for lag in range(5)])
     assert list(hg.ccm_summary(links).index[::6]) == [
         "prey count drives predator",
-        "prey count drives predator at lag 3",
+        "prey count drives predator (rho at lag 3)",
     ]
-    assert len(hg.ccm_plot(links).axes[0].get_legend().texts) == 10
+    assert len(hg.ccm_plot(links).axes[0].get_legend().texts) == 11
     cells = [text.get_text() for text in hg.ccm_plot(links, "matrix").axes[0].texts]
-    assert f"{hg.ccm_summary(links)['rho'].max():.2g}" in cells
+    assert f"{hg.ccm_summary(links)['rho_after'].max():.2g}" in cells
 
 
 def test_a_radius_that_hides_every_row_is_refused():

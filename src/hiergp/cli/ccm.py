@@ -38,7 +38,9 @@ def ccm(
     targets: Targets = None,
     dimension: Annotated[int | None, _count("-E", "Lags in a state. By default, chosen.")] = None,
     tau: Annotated[int, _count("--tau", "Time steps between lags.")] = 1,
-    lag: Annotated[int, _count("--lag", "Steps by which the cause leads the effect.")] = 0,
+    lag: Annotated[
+        int, _count("--lag", "The delay at which rho is given. The tests search it too.")
+    ] = 0,
     sizes: Annotated[
         list[int] | None, _count("--library-size", "Rows in a library. Repeatable.")
     ] = None,

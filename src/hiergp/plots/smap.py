@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from hiergp.plots import base
@@ -13,6 +14,7 @@ from hiergp.plots.interactions import heat_map
 
 _MOST_NAMED = 7
 _MOST_PAIRS = 6
+_STAR: dict[str, Any] = {"marker": "*", "markersize": 10, "linestyle": "none"}
 _CELL = 0.42 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
 
 
@@ -50,7 +52,7 @@ def convergence(table: pd.DataFrame, ax: Any = None) -> Figure:
     """Skill against library size, with both directions of a pair in one panel; strongest first."""
     ends = np.sort(table[["source", "target"]].to_numpy(dtype=str), axis=1)
     pairs = table.groupby([ends[:, 0], ends[:, 1]], sort=False)
-    shown = pairs["rho"].max().nlargest(_MOST_PAIRS).index
+    shown = pairs["rho_after"].max().nlargest(_MOST_PAIRS).index
     size = None if len(shown) == 1 else (3.8, 2.7)
     figure, axes = base.panels(len(shown), ax, columns=2, size=size, sharey=True)
     for panel, pair in zip(axes, shown, strict=True):
@@ -63,8 +65,12 @@ def convergence(table: pd.DataFrame, ax: Any = None) -> Figure:
         ]
         for line, marker in zip(lines, "os", strict=False):
             line.set(marker=marker, markersize=3.5)
+        for line, curve in zip(lines, directions.values(), strict=True):
+            end = curve[["rows", "rho_after"]].iloc[0]
+            panel.plot(*end, color=line.get_color(), **_STAR)
         panel.axhline(0, color=base.GREY, linewidth=0.8)
-        base.legend(panel, lines, list(directions))
+        star = Line2D([], [], color=base.INK, **_STAR)
+        base.legend(panel, [*lines, star], [*directions, "from the effect's later values"])
     base.label_panels(axes, "Library size", "Cross-map skill (rho)")
     if len(pairs) > len(shown):
         figure.suptitle(f"The strongest {len(shown)} of {len(pairs):,} pairs", fontsize="medium")

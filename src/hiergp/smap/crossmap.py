@@ -4,6 +4,9 @@ Each state's neighbours are sorted once. A library is one bit in each row's memb
 one walk down the sorted list finds the nearest members of 64 libraries.
 """
 
+from abc import ABC, abstractmethod
+from functools import cached_property
+
 import numpy as np
 
 from hiergp.arrays import BoolArray, FloatArray, IntArray
@@ -18,30 +21,72 @@ _DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
 _BIT_OF = np.argsort([(int(_DE_BRUIJN) << bit) % 2**64 >> 58 for bit in range(64)]).astype(np.uintp)
 
 
-class Tally:
-    """The skill so far of Simplex estimates of `values` (rows, series) from each of many libraries.
+class Libraries(ABC):
+    """`members` is (libraries, rows). Each library gives min(E + 1, size - 1) neighbours."""
 
-    `members` is (libraries, rows). With E lags a library gives min(E + 1, size - 1) neighbours.
-    """
-
-    def __init__(self, values: FloatArray, members: BoolArray, E: int) -> None:
-        self._values = np.ascontiguousarray(values - values.mean(axis=0))
+    def __init__(self, members: BoolArray, E: int) -> None:
         self._wanted, self._words = np.minimum(E + 1, members.sum(axis=1) - 1), _packed(members)
-        self._sums = np.zeros((6, len(members) * values.shape[1]))
         self.cells = (E + 1) * len(members)
 
     def add(self, asked: IntArray, distances: FloatArray, order: IntArray) -> None:
         near = np.full((self._wanted.max(), len(asked), len(self._wanted)), np.inf)
         rows = np.zeros(near.shape, dtype=np.uint32)
         _nearest_members(distances, order, self._words, self._wanted, near, rows)
-        _accumulate(simplex_weights(near), rows, self._values, asked, self._sums)
+        self._use(asked, simplex_weights(near), rows)
+
+    @abstractmethod
+    def _use(self, asked: IntArray, weights: FloatArray, rows: IntArray) -> None:
+        """Take the neighbours of some rows, as (neighbours, asked, libraries)."""
+
+
+class Tally(Libraries):
+    """The skill so far of Simplex estimates of `values` (rows, series) from each library."""
+
+    def __init__(self, values: FloatArray, members: BoolArray, E: int) -> None:
+        super().__init__(members, E)
+        self._values = np.ascontiguousarray(values - values.mean(axis=0))
+        self._sums = np.zeros((6, len(members) * values.shape[1]))
+
+    def _use(self, asked: IntArray, weights: FloatArray, rows: IntArray) -> None:
+        _accumulate(weights, rows, self._values, asked, self._sums)
 
     def skill(self) -> FloatArray:
         """Pearson's r, (libraries, series)."""
         return correlation(*self._sums).reshape(len(self._wanted), -1)
 
 
-def cross_map(x: FloatArray, asked: IntArray, hidden: Hidden, *tallies: Tally) -> None:
+class Neighbours(Libraries):
+    """A few libraries that keep their neighbours, so that one search serves every lag."""
+
+    def __init__(self, members: BoolArray, E: int) -> None:
+        super().__init__(members, E)
+        self._blocks: list[tuple[IntArray, FloatArray, IntArray]] = []
+
+    def _use(self, asked: IntArray, weights: FloatArray, rows: IntArray) -> None:
+        self._blocks.append((asked, weights, rows))
+
+    @cached_property
+    def _found(self) -> tuple[IntArray, FloatArray, IntArray]:
+        asked, weights, rows = zip(*self._blocks, strict=True)
+        return np.concatenate(asked), np.hstack(weights), np.hstack(rows)
+
+    def skill(self, values: FloatArray, places: IntArray) -> FloatArray:
+        """Pearson's r, (libraries, series), where row i goes with the centred `values[places[i]]`.
+
+        A row whose place is -1 is not estimated, and has no weight as a neighbour.
+        """
+        asked, weights, rows = self._found
+        known = places[asked] >= 0
+        rows = places[rows.compress(known, axis=1)]
+        weights = weights.compress(known, axis=1) * (rows >= 0)
+        with np.errstate(invalid="ignore"):
+            weights /= weights.sum(axis=0)
+        sums, rows = np.zeros((6, rows.shape[2] * values.shape[1])), rows.clip(0).astype(np.uint32)
+        _accumulate(weights, rows, np.ascontiguousarray(values), places[asked[known]], sums)
+        return correlation(*sums).reshape(-1, values.shape[1])
+
+
+def cross_map(x: FloatArray, asked: IntArray, hidden: Hidden, *tallies: Libraries) -> None:
     """Add to each tally the rows `asked` of the states `x`, without the rows `hidden` from them."""
     by_lag, views = np.ascontiguousarray(x.T), Views.euclidean(x.shape[1])
     size = max(4, _CELLS_PER_BLOCK // max(len(x), *(tally.cells for tally in tallies)))
@@ -60,6 +105,13 @@ def correlation(*sums: FloatArray) -> FloatArray:
     varies = (spread_a > 1e-12 * count * aa) & (spread_b > 1e-12 * count * bb)
     r = (count * ab - a * b) / np.sqrt(np.where(varies, spread_a * spread_b, np.inf))
     return np.clip(r, -1, 1)
+
+
+def pearson(a: FloatArray, b: FloatArray) -> FloatArray:
+    """Along the last axis, over the places where `a` is not NaN."""
+    known = ~np.isnan(a)
+    a, b = np.where(known, a, 0), np.where(known, b, 0)
+    return correlation(*(x.sum(axis=-1) for x in (known, a, b, a * a, b * b, a * b)))
 
 
 def _order(distances: FloatArray) -> IntArray:

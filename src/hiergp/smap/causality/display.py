@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from hiergp.data.table import Table, left_out
+from hiergp.data.table import Table
 from hiergp.errors import DataError, in_words, require_between, require_choice
 from hiergp.files import PathName, require_not_a_table, write_file
 from hiergp.report.content import Exhibit, Overview
@@ -15,18 +15,20 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PAIR = ["source", "target"]
-_SUMMARISED = [*_PAIR, "E", "library_size", "rho", "p_value", "p_convergence"]
+_TESTS = ["p_value", "p_convergence"]
+_TIMING = ["rho_after", "rho_before", "rho_same_step", "timely"]
+_SUMMARISED = [*_PAIR, "E", "library_size", "rho", *_TIMING, *_TESTS]
 _MOST_FINDINGS = 8
 
 
 def ccm_summary(table: pd.DataFrame, significance: float = 0.05) -> pd.DataFrame:
-    """One row for each pair, at its largest library. `supported` needs skill and both tests."""
+    """A row for each pair, at its largest library. `supported` is timely and passes both tests."""
     require_between("significance", significance, 0, 1)
     _require_links(table)
     largest = table.groupby("hypothesis", sort=False)["library_size"].transform("max")
     pairs = table[table["library_size"] == largest].set_index("hypothesis")
-    passed = pairs[["p_value", "p_convergence"]].le(significance).all(axis=1)
-    return pairs[_SUMMARISED].assign(supported=passed & (pairs["rho"] > 0))
+    passed = pairs[_TESTS].le(significance).all(axis=1)
+    return pairs[_SUMMARISED].assign(supported=passed & pairs["timely"])
 
 
 def ccm_plot(table: pd.DataFrame, kind: str = "convergence", ax: Any = None) -> "Figure":
@@ -37,9 +39,8 @@ def ccm_plot(table: pd.DataFrame, kind: str = "convergence", ax: Any = None) -> 
     summary = ccm_summary(table)
     if kind == "convergence":
         return convergence(table, ax)
-    # Of a pair that was tried at several lags, the best is drawn.
-    summary = summary[summary.groupby(_PAIR)["rho"].rank("first", ascending=False) == 1]
-    return cross_map_matrix(summary, summary["supported"], ax)
+    summary = _best_of_each_pair(summary)
+    return cross_map_matrix(summary.assign(rho=summary["rho_after"]), summary["supported"], ax)
 
 
 def ccm_report(table: pd.DataFrame, path: PathName = "report.html") -> Path:
@@ -52,9 +53,7 @@ def ccm_report(table: pd.DataFrame, path: PathName = "report.html") -> Path:
 
 
 def ccm_overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
-    """The findings in `table`; given the `data`, also which of its rows have blanks."""
-    data = Table(pd.DataFrame()) if data is None else data
-    blanks = {f"{name} missing": cells.isna().to_numpy() for name, cells in data.frame.items()}
+    """The findings in `table`; given the `data`, also where its blanks are."""
     summary = ccm_summary(table)
     names = list(dict.fromkeys([*table["source"], *table["target"]]))
     choices = {
@@ -70,7 +69,8 @@ def ccm_overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
         )
     shown = summary.drop(columns=_PAIR)
     title = f"Cross mapping of {in_words(names)}"
-    return Overview(title, _findings(summary), cautions, choices, left_out(data, blanks), shown)
+    findings = _findings(_best_of_each_pair(summary))
+    return Overview(title, findings, cautions, choices, _unused(table, data), shown)
 
 
 def ccm_exhibits(table: pd.DataFrame) -> list[Exhibit]:
@@ -78,7 +78,9 @@ def ccm_exhibits(table: pd.DataFrame) -> list[Exhibit]:
         "ccm",
         "Skill against library size",
         "If a variable drives another, the other's lags estimate it, and better as the library "
-        "grows. Bands show the spread among random libraries.",
+        "grows. Bands show the spread among random libraries. A star is the skill of the effect's "
+        "later values, on which the verdict rests: with a delay, the curve can favour the wrong "
+        "direction.",
         table=table,
         figure=partial(ccm_plot, table),
         show_table=False,
@@ -86,31 +88,67 @@ def ccm_exhibits(table: pd.DataFrame) -> list[Exhibit]:
     matrix = Exhibit(
         "pairs",
         "Every pair",
-        "Skill at the largest library. A frame marks a pair that passes both tests at 5%.",
+        "The skill of the effect's later values. A frame marks a supported link.",
         figure=partial(ccm_plot, table, "matrix"),
     )
     return [curves, matrix] if len(table.drop_duplicates(_PAIR)) > 2 else [curves]
 
 
 def _require_links(table: pd.DataFrame) -> None:
-    if not {*_SUMMARISED, "hypothesis"} <= set(getattr(table, "columns", ())) or table.empty:
+    needed = {*_SUMMARISED, "hypothesis", "rows", "left_out"}
+    if not needed <= set(getattr(table, "columns", ())) or table.empty:
         raise DataError("This needs one or more rows of the table that hg.ccm returns.")
+
+
+def _best_of_each_pair(summary: pd.DataFrame) -> pd.DataFrame:
+    """A pair may have been tried at several lags."""
+    return summary[summary.groupby(_PAIR)["rho_after"].rank("first", ascending=False) == 1]
+
+
+def _unused(table: pd.DataFrame, data: Table | None) -> pd.DataFrame:
+    """The rows that are in no library. Each effect has its own lags, and so its own count."""
+    entries = []
+    alike = table[table["left_out"] > 0].groupby(["target", "E", "rows", "left_out"], sort=False)
+    for (target, E, used, count), links in alike:
+        sources = list(links["source"].unique())
+        reason = f"{' or '.join(sources)} is missing, or one of the {E} lags of {target} is"
+        notes = [f"{used:,} of {used + count:,} used"]
+        if data is not None:
+            blanks = data.frame[[*sources, target]].isna()
+            notes += [
+                f"{name} is blank in {data.where(rows.to_numpy())}"
+                for name, rows in blanks.loc[:, blanks.any()].items()
+            ]
+        entries.append((reason, count, "; ".join(notes)))
+    return pd.DataFrame(entries, columns=["reason", "count", "rows"])
 
 
 def _findings(summary: pd.DataFrame) -> list[str]:
     if summary["p_value"].isna().all():
         return ["No surrogates were drawn, so no link was tested."]
-    links = summary[summary["supported"]].sort_values("rho", ascending=False)
-    findings = [
-        f"There is evidence that {link.Index}: the history of {link.target} estimates "
-        f"{link.source} with correlation {link.rho:.2f} (p = {link.p_value:.2g})."
-        for link in links.head(_MOST_FINDINGS).itertuples()
-    ]
+    ranked = summary.sort_values(["supported", "rho_after"], ascending=False)
     if len(summary) <= 2:
-        others = summary.index[~summary["supported"]]
-        return findings + [f"There is no clear evidence that {name}." for name in others]
+        return [_verdict(link) for link in ranked.itertuples()]
+    links = ranked[ranked["supported"]]
     return [
-        f"{len(links):,} of {len(summary):,} proposed links pass both tests at 5%. If none were "
-        f"real, at most {0.05 * len(summary):.1f} would pass on average.",
-        *findings,
+        f"{len(links):,} of {len(summary):,} proposed links are timely and pass both tests at 5%. "
+        f"If none were real, at most {0.05 * len(summary):.1f} would pass on average.",
+        *map(_verdict, links.head(_MOST_FINDINGS).itertuples()),
     ]
+
+
+def _verdict(link: Any) -> str:
+    claim = f"{link.source} drives {link.target}"
+    if link.supported:
+        return (
+            f"There is evidence that {claim}: later values of {link.target} estimate "
+            f"{link.source} with correlation {link.rho_after:.2f} (p = {link.p_value:.2g})."
+        )
+    if max(link.p_value, link.p_convergence) > 0.05:
+        return f"There is no clear evidence that {claim}."
+    return (
+        f"There is no clear evidence that {claim}. The two seem linked, but a cause shows best in "
+        f"what follows it, and later values of {link.target} estimate {link.source} with "
+        f"correlation {link.rho_after:.2f}, against {link.rho_before:.2f} for earlier ones and "
+        f"{abs(link.rho_same_step):.2f} at the same step."
+    )

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import BoolArray, FloatArray, spread_out
-from hiergp.data.lags import Lag, require_usable
+from hiergp.arrays import BoolArray, FloatArray, IntArray, spread_out
+from hiergp.data.lags import Lag, States, require_usable
 from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, as_names
 from hiergp.embedding.holdout import Holdout
@@ -18,8 +18,9 @@ from hiergp.errors import DataError, SettingError, require_between, require_choi
 from hiergp.limits import require_memory
 from hiergp.parallel import core_count, parallel_map
 from hiergp.predictive import summarise_draws
+from hiergp.smap.causality.evidence import Evidence, window_lags
 from hiergp.smap.causality.surrogates import NULLS, find_season, surrogates
-from hiergp.smap.crossmap import Tally, cross_map
+from hiergp.smap.crossmap import Neighbours, Tally, cross_map, pearson
 from hiergp.smap.library import NeighbourLibrary
 from hiergp.smap.scaling import scaled_column
 from hiergp.smap.seeds import seeded, settled_seed
@@ -56,10 +57,16 @@ def ccm(
     better from a larger library. There is a row for each pair and library size, with the mean skill
     `rho` over `samples` random libraries, and its `sd`, `lower` and `upper` among them.
 
-    `p_value` sets the skill of the full library, and `p_convergence` its gain over a very small
-    one, against `surrogates` stand-ins for the source. `null` says what those keep: 'phase' its
-    trend and autocorrelation, 'seasonal' a cycle of `season` steps too, 'shuffle' neither, and
-    'auto' a season if there is one. `lag` estimates the source that many steps before the target.
+    `lag` estimates the source that many steps before the target's latest value.
+
+    The tests search delays of up to 4 `tau`, and `lag`. `p_value` sets the best skill of the full
+    library, and `p_convergence` its gain over a very small one, against `surrogates` stand-ins for
+    the source. `null` says what those keep: 'phase' its trend and autocorrelation, 'seasonal' a
+    cycle of `season` steps too, 'shuffle' neither, and 'auto' a season if there is one.
+
+    A cause comes first. The link is `timely` if the skill of the target's later values
+    (`rho_after`) beats the plain correlation (`rho_same_step`), and is not clearly below that of
+    its earlier ones (`rho_before`).
     """
     names, effects = _distinct(columns), _distinct(columns if targets is None else targets)
     embedding = Embedding(
@@ -72,12 +79,13 @@ def ccm(
         tau, lag, library_sizes, samples, exclude, surrogates, null, season, level,
         settled_seed(seed),
     )  # fmt: skip
-    panel = embedding.place(table)[1]
+    given, panel = embedding.place(table)
     plan.require_room(len(panel), len(pairs))
     chosen = parallel_map(partial(_dimension, panel, E, tau), effects, "Choosing E", threads=True)
     jobs = [(source, target, chosen[effects.index(target)]) for source, target in pairs]
     results = parallel_map(partial(plan.run, panel), jobs, "Cross mapping", threads=True)
-    return pd.DataFrame({name: np.concatenate([r[name] for r in results]) for name in results[0]})
+    links = {name: np.concatenate([r[name] for r in results]) for name in results[0]}
+    return pd.DataFrame(links | {"left_out": len(given) - links["rows"]})
 
 
 @dataclass(frozen=True)
@@ -134,22 +142,26 @@ class Plan:
         rng, rows = seeded(self.seed, source, target), len(library)
         sizes = self._sizes(rows, E)
         members = _random_libraries(rows, sizes, self.samples, rng)
-        stand_ins, null = self._stand_ins(panel, source, library, rng)
-        extremes = _random_libraries(rows, [rows, _small(rows, E)], _SMALL_LIBRARIES_TESTED, rng)
         curve = Tally(library.y[:, None], np.vstack(members), E)
-        tests = Tally(np.vstack([library.y, *stand_ins]).T, np.vstack(extremes), E)
+        series = panel.take(~np.isnan(panel.columns[source]))
+        values, kinds, null = self._with_stand_ins(series, source, rng)
+        extremes = _random_libraries(rows, [rows, _small(rows, E)], _SMALL_LIBRARIES_TESTED, rng)
+        whole, small = (Neighbours(each, E) for each in extremes)
         asked = spread_out(rows, MOST_ROWS_ESTIMATED)
         hidden = library.hidden(library.examples.take(asked), Holdout("loo", self.exclude))
-        cross_map(library.x, asked, hidden, curve, tests)
+        cross_map(library.x, asked, hidden, curve, whole, small)
+        evidence = Evidence(values, kinds, self._places(series, library.examples, E), whole, small)
         columns: dict[str, Any] = {"source": source, "target": target, "library_size": sizes}
-        columns |= (
-            self._by_size(curve.skill()[:, 0], members)
-            | {"E": E}
-            | _p_values(tests.skill(), len(stand_ins))
-        )
-        when = f" at lag {self.lag}" if self.lag else ""
+        columns |= self._by_size(curve.skill()[:, 0], members) | {"E": E, "rows": rows}
+        columns |= evidence.timing(_correlation(series, source, target)) | evidence.p_values()
+        when = f" (rho at lag {self.lag})" if self.lag else ""
         columns |= {"null": null, "hypothesis": f"{source} drives {target}{when}"}
         return {name: np.broadcast_to(value, len(sizes)) for name, value in columns.items()}
+
+    def _places(self, series: Panel, states: States, E: int) -> IntArray:
+        """Where in `series` the source is, for each window and state."""
+        steps = states.step + self.lag - window_lags(E, self.tau, self.lag)[..., None]
+        return series.find(states.group, steps)
 
     def _sizes(self, rows: int, E: int) -> FloatArray:
         if self.sizes is not None:
@@ -162,37 +174,27 @@ class Plan:
         summary = summarise_draws(draws, self.level)
         return {"rho": summary["mean"]} | {name: summary[name] for name in ("sd", "lower", "upper")}
 
-    def _stand_ins(
-        self, panel: Panel, source: str, library: NeighbourLibrary, rng: np.random.Generator
-    ) -> tuple[FloatArray, str]:
-        """Surrogates of the source at the library's rows, and their kind in words."""
+    def _with_stand_ins(
+        self, series: Panel, source: str, rng: np.random.Generator
+    ) -> tuple[FloatArray, int, str]:
+        """The source and its surrogates as centred columns; how many kinds; and those in words."""
+        values, season = scaled_column(series, source, _scaling(series)), self.season
+        values -= values.mean()
         if not self.surrogates:
-            return np.empty((0, 0, len(library))), "none"
-        series = panel.take(~np.isnan(panel.columns[source]))
-        values, season = scaled_column(series, source, _scaling(panel)), self.season
+            return values[:, None], 0, "none"
         if season is None and self.null in ("auto", "seasonal"):
             season = find_season(series, values)
         if season is None and self.null == "seasonal":
             raise DataError(f"Column {source!r} shows no clear cycle. Give its steps as season.")
         drawn = surrogates(series, values, self.null, season, self.surrogates, rng)
         kind = "shuffle" if self.null == "shuffle" else "phase"
-        rows = series.find(library.examples.group, library.examples.step)
-        return drawn[..., rows], f"seasonal ({season:.4g} steps)" if season else kind
+        null = f"seasonal ({season:.4g} steps)" if season else kind
+        return np.ascontiguousarray(np.vstack([values, *drawn]).T), len(drawn), null
 
 
-def _p_values(skill: FloatArray, kinds: int) -> dict[str, Any]:
-    """The real source must beat each kind of surrogate, so the largest p counts.
-
-    `skill` has the full library in its first row, and the real source in its first column.
-    """
-    if not kinds:
-        return {"p_value": np.nan, "p_convergence": np.nan}
-    # On Fisher's scale, a rise from 0.95 to 0.99 counts for as much as it should.
-    fisher = np.arctanh(skill * (1 - 1e-9))
-    scores = np.array([fisher[0], fisher[0] - fisher[1:].mean(axis=0)])
-    as_good = (scores[:, 1:] >= scores[:, :1] - 1e-6).reshape(2, kinds, -1)
-    p_value, p_convergence = (1 + as_good.sum(axis=2).max(axis=1)) / (1 + as_good.shape[2])
-    return {"p_value": p_value, "p_convergence": p_convergence}
+def _correlation(series: Panel, source: str, target: str) -> float:
+    """Of the two at the same step, within groups."""
+    return float(pearson(*(scaled_column(series, name, "local") for name in (target, source))))
 
 
 def _distinct(columns: Names) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from hiergp.compiled import compiled
 from hiergp.data.lags import Lag, States, states_at
 from hiergp.data.panel import Panel
 from hiergp.embedding.holdout import Holdout
-from hiergp.smap.crossmap import correlation
+from hiergp.smap.crossmap import pearson
 from hiergp.smap.distances import Views
 from hiergp.smap.hidden import Hidden
 from hiergp.smap.scaling import column_scale, scaled_column
@@ -84,13 +84,6 @@ def usable_sets(x: FloatArray, values: FloatArray) -> Iterable[tuple[BoolArray, 
         alike.setdefault(rows.tobytes(), []).append(column)
     sets = ((usable[columns[0]], columns) for columns in alike.values())
     return [(rows, columns) for rows, columns in sets if rows.sum() > x.shape[1] + 2]
-
-
-def pearson(a: FloatArray, b: FloatArray) -> FloatArray:
-    """Along the last axis, over the places where `a` is not NaN."""
-    known = ~np.isnan(a)
-    a, b = np.where(known, a, 0), np.where(known, b, 0)
-    return correlation(*(x.sum(axis=-1) for x in (known, a, b, a * a, b * b, a * b)))
 
 
 @compiled
