@@ -207,3 +207,10 @@ def test_only_rows_of_a_result_are_shown(show):
     for table in (driven(40), hg.ccm(driven(40), PAIR, time="t", samples=1)[:0]):
         with pytest.raises(hg.DataError, match=r"hg\.ccm returns"):
             show(table)
+
+
+def test_the_findings_name_a_strong_link_whose_direction_is_open():
+    links = hg.ccm(
+        hg.simulate.hastings_powell(300), ["X", "Y", "Z"], time="time", samples=5, seed=1
+    )
+    assert "from the reverse: X drives Y" in ccm_overview(links).findings[-1]

@@ -130,10 +130,17 @@ def _findings(summary: pd.DataFrame) -> list[str]:
     if len(summary) <= 2:
         return [_verdict(link) for link in ranked.itertuples()]
     links = ranked[ranked["supported"]]
+    untimely = ranked[ranked[_TESTS].le(0.05).all(axis=1) & ~ranked["timely"]]
+    doubt = (
+        "These pass both tests, but their timing cannot tell them from the reverse: "
+        f"{in_words(list(untimely.index), most=_MOST_FINDINGS)}. Links that act within a step, or "
+        "both ways in a smooth cycle, look like this."
+    )
     return [
         f"{len(links):,} of {len(summary):,} proposed links are timely and pass both tests at 5%. "
         f"If none were real, at most {0.05 * len(summary):.1f} would pass on average.",
         *map(_verdict, links.head(_MOST_FINDINGS).itertuples()),
+        *[doubt] * bool(len(untimely)),
     ]
 
 
