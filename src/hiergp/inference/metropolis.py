@@ -70,7 +70,7 @@ class _Pool:
         """New points and their log importance weights."""
         points, seconds = proposal.draw(self.rng, count), self.target.seconds
         batches = np.array_split(points, int(np.clip(count * seconds / _BATCH_SECONDS, 1, count)))
-        values = parallel_map(self.target.at_each, batches, "Sampling", threads=self.target.costly)
+        values = parallel_map(self.target.at_each, batches, "Sampling", threads=self.target.threads)
         self.rounds.append((proposal, points, np.maximum(np.concatenate(values), -1e300)))
         log_weights = self.rounds[-1][2] - proposal.log_density(points)
         self.efficiencies.append(1 / (count * np.sum(softmax(log_weights) ** 2)))

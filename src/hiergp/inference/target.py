@@ -22,6 +22,8 @@ class Target:
     """The log density at each row, -inf where it is zero, if that costs less than gradients."""
     seconds: float = 1e-3
     """The rough cost of one value. Work it out from sizes: a clock would break repeatability."""
+    threads: bool = False
+    """Whether a value spends its time in long calls that release the GIL."""
 
     @property
     def costly(self) -> bool:

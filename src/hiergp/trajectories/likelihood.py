@@ -21,6 +21,7 @@ _USUAL_POINTS = 300
 _MOST_POINTS = 2500
 _MOST_DESIGN_CELLS = 6e7
 _LONG_SERIES = 500
+_ROWS_FOR_THREADS = 20_000
 _SWEEPS_PER_VALUE = 8
 _FOR_SAMPLING = 0.4  # leaves an error of about 0.1 in a log density, which no interval shows
 _DIFFERENCE_STEP = 1e-4
@@ -166,7 +167,8 @@ class Density:
         filtered = isinstance(likelihood.solver, FilterSolver)
         gradient = self._by_differences if filtered else self._with_gradient
         names = tuple(likelihood.form.parameters.priors)
-        return Target(names, gradient, self.constrain, self._values, likelihood.seconds)
+        threads = filtered or len(likelihood.z) > _ROWS_FOR_THREADS
+        return Target(names, gradient, self.constrain, self._values, likelihood.seconds, threads)
 
     def constrain(self, u: FloatArray) -> FloatArray:
         parameters = self.likelihood.form.parameters

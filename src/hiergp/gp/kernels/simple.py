@@ -94,7 +94,7 @@ class Linear(Simple):
         )
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
-        def products() -> FloatArray:
+        def products() -> Any:
             sides = zip(pairs.left, pairs.right, self._origins(pairs), strict=True)
             return sum((s - origin) * (t - origin) for s, t, origin in sides)
 
