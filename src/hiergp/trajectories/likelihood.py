@@ -167,7 +167,7 @@ class Density:
         filtered = isinstance(likelihood.solver, FilterSolver)
         gradient = self._by_differences if filtered else self._with_gradient
         names = tuple(likelihood.form.parameters.priors)
-        threads = filtered or len(likelihood.z) > _ROWS_FOR_THREADS
+        threads = len(likelihood.z) > _ROWS_FOR_THREADS
         return Target(names, gradient, self.constrain, self._values, likelihood.seconds, threads)
 
     def constrain(self, u: FloatArray) -> FloatArray:

@@ -175,9 +175,7 @@ def _most_probable(tied: list[Candidate], scores: dict[Candidate, Scores]) -> Ca
 def _table(scores: dict[Candidate, Scores], best: Candidate) -> pd.DataFrame:
     rows = []
     for candidate, (crps, evidence) in scores.items():
-        names, excess = (
-            (str(candidate.transform), candidate.individual),
-            _excess(crps, scores[best].crps),
-        )
+        names = str(candidate.transform), candidate.individual
+        excess = _excess(crps, scores[best].crps)
         rows.append((*names, crps.mean(), *excess, evidence, candidate == best))
     return pd.DataFrame(rows, columns=_COLUMNS)

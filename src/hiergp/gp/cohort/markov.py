@@ -75,6 +75,8 @@ class FilterSolver(BlockSolver):
 
 
 class FilterConditional(BlockConditional):
+    """The filter whitens the covariances with the sites too, so no block is ever formed."""
+
     def _own_level(self, sites: Sites) -> tuple[FloatArray, Explained]:
         starts, counts = self.extents_of(sites.individual[:, 0])
         kernel, width = self.structure.individual, self.design.shape[1]
@@ -83,11 +85,10 @@ class FilterConditional(BlockConditional):
         for draw, place in product(range(len(self.thetas)), np.flatnonzero(counts)):
             own, count = self.structure.part(self.thetas[draw], "own"), counts[place]
             rows = slice(starts[place], starts[place] + count)
-            cross = kernel.value(
-                own[:-1], Pairs.of_times(self.times[rows, None], sites.time[place])
-            )
+            times = self.times[rows]
+            cross = kernel.value(own[:-1], Pairs.of_times(times[:, None], sites.time[place]))
             matrix = np.column_stack([self.design[rows, :-1], self.y[draw, rows], cross])
-            _whiten(kernel, own, self.times[rows], np.arange(count) == 0, matrix)
+            _whiten(kernel, own, times, np.arange(count) == 0, matrix)
             white[draw, place, :, :count] = matrix[:, width:].T
             reach[draw, place] = matrix[:, width:].T @ matrix[:, :width]
         return reach, Explained(sites.individual, white, white)
