@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import hiergp as hg
 from hiergp.cli.app import app
+from hiergp.smap.causality.display import ccm_overview
 from hiergp.smap.crossmap import Neighbours, Tally, cross_map
 from hiergp.smap.hidden import Hidden
 
