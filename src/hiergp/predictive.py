@@ -73,12 +73,6 @@ class Predictive:
         z = np.where(outside, -np.inf, self.transform.forward(np.where(outside, 1.0, y)))
         return self._average(ndtr((z - self.loc) / np.maximum(self.scale, 1e-150)))
 
-    def log_density(self, y: FloatArray) -> FloatArray:
-        """In the user's units, at values inside the transform's domain."""
-        standard = (self.transform.forward(y) - self.loc) / self.scale
-        each = np.log(self._weights / self.scale) - (standard**2 + np.log(2 * np.pi)) / 2
-        return np.logaddexp.reduce(each) + np.log(self.transform.forward_slope(y))
-
     def crps(self, observed: FloatArray, limit: Any = -np.inf) -> FloatArray:
         """The continuous ranked probability score in the user's units, from 40 quantiles.
 
@@ -151,10 +145,6 @@ class Spiked(Predictive):
 
     def probability_below(self, y: Any) -> FloatArray:
         return (1 - self.chance) * super().probability_below(y) + self.chance * (y >= self.value)
-
-    def log_density(self, y: FloatArray) -> FloatArray:
-        """NaN where there is a spike, which has no density."""
-        return np.where(self.chance > 0, np.nan, super().log_density(y))
 
     def draw(self, rng: np.random.Generator) -> FloatArray:
         return np.where(rng.random(len(self)) < self.chance, self.value, super().draw(rng))

@@ -17,7 +17,7 @@ from hiergp.errors import SettingError
 
 # Okabe and Ito's palette, without its yellow, which is faint on white.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-BLUE, ORANGE, GREEN = PALETTE[:3]
+BLUE, ORANGE = PALETTE[:2]
 INK, GREY = "#222222", "#8A8A8A"
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 
