@@ -1,7 +1,7 @@
 """The questions that a fitted trajectory model answers, each as a table."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +26,7 @@ from hiergp.trajectories.specification import TrajectorySettings
 from hiergp.trajectories.study import Rows, Study
 
 _GRID = 101
-_CONTROL = re.compile(r"control|ctrl|placebo|vehicle|untreated|^[^1-9]*0[^1-9]*$", re.IGNORECASE)
+_CONTROL = re.compile(r"(?i)control|ctrl|placebo|\bveh|saline|sham|untreated|^[^1-9]*0[^1-9]*$")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,8 +102,8 @@ class Answers:
         """
         require_choice("kind", kind, ("ratio", "difference"))
         self._require_arms()
-        if kind == "ratio" and not self.form.transform.floored:
-            raise SettingError("A ratio needs readings of one sign. Use kind='difference'.")
+        if kind == "ratio":
+            self._require_one_sign("A ratio", "Use kind='difference'.")
         pair = [self.study.roster.arms.code(label) for label in (arm, reference)]
         if pair[0] == pair[1]:
             raise SettingError(f"A contrast needs two different arms, not {arm!r} twice.")
@@ -123,7 +123,7 @@ class Answers:
         return pd.concat([keys, pd.concat(parts, ignore_index=True)], axis=1)
 
     def reference_arm(self) -> str:
-        """The arm that is called control, placebo, vehicle or dose 0; or else the first."""
+        """The arm that is called control, placebo, vehicle, sham or dose 0; or else the first."""
         self._require_arms()
         names = self.study.roster.arms.names
         return next((name for name in names if _CONTROL.search(name)), names[0])
@@ -150,6 +150,8 @@ class Answers:
         A random walk has no derivative. Where a kernel is that rough, or a `window` is given, this
         is the rate over a window centred on each time: by default, the usual gap between visits.
         """
+        if relative:
+            self._require_one_sign("A relative slope", "Ask for the plain one.")
         subjects = self.subjects(individuals, given)
         keys, values = self._times(times)
         if window is None:
@@ -203,14 +205,9 @@ class Answers:
         subjects, study = self.subjects(individuals, given), self.study
         if (end := self._end(until)) is None:
             end = max(study.span[1], subjects.last.max())
+        sites, threshold = subjects.ladder(end), self._threshold(above_nadir, None, None)
         columns = questions.passage_time(
-            subjects.curves,
-            subjects.ladder(end),
-            Threshold(above_nadir),
-            study.origin,
-            end,
-            level,
-            seed,
+            subjects.curves, sites, threshold, study.origin, end, level, seed
         )
         return subjects.table(None, columns)
 
@@ -229,7 +226,7 @@ class Answers:
 
         Give one of `above` or `below` a value, or `above_nadir` as a share (the default, 0.2).
         """
-        threshold = Threshold.of(above_nadir, above, below)
+        threshold = self._threshold(above_nadir, above, below)
         subjects = self.subjects(individuals, given)
         keys, values = self._times(by)
         sites = subjects.ladder(values.max())
@@ -286,6 +283,16 @@ class Answers:
         if end is not None and end <= self.study.span[0]:
             raise SettingError(f"until must be later than the study's first visit, not {until!r}.")
         return end
+
+    def _threshold(self, *levels: float | None) -> Threshold:
+        threshold = Threshold.of(*levels)
+        if threshold.above_nadir is not None:
+            self._require_one_sign("A share above the nadir", "Ask for a crossing above a value.")
+        return replace(threshold, measurable=self.study.cohort.least_measurable)
+
+    def _require_one_sign(self, answer: str, remedy: str) -> None:
+        if not self.form.transform.floored:
+            raise SettingError(f"{answer} needs readings of one sign, such as sizes. {remedy}")
 
     def _require_arms(self) -> None:
         if self.form.arm is None:

@@ -106,6 +106,29 @@ class Cohort:
         lengths = self.follow_up[2] - self.follow_up[1]
         return float(np.median(lengths[lengths > 0]) if lengths.any() else np.ptp(self.times))
 
+    @cached_property
+    def least_measurable(self) -> float:
+        """Where readings reach zero or a limit, the smallest that does not; otherwise -inf."""
+        unseen = self.censored | (self.y == 0)
+        return float(self.y[~unseen].min()) if 0 < unseen.mean() < 1 else -np.inf
+
+    @cached_property
+    def shares_baseline(self) -> bool:
+        """Whether all start at one value, as changes from baseline do: it is no measurement."""
+        first = runs(self.visits.individual)[0]
+        return len(first) > 2 and np.ptp(self.y[first]) == 0 and not self.censored[first].any()
+
+    def jolts(self, z: FloatArray) -> tuple[IntArray, FloatArray]:
+        """Rows between two others of their individual, and how far `z` lies off the line of those.
+
+        With a smooth curve these have the noise's sd (Gasser et al. 1986). Flat runs are left out.
+        """
+        who, time = self.visits.individual, self.visits.time
+        rows = 1 + np.flatnonzero((who[:-2] == who[2:]) & (time[:-2] < time[2:]))
+        share = (time[rows] - time[rows - 1]) / (time[rows + 1] - time[rows - 1])
+        off = z[rows] - z[rows - 1] - share * (z[rows + 1] - z[rows - 1])
+        return rows[off != 0], (off / np.sqrt(1 + share**2 + (1 - share) ** 2))[off != 0]
+
     def sample(self) -> "Cohort":
         """A part that is quick to fit: the whole, unless the cohort or some series is long.
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from hiergp.data.table import Table
@@ -164,7 +165,10 @@ class Exhibits:
         clear = list(dict.fromkeys(names[apart]))
         if not clear:
             return f"No arm's typical curve differs clearly from that of {arm_named(reference)}."
-        last = table[apart & (names == clear[-1])].tail(1)
+        own = table[apart & (names == clear[-1])]
+        pair = (study.roster.arms.code(name) for name in (reference, clear[-1]))
+        followed = min(np.median(study.cohort.last_times[arm]) for arm in pair)
+        last = own.iloc[[np.argmin(np.abs(study.axis.values(Table(own)) - followed))]]
         example = interval(last.iloc[0], self.level)
         time = when(study, study.axis.values(Table(last))[0])
         return (

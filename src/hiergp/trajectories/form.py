@@ -27,6 +27,8 @@ _SPREAD = HalfNormal(0.75)
 _TREND_SIGMA = 2.0
 _SHARED, _OWN, _DEPARTURE = 0.7, 0.4, 0.1  # usual amplitudes; the last is around a mean
 _FEW_TIMES = 64
+_FEWEST_JOLTS = 5
+NORMAL_MAD = 0.6745
 
 
 class _Defaults(Scales):
@@ -78,7 +80,7 @@ class Form(Record):
             population.with_defaults(_scales(cohort, amplitude)),
             arm.with_defaults(_scales(cohort, _SHARED)) if cohort.arms > 1 else None,
             individual.with_defaults(_scales(cohort, _OWN)),
-            or_default(model.noise, _NOISE),
+            or_default(model.noise, _noise(cohort, z)),
             model.mean and model.mean.with_defaults(_course(model.mean, cohort, dated)),
             tuple(dict.fromkeys(as_names(model.vary))),
             or_default(model.spread, _SPREAD),
@@ -155,6 +157,13 @@ class Form(Record):
         if not any(chosen):
             raise SettingError(f"vary={trait!r} needs an individual kernel that has a {trait}.")
         return tuple(np.flatnonzero(chosen).tolist())
+
+
+def _noise(cohort: Cohort, z: FloatArray) -> Setting:
+    """A shared baseline would pass for proof of no noise, so the later readings then fix it."""
+    if not cohort.shares_baseline or len(jolts := cohort.jolts(z)[1]) < _FEWEST_JOLTS:
+        return _NOISE
+    return float(f"{np.median(np.abs(jolts)) / NORMAL_MAD / z.std(ddof=1):.3g}")
 
 
 def _scales(cohort: Cohort, amplitude: float) -> Scales:

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from hiergp.arrays import FloatArray
 from hiergp.errors import in_words
 from hiergp.report.content import Overview
+from hiergp.trajectories.form import NORMAL_MAD
 
 if TYPE_CHECKING:
     from hiergp.trajectories.fit import TrajectoryFit
@@ -16,13 +18,18 @@ if TYPE_CHECKING:
 _AUTOMATIC = " (chosen automatically)"
 _THINNED_EARLY = 0.75
 _NOTABLE_CHANGE = 0.05
+_SURE = 0.975
+_MOST_COURSES = 4
+_WILD_JOLT = 8.0  # in sds
+_MOST_SLIPS = 3
 
 
 def overview(fit: "TrajectoryFit") -> Overview:
     title = f"Trajectories of {fit.model.y} over {fit.study.axis.name}"
     findings = [_size(fit.study), *_courses(fit), *_effects(fit)]
     cautions = fit.posterior.cautions() + fit.inducing_cautions()
-    cautions += _conflicts(fit) + _misfit(fit) + (_staggered(fit.study) or _dropout(fit.study))
+    cautions += _slips(fit) + _conflicts(fit) + _misfit(fit)
+    cautions += _staggered(fit.study) or _dropout(fit.study)
     return Overview(title, findings, cautions, _choices(fit), fit.study.left_out(), fit.summary())
 
 
@@ -63,35 +70,46 @@ def _size(study: "Study") -> str:
 
 
 def _courses(fit: "TrajectoryFit") -> list[str]:
-    """Each arm's typical course while half of it is followed; of many arms, the extremes."""
+    """Each arm's typical course while half of it is followed; of many, the extremes and control."""
     study = fit.study
     first, ends = np.quantile(study.cohort.follow_up[1], 0.1), study.cohort.last_times
     halves = [np.median(own) if len(own) else first for own in ends]
     subjects = fit.subjects()
     times = np.linspace(first, np.maximum(halves, first + np.ptp(study.span) / 20), 41, axis=1)
-    predictive = fit.curves.thinned(32).predictive(subjects.at(times).flat(), include_noise=False)
+    curves = fit.curves.thinned(32)
+    predictive = curves.predictive(subjects.at(times).flat(), include_noise=False)
     values = predictive.quantiles([0.5]).reshape(times.shape)
+    sizes = np.abs(study.cohort.y)
+    values[np.abs(values) < sizes[sizes > 0].min() / 100] = 0  # no instrument shows such dust
     ranked = np.argsort((values[:, -1] - values[:, 0]) / np.ptp(times, axis=1))
-    seen = [arm for arm in ranked if len(ends[arm])]
-    arms = sorted(seen) if len(seen) <= 4 else [seen[0], seen[-1]]
+    arms = [arm for arm in ranked if len(ends[arm])]
+    if len(arms) > _MOST_COURSES:
+        reference = study.roster.arms.code(fit.reference_arm())
+        arms = [arm for arm in arms if arm in (arms[0], arms[-1], reference)]
+    arms.sort()
+    paths = curves.paths(subjects.at(times).take(arms), 320, np.random.default_rng(0))
     where = [f"In arm {name}, the" if len(times) > 1 else "The" for name in study.roster.arms.names]
     return [
-        f"{where[a]} typical {fit.model.y} {_course(study, times[a], values[a])}." for a in arms
+        f"{where[a]} typical {fit.model.y} {_course(study, times[a], values[a], paths[:, place])}."
+        for place, a in enumerate(arms)
     ]
 
 
-def _course(study: "Study", times: np.ndarray, values: np.ndarray) -> str:
-    def point(place: int | np.integer) -> str:
+def _course(study: "Study", times: FloatArray, values: FloatArray, paths: FloatArray) -> str:
+    def point(place: int) -> str:
         return f"{number(values[place])} at {when(study, times[place])}"
 
-    notable, ends = _NOTABLE_CHANGE * study.cohort.y.std(), values[[0, -1]]
-    if values.min() < ends.min() - notable:
-        return f"falls from {point(0)} to about {point(values.argmin())}, then rises to {point(-1)}"
-    if values.max() > ends.max() + notable:
-        return f"rises from {point(0)} to about {point(values.argmax())}, then falls to {point(-1)}"
-    verb = (
-        "changes little," if np.ptp(ends) < notable else "rises" if ends[1] > ends[0] else "falls"
-    )
+    def above(high: int, low: int) -> bool:
+        notable = values[high] - values[low] > _NOTABLE_CHANGE * study.cohort.y.std()
+        return notable and np.mean(paths[:, high] > paths[:, low]) > _SURE
+
+    low, high = int(values.argmin()), int(values.argmax())
+    if above(0, low) and above(-1, low):
+        return f"falls from {point(0)} to about {point(low)}, then rises to {point(-1)}"
+    if above(high, 0) and above(high, -1):
+        return f"rises from {point(0)} to about {point(high)}, then falls to {point(-1)}"
+    rising = np.mean(paths[:, -1] > paths[:, 0])
+    verb = "rises" if rising > _SURE else "falls" if rising < 1 - _SURE else "shows no clear change"
     return f"{verb} from {point(0)} to {point(-1)}"
 
 
@@ -106,6 +124,25 @@ def _effects(fit: "TrajectoryFit") -> list[str]:
         f"One unit of {row['covariate']} goes with a change in {fit.transformed_name} of "
         f"{interval(row)}."
         for _, row in clear.head(5).iterrows()
+    ]
+
+
+def _slips(fit: "TrajectoryFit") -> list[str]:
+    """A few readings far off their neighbours. Where there are many, that is how the data are."""
+    cohort = fit.study.cohort
+    rows, jolts = cohort.jolts(fit.form.standardised(cohort.y))
+    if len(rows) < 20:
+        return []
+    size = np.zeros(len(cohort))
+    size[rows] = np.abs(jolts) / np.median(np.abs(jolts)) * NORMAL_MAD
+    peaks = (size >= np.roll(size, 1)) & (size > np.roll(size, -1))
+    wild = np.flatnonzero(peaks & (size > _WILD_JOLT) & (cohort.y != 0))
+    if not 0 < len(wild) <= _MOST_SLIPS:
+        return []
+    return [
+        f"{fit.model.y} jumps far more than elsewhere at or next to "
+        f"{fit.table.where(np.sort(cohort.rows[wild]))}. Check for a typing error or a code for a "
+        "missing value, since one such reading widens every interval."
     ]
 
 
@@ -141,19 +178,25 @@ def _staggered(study: "Study") -> list[str]:
 def _dropout(study: "Study") -> list[str]:
     first, last = study.span
     thinned: dict[float, list[str]] = {}
+    ended: dict[float, list[str]] = {}
     for name, ends in zip(study.roster.arms.names, study.cohort.last_times, strict=True):
         if len(ends) and (half := ends[len(ends) // 2]) < first + _THINNED_EARLY * (last - first):
-            thinned.setdefault(half, []).append(arm_named(name))
-    places = [
-        f"after {when(study, half)}" + f" in {in_words(names, most=3)}" * (study.cohort.arms > 1)
-        for half, names in sorted(thinned.items())
-    ]
-    notice = (
-        f"Dropout leaves fewer than half of the individuals {'; '.join(places[:3])}"
-        f"{'; and later in other arms' * (len(places) > 3)}. From then on the typical curve rests "
-        "on those who stayed, and is biased if earlier readings do not explain who left."
+            (thinned if ends[-1] > half else ended).setdefault(half, []).append(arm_named(name))
+    dropout = (
+        f"Dropout leaves fewer than half of the individuals {_places(study, thinned)}. From then "
+        "on the typical curve rests on those who stayed, and is biased if earlier readings do not "
+        "explain who left."
     )
-    return [notice] if places else []
+    stop = f"There are no readings {_places(study, ended)}, so the curve there is a forecast."
+    return [dropout] * bool(thinned) + [stop] * bool(ended)
+
+
+def _places(study: "Study", arms: dict[float, list[str]]) -> str:
+    places = [
+        f"after {when(study, time)}" + f" in {in_words(names, most=3)}" * (study.cohort.arms > 1)
+        for time, names in sorted(arms.items())
+    ]
+    return "; ".join(places[:3]) + "; and later in other arms" * (len(places) > 3)
 
 
 def _choices(fit: "TrajectoryFit") -> dict[str, str]:

@@ -27,10 +27,13 @@ class Threshold:
     above_nadir: float | None = None
     above: float | None = None
     below: float | None = None
+    measurable: float = -np.inf
+    """A rise from the nadir must also reach this: any wiggle is a large share of nothing."""
 
     @classmethod
     def of(cls, above_nadir: float | None, above: float | None, below: float | None) -> "Threshold":
-        given = {k: v for k, v in vars(cls(above_nadir, above, below)).items() if v is not None}
+        named = {"above_nadir": above_nadir, "above": above, "below": below}
+        given = {name: value for name, value in named.items() if value is not None}
         if len(given) > 1:
             raise SettingError("Give only one of above_nadir, above and below.")
         for name, value in given.items():
@@ -41,7 +44,7 @@ class Threshold:
         """Positive where a curve is past the level."""
         if self.above_nadir is not None:
             lowest = np.minimum.accumulate(paths, axis=-1)
-            return paths - lowest - self.above_nadir * np.abs(lowest)
+            return paths - np.maximum((1 + self.above_nadir) * lowest, self.measurable)
         return paths - self.above if self.above is not None else self.below - paths
 
     def first_passage(self, paths: FloatArray, times: FloatArray) -> FloatArray:
@@ -109,7 +112,7 @@ def slope(curves: Curves, sites: Sites, window: float, relative: bool, level: fl
         z = (mean[..., early] + mean[..., late]) / 2 + nodes * level_sd
         stretch = form.scale / window * form.transform.inverse_slope(form.centre + form.scale * z)
         if relative:
-            stretch = stretch / np.where(stretch > 0, np.abs(form.natural(z)), 1)
+            stretch = stretch / np.where(stretch > 0, form.natural(z), 1)
         loc = stretch * (mean[..., late] - mean[..., early] + nodes * tilt)
         scale = stretch * np.sqrt(np.maximum(a + b - 2 * both - tilt**2, 0))
         return np.moveaxis(np.array([loc, scale]), 2, 0)
@@ -133,7 +136,9 @@ def nadir(curves: Curves, sites: Sites, origin: float, level: float, seed: int) 
         lowest = paths.argmin(axis=-1)
         time = _vertex(paths, times, lowest) - origin
         start, value = paths[..., 0], _at(paths, lowest)
-        depth = np.divide(start - value, np.abs(start), out=0 * start, where=start != 0)
+        depth = np.divide(start - value, start, out=0 * start, where=start != 0)
+        if not curves.form.transform.floored:  # a share of a signed value means nothing
+            depth[:] = np.nan
         turned = (_at(times, lowest) < times[:, -1]).mean(axis=0).repeat(len(NADIR_QUANTITIES))
         columns = summarise_draws(np.stack([time, value, depth], axis=-1), level)
         return columns | {"probability_reached": turned}

@@ -136,6 +136,9 @@ class Study:
         table, model = rows.table, self.model
         raw, limit = table.numbers(model.y), self._limits(table)
         used = np.flatnonzero(rows.placed & ~np.isnan(raw))
+        if transform and model.transform == "auto" and (least := self.cohort.y.min()) > 0:
+            # A scale that was chosen without zeros would put a later one infinitely far below.
+            limit = np.where((raw == 0) & (limit <= 0) & (transform.power < 1 / 3), least, limit)
         y = np.maximum(raw, limit)[used]
         if transform is None and model.transform != "auto":
             transform = Transform.named(model.transform)
