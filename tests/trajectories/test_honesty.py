@@ -11,6 +11,7 @@ import hiergp as hg
 from hiergp import means
 from hiergp.cli.trajectories_settings import formula
 from hiergp.kernels import Brownian, Constant
+from hiergp.trajectories.estimation import Problem
 from hiergp.trajectories.exhibits import Exhibits
 
 DATA = hg.simulate.tumours(12, 7, arms={"control": 1, "treated": 0.6}, seed=0)
@@ -141,3 +142,13 @@ def test_printed_settings_have_short_numbers():
     text = " ".join(fit.overview().choices.values())
     assert "origin=2020.12," in text
     assert not re.search(r"[1-9]\d{4}", text)
+
+
+def test_rounding_at_absurd_amplitudes_does_not_pass_for_likelihood(model):
+    data = hg.simulate.tumours(300, 8, irregular=True, arms={"a": 1, "b": 0.6}, seed=77)
+    fit = model(arm="arm", individual=Constant() + Brownian()).fit(data, method="map")
+    peak = Problem(fit.form, fit.study.cohort, fit.study.solving).peaks()[0]
+    place = list(fit.form.parameters.priors).index("arm.rbf.sigma")
+    points = np.tile(peak.mode.point, (200, 1))
+    points[:, place], points[:, place - 1] = np.linspace(3, 18, 200), np.log(100)
+    assert peak.density.target().at_each(points).max() < peak.mode.value

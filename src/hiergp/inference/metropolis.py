@@ -28,6 +28,7 @@ _LEAST_EFFICIENCY = 0.08
 _RUN_LENGTHS = (1, 1, 2, 2, 4)
 _HARMLESS_WEIGHT = 4.0
 _BATCH_SECONDS = 0.03
+_NOWHERE = -1e299  # a log density of zero is kept finite, below this
 _FLATTENING = 0.8
 """Proposals are fitted to this power of the density, whose tails are a little longer."""
 
@@ -71,7 +72,7 @@ class _Pool:
         points, seconds = proposal.draw(self.rng, count), self.target.seconds
         batches = np.array_split(points, int(np.clip(count * seconds / _BATCH_SECONDS, 1, count)))
         values = parallel_map(self.target.at_each, batches, "Sampling", threads=self.target.threads)
-        self.rounds.append((proposal, points, np.maximum(np.concatenate(values), -1e300)))
+        self.rounds.append((proposal, points, np.maximum(np.concatenate(values), 10 * _NOWHERE)))
         log_weights = self.rounds[-1][2] - proposal.log_density(points)
         self.efficiencies.append(1 / (count * np.sum(softmax(log_weights) ** 2)))
         return points, log_weights
@@ -105,7 +106,7 @@ def _run(
     shape = pareto_k(log_weights)
     # The shape of a tail says nothing of its size, and nearly equal weights may have any shape.
     light = shape < MOST_PARETO_K or softmax(log_weights).max() * len(points) < _HARMLESS_WEIGHT
-    return Chains(points[states[:, warm_up:]], shape, bool(light))
+    return Chains(points[states[:, warm_up:]], shape, bool(light and log_weights.max() > _NOWHERE))
 
 
 def _joined(runs: list[Chains], draws: int) -> Chains:

@@ -63,7 +63,9 @@ class BlockSolver:
         return 5e-5 + self._own_cost() + per_entry * self.width**2
 
     def value(self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None) -> float:
-        return self._forward(theta, y, extra)[0]
+        """Samplers try absurd amplitudes, where rounding would pass for a high likelihood."""
+        value, shared = self._forward(theta, y, extra)
+        return -math.inf if any(x.swamped for own in shared.values() for x in own) else value
 
     def evaluate(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None

@@ -12,6 +12,8 @@ from scipy.linalg import lapack
 
 from hiergp.arrays import FloatArray, IntArray
 
+_LARGEST_PIVOT = 3e12
+
 
 class Moments(NamedTuple):
     """Of the vector v for which [H y] v is what the levels so far leave of y."""
@@ -43,6 +45,11 @@ class Level(NamedTuple):
         if singular:
             raise np.linalg.LinAlgError("Rounding has swamped the likelihood.")
         return cls(prior, reduced, np.log(np.abs(factors.diagonal())).sum(), factors, pivots)
+
+    @property
+    def swamped(self) -> bool:
+        """Whether rounding may move the log likelihood by several units."""
+        return bool(np.abs(self.factors.diagonal()).max() > _LARGEST_PIVOT)
 
     def sensitivity(self, above: Moments) -> FloatArray:
         """dL/dK."""
