@@ -101,7 +101,7 @@ def _course(study: "Study", times: FloatArray, values: FloatArray, paths: FloatA
 
     def above(high: int, low: int) -> bool:
         notable = values[high] - values[low] > _NOTABLE_CHANGE * study.cohort.y.std()
-        return notable and np.mean(paths[:, high] > paths[:, low]) > _SURE
+        return bool(notable and np.mean(paths[:, high] > paths[:, low]) > _SURE)
 
     low, high = int(values.argmin()), int(values.argmax())
     if above(0, low) and above(-1, low):
