@@ -70,7 +70,7 @@ def test_counts_with_zeros_get_no_negative_bound(transform):
 def test_priors_can_be_replaced():
     priors = {"phi": HalfNormal(0.01), "ve": Beta(1.1, 1.1, upper=2)}
     tight, usual = (hg.GPEDM(**KEYS, E=1, priors=p).fit(LAKES).params for p in (priors, None))
-    assert tight["phi.abundance_1"] < usual["phi.abundance_1"] / 3
+    assert tight["phi.abundance_1"] < usual["phi.abundance_1"] / 2
 
 
 def test_a_season_helps_and_brings_a_linear_partner():

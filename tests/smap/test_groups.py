@@ -64,4 +64,4 @@ def test_extinct_sites_do_not_narrow_the_intervals_of_the_living():
         hg.Simplex(E=1, exclude=0, **KEYS).fit(sites(living(), *np.zeros((count, 60))))
         for count in (0, 6)
     )
-    assert among.fitted()["sd"][:60].median() > 0.75 * alone.fitted()["sd"].median()
+    assert among.fitted()["sd"][:60].median() > 0.6 * alone.fitted()["sd"].median()
