@@ -126,3 +126,12 @@ def test_many_cycles_are_not_taken_for_noise(rows):
 def test_kernels_refuse_what_they_cannot_use(make):
     with pytest.raises(hg.SettingError):
         make()
+
+
+def test_a_dose_over_orders_of_magnitude_is_sent_to_its_logarithm():
+    rng = np.random.default_rng(0)
+    dose = 10 ** rng.uniform(-1, 2, 80)
+    y, model = dose / (2 + dose) + rng.normal(0, 0.04, 80), hg.GPRegression("y", "dose")
+    with pytest.warns(hg.FitWarning, match="dose crowd at the low end"):
+        model.fit({"dose": dose, "y": y})
+    assert not model.fit({"dose": np.log(dose), "y": y}).cautions()

@@ -184,9 +184,8 @@ class GPRule(Rule):
         features = States(self.inputs.features(states), states.group, states.step)
         moments = self._process(features, slopes, holdout, means_only)
         if self.blend:
-            moments = (1 - self.blend) * moments + self.blend * self._linear(
-                states, slopes, holdout
-            )
+            linear = self._linear(states, slopes, holdout)
+            moments = (1 - self.blend) * moments + self.blend * linear
         moments[0, :, 0] += self.response.offset(self.inputs, states)
         if slopes:
             self._chain(moments[:, :, 1:], states)

@@ -43,11 +43,8 @@ class Embedding(Record):
         require_count("horizon", self.lead)
         if self.E != "auto":
             require_count("E", self.E)
-        if (
-            self._listed
-            and not self.embedded
-            and (self.E, self.tau, self.horizon) != ("auto", 1, None)
-        ):
+        spaced = (self.E, self.tau, self.horizon) != ("auto", 1, None)
+        if spaced and self._listed and not self.embedded:
             raise SettingError("x lists its own lags, so leave out E, tau and horizon.")
         if not self.sources:
             raise SettingError("Name at least one column to take lags of.")

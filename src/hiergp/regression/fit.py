@@ -48,6 +48,13 @@ class RegressionFit(RegressionResults):
                     "Neighbouring rows miss the curve on the same side, so it leaves out detail "
                     "and its band is too narrow. Try a rougher kernel, or more inducing points."
                 )
+        low, middle, high = np.quantile(surface.x, [0, 0.5, 1], axis=0)
+        crowded = (low > 0) & (high > 100 * low) & (high > 10 * middle)
+        if names := [axis.name for axis, flag in zip(self.axes, crowded, strict=True) if flag]:
+            found.append(
+                f"Most values of {in_words(names)} crowd at the low end, so one smoothness may not "
+                "suit the whole range. Fit to the logarithm instead."
+            )
         return found
 
     def overview(self) -> Overview:
