@@ -34,3 +34,8 @@ def normal_nodes(count: int) -> tuple[FloatArray, FloatArray]:
     """Gauss-Hermite nodes, and weights that sum to 1, for a mean over a standard normal."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     return nodes, weights / weights.sum()
+
+
+def robust_sd(errors: FloatArray) -> float:
+    """The sd of normal errors about zero, from their median size."""
+    return float(np.median(np.abs(errors)) / 0.6745)

@@ -145,6 +145,12 @@ def require_usable(
             )
 
 
+def latest_own_lag(lags: Sequence[Lag], target: str) -> int | None:
+    """The position of the response's latest lag."""
+    own = [lag for lag in lags if lag.column == target and lag.dynamic]
+    return lags.index(min(own, key=lambda lag: lag.lag)) if own else None
+
+
 def by_visit(lags: Sequence[Lag]) -> tuple[Lag, ...]:
     """The lags counted in visits rather than steps, then the intervals between the visits."""
     back = sorted({lag.lag for lag in lags} - {0})

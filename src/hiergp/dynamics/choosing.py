@@ -10,16 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from hiergp.arrays import BoolArray, spread_out
-from hiergp.data.lags import Lag, examples
+from hiergp.data.lags import Lag, examples, latest_own_lag
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import TransformName
 from hiergp.dynamics.inputs import DIFFERENCE
 from hiergp.dynamics.roles import DROPPED_BELOW
 from hiergp.dynamics.rule import GPRule
 from hiergp.dynamics.settings import GPSettings
-from hiergp.dynamics.training import FEWEST_ROWS, Recipe, Training, growth_base
+from hiergp.dynamics.training import FEWEST_ROWS, Recipe, Training
 from hiergp.embedding.holdout import Holdout
-from hiergp.embedding.linear import group_means
+from hiergp.embedding.linear import centred_within
 from hiergp.surface.fitting import Effort
 
 _LADDER = (1, 2, 3, 4, 5, 6, 8, 10)
@@ -64,7 +64,7 @@ class Chooser:
         lowest = float(np.min(values, initial=np.inf, where=~np.isnan(values)))
         if not isinstance(model.augment, bool):
             return [None]
-        base = growth_base(self.training.lags, self.target)
+        base = latest_own_lag(self.training.lags, self.target)
         growth = [model.growth_names[-1]] * (base is not None and lowest >= 0)
         if base is not None and DIFFERENCE in model.growth_names and self._drifts(base, lowest > 0):
             return [DIFFERENCE, *growth]
@@ -80,7 +80,7 @@ class Chooser:
             return False
         pairs = np.column_stack([rows.values[:, base], rows.y])
         pairs = np.log(pairs) if positive else pairs
-        before, after = (pairs - group_means(pairs, rows.group)[rows.group]).T
+        before, after = centred_within(pairs, rows.group).T
         pull = 1 - before @ after / (before @ before or 1)
         error = np.std(after - (1 - pull) * before) / math.sqrt(before @ before or 1)
         return pull < min(0.5, (1.2 + 1.5 * math.sqrt(len(np.unique(rows.group)))) * error)

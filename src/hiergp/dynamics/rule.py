@@ -143,19 +143,27 @@ class GPRule(Rule):
         """
         record = of_group(self._records, states.group)
         edge = replace(states, values=np.minimum(states.values, record))
-        ceiling, base = self._on_path(edge, component, luck), self.response.base
+        ceiling = self._on_path(edge, component, luck)
+        if not self._lasting_share:
+            return ceiling
+        return ceiling + self._lasting_share * (self._latest(states) - self._latest(edge))
+
+    @cached_property
+    def _lasting_share(self) -> float:
+        """The slope of the response on its latest lag, if the model can follow a trend in it."""
+        base = self.response.base
         can_trend = self.response.growth or self.inputs.transforms[base].power != 1
         if not (can_trend and self.lags[base].column == self.target):
-            return ceiling
-        scale = self.response.transform
-        before, now, capped = (
-            scale.forward(self.inputs.allowed(scale, each.values, base))
-            for each in (self.library, states, edge)
-        )
-        (variance, covariance), _ = np.cov(before, scale.forward(self.library.y))
+            return 0.0
+        before, after = self._latest(self.library), self.response.transform.forward(self.library.y)
+        (variance, covariance), _ = np.cov(before, after)
         slope = covariance / (variance or 1)
-        lasting = np.clip(slope + (1 + 3 * slope) / len(before), 0, 1)  # Kendall's bias, undone
-        return ceiling + lasting * (now - capped)
+        return np.clip(slope + (1 + 3 * slope) / len(before), 0, 1)  # Kendall's bias, undone
+
+    def _latest(self, states: States) -> FloatArray:
+        """The response's latest lag, on the response's scale."""
+        scale = self.response.transform
+        return scale.forward(self.inputs.allowed(scale, states.values, self.response.base))
 
     def _top(self, loc: FloatArray, doubt: FloatArray) -> FloatArray:
         """How high the function may be where a logarithm is all but unknown; infinite elsewhere.

@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 
 from hiergp.arrays import BoolArray, FloatArray
-from hiergp.data.lags import Examples, Lag, examples, require_usable
+from hiergp.data.lags import Examples, Lag, examples, latest_own_lag, require_usable
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.dynamics.augmenting import given_rows, skipping_rows
@@ -112,7 +112,7 @@ class Training:
 
     def _response(self, recipe: Recipe, rows: Examples) -> Response:
         values = np.append(self.panel.columns[self.target], rows.y)
-        base = growth_base(recipe.lags, self.target)
+        base = latest_own_lag(recipe.lags, self.target)
         growth = str(recipe.transform) if recipe.transform in self.model.growth_names else None
         if growth and base is None:
             raise SettingError(
@@ -190,9 +190,3 @@ class Training:
         if recipe.escapement and len(recipe.escapement.catchability) > 1:
             return "Its catchability is unknown. Refit with its rows, or share the catchability."
         return None
-
-
-def growth_base(lags: tuple[Lag, ...], target: str) -> int | None:
-    """The position of the response's latest lag."""
-    own = [lag for lag in lags if lag.column == target and lag.dynamic]
-    return lags.index(min(own, key=lambda lag: lag.lag)) if own else None

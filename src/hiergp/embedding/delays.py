@@ -9,7 +9,7 @@ import pandas as pd
 
 from hiergp.data.lags import by_visit, states_at
 from hiergp.data.table import Names, Source, with_keys
-from hiergp.embedding.linear import group_means
+from hiergp.embedding.linear import centred_within
 from hiergp.embedding.specification import Embedding
 from hiergp.embedding.tables import scattered
 from hiergp.errors import DataError, require_count
@@ -98,7 +98,7 @@ def suggest_tau(
         raise DataError(
             f"Column {y!r} is constant or has fewer than 8 values. Give a longer series."
         )
-    centred = values - group_means(values[:, None], panel.group)[panel.group, 0]
+    centred = centred_within(values[:, None], panel.group)[:, 0]
     padded = np.append(centred, np.nan)
     correlations = [1.0]
     for lag in range(1, min(max(np.bincount(panel.group).max() // 4, 1), 1000) + 1):

@@ -119,3 +119,8 @@ def group_means(values: FloatArray, group: FloatArray) -> FloatArray:
     counts = np.array([np.bincount(group, column, size) for column in known.T]).T
     sums = np.array([np.bincount(group, x, size) for x in np.where(known, values, 0).T]).T
     return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum(0) / counts.sum(0))
+
+
+def centred_within(values: FloatArray, group: FloatArray) -> FloatArray:
+    """(rows, columns), less each group's own means."""
+    return values - group_means(values, group)[group]

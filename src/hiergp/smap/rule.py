@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from hiergp.arrays import FloatArray, IntArray
-from hiergp.data.lags import States
+from hiergp.data.lags import States, latest_own_lag
 from hiergp.embedding.holdout import Holdout
 from hiergp.embedding.rule import Rule
 from hiergp.predictive import Predictive
@@ -88,9 +88,8 @@ class NeighbourRule(Rule):
         gone = extinction.covers(states)
         if not gone.any():
             return estimate
-        if own := [x for x in self.lags if x.column == self.target and x.dynamic]:
-            latest = states.values[:, self.lags.index(min(own, key=lambda x: x.lag))]
-            gone &= np.isclose(latest, extinction.level, rtol=1e-9, atol=0)
+        if (own := latest_own_lag(self.lags, self.target)) is not None:
+            gone &= np.isclose(states.values[:, own], extinction.level, rtol=1e-9, atol=0)
         level = self.library.transform.forward(np.array(extinction.level))
         loc = np.where(gone, level, estimate.loc)
         return replace(estimate, loc=loc, scale=estimate.scale * ~gone)

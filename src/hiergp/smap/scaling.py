@@ -6,7 +6,7 @@ import numpy as np
 
 from hiergp.arrays import FloatArray, IntArray
 from hiergp.data.panel import Panel
-from hiergp.embedding.linear import group_means
+from hiergp.embedding.linear import centred_within, group_means
 
 SCALINGS = ("global", "local", "none")
 
@@ -34,11 +34,6 @@ def scaled_column(panel: Panel, column: str, scaling: str) -> FloatArray:
     scale = column_scale(panel, column, scaling)
     centre, spread = scale[:, panel.group] if scale.shape[1] > 1 else scale
     return (panel.columns[column] - centre) / spread
-
-
-def centred_within(values: FloatArray, group: IntArray) -> FloatArray:
-    """(rows, columns), less each group's own means."""
-    return values - group_means(values, group)[group]
 
 
 def variance_within(values: FloatArray, group: IntArray) -> float:

@@ -12,10 +12,11 @@ from hiergp.arrays import FloatArray, spread_out
 from hiergp.data.lags import Examples
 from hiergp.data.panel import Panel
 from hiergp.embedding.holdout import Holdout
+from hiergp.embedding.linear import centred_within
 from hiergp.errors import SettingError
 from hiergp.smap.library import NeighbourLibrary
 from hiergp.smap.rule import NeighbourMethod
-from hiergp.smap.scaling import centred_within, scaled_column, variance_within
+from hiergp.smap.scaling import scaled_column, variance_within
 
 Grid: TypeAlias = str | float | Sequence[float]
 """'auto', one value, or the values to choose among."""

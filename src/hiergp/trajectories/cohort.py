@@ -95,6 +95,11 @@ class Cohort:
         return [np.sort(self.follow_up[2][arms == arm]) for arm in range(self.arms)]
 
     @cached_property
+    def half_followed(self) -> FloatArray:
+        """For each arm, the median time of a last visit; NaN if it has no readings."""
+        return np.array([np.median(own) if len(own) else np.nan for own in self.last_times])
+
+    @cached_property
     def usual_gap(self) -> float:
         """The median time between an individual's visits."""
         gaps = np.diff(self.visits.time)[np.diff(self.visits.individual) == 0]

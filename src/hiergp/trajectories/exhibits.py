@@ -166,8 +166,8 @@ class Exhibits:
         if not clear:
             return f"No arm's typical curve differs clearly from that of {arm_named(reference)}."
         own = table[apart & (names == clear[-1])]
-        pair = (study.roster.arms.code(name) for name in (reference, clear[-1]))
-        followed = min(np.median(study.cohort.last_times[arm]) for arm in pair)
+        pair = [study.roster.arms.code(name) for name in (reference, clear[-1])]
+        followed = study.cohort.half_followed[pair].min()
         last = own.iloc[[np.argmin(np.abs(study.axis.values(Table(own)) - followed))]]
         example = interval(last.iloc[0], self.level)
         time = when(study, study.axis.values(Table(last))[0])

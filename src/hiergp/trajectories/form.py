@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import FloatArray, robust_sd
 from hiergp.data.table import as_names
 from hiergp.data.transforms import Transform
 from hiergp.errors import DataError, SettingError
@@ -28,7 +28,6 @@ _TREND_SIGMA = 2.0
 _SHARED, _OWN, _DEPARTURE = 0.7, 0.4, 0.1  # usual amplitudes; the last is around a mean
 _FEW_TIMES = 64
 _FEWEST_JOLTS = 5
-NORMAL_MAD = 0.6745
 
 
 class _Defaults(Scales):
@@ -163,7 +162,7 @@ def _noise(cohort: Cohort, z: FloatArray) -> Setting:
     """A shared baseline would pass for proof of no noise, so the later readings then fix it."""
     if not cohort.shares_baseline or len(jolts := cohort.jolts(z)[1]) < _FEWEST_JOLTS:
         return _NOISE
-    return float(f"{np.median(np.abs(jolts)) / NORMAL_MAD / z.std(ddof=1):.3g}")
+    return float(f"{robust_sd(jolts) / z.std(ddof=1):.3g}")
 
 
 def _scales(cohort: Cohort, amplitude: float) -> Scales:

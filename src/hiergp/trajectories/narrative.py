@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import FloatArray
+from hiergp.arrays import FloatArray, robust_sd
 from hiergp.errors import in_words
 from hiergp.report.content import Overview
-from hiergp.trajectories.form import NORMAL_MAD
 
 if TYPE_CHECKING:
     from hiergp.trajectories.fit import TrajectoryFit
@@ -73,9 +72,9 @@ def _courses(fit: "TrajectoryFit") -> list[str]:
     """Each arm's typical course while half of it is followed; of many, the extremes and control."""
     study = fit.study
     first, ends = np.quantile(study.cohort.follow_up[1], 0.1), study.cohort.last_times
-    halves = [np.median(own) if len(own) else first for own in ends]
     subjects = fit.subjects()
-    times = np.linspace(first, np.maximum(halves, first + np.ptp(study.span) / 20), 41, axis=1)
+    last = np.fmax(study.cohort.half_followed, first + np.ptp(study.span) / 20)
+    times = np.linspace(first, last, 41, axis=1)
     curves = fit.curves.thinned(32)
     predictive = curves.predictive(subjects.at(times).flat(), include_noise=False)
     values = predictive.quantiles([0.5]).reshape(times.shape)
@@ -134,7 +133,7 @@ def _slips(fit: "TrajectoryFit") -> list[str]:
     if len(rows) < 20:
         return []
     size = np.zeros(len(cohort))
-    size[rows] = np.abs(jolts) / np.median(np.abs(jolts)) * NORMAL_MAD
+    size[rows] = np.abs(jolts) / robust_sd(jolts)
     peaks = (size >= np.roll(size, 1)) & (size > np.roll(size, -1))
     wild = np.flatnonzero(peaks & (size > _WILD_JOLT) & (cohort.y != 0))
     if not 0 < len(wild) <= _MOST_SLIPS:
