@@ -26,7 +26,7 @@ def test_a_loaded_fit_is_the_original_exactly(name, tmp_path):
     assert repr(loaded.model) == repr(fit.model)
 
 
-@pytest.mark.parametrize("name", examples.EXAMPLES)
+@pytest.mark.parametrize("name", sorted(file.stem for file in FIXTURES.glob("*.hiergp")))
 def test_files_of_format_1_still_predict_what_they_did(name):
     expected = json.loads((FIXTURES / f"{name}.json").read_text())
     predicted = hg.load(FIXTURES / f"{name}.hiergp").predict(expected["rows"])
