@@ -22,8 +22,8 @@ import pyEDM
 from sklearn.linear_model import enet_path
 
 import hiergp as hg
-from hiergp.smap.mdr.model import ALPHAS, THETAS
-from hiergp.smap.regularised import PENALTIES
+from hiergp.edm.mdr.model import ALPHAS, THETAS
+from hiergp.edm.smap.regularised import PENALTIES
 
 LAKE = Path(__file__).resolve().parents[2] / "shared" / "data" / "lake_zurich.csv"
 E, THETA = 4, 2.0

@@ -10,13 +10,13 @@ from importlib import import_module
 from inspect import isabstract
 from pathlib import Path
 
-from hiergp.records import Record
-from hiergp.storage import FORMAT
+from hiergp._utils.records import Record
+from hiergp.io.saved import FORMAT
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 FEW_DRAWS = {"TrajectoryGP": {"chains": 2, "draws": 100}}  # for a small file
 examples = runpy.run_path(str(TESTS / "examples.py"))
-folder = TESTS / "storage" / f"format{FORMAT}"
+folder = TESTS / "io" / "saved" / f"format{FORMAT}"
 
 for name in examples["EXAMPLES"]:
     fit, rows = examples["fit"](name, **FEW_DRAWS.get(name, {})), examples["table"](name).head(6)

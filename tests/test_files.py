@@ -1,7 +1,7 @@
 import pytest
 
 from hiergp import SettingError
-from hiergp.files import write_file, write_folder
+from hiergp._utils.atomic import write_file, write_folder
 
 
 def text(content):

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from hiergp import DataError, limits
+from hiergp import DataError
+from hiergp._utils import memory as limits
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,7 @@ def test_a_cap_on_a_parent_control_group_counts(tmp_path, monkeypatch, membershi
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this cap")
 def test_a_cap_on_the_address_space_counts():
     script = (
-        "import resource; from hiergp.limits import free_memory;"
+        "import resource; from hiergp._utils.memory import free_memory;"
         "resource.setrlimit(resource.RLIMIT_AS, (300_000_000, -1)); print(free_memory())"
     )
     assert 1e8 < float(subprocess.check_output([sys.executable, "-c", script])) < 3e8

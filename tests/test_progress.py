@@ -1,7 +1,7 @@
 import io
 import time
 
-from hiergp import progress
+from hiergp._utils import progress
 
 
 class Terminal(io.StringIO):

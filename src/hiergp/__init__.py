@@ -8,59 +8,48 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from hiergp import kernels, means, parallel, priors, simulate
     from hiergp.comparison import compare
-    from hiergp.data.reading import read_table
-    from hiergp.dynamics import GPEDM, Fishery
-    from hiergp.embedding import lags, suggest_tau
+    from hiergp.edm.ccm.cross_mapping import ccm
+    from hiergp.edm.ccm.report import ccm_plot, ccm_report, ccm_summary
+    from hiergp.edm.fishery.model import Fishery
+    from hiergp.edm.gpedm.model import GPEDM
+    from hiergp.edm.lags import lags, suggest_tau
+    from hiergp.edm.mdr.model import MDRSMap
+    from hiergp.edm.smap.regularised import RegularisedSMap
+    from hiergp.edm.smap.simplex import Simplex
+    from hiergp.edm.smap.smap import SMap
     from hiergp.errors import DataError, FitWarning, SettingError
+    from hiergp.io.tables.reading import read_table
     from hiergp.loading import load
-    from hiergp.regression import (
-        GPRegression,
+    from hiergp.regression.kernel_tools import (
         covariance,
         plot_covariance,
         plot_prior_draws,
         prior_draws,
     )
+    from hiergp.regression.model import GPRegression
     from hiergp.scoring import score
-    from hiergp.smap import (
-        MDRSMap,
-        RegularisedSMap,
-        Simplex,
-        SMap,
-        ccm,
-        ccm_plot,
-        ccm_report,
-        ccm_summary,
-    )
-    from hiergp.trajectories import TrajectoryGP
+    from hiergp.trajectories.model import TrajectoryGP
 
 # Names load on first use, so that `hiergp --help` needs no numerical library.
 _MODULES = ("kernels", "means", "parallel", "priors", "simulate")
-_HOMES = {
+_NAMES_BY_MODULE = {
     "comparison": ("compare",),
-    "data.reading": ("read_table",),
-    "dynamics": ("GPEDM", "Fishery"),
-    "embedding": ("lags", "suggest_tau"),
+    "edm.ccm.cross_mapping": ("ccm",),
+    "edm.ccm.report": ("ccm_plot", "ccm_report", "ccm_summary"),
+    "edm.fishery.model": ("Fishery",),
+    "edm.gpedm.model": ("GPEDM",),
+    "edm.lags": ("lags", "suggest_tau"),
+    "edm.mdr.model": ("MDRSMap",),
+    "edm.smap.regularised": ("RegularisedSMap",),
+    "edm.smap.simplex": ("Simplex",),
+    "edm.smap.smap": ("SMap",),
     "errors": ("DataError", "FitWarning", "SettingError"),
+    "io.tables.reading": ("read_table",),
     "loading": ("load",),
-    "regression": (
-        "GPRegression",
-        "covariance",
-        "plot_covariance",
-        "plot_prior_draws",
-        "prior_draws",
-    ),
+    "regression.kernel_tools": ("covariance", "plot_covariance", "plot_prior_draws", "prior_draws"),
+    "regression.model": ("GPRegression",),
     "scoring": ("score",),
-    "smap": (
-        "MDRSMap",
-        "RegularisedSMap",
-        "Simplex",
-        "SMap",
-        "ccm",
-        "ccm_plot",
-        "ccm_report",
-        "ccm_summary",
-    ),
-    "trajectories": ("TrajectoryGP",),
+    "trajectories.model": ("TrajectoryGP",),
 }
 
 __all__ = [
@@ -75,9 +64,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"hiergp.{name}")
-    for home, names in _HOMES.items():
+    for module, names in _NAMES_BY_MODULE.items():
         if name in names:
-            return getattr(import_module(f"hiergp.{home}"), name)
+            return getattr(import_module(f"hiergp.{module}"), name)
     raise AttributeError(f"module 'hiergp' has no attribute {name!r}")
 
 

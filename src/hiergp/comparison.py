@@ -10,7 +10,7 @@ import pandas as pd
 
 from hiergp.data.table import Source
 from hiergp.errors import DataError, SettingError, require_choice
-from hiergp.fit import Fit
+from hiergp.base import Fit
 from hiergp.parallel import parallel_map
 from hiergp.scoring import score
 

@@ -1,9 +1,9 @@
 """Kernels. They add and multiply, and each parameter takes a prior, a fixed number or None."""
 
 from hiergp.gp.kernels.base import Kernel
-from hiergp.gp.kernels.simple import Constant, ExponentialBasis, Linear, Periodic
+from hiergp.gp.kernels.basic import Constant, ExponentialBasis, Linear, Periodic
 from hiergp.gp.kernels.stationary import RBF, Matern12, Matern32, Matern52
-from hiergp.gp.kernels.wandering import Brownian, IntegratedOU
+from hiergp.gp.kernels.nonstationary import Brownian, IntegratedOU
 
 __all__ = [
     "RBF", "Brownian", "Constant", "ExponentialBasis", "IntegratedOU", "Kernel", "Linear",

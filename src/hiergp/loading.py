@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from hiergp import storage
+from hiergp.io import saved as storage
 from hiergp.errors import DataError, SettingError
-from hiergp.files import PathName
-from hiergp.fit import Fit, probe
-from hiergp.records import Record
+from hiergp._utils.atomic import PathName
+from hiergp.base import Fit, probe
+from hiergp._utils.records import Record
 
-_HOMES = ("trajectories", "dynamics", "smap", "regression", "kernels", "means", "priors")
+_HOMES = ()
 
 
 def load(path: PathName, *, mean: Callable[..., Any] | None = None) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from hiergp.arrays import FloatArray, chunks
+from hiergp._utils.arrays import FloatArray, chunks
 from hiergp.data.table import RESULT_COLUMNS
 from hiergp.data.transforms import Transform
 from hiergp.errors import require_between

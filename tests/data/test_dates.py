@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from hiergp import DataError
-from hiergp.data.cells import Spelling
-from hiergp.data.dates import to_datetimes
+from hiergp.io.tables.cells import Spelling
+from hiergp.io.tables.dates import to_datetimes
 
 DAYS = pd.Series(pd.to_datetime(["2024-01-02", "2024-01-31", None, "2024-09-05"]))
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import hiergp as hg
 from hiergp.data.lags import Lag, examples, states_at
-from hiergp.embedding.specification import Embedding
+from hiergp.edm.model import Embedding
 
 COUNT = 30
 MONTHS = pd.date_range("2001-01-01", periods=COUNT, freq="MS")

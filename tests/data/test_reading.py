@@ -10,9 +10,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hiergp as hg
-from hiergp.data.reading import TableFile
+from hiergp.io.tables.reading import TableFile
 from hiergp.data.table import select
-from hiergp.report.spreadsheet import write_csv
+from hiergp.report.csv import write_csv
 
 CLEAN = "mouse,day,volume\nZoë,-1,1200.5\nZoë,7,80.25\nµ2,0,3.5\n"
 EXPECTED = {"mouse": ["Zoë", "Zoë", "µ2"], "day": [-1, 7, 0], "volume": [1200.5, 80.25, 3.5]}

@@ -4,7 +4,7 @@ import pytest
 
 from hiergp import DataError
 from hiergp.data.table import select
-from hiergp.data.timeaxis import TimeAxis
+from hiergp.data.time_axis import TimeAxis
 
 DAYS = pd.date_range("2024-03-30", periods=3)
 

@@ -3,14 +3,14 @@ import pytest
 from scipy import stats
 from support import finite_differences
 
-from hiergp.gp.cohort.blocks import BlockSolver
-from hiergp.gp.cohort.censoring import StandIns, propagate
-from hiergp.gp.cohort.dense import DenseSolver
-from hiergp.gp.cohort.inducing import choose_basis
-from hiergp.gp.cohort.markov import FilterSolver
-from hiergp.gp.cohort.simulation import posterior_curves
-from hiergp.gp.cohort.sites import TYPICAL, Sites
-from hiergp.gp.cohort.structure import Structure
+from hiergp.gp.hierarchical.block import BlockSolver
+from hiergp.gp.hierarchical.censoring import StandIns, propagate
+from hiergp.gp.hierarchical.dense import DenseSolver
+from hiergp.gp.hierarchical.inducing import choose_basis
+from hiergp.gp.hierarchical.kalman import FilterSolver
+from hiergp.gp.hierarchical.sampling import posterior_curves
+from hiergp.gp.hierarchical.inputs import TYPICAL, Sites
+from hiergp.gp.hierarchical.covariance import Structure
 from hiergp.kernels import (
     RBF,
     Brownian,

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from support import finite_differences
 
-from hiergp.gp.exact import ExactSolver
-from hiergp.gp.kernels.relevance import DotProduct, GroupCorrelation, Hierarchy, Relevance
+from hiergp.gp.solvers.exact import ExactSolver
+from hiergp.gp.kernels.edm import DotProduct, GroupCorrelation, Hierarchy, Relevance
 from hiergp.gp.pairs import Grid, Points
-from hiergp.gp.sparse import SparseSolver, choose_anchors
+from hiergp.gp.solvers.sparse import SparseSolver, choose_anchors
 from hiergp.kernels import Matern32, Matern52
 
 RNG = np.random.default_rng(5)
@@ -111,7 +111,7 @@ def test_held_out_rows_equal_a_refit(dense):
 
 
 def test_sequential_rows_equal_a_refit(dense, monkeypatch):
-    monkeypatch.setattr("hiergp.gp.sparse._SEQUENTIAL_ROWS", 7)
+    monkeypatch.setattr("hiergp.gp.solvers.sparse._SEQUENTIAL_ROWS", 7)
     dense, _ = dense
     known = np.maximum(np.arange(40) // 3 * 3 - 6, 0)
     found = dense.solver().sequential(known)

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from hiergp.inference.diagnostics import convergence, pareto_k
-from hiergp.inference.mode import find_mode, laplace_spread
+from hiergp.inference.optimize import find_mode, laplace_spread
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Sampling
 from hiergp.inference.target import Target

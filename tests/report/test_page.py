@@ -13,7 +13,7 @@ import pytest
 from matplotlib import pyplot
 
 from hiergp.report.content import Overview
-from hiergp.report.page import as_page
+from hiergp.report.html import as_page
 from hiergp.report.text import as_text
 
 BROWSER = shutil.which("chromium")

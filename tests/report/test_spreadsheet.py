@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 
-from hiergp.report.spreadsheet import write_csv
+from hiergp.report.csv import write_csv
 
 
 def written(table):

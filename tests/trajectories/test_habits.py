@@ -11,7 +11,7 @@ import hiergp as hg
 from hiergp.data.transforms import Transform
 from hiergp.kernels import Brownian, Constant
 from hiergp.predictive import Spiked
-from hiergp.trajectories.habits import NODES, Habits, Histories
+from hiergp.trajectories.heterogeneity import NODES, Habits, Histories
 
 MODEL = hg.TrajectoryGP("y", "time", "id", transform=None)
 

@@ -9,10 +9,10 @@ from support import shared
 
 import hiergp as hg
 from hiergp import means
-from hiergp.cli.trajectories_settings import formula
+from hiergp.cli.trajectories_options import formula
 from hiergp.kernels import Brownian, Constant
 from hiergp.trajectories.estimation import Problem
-from hiergp.trajectories.exhibits import Exhibits
+from hiergp.trajectories.report import Exhibits
 
 DATA = hg.simulate.tumours(12, 7, arms={"control": 1, "treated": 0.6}, seed=0)
 COLUMNS = "observed_total", "time", "patient"

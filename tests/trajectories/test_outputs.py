@@ -10,7 +10,7 @@ import hiergp as hg
 from hiergp.cli.app import app
 from hiergp.means import Custom
 from hiergp.priors import LogNormal
-from hiergp.trajectories.figures import KINDS
+from hiergp.trajectories.plotting import KINDS
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "effects"])

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import hiergp as hg
-from hiergp.trajectories.exhibits import Exhibits
+from hiergp.trajectories.report import Exhibits
 
 
 def mice(control, treated, *, days=range(0, 29, 4), spread=0.015, seed=0):

@@ -143,6 +143,6 @@ def test_newcomers_need_a_known_arm(trial_fit):
 
 
 def test_a_job_that_cannot_fit_in_memory_is_refused(model, monkeypatch):
-    monkeypatch.setattr("hiergp.limits.free_memory", lambda: 1e8)
+    monkeypatch.setattr("hiergp._utils.memory.free_memory", lambda: 1e8)
     with pytest.raises(hg.DataError, match=r"needs about .* solver='auto'"):
         model(solver="dense").fit(hg.simulate.tumours(200, 10))

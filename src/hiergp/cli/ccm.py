@@ -54,7 +54,8 @@ def ccm(
 ) -> None:
     """Test which variables drive which, by convergent cross mapping."""
     from hiergp.data.table import select
-    from hiergp.smap.causality import display, mapping
+    from hiergp.edm.ccm import report as display
+    from hiergp.edm.ccm import cross_mapping as mapping
 
     measured = [*columns, *(targets or ())]
     table = select(job.read(), numbers=measured, labels=group or (), time=time)

@@ -19,9 +19,9 @@ def demo(
 ) -> None:
     """Fit both models to simulated data, and write their reports."""
     from hiergp import simulate
-    from hiergp.dynamics import GPEDM
-    from hiergp.report.spreadsheet import write_csv
-    from hiergp.trajectories import TrajectoryGP
+    from hiergp.edm.gpedm.model import GPEDM
+    from hiergp.report.csv import write_csv
+    from hiergp.trajectories.model import TrajectoryGP
 
     cases: dict[str, tuple[Any, Any]] = {
         "trajectories": (

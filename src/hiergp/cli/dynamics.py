@@ -72,7 +72,7 @@ def dynamics(
     seed: Seed = SEED,
 ) -> None:
     """Learn dynamics from past states, to forecast and to measure interaction strengths."""
-    from hiergp.surface.fitting import Effort
+    from hiergp.regression.fitting import Effort
 
     effort = Effort(method, restarts, solver, inducing).changes()
     gp_only = effort | _given(

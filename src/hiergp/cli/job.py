@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hiergp.cli import options
-from hiergp.files import Writer, require_folder, require_replaceable, write_folder
+from hiergp._utils.atomic import Writer, require_folder, require_replaceable, write_folder
 from hiergp.report.escaping import printable
 
 if TYPE_CHECKING:
-    from hiergp.fit import Fit
+    from hiergp.base import Fit
     from hiergp.report.content import Exhibit, Overview
 
 _ALWAYS_WRITTEN = ("summary.csv", "predictions.csv", "report.html", "fit.hiergp")
@@ -36,7 +36,7 @@ class Input:
 
     def read(self, other: Path | None = None) -> Any:
         """FILE, or another table spelt the same way, as `.fit` and `.predict` take it."""
-        from hiergp.data.reading import TableFile
+        from hiergp.io.tables.reading import TableFile
 
         self.inputs.append(other or self.file)
         file = TableFile(
@@ -73,8 +73,8 @@ class Job(Input):
         self, fit: "Fit", extra: Iterable["Exhibit"] = (), files: Mapping[str, Writer] | None = None
     ) -> None:
         """Write and print the results of `fit`. An extra exhibit replaces the fit's namesake."""
-        from hiergp.fit import call
-        from hiergp.report.spreadsheet import write_csv
+        from hiergp.base import call
+        from hiergp.report.csv import write_csv
 
         exhibits = {exhibit.name: exhibit for exhibit in [*fit.exhibits(), *extra]}
         own: dict[str, Writer] = {
@@ -93,8 +93,8 @@ class Job(Input):
         recipes: Mapping[str, str] | None = None,
     ) -> None:
         """Write summary.csv, report.html, each exhibit's table and `files`; print the overview."""
-        from hiergp.report.page import as_page
-        from hiergp.report.spreadsheet import write_csv
+        from hiergp.report.html import as_page
+        from hiergp.report.csv import write_csv
         from hiergp.report.text import as_text
 
         exhibits = list(exhibits)

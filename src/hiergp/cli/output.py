@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from hiergp.errors import SettingError
-from hiergp.files import write_file
+from hiergp._utils.atomic import write_file
 from hiergp.report.escaping import printable
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ OutFile = Annotated[
 
 def emit(table: "pd.DataFrame", out: Path | None, inputs: Collection[Path] = ()) -> None:
     """Write `table` as CSV to `out`, or to standard output."""
-    from hiergp.report.spreadsheet import write_csv
+    from hiergp.report.csv import write_csv
 
     if out is None:
         write_csv(_harmless(table) if sys.stdout.isatty() else table, sys.stdout.buffer)

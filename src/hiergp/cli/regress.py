@@ -34,7 +34,7 @@ def regress(
 ) -> None:
     """Fit a smooth curve, and its slope, to one or more predictors."""
     from hiergp import kernels
-    from hiergp.regression import GPRegression
+    from hiergp.regression.model import GPRegression
     from hiergp.report.content import Exhibit
 
     shape = getattr(kernels, "RBF" if kernel == "rbf" else kernel.capitalize())()

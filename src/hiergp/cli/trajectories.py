@@ -108,7 +108,7 @@ def trajectories(
 ) -> None:
     """Fit curves to a measurement followed over time in a cohort, such as tumour size."""
     from hiergp.cli import trajectories_settings as settings
-    from hiergp.trajectories import TrajectoryGP
+    from hiergp.trajectories.model import TrajectoryGP
 
     formulas = {"population": population, "individual": individual, "arm_kernel": arm_kernel}
     formulas |= {"noise": noise, "mean": mean}

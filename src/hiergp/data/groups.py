@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
-from hiergp.arrays import IntArray
-from hiergp.data.columns import folded
+from hiergp._utils.arrays import IntArray
+from hiergp.io.tables.columns import folded
 from hiergp.data.table import Table
 from hiergp.errors import DataError, FitWarning, in_words
-from hiergp.records import Record
+from hiergp._utils.records import Record
 
 MISSING = -1
 _WHOLE_PART = re.compile(r"(?<!\d)(?<!\d\.)\d+")

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from hiergp.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.data.panel import Panel
 from hiergp.errors import DataError, SettingError, in_words
-from hiergp.records import Record
+from hiergp._utils.records import Record
 
 INTERVAL = "Tdiff"
 

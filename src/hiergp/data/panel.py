@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.data.groups import MISSING, Groups
-from hiergp.data.steps import Clock
+from hiergp.data.time_step import Clock
 from hiergp.data.table import Table
-from hiergp.data.timeaxis import TimeAxis
+from hiergp.data.time_axis import TimeAxis
 from hiergp.errors import DataError
-from hiergp.records import Record
+from hiergp._utils.records import Record
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import BoolArray, FloatArray, IntArray
-from hiergp.data.cells import Spelling
-from hiergp.data.columns import (
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp.io.tables.cells import Spelling
+from hiergp.io.tables.columns import (
     Names,
     Wanted,
     as_names,
@@ -20,10 +20,10 @@ from hiergp.data.columns import (
     rows_in_words,
     similar,
 )
-from hiergp.data.conversion import Converter
-from hiergp.data.reading import TableFile
+from hiergp.io.tables.conversion import Converter
+from hiergp.io.tables.reading import TableFile
 from hiergp.errors import DataError, in_words
-from hiergp.records import Record
+from hiergp._utils.records import Record
 
 __all__ = [
     "RESULT_COLUMNS", "Names", "Source", "Table", "as_names", "left_out", "select", "with_keys",

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from hiergp.arrays import FloatArray, normal_nodes
+from hiergp._utils.arrays import FloatArray, normal_nodes
 from hiergp.data.table import Table
 from hiergp.errors import DataError, SettingError
-from hiergp.records import Record
+from hiergp._utils.records import Record
 
 TransformName: TypeAlias = str | float | None
 

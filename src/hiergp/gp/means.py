@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError
 from hiergp.gp.priors import Beta, LogNormal, Normal, Setting, with_short_numbers
-from hiergp.records import Record
+from hiergp._utils.records import Record
 
 
 class Course(NamedTuple):

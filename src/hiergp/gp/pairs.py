@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hiergp.arrays import FloatArray, IntArray
+from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.errors import SettingError
 
 

@@ -11,7 +11,7 @@ from numbers import Real
 import numpy as np
 from scipy.special import expit, logit, ndtr
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError
 from hiergp.gp.priors import Prior, Setting
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from hiergp.errors import require_between
-from hiergp.records import Record
+from hiergp._utils.records import Record
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 

@@ -7,7 +7,7 @@ They equal ArviZ's, which takes longer to import than most fits take to run. Dra
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from hiergp.arrays import FloatArray, IntArray
+from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.inference.diagnostics import (
     LEAST_ESS,
     MOST_PARETO_K,
@@ -17,7 +17,7 @@ from hiergp.inference.diagnostics import (
     convergence,
     pareto_k,
 )
-from hiergp.inference.proposal import Proposal
+from hiergp.inference.metropolis_proposal import Proposal
 from hiergp.inference.target import Target
 from hiergp.parallel import parallel_map
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from hiergp.arrays import BoolArray, FloatArray
-from hiergp.records import Record
+from hiergp._utils.arrays import BoolArray, FloatArray
+from hiergp._utils.records import Record
 
 _MOST_EVALUATIONS = 300
 _WIDEST = 1.5

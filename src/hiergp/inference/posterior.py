@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import BoolArray, FloatArray
+from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import SettingError, in_words
 from hiergp.inference.diagnostics import LEAST_ESS, MOST_R_HAT, convergence
-from hiergp.records import Record
+from hiergp._utils.records import Record
 
 SUMMARY_COLUMNS = ["mean", "median", "sd", "mad", "q5", "q95", "r_hat", "ess_bulk", "ess_tail"]
 _MAD_TO_SD = 1.4826

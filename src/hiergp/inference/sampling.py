@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.errors import require_between, require_choice, require_count
 from hiergp.inference.metropolis import run_metropolis
-from hiergp.inference.mode import Laplace, laplace_spread
+from hiergp.inference.optimize import Laplace, laplace_spread
 from hiergp.inference.nuts import Nuts
 from hiergp.inference.posterior import Posterior
-from hiergp.inference.proposal import Proposal
+from hiergp.inference.metropolis_proposal import Proposal
 from hiergp.inference.target import Target
-from hiergp.limits import require_memory
-from hiergp.records import Record
+from hiergp._utils.memory import require_memory
+from hiergp._utils.records import Record
 
 _MOST_FOR_METROPOLIS = 30
 

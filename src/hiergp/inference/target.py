@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from hiergp.limits import free_memory
+from hiergp._utils.memory import free_memory
 from hiergp.parallel.agenda import Agenda
 from hiergp.parallel.forks import Fork, can_fork
 from hiergp.parallel.tasks import Outcome, attempt, packed, run_packed

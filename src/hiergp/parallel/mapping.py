@@ -9,7 +9,7 @@ from hiergp.parallel.crew import Crew
 from hiergp.parallel.settings import core_count, dask_client
 from hiergp.parallel.tasks import delivered, inside_map
 from hiergp.parallel.threads import one_blas_thread
-from hiergp.progress import track
+from hiergp._utils.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

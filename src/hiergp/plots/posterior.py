@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.gp.priors import Prior
 from hiergp.plots import base
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.data.table import Names, Source, Table, as_names, select
-from hiergp.data.timeaxis import TimeAxis
+from hiergp.data.time_axis import TimeAxis
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.errors import (
     DataError,
@@ -18,15 +18,15 @@ from hiergp.errors import (
     require_choice,
 )
 from hiergp.gp.kernels.base import Kernel, Scales, or_default
-from hiergp.gp.kernels.relevance import DotProduct, Extended
+from hiergp.gp.kernels.edm import DotProduct, Extended
 from hiergp.gp.kernels.stationary import RBF
 from hiergp.gp.pairs import Points
 from hiergp.gp.priors import HalfNormal, Prior, Setting
-from hiergp.records import Record, as_call
-from hiergp.regression.fit import RegressionFit
+from hiergp._utils.records import Record, as_call
+from hiergp.regression.report import RegressionFit
 from hiergp.regression.start import starting_points
-from hiergp.surface.density import Density, Process
-from hiergp.surface.fitting import Effort, fit_surface
+from hiergp.regression.objective import Density, Process
+from hiergp.regression.fitting import Effort, fit_surface
 
 FEWEST_ROWS = 4
 # On the standardised response: wide enough that the data decide.

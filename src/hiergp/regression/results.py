@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import FloatArray, IntArray
+from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.table import Source, Table, as_names, select, with_keys
-from hiergp.data.timeaxis import TimeAxis
+from hiergp.data.time_axis import TimeAxis
 from hiergp.data.transforms import Transform
-from hiergp.embedding.tables import scattered
+from hiergp.edm.tables import scattered
 from hiergp.errors import SettingError, in_words
-from hiergp.fit import Fit
+from hiergp.base import Fit
 from hiergp.gp.pairs import Points
-from hiergp.gp.solver import Moments, Solver
+from hiergp.gp.solvers.base import Moments, Solver
 from hiergp.predictive import Predictive
 from hiergp.scoring import BASELINE
-from hiergp.surface.fitted import Ask, Surface
-from hiergp.surface.slopes import signed_summary, through_transform
+from hiergp.regression.posterior import Ask, Surface
+from hiergp.regression.slopes import signed_summary, through_transform
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
-from hiergp.surface.density import Density
+from hiergp._utils.arrays import FloatArray
+from hiergp.regression.objective import Density
 
 _ROWS_FOR_PERIOD = 1000
 _MOST_CYCLES = 100

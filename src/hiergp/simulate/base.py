@@ -9,9 +9,9 @@ from typing import Generic, NamedTuple, ParamSpec, TypeAlias
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError, require_count
-from hiergp.limits import require_memory
+from hiergp._utils.memory import require_memory
 
 Settings = ParamSpec("Settings")
 Truth: TypeAlias = dict[str, pd.DataFrame]

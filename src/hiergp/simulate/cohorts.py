@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from hiergp.arrays import BoolArray, FloatArray
+from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import SettingError, require_between
 from hiergp.simulate.base import Outcome, Simulator, Truth, generator, measured
 

@@ -1,7 +1,7 @@
 """The food chain's equations, compiled. Only a simulation that needs them loads Numba."""
 
-from hiergp.arrays import FloatArray
-from hiergp.compiled import compiled
+from hiergp._utils.arrays import FloatArray
+from hiergp._utils.jit import compiled
 
 _SUBSTEPS = 10
 

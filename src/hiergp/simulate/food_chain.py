@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.simulate.base import (
     Outcome,
     Simulator,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError, require_between
 from hiergp.simulate.base import (
     BURN_IN,

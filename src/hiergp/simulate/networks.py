@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError, require_count
-from hiergp.limits import require_memory
+from hiergp._utils.memory import require_memory
 from hiergp.simulate.base import (
     BURN_IN,
     Outcome,

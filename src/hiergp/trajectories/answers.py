@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import FloatArray, chunks
+from hiergp._utils.arrays import FloatArray, chunks
 from hiergp.data.table import RESULT_COLUMNS, Source, Table, with_keys
 from hiergp.errors import SettingError, require_between, require_choice
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Sampling
 from hiergp.predictive import central_levels
-from hiergp.progress import track
-from hiergp.trajectories import questions
-from hiergp.trajectories.asking import Subjects
-from hiergp.trajectories.cohort import Cohort
-from hiergp.trajectories.curves import Curves
-from hiergp.trajectories.form import Form
-from hiergp.trajectories.questions import Threshold
-from hiergp.trajectories.roster import Roster
+from hiergp._utils.progress import track
+from hiergp.trajectories import functionals as questions
+from hiergp.trajectories.query import Subjects
+from hiergp.trajectories.observations import Cohort
+from hiergp.trajectories.posterior_curves import Curves
+from hiergp.trajectories.resolved import Form
+from hiergp.trajectories.functionals import Threshold
+from hiergp.trajectories.individuals import Roster
 from hiergp.trajectories.specification import TrajectorySettings
-from hiergp.trajectories.study import Rows, Study
+from hiergp.trajectories.design import Rows, Study
 
 _GRID = 101
 _CONTROL = re.compile(r"(?i)control|ctrl|placebo|\bveh|saline|sham|untreated|^[^1-9]*0[^1-9]*$")

@@ -8,9 +8,9 @@ import numpy as np
 from hiergp.data.table import as_names
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.kernels import Brownian, Constant, IntegratedOU, Linear, Matern52
-from hiergp.trajectories.cohort import Cohort
-from hiergp.trajectories.form import Form
-from hiergp.trajectories.habits import Habits
+from hiergp.trajectories.observations import Cohort
+from hiergp.trajectories.resolved import Form
+from hiergp.trajectories.heterogeneity import Habits
 from hiergp.trajectories.specification import TrajectorySettings
 
 OWN_RATES = "own parameters of the mean + drifting slope"

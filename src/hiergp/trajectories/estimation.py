@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.errors import DataError
-from hiergp.gp.cohort.inducing import Basis
+from hiergp.gp.hierarchical.inducing import Basis
 from hiergp.gp.priors import Prior
-from hiergp.inference.mode import Laplace, Mode, find_mode, laplace_spread
+from hiergp.inference.optimize import Laplace, Mode, find_mode, laplace_spread
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Sampling
-from hiergp.trajectories.cohort import Cohort
-from hiergp.trajectories.form import Form
+from hiergp.trajectories.observations import Cohort
+from hiergp.trajectories.resolved import Form
 from hiergp.trajectories.likelihood import Density, Likelihood, Solving
-from hiergp.trajectories.shapes import least_squares
+from hiergp.trajectories.mean_kernels import least_squares
 
 _TIGHT = 1e-6
 _NEARBY = 0.4

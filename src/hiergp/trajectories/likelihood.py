@@ -5,17 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
-from hiergp.gp.cohort.blocks import BlockSolver
-from hiergp.gp.cohort.censoring import StandIns, propagate
-from hiergp.gp.cohort.conditional import Conditional
-from hiergp.gp.cohort.dense import DenseSolver
-from hiergp.gp.cohort.inducing import Basis, choose_basis, extremes
-from hiergp.gp.cohort.markov import FilterSolver
-from hiergp.gp.cohort.structure import Evaluation
+from hiergp._utils.arrays import FloatArray
+from hiergp.gp.hierarchical.block import BlockSolver
+from hiergp.gp.hierarchical.censoring import StandIns, propagate
+from hiergp.gp.hierarchical.posterior import Conditional
+from hiergp.gp.hierarchical.dense import DenseSolver
+from hiergp.gp.hierarchical.inducing import Basis, choose_basis, extremes
+from hiergp.gp.hierarchical.kalman import FilterSolver
+from hiergp.gp.hierarchical.covariance import Evaluation
 from hiergp.inference.target import Target
-from hiergp.trajectories.cohort import Cohort
-from hiergp.trajectories.form import Form
+from hiergp.trajectories.observations import Cohort
+from hiergp.trajectories.resolved import Form
 
 _USUAL_POINTS = 300
 _MOST_POINTS = 2500

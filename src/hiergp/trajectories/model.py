@@ -8,9 +8,9 @@ from hiergp.errors import FitWarning
 from hiergp.inference.sampling import Sampling
 from hiergp.parallel import one_blas_thread
 from hiergp.trajectories.estimation import Problem
-from hiergp.trajectories.fit import TrajectoryFit
+from hiergp.trajectories.results import TrajectoryFit
 from hiergp.trajectories.specification import TrajectorySettings
-from hiergp.trajectories.study import Study, read
+from hiergp.trajectories.design import Study, read
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from hiergp.arrays import FloatArray, robust_sd
+from hiergp._utils.arrays import FloatArray, robust_sd
 from hiergp.errors import in_words
 from hiergp.report.content import Overview
 
 if TYPE_CHECKING:
-    from hiergp.trajectories.fit import TrajectoryFit
-    from hiergp.trajectories.study import Study
+    from hiergp.trajectories.results import TrajectoryFit
+    from hiergp.trajectories.design import Study
 
 _AUTOMATIC = " (chosen automatically)"
 _THINNED_EARLY = 0.75

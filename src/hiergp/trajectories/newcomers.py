@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import softmax
 
-from hiergp.arrays import FloatArray
-from hiergp.gp.cohort.conditional import Conditional
-from hiergp.gp.cohort.sites import TYPICAL, runs
+from hiergp._utils.arrays import FloatArray
+from hiergp.gp.hierarchical.posterior import Conditional
+from hiergp.gp.hierarchical.inputs import TYPICAL, runs
 from hiergp.gp.pairs import Pairs
-from hiergp.trajectories.cohort import Cohort
-from hiergp.trajectories.form import Form
+from hiergp.trajectories.observations import Cohort
+from hiergp.trajectories.resolved import Form
 
 _CANDIDATES = 500
 _MOST_ROWS = 40

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from hiergp.arrays import BoolArray, FloatArray
+from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import DataError
 from hiergp.parallel import parallel_map
 from hiergp.trajectories.candidates import (
@@ -23,11 +23,11 @@ from hiergp.trajectories.candidates import (
     may_have_habits,
     transforms_for,
 )
-from hiergp.trajectories.cohort import Cohort
-from hiergp.trajectories.curves import Curves
+from hiergp.trajectories.observations import Cohort
+from hiergp.trajectories.posterior_curves import Curves
 from hiergp.trajectories.estimation import Problem
-from hiergp.trajectories.form import Form
-from hiergp.trajectories.habits import Habits, Histories
+from hiergp.trajectories.resolved import Form
+from hiergp.trajectories.heterogeneity import Habits, Histories
 from hiergp.trajectories.likelihood import Solving
 from hiergp.trajectories.specification import TrajectorySettings
 

@@ -14,7 +14,7 @@ from hiergp.errors import SettingError, require_between, require_choice, require
 from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.means import Mean
 from hiergp.gp.priors import Prior, Setting
-from hiergp.records import Record, as_call
+from hiergp._utils.records import Record, as_call
 
 
 @dataclass(frozen=True, repr=False)

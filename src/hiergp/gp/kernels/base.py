@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError, require_between
 from hiergp.gp.pairs import Pairs
 from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting, with_short_numbers
-from hiergp.records import Record
+from hiergp._utils.records import Record
 
 Theta: TypeAlias = Sequence[Any] | FloatArray
 Kept = TypeVar("Kept")

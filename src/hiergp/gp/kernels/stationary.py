@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hiergp.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError, in_words
 from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, or_default, require_positive
 from hiergp.gp.pairs import Pairs

@@ -1,0 +1,1 @@
+"""Empirical dynamic modelling. The modules here are what all lag models share."""

@@ -1,0 +1,1 @@
+"""The compiled loops of the S-map family and of cross mapping."""

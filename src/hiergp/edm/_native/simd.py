@@ -1,0 +1,183 @@
+"""Short vectors for compiled loops: one operation acts on every lane, in the processor's registers.
+
+Numba vectorises a simple loop, but passes each result through memory before the next. A search for
+neighbours is a long chain of cheap steps, and runs several times faster on these. They take
++ - * & |, comparisons, min and max, with each other or a number. LLVM fits them to any processor.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic, models, overload, register_model
+
+from hiergp._utils.jit import compiled
+
+_Build = Callable[[Any, bool, Any, Any], Any]
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+def _load(_: Any, array: Any, start: Any, count: Any) -> Any:
+    """`count` values of a C-ordered array from the flat position `start`, which is not checked."""
+    if not isinstance(count, types.IntegerLiteral) or array.layout != "C":
+        return None
+    kind = Lanes(array.dtype, count.literal_value)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        place = _address(context, builder, array, kind, *values[:2])
+        return builder.load(place, align=1, typ=context.get_value_type(kind))
+
+    return kind(array, types.intp, count), generate
+
+
+def _store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
+    if array.dtype != lanes.dtype or array.layout != "C":
+        return None
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, lanes, *values[:2]), align=1)
+
+    return types.none(array, types.intp, lanes), generate
+
+
+def _bits(_: Any, lanes: Any) -> Any:
+    """Floats as the integers with the same bits. Those not below zero keep their order."""
+    kind = Lanes(types.Integer.from_bitwidth(lanes.dtype.bitwidth), lanes.count)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(kind))
+
+    return kind(lanes), generate
+
+
+def _squared(_: Any, lanes: Any) -> Any:
+    """Unlike a product, it is never fused with a sum, so every processor rounds it alike."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.fmul(values[0], values[0], flags=["nsz"])  # Numba adds its flags to none
+
+    return lanes(lanes), generate
+
+
+def _root(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kind, name = values[0].type, f"llvm.sqrt.v{lanes.count}f{lanes.dtype.bitwidth}"
+        function = get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(function, values, fastmath=["nsz"])
+
+    return lanes(lanes), generate
+
+
+def _where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
+    kind = yes if isinstance(yes, Lanes) else no
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sides = (_spread(context, builder, kind, signature.args[i], values[i]) for i in (1, 2))
+        return builder.select(values[0], *sides)
+
+    return kind(condition, yes, no), generate
+
+
+def _some(_: Any, condition: Any) -> Any:
+    """Whether a condition holds in any lane."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        mask = builder.bitcast(values[0], ir.IntType(condition.count))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(condition), generate
+
+
+load: Any = intrinsic(prefer_literal=True)(_load)
+store: Any = intrinsic(_store)
+bits: Any = intrinsic(_bits)
+squared: Any = intrinsic(_squared)
+root: Any = intrinsic(_root)
+where: Any = intrinsic(_where)
+some: Any = intrinsic(_some)
+
+
+@compiled
+def aligned(size: int, dtype: Any) -> Any:
+    """An empty array that starts a cache line, so that no load or store straddles two."""
+    array = np.empty(size + 64, dtype)
+    first = -np.intp(array.ctypes.data) % 64 // array.itemsize
+    return array[first : first + size]
+
+
+def _address(context: Any, builder: Any, kind: Any, lanes: Lanes, array: Any, start: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [start]), context.get_value_type(lanes).as_pointer())
+
+
+def _spread(context: Any, builder: Any, lanes: Lanes, kind: Any, value: Any) -> Any:
+    """Lanes as they are, or a number in every lane."""
+    if isinstance(kind, Lanes):
+        return value
+    empty = context.get_value_type(lanes)(ir.Undefined)
+    number = context.cast(builder, value, kind, lanes.dtype)
+    first = builder.insert_element(empty, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), lanes.count)(None))
+
+
+def _define(function: Any, build: _Build, *, compares: bool = False) -> None:
+    def typed(_: Any, a: Any, b: Any) -> Any:
+        kind = a if isinstance(a, Lanes) else b
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            sides = (_spread(context, builder, kind, signature.args[i], values[i]) for i in (0, 1))
+            return build(builder, isinstance(kind.dtype, types.Float), *sides)
+
+        return (Lanes(types.boolean, kind.count) if compares else kind)(a, b), generate
+
+    apply: Any = intrinsic(typed)
+
+    @overload(function)
+    def choose(a: Any, b: Any) -> Any:
+        def call(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return call if isinstance(a, Lanes) or isinstance(b, Lanes) else None
+
+
+def _arithmetic(name: str) -> _Build:
+    def build(builder: Any, real: bool, a: Any, b: Any) -> Any:
+        return getattr(builder, "f" * real + name)(a, b, flags=["contract"] * real)
+
+    return build
+
+
+def _comparison(sign: str) -> _Build:
+    return lambda builder, real, a, b: (builder.fcmp_ordered if real else builder.icmp_signed)(
+        sign, a, b
+    )
+
+
+def _extreme(sign: str) -> _Build:
+    return lambda builder, real, a, b: builder.select(_comparison(sign)(builder, real, a, b), a, b)
+
+
+for _name in ("add", "sub", "mul"):
+    _define(getattr(operator, _name), _arithmetic(_name))
+_define(operator.and_, lambda builder, _, a, b: builder.and_(a, b))
+_define(operator.or_, lambda builder, _, a, b: builder.or_(a, b))
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _define(getattr(operator, _name), _comparison(_sign), compares=True)
+_define(min, _extreme("<"))
+_define(max, _extreme(">"))

@@ -1,0 +1,96 @@
+"""The tests of one link: is the source recovered from the target, and from what comes after it?
+
+A state is a window of the target's values, and recovers the source wherever that window touches
+the link. One that straddles the source's time says nothing of direction. So windows that start
+there or later are set against those that end there or earlier (after Ye et al. 2015).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.edm._native.cross_map import Neighbours
+
+_LONGEST_DELAY = 4  # in units of tau
+# Where the source is itself predictable, earlier windows do as well as later ones, and may win by
+# this many standard errors, but by no more than this share of their skill.
+_CHANCE, _MOST_SHORTFALL = 2.0, 0.15
+_ROWS_FOR_CHANCE = 400  # past this, a difference can be sure and still too small to mean anything
+
+
+def window_lags(E: int, tau: int, lag: int) -> IntArray:
+    """(2, windows): the steps from the source to the end of each later window, and of its mirror.
+
+    The later windows lie end to end, and reach a delay of `lag` too.
+    """
+    stride = max(E - 1, 1)
+    after = tau * np.arange(stride, _LONGEST_DELAY + stride, stride)
+    if lag > after[-1]:
+        after = np.append(after, lag)
+    return np.array([after, (E - 1) * tau - after])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`values` is (rows, series): the source, then `kinds` equal sets of its surrogates.
+
+    `places` is (2, windows, states): the row of `values` that each state estimates, or -1, for the
+    later windows and the earlier. `whole` has the full library, and `small` very small ones.
+    """
+
+    values: FloatArray
+    kinds: int
+    places: IntArray
+    whole: Neighbours
+    small: Neighbours
+
+    def timing(self, same_step: float) -> dict[str, Any]:
+        """`same_step` is the plain correlation of source and target, which points neither way."""
+        source = np.ascontiguousarray(self.values[:, :1])
+        after, before = (
+            max(self.whole.skill(source, places).item() for places in side)
+            for side in self._windows
+        )
+        margin = min(_CHANCE * self._error, _MOST_SHORTFALL * abs(_fisher(before)))
+        timely = after > abs(same_step) and _fisher(after) >= _fisher(before) - margin
+        skills = {"rho_after": after, "rho_before": before, "rho_same_step": same_step}
+        return skills | {"timely": timely}
+
+    def p_values(self) -> dict[str, float]:
+        """Each surrogate gets its own best window, as the source does, which pays for the search.
+
+        The source must beat each kind of surrogate, so the largest p counts.
+        """
+        if not self.kinds:
+            return {"p_value": np.nan, "p_convergence": np.nan}
+        later, earlier = self._windows
+        windows = [earlier[0], *later]
+        skill = _fisher(np.vstack([self.whole.skill(self.values, places) for places in windows]))
+        skill[2:] -= self._error  # a handicap, so that long delays cost short ones little power
+        best, start = skill.argmax(axis=0), np.empty(skill.shape[1])
+        for window in np.unique(best):
+            own = self.values.compress(best == window, axis=1)
+            start[best == window] = _fisher(self.small.skill(own, windows[window])).mean(axis=0)
+        scores = np.array([skill.max(axis=0), skill.max(axis=0) - start])
+        as_good = (scores[:, 1:] >= scores[:, :1] - 1e-6).reshape(2, self.kinds, -1)
+        p_value, p_convergence = (1 + as_good.sum(axis=2).max(axis=1)) / (1 + as_good.shape[2])
+        return {"p_value": p_value, "p_convergence": p_convergence}
+
+    @cached_property
+    def _windows(self) -> IntArray:
+        """`places`, less the windows that short series leave with few rows, and so win by luck."""
+        counts = (self.places >= 0).sum(axis=2).min(axis=0)
+        return self.places[:, 2 * counts >= counts.max()]
+
+    @property
+    def _error(self) -> float:
+        """The standard error of a skill on Fisher's scale."""
+        return min(self.places.shape[2], _ROWS_FOR_CHANCE) ** -0.5
+
+
+def _fisher(r: Any) -> FloatArray:
+    """On this scale, a rise from 0.95 to 0.99 counts for as much as it should."""
+    return np.arctanh(r * (1 - 1e-9))

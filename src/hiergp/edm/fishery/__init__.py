@@ -1,0 +1,1 @@
+"""GP-EDM for harvested stocks."""

@@ -1,0 +1,1 @@
+"""GP-EDM: the next value as a Gaussian process of past states."""

@@ -1,0 +1,117 @@
+"""The states on which MDR S-map makes its choices, and the Simplex that it judges them by."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hiergp._utils.arrays import BoolArray, FloatArray
+from hiergp._utils.jit import compiled
+from hiergp.data.lags import Lag, States, states_at
+from hiergp.data.panel import Panel
+from hiergp.edm.holdout import Holdout
+from hiergp.edm._native.cross_map import pearson
+from hiergp.edm._native.distances import Views
+from hiergp.edm.smap.exclusion import Hidden
+from hiergp.edm.smap.scaling import column_scale, scaled_column
+
+MOST_STATES = 1000
+_LEAST_WEIGHT = 1e-6
+
+
+@dataclass(frozen=True)
+class History:
+    """Scaled columns, and the latest rows that have a future. Lag 0 is the state's own time."""
+
+    panel: Panel
+    states: States
+    tau: int
+    lead: int
+    units: dict[str, float]
+    """What each column was divided by."""
+
+    @classmethod
+    def of(cls, panel: Panel, scaling: str, tau: int, lead: int) -> "History":
+        columns = {name: scaled_column(panel, name, scaling) for name in panel.columns}
+        units = {name: column_scale(panel, name, scaling)[1].mean() for name in columns}
+        ends = panel.rank(panel.group + 1, np.full(len(panel), panel.step.min())) - 1
+        panel = replace(panel, columns=columns).take(panel.step <= panel.step[ends] - lead)
+        latest = np.sort(np.argsort(panel.step, kind="stable")[-MOST_STATES:])
+        states = States(np.empty((len(latest), 0)), panel.group[latest], panel.step[latest])
+        return cls(panel, states, tau, lead, units)
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def values(self, lags: Sequence[Lag]) -> FloatArray:
+        """(states, lags), NaN where missing."""
+        return states_at(self.panel, lags, self.states.group, self.states.step).values
+
+    def delays(self, column: str, counts: Iterable[int]) -> list[Lag]:
+        return [Lag(column, k * self.tau) for k in counts]
+
+    def future(self, column: str) -> FloatArray:
+        return self.values([Lag(column, -self.lead)])
+
+    def hidden(self, rows: BoolArray) -> Hidden:
+        """Among these rows, each hides itself and any whose future overlaps its own."""
+        states = self.states.take(rows)
+        return Hidden.by(Holdout("loo", self.lead - 1), states, states)
+
+    def skill(self, x: FloatArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The leave-one-out RMSE and r of Simplex for each column of `values`, from the states `x`.
+
+        With too few usable rows they are infinity and 0.
+        """
+        rmse, r = np.full(values.shape[1], np.inf), np.zeros(values.shape[1])
+        for rows, columns in usable_sets(x, values):
+            points, observed = x[rows], np.ascontiguousarray(values[rows][:, columns])
+            by_lag, views = np.ascontiguousarray(points.T), Views.euclidean(x.shape[1])
+            distances = views.distances(by_lag, points, self.hidden(rows))[0]
+            estimates = np.zeros(observed.shape)
+            _project_sharing_ties(distances, x.shape[1] + 1, observed, estimates)
+            rmse[columns] = np.sqrt(np.mean((estimates - observed) ** 2, axis=0))
+            r[columns] = pearson(estimates.T, observed.T)
+        return rmse, r
+
+
+def usable_sets(x: FloatArray, values: FloatArray) -> Iterable[tuple[BoolArray, list[int]]]:
+    """Rows with a state and a value, and the columns of `values` for which those are the same."""
+    usable = ~np.isnan(values.T) & ~np.isnan(x).any(axis=1)
+    alike: dict[bytes, list[int]] = {}
+    for column, rows in enumerate(usable):
+        alike.setdefault(rows.tobytes(), []).append(column)
+    sets = ((usable[columns[0]], columns) for columns in alike.values())
+    return [(rows, columns) for rows, columns in sets if rows.sum() > x.shape[1] + 2]
+
+
+@compiled
+def _project_sharing_ties(
+    distances: FloatArray, count: int, values: FloatArray, estimates: FloatArray
+) -> None:
+    """As rEDM does: all rows tied with the last neighbour share the places that are left."""
+    best = np.empty(count)
+    for q in range(len(distances)):
+        row = distances[q]
+        for i in range(count):
+            best[i] = np.inf
+        for distance in row:
+            if distance < best[count - 1]:
+                for i in range(count):
+                    best[i], distance = min(best[i], distance), max(best[i], distance)
+        nearest, last, places, tied = best[0], min(best[count - 1], 1e300), 0, 0
+        for distance in best:
+            places += distance == last
+        for s in range(len(row)):
+            tied += row[s] == last
+        total = 0.0
+        for s in range(len(row)):
+            if row[s] <= last:
+                weight = math.exp(-row[s] / nearest) if nearest > 0 else 1.0 * (row[s] == 0)
+                weight = max(weight, _LEAST_WEIGHT) * (places / tied if row[s] == last else 1.0)
+                total += weight
+                for j in range(values.shape[1]):
+                    estimates[q, j] += weight * values[s, j]
+        for j in range(values.shape[1]):
+            estimates[q, j] /= total or 1.0

@@ -1,0 +1,194 @@
+"""The part of a specification that every lag model has: columns, lags and how they are learnt."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from hiergp.data.lags import Lag, examples
+from hiergp.data.panel import Layout, Panel
+from hiergp.data.table import Names, Source, Table, as_names, select
+from hiergp.edm.one_step import Rule
+from hiergp.errors import SettingError, in_words, require_choice, require_count
+from hiergp.parallel import parallel_map
+from hiergp._utils.records import Record, as_call
+
+MOST_PREDICTORS = 2000
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Embedding(Record):
+    """Which columns are read, and which of their lags make a state.
+
+    y: the response, or several. time: its column or columns; None takes a frame's date index.
+    x: columns that each give E lags (by default the responses), or {column: [lags] or 'E'}.
+    The lags are horizon, horizon + tau, ...; `horizon` defaults to `tau`.
+    """
+
+    y: Names
+    time: Names | None = None
+    group: Names | None = None
+    x: Names | Mapping[str, int | str | Sequence[int]] | None = None
+    E: int | str = "auto"
+    tau: int = 1
+    horizon: int | None = None
+
+    def __post_init__(self) -> None:
+        require_count("tau", self.tau)
+        require_count("horizon", self.lead)
+        if self.E != "auto":
+            require_count("E", self.E)
+        spaced = (self.E, self.tau, self.horizon) != ("auto", 1, None)
+        if spaced and self._listed and not self.embedded:
+            raise SettingError("x lists its own lags, so leave out E, tau and horizon.")
+        if not self.sources:
+            raise SettingError("Name at least one column to take lags of.")
+        for role, names in (("y", self.targets), ("x", self.sources)):
+            if len(set(names)) < len(names):
+                raise SettingError(f"{role} names a column twice: {in_words(names)}.")
+        if keys := {*as_names(self.time), *as_names(self.group)} & set(self.targets):
+            raise SettingError(f"{keys.pop()!r} cannot be both a response and the time or group.")
+        if self.E != "auto" and int(self.E) * len(self.sources) > MOST_PREDICTORS:
+            raise SettingError(f"A state may have at most {MOST_PREDICTORS:,} lags. Lower E.")
+        if same := [x.column for x in self.lags(1) if x.lag == 0 and x.column in self.targets]:
+            raise SettingError(f"{same[0]!r} is a response, so its lags must be at least 1.")
+
+    __repr__ = as_call
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return as_names(self.y)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        listed = list(self.x) if isinstance(self.x, Mapping) else self.x
+        return self.targets if listed is None else as_names(listed)
+
+    @property
+    def embedded(self) -> tuple[str, ...]:
+        """The sources that give E lags."""
+        listed = self._listed
+        return tuple(column for column in self.sources if column not in listed)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every measured column that is read."""
+        return tuple(dict.fromkeys([*self.targets, *self.sources]))
+
+    @property
+    def lead(self) -> int:
+        """How many steps ahead a prediction looks."""
+        if self.embedded:
+            return self.tau if self.horizon is None else self.horizon
+        return min((lag.lag for lag in self.lags() if lag.lag > 0), default=1)
+
+    @property
+    def chooses_E(self) -> bool:
+        return self.E == "auto" and bool(self.embedded)
+
+    @property
+    def regular(self) -> bool:
+        """Whether times must fall on a regular step."""
+        return True
+
+    def lags(self, E: int | None = None) -> tuple[Lag, ...]:
+        """The lags of each source in turn, for a given E or the specification's own."""
+        steps = self._listed
+        if embedded := self.embedded:
+            lead, size = self.lead, int(self.E) if E is None else E
+            usual = list(range(lead, lead + size * self.tau, self.tau))
+            steps |= dict.fromkeys(embedded, usual)
+        return tuple(Lag(column, lag) for column in self.sources for lag in steps[column])
+
+    def rows_by_E(self, panel: Panel, target: str, ladder: Sequence[int]) -> list[int]:
+        """How many rows have the response and all lags, for each E of a rising `ladder`."""
+        widest = self.lags(ladder[-1])
+        rows = examples(panel, target, widest)
+        known = ~np.isnan(rows.values[~np.isnan(rows.y)].T)
+        places = {lag: place for place, lag in enumerate(widest)}
+        return [int(known[[places[x] for x in self.lags(E)]].all(axis=0).sum()) for E in ladder]
+
+    def dimension(self, lags: Iterable[Lag]) -> int:
+        """The E that gave `lags`."""
+        own = {lag.lag for lag in lags if lag.column == self.embedded[-1] and lag.dynamic}
+        return next(E for E in count() if self.lead + E * self.tau not in own)
+
+    @property
+    def _listed(self) -> dict[str, list[int]]:
+        """The lags of the columns for which `x` lists them."""
+        listed = {}
+        for column, chosen in self.x.items() if isinstance(self.x, Mapping) else ():
+            if isinstance(chosen, str):
+                require_choice(f"The lags of {column!r}, unless they are listed,", chosen, ("E",))
+            else:
+                lags: Any = list(chosen) if np.iterable(chosen) else [chosen]
+                for lag in lags or [None]:
+                    require_count(f"Each lag of {column!r}", lag, least=0)
+                listed[column] = list(dict.fromkeys(map(int, lags)))
+        return listed
+
+    def timed_by_index(self, source: Source) -> Self:
+        """This, with the name of a date index as its time if it has none, so results keep it."""
+        if self.time is None and _has_date_index(source) and isinstance(source.index.name, str):
+            return replace(self, time=source.index.name)
+        return self
+
+    def read(self, source: Source, optional: Sequence[str] = ()) -> Table:
+        """The columns that the specification names."""
+        if self.time is None and _has_date_index(source):
+            source = source.assign(time=source.index)
+        labels, time = as_names(self.group), self.time_columns
+        return select(source, numbers=self.columns, labels=labels, time=time, optional=optional)
+
+    def place(self, source: Source) -> tuple[Table, Panel]:
+        """Read a training table and place its rows in time."""
+        if self.time is None and not isinstance(source, Table) and not _has_date_index(source):
+            raise SettingError(
+                "Name the time column with time=. Lags follow the time, never the row order."
+            )
+        table = self.read(source)
+        layout = Layout.of(table, self.time_columns, as_names(self.group), regular=self.regular)
+        return table, Panel.of(table, layout, self.columns)
+
+    @property
+    def time_columns(self) -> tuple[str, ...]:
+        return as_names(self.time) or ("time",)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LagModel(Embedding, ABC):
+    """An embedding with a way to learn a rule on it."""
+
+    threads: ClassVar[bool] = False
+    """Whether its work releases the GIL, so that threads share it better than processes."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.targets:
+            raise SettingError("y must name at least one column.")
+
+    @abstractmethod
+    def learn(self, panel: Panel, target: str, start: Any = None, **options: Any) -> Rule:
+        """Make every choice and estimate from `panel` alone.
+
+        `start` is a rule learnt from earlier rows, which may serve as a warm start. `options`
+        are the arguments of `fit`.
+        """
+
+    def learn_all(self, panel: Panel, options: Mapping[str, Any]) -> tuple[Rule, ...]:
+        learn = partial(self.learn, panel, **options)
+        return tuple(parallel_map(learn, self.targets, "Fitting", threads=self.threads))
+
+    @property
+    def season_length(self) -> float | None:
+        """The steps in a seasonal cycle, which the linear baseline is also told."""
+        return None
+
+
+def _has_date_index(source: Source) -> bool:
+    return isinstance(getattr(source, "index", None), pd.DatetimeIndex | pd.PeriodIndex)

@@ -1,0 +1,51 @@
+"""What a lag model learns for one response. Everything else in this room is built on it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.data.lags import Lag, States
+from hiergp.edm.holdout import Holdout
+from hiergp.errors import SettingError
+from hiergp.predictive import Predictive
+from hiergp._utils.records import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Rule(Record, ABC):
+    """A map from complete states, with one value for each of `lags`, to the response."""
+
+    target: str
+    lags: tuple[Lag, ...]
+
+    in_sample: ClassVar[Holdout | None] = None
+    """What `fitted()` and `jacobian()` hide, for rules that would only return a row's own value."""
+
+    @abstractmethod
+    def predict(
+        self, states: States, *, noise: bool = True, holdout: Holdout | None = None
+    ) -> Predictive:
+        """The next value, in the user's units; of the underlying function unless `noise`.
+
+        `cross_validate` passes `holdout` with the complete training rows, in the panel's order.
+        """
+
+    def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
+        """d(expected next value) / d(lag), in the user's units, for each dynamic lag."""
+        raise SettingError("This model has no slopes, so no Jacobian. Use GPEDM or an S-map.")
+
+    def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
+        """`predict` for states on simulated paths. An error in the rule stays with its path.
+
+        `luck` is a standard normal number that each path keeps from step to step.
+        """
+        return self.predict(states)
+
+    def typical(self, states: States) -> FloatArray:
+        """The next value without noise or uncertainty: the map's deterministic skeleton."""
+        return self.predict(states, noise=False).quantiles([0.5])[0]
+
+    def refuses_new_groups(self) -> str | None:
+        """Why a group that was not in the training rows cannot be predicted, and what to do."""
+        return None

@@ -1,0 +1,1 @@
+"""Simplex and S-maps: methods that work from the nearest past states."""

@@ -1,0 +1,174 @@
+"""What the specifications of the S-map family share: scaling, and the order of their choices."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hiergp._utils.arrays import spread_out
+from hiergp.data.lags import Examples, Lag, examples, require_rows, require_usable, states_at
+from hiergp.data.panel import Panel
+from hiergp.data.table import Source, Table
+from hiergp.data.transforms import Transform, TransformName
+from hiergp.edm.holdout import Holdout
+from hiergp.edm.one_step import Rule
+from hiergp.edm.model import LagModel
+from hiergp.errors import require_choice, require_count
+from hiergp.edm.smap.results import NeighbourFit
+from hiergp.edm.smap.intervals import ErrorVariance
+from hiergp.edm.smap.library import NeighbourLibrary
+from hiergp.edm.smap.one_step import NeighbourRule
+from hiergp.edm.smap.scaling import SCALINGS
+from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, exclusion_radius
+
+MOST_E = 10
+_MOST_LAGS_TRIED = 30
+# A smaller E wins if its squared error is this near to the least. Several columns may well hold
+# the whole state, and then older lags only blur the interaction strengths.
+_TOLERANCE, _TOLERANCE_WITH_SEVERAL_COLUMNS = 0.02, 0.25
+_ROWS_FOR_INTERVALS = 500
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class NeighbourModel(LagModel):
+    """A lag model that predicts from the training states nearest to the present one.
+
+    scaling: 'global' gives every column sd 1, 'local' does so within each group, 'none' does not.
+    transform: of the response only: 'log', 'log1p', 'sqrt' or a power.
+    exclude: the steps hidden on each side of a row while settings and intervals are worked out.
+    """
+
+    scaling: str = "global"
+    transform: TransformName = None
+    exclude: int | str = "auto"
+
+    title: ClassVar[str]
+    has_slopes: ClassVar[bool] = True
+    penalised: ClassVar[bool] = False
+    """Whether the method depends on the units, and copes with more predictors than rows."""
+    threads: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("scaling", self.scaling, SCALINGS)
+        Transform.named(self.transform)
+        if self.exclude != "auto":
+            require_count("exclude", self.exclude, least=0)
+
+    def fit(self, table: Source, *, seed: int | None = None) -> NeighbourFit:
+        """Learn from a frame or a file. Nothing here is random, so `seed` changes nothing."""
+        return NeighbourFit.of(self, table)
+
+    def place(self, source: Source) -> tuple[Table, Panel]:
+        table, panel = super().place(source)
+        for target in self.targets:
+            Transform.named(self.transform).require_domain(table, target)
+        return table, panel
+
+    def learn_all(self, panel: Panel, options: Mapping[str, Any]) -> tuple[Rule, ...]:
+        """Refuse a constant column here, and not in folds, which a rare species may well miss."""
+        lags = self.lags(1)
+        for target in self.targets:
+            every = examples(panel, target, lags)
+            require_usable(panel, every.take(every.complete), target, lags, least=3)
+        return super().learn_all(panel, options)
+
+    def holdout(self, panel: Panel, target: str) -> Holdout:
+        if self.exclude == "auto":
+            return Holdout("loo", exclusion_radius(panel, target, self.lead))
+        return Holdout("loo", int(self.exclude))
+
+    def library(self, panel: Panel, target: str, lags: Sequence[Lag]) -> NeighbourLibrary:
+        library = self._any_library(panel, target, lags)
+        require_rows(panel, len(library), target, lags, self._least_rows(library.predictors))
+        if self.exclude != "auto":
+            library.require_rows_beyond(int(self.exclude))
+        return library
+
+    def _any_library(self, panel: Panel, target: str, lags: Sequence[Lag]) -> NeighbourLibrary:
+        transform = Transform.named(self.transform)
+        return NeighbourLibrary.of(panel, target, lags, self._scaling(panel), transform)
+
+    def _scaling(self, panel: Panel) -> str:
+        """One variable is left as it is: rescaling would change nothing but break exact ties."""
+        scaling = self.scaling
+        if scaling == "local" and len(panel.layout.groups) == 1:
+            scaling = "global"
+        alone = len(self.sources) == 1 and not self.penalised
+        return "none" if alone and scaling == "global" else scaling
+
+    def _least_rows(self, predictors: int) -> int:
+        return 4 if self.penalised else predictors + 2
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DelayModel(NeighbourModel):
+    """One whose state is E lags of each column. It chooses E, and then its own settings."""
+
+    @abstractmethod
+    def choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
+        """The method's own settings. `coarse` asks for a quick search, and always its error."""
+
+    def learn(self, panel: Panel, target: str, start: Any = None, **options: Any) -> NeighbourRule:
+        holdout = self.holdout(panel, target)
+        E, profiles = self.choose_E(panel, target, holdout) if self.chooses_E else (None, {})
+        lags = self.lags(E)
+        library = self.library(panel, target, lags)
+        choice = self.choose(Trial.of(library, holdout, MOST_ROWS_SCORED))
+        choice = choice._replace(profiles=profiles | choice.profiles)
+        return calibrated_rule(target, lags, library, choice, holdout)
+
+    def choose_E(self, panel: Panel, target: str, holdout: Holdout) -> tuple[int, Profiles]:
+        """Every E is scored on the same rows: those that have the lags of the largest."""
+        largest = self._largest_E(panel, target)
+        if largest == 1:
+            return 1, {}
+        common = self._scored_rows(panel, target, largest)
+        errors = np.empty(largest)
+        for E in range(1, largest + 1):
+            library = self._any_library(panel, target, self.lags(E))
+            lagged = states_at(panel, self.lags(E), common.group, common.step)
+            trial = Trial(library, replace(common, values=lagged.values), holdout)
+            errors[E - 1] = self.choose(trial, coarse=True).error
+        tolerance = _TOLERANCE if len(self.sources) == 1 else _TOLERANCE_WITH_SEVERAL_COLUMNS
+        axes = {"E": np.arange(1, largest + 1)}
+        chosen = best(np.maximum(errors, trial.rounding), axes, tolerance)
+        return chosen["E"], trial.profiles(errors, axes)
+
+    def _scored_rows(self, panel: Panel, target: str, E: int) -> Examples:
+        every = examples(panel, target, self.lags(E))
+        complete = np.flatnonzero(every.complete)
+        return every.take(complete[spread_out(len(complete), MOST_ROWS_SCORED)])
+
+    def _largest_E(self, panel: Panel, target: str) -> int:
+        """The last E that keeps half of the usable rows, and three rows for each lag."""
+        most = int(np.clip(_MOST_LAGS_TRIED // len(self.embedded), 1, MOST_E))
+        ladder = range(1, most + 1)
+        rows = np.array(self.rows_by_E(panel, target, ladder))
+        enough = (rows >= rows[0] / 2) & (rows >= [3 * len(self.lags(E)) for E in ladder])
+        return max(int(enough.sum()), 1)
+
+
+def calibrated_rule(
+    target: str, lags: Sequence[Lag], library: NeighbourLibrary, choice: Choice, holdout: Holdout
+) -> NeighbourRule:
+    """The rule, with intervals sized by its errors on training rows that it was not shown."""
+    method, rows = choice.method, spread_out(len(library), _ROWS_FOR_INTERVALS)
+    trial = Trial(library, library.examples.take(rows), holdout)
+    # Where it is quick, make now the pass that `fitted()` needs, and read these rows off it.
+    whole = holdout == NeighbourRule.in_sample and len(library) <= method.quick_rows
+    fits = method.fits(library, library.examples if whole else trial.asked, holdout)
+    value, variance, nearest = (part[rows] if whole else part for part in fits[:3])
+    misses = trial.errors(value)
+    # The easy rows of an extinct group would narrow the intervals of the living.
+    living = ~library.extinction.covers(trial.asked)
+    living |= not living.any()
+    errors = ErrorVariance.of(misses[living], np.nan_to_num(variance[living]), nearest[living])
+    skill = {name: float(x) for name, x in trial.skill(np.mean(misses**2)).items()}
+    validation = {"exclude": holdout.radius} | skill
+    rule = NeighbourRule(target, tuple(lags), library, method, errors, validation, choice.profiles)
+    if whole:
+        vars(rule)["left_out"] = fits
+    return rule

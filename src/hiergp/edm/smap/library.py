@@ -1,0 +1,152 @@
+"""The library: the training examples that a neighbour method looks things up in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray, IntArray, spread_out
+from hiergp.data.lags import Examples, Lag, States, examples
+from hiergp.data.panel import Panel
+from hiergp.data.transforms import Transform
+from hiergp.edm.holdout import Holdout
+from hiergp.errors import DataError
+from hiergp._utils.memory import require_memory
+from hiergp._utils.records import Record
+from hiergp.edm.smap.extinction import Extinction
+from hiergp.edm.smap.exclusion import Hidden
+from hiergp.edm.smap.scaling import column_scale
+from hiergp.edm._native.kdtree import Tree
+
+NO_TRANSFORM = Transform()
+_RANGE_MARGIN = 0.05
+_STANDARD_ERRORS = 2.5  # set by the coverage of simulated forecasts
+_GROUPS_APART = 2.0**32  # in a tie, rows of the same group come first
+
+
+@dataclass(frozen=True, eq=False)
+class NeighbourLibrary(Record):
+    """Complete examples in the user's units, and how to scale them.
+
+    `centre` and `spread` have a column for each lag and then the response, and one row or a row
+    for each group. The first `predictors` lags enter local regressions; any others only distances.
+    """
+
+    examples: Examples
+    centre: FloatArray
+    spread: FloatArray
+    predictors: int
+    transform: Transform = NO_TRANSFORM
+    """Of the response, before it is scaled."""
+
+    @classmethod
+    def of(
+        cls,
+        panel: Panel,
+        target: str,
+        lags: Sequence[Lag],
+        scaling: str,
+        transform: Transform = NO_TRANSFORM,
+    ) -> "NeighbourLibrary":
+        require_memory(
+            48.0 * len(panel) * (len(lags) + 4),
+            f"A library of {len(panel):,} rows and {len(lags):,} lags",
+            "Use fewer lags or rows.",
+        )
+        every = examples(panel, target, lags)
+        names = [*(lag.column for lag in lags), target]
+        scales = {name: column_scale(panel, name, scaling) for name in set(names)}
+        ordered = [scales[name] for name in names]
+        if transform.power != 1:
+            transformed = replace(panel, columns={target: transform.forward(panel.columns[target])})
+            ordered[-1] = column_scale(transformed, target, scaling)
+        centre, spread = np.stack(ordered, axis=-1)
+        predictors = sum(x.dynamic for x in lags)
+        return cls(every.take(every.complete), centre, spread, predictors, transform)
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def require_rows_beyond(self, exclude: int) -> None:
+        """Refuse a radius that leaves no row with a neighbour, whose skill would read as zero."""
+        group, step = self.examples.group, self.examples.step
+        if group[0] == group[-1] and (span := step[-1] - step[0]) <= exclude:
+            raise DataError(
+                f"exclude={exclude} hides every row from every other: the usable rows span only "
+                f"{span:,.0f} time steps. Lower it."
+            )
+
+    def holds_just(self, states: States) -> bool:
+        """Whether these are the library's own states, in its order."""
+        own = self.examples
+        pairs = (own.step, states.step), (own.group, states.group), (own.values, states.values)
+        return all(np.array_equal(*pair) for pair in pairs)
+
+    def thinned(self, most: int) -> "NeighbourLibrary":
+        if len(self) <= most:
+            return self
+        return replace(self, examples=self.examples.take(spread_out(len(self), most)))
+
+    def units(self, group: IntArray) -> tuple[FloatArray, FloatArray]:
+        """The centres and spreads for rows of these groups; they broadcast to (rows, lags + 1)."""
+        rows = group if len(self.centre) > 1 else slice(None)
+        return self.centre[rows], self.spread[rows]
+
+    def scaled(self, states: States) -> FloatArray:
+        """(states, lags), stored lag by lag."""
+        centre, spread = self.units(states.group)
+        scaled = np.subtract(states.values, centre[:, :-1], order="F")
+        scaled /= spread[:, :-1]
+        return scaled
+
+    def responses(self, examples: Examples) -> FloatArray:
+        centre, spread = self.units(examples.group)
+        return (self.transform.forward(examples.y) - centre[:, -1]) / spread[:, -1]
+
+    @cached_property
+    def x(self) -> FloatArray:
+        return self.scaled(self.examples)
+
+    @cached_property
+    def y(self) -> FloatArray:
+        return self.responses(self.examples)
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.x, time_keys(self.examples))
+
+    @cached_property
+    def extinction(self) -> Extinction:
+        return Extinction.of(self.examples)
+
+    def plausible_range(self, states: States) -> tuple[FloatArray, FloatArray]:
+        """Scaled: that of the responses, stretched to where a linear fit to all rows leads.
+
+        So a trend may go on, while a series that has kept within bounds stays near them.
+        """
+        centre, slopes = self._plane
+        linear = self.y.mean() + (self.scaled(states)[:, : self.predictors] - centre) @ slopes
+        low, high = self.y.min(), self.y.max()
+        margin = _RANGE_MARGIN * (high - low)
+        return np.minimum(linear, low) - margin, np.maximum(linear, high) + margin
+
+    @cached_property
+    def _plane(self) -> tuple[FloatArray, FloatArray]:
+        x = self.x[:, : self.predictors]
+        centre = x.mean(axis=0)
+        return centre, np.linalg.lstsq(x - centre, self.y - self.y.mean(), rcond=1e-8)[0]
+
+    @cached_property
+    def slope_doubt(self) -> float:
+        """How far off a local slope may be: a few standard errors of a slope fitted to all rows."""
+        spread = np.sqrt(self.x[:, : self.predictors].var(axis=0).mean()) or np.inf
+        return float(_STANDARD_ERRORS * self.y.std() / spread / np.sqrt(len(self)))
+
+    def hidden(self, states: States, holdout: Holdout | None) -> Hidden:
+        return Hidden.by(holdout, self.examples, states)
+
+
+def time_keys(states: States) -> FloatArray:
+    """Keys by which the nearest in time wins a tie in distance."""
+    return states.group * _GROUPS_APART + states.step

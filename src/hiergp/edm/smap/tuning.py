@@ -1,0 +1,141 @@
+"""Choosing settings by leaving out training rows, at a cost that long series do not raise."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray, spread_out
+from hiergp.data.lags import Examples
+from hiergp.data.panel import Panel
+from hiergp.edm.holdout import Holdout
+from hiergp.edm.baselines import centred_within
+from hiergp.errors import SettingError
+from hiergp.edm.smap.library import NeighbourLibrary
+from hiergp.edm.smap.one_step import NeighbourMethod
+from hiergp.edm.smap.scaling import scaled_column, variance_within
+
+Grid: TypeAlias = str | float | Sequence[float]
+"""'auto', one value, or the values to choose among."""
+
+Profiles: TypeAlias = dict[str, dict[str, FloatArray]]
+
+MOST_ROWS_SCORED = 1000
+_MOST_GRID_VALUES = 200
+_ALIKE = 0.7  # the autocorrelation above which two rows count as one visit to a state
+
+
+class Choice(NamedTuple):
+    method: NeighbourMethod
+    error: float
+    """The mean squared error; NaN if there was nothing to choose and so nothing was scored."""
+    profiles: Profiles
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Predict the rows `asked` from `library`, with `holdout` hidden."""
+
+    library: NeighbourLibrary
+    asked: Examples
+    holdout: Holdout
+
+    @classmethod
+    def of(cls, library: NeighbourLibrary, holdout: Holdout, most: int) -> "Trial":
+        return cls(library, library.examples.take(spread_out(len(library), most)), holdout)
+
+    @cached_property
+    def observed(self) -> FloatArray:
+        return self.library.responses(self.asked)
+
+    @property
+    def rounding(self) -> float:
+        """A squared error that is only rounding: below it, the simplest setting should win."""
+        return 1e-20 * float(self.observed.var())
+
+    def errors(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
+        """Observed less `values` (..., rows), scaled. A row with no neighbour gets the mean."""
+        return self.observed[rows] - np.where(np.isnan(values), self.library.y.mean(), values)
+
+    def losses(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
+        """What these rows add to the mean squared error, then to the mean absolute error."""
+        errors = self.errors(values, rows)
+        return np.array([np.vecdot(errors, errors), np.abs(errors).sum(axis=-1)]) / len(self.asked)
+
+    def skill(self, errors: Any) -> dict[str, Any]:
+        """Mean squared errors as R² within groups, and as RMSE in the user's (mean) units."""
+        unit = self.library.spread[:, -1].mean()
+        variance = variance_within(self.observed, self.asked.group)
+        return {"rmse": unit * np.sqrt(errors), "r2": 1 - errors / variance}
+
+    def linear_rmse(self) -> float:
+        """What to expect on new rows of a line with a level for each group, or of the levels alone.
+
+        The line's error on its own rows is raised by Akaike's factor for its number of terms.
+        """
+        group, x = self.asked.group, self.library.scaled(self.asked)[:, : self.library.predictors]
+        x, y = centred_within(x, group), centred_within(self.observed[:, None], group)
+        rows, terms = len(y), x.shape[1] + len(np.unique(group))
+        left = np.mean((y - x @ np.linalg.lstsq(x, y, rcond=1e-8)[0]) ** 2)
+        line = left * (rows + terms) / (rows - terms) if rows > terms else np.inf
+        return float(self.skill(min(line, np.mean(y**2)))["rmse"])
+
+    def profiles(self, errors: FloatArray, axes: Mapping[str, FloatArray]) -> Profiles:
+        """From a grid of mean squared errors, the best skill along each axis that has a choice."""
+        return {
+            name: {"value": values}
+            | self.skill(np.moveaxis(errors, axis, 0).reshape(len(values), -1).min(axis=1))
+            for axis, (name, values) in enumerate(axes.items())
+            if len(values) > 1
+        }
+
+
+def best(errors: FloatArray, axes: Mapping[str, Any], tolerance: float = 0) -> dict[str, Any]:
+    """The grid point with the least error, at the first axis's first value within `tolerance`."""
+    least = errors.reshape(len(errors), -1).min(axis=1)
+    first = int(np.argmax(least <= (1 + tolerance) * least.min()))
+    place = [first, *map(int, np.unravel_index(np.argmin(errors[first]), errors.shape[1:]))]
+    return {name: axes[name][i].item() for name, i in zip(axes, place, strict=True)}
+
+
+def require_grid(name: str, grid: Grid, most: float) -> None:
+    if isinstance(grid, str) and grid == "auto":
+        return
+    values: list[Any] = list(grid) if np.iterable(grid) else [grid]
+    numbers = all(isinstance(x, Real) and not isinstance(x, bool) for x in values)
+    valid = numbers and all(0 <= x <= most for x in values)
+    if not valid or not 0 < len(values) <= _MOST_GRID_VALUES:
+        raise SettingError(
+            f"{name} must be 'auto', a number from 0 to {most:g}, or a list of up to "
+            f"{_MOST_GRID_VALUES} such numbers, not {grid!r}."
+        )
+
+
+def grid_values(grid: Grid, default: Any, *, coarse: bool = False) -> FloatArray:
+    """The values to try, in rising order. `coarse` keeps four, which is enough to compare Es."""
+    values = np.unique(np.asarray(default if isinstance(grid, str) else grid, dtype=float))
+    if coarse and len(values) > 4:
+        return values[np.round(np.array([0, 0.5, 0.75, 1]) * (len(values) - 1)).astype(int)]
+    return values
+
+
+def exclusion_radius(panel: Panel, target: str, lead: int) -> int:
+    """The steps to hide on each side of a row, so that it is not predicted by its own moment.
+
+    Rows less than `lead` apart share their surprises, and in a smooth series the nearest states are
+    the rows just before and after. Either would reward settings that interpolate in time.
+    """
+    values, longest = panel.columns[target], len(panel) // (10 * len(panel.layout.groups))
+    known = ~np.isnan(values)
+    scaled = scaled_column(panel, target, "local" if panel.group[-1] else "global")
+    values, group = scaled[known], panel.group[known]
+    radius, lag = 0, 1
+    while lag <= longest:
+        changes = (values[lag:] - values[:-lag])[group[lag:] == group[:-lag]]
+        if not changes.size or np.mean(changes**2) >= 2 * (1 - _ALIKE) * np.mean(values**2):
+            break
+        radius, lag = lag, 2 * lag
+    return max(radius, lead - 1)

@@ -1,0 +1,52 @@
+"""Result tables of lag models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.data.table import with_keys
+from hiergp.edm.one_step import Rule
+from hiergp.predictive import Predictive
+from hiergp.regression.slopes import signed_summary
+
+Columns = dict[str, Any]
+
+
+def scattered(size: int, pieces: Sequence[tuple[IntArray, Mapping[str, FloatArray]]]) -> Columns:
+    """Columns of `size` rows from pieces that each fill some rows; NaN elsewhere."""
+    columns: Columns = {}
+    for rows, piece in pieces:
+        for name, values in piece.items():
+            if name not in columns:
+                columns[name] = np.full(size, np.nan)
+            columns[name][rows] = values
+    return columns
+
+
+def by_target(keys: pd.DataFrame, results: Mapping[str, Columns]) -> pd.DataFrame:
+    """One block of rows for each response; with several, a column `target` tells them apart."""
+    if len(results) == 1:
+        return with_keys(keys, *results.values())
+    blocks = [with_keys(keys, {"target": name} | columns) for name, columns in results.items()]
+    return pd.concat(blocks, ignore_index=True)
+
+
+def slope_rows(
+    keys: pd.DataFrame, rule: Rule, slopes: Sequence[Predictive], level: float
+) -> pd.DataFrame:
+    """The Jacobian's long table for one response: a row for each state and lag."""
+    lags = [lag for lag in rule.lags if lag.dynamic]
+    summaries = [signed_summary(slope, level) for slope in slopes]
+    columns: Columns = {
+        "target": rule.target,
+        "source": pd.array([lag.column for lag in lags], dtype=str).take(
+            np.tile(np.arange(len(lags)), len(keys))
+        ),
+        "lag": np.tile([lag.lag for lag in lags], len(keys)),
+    }
+    for name in summaries[0]:
+        columns[name] = np.column_stack([summary[name] for summary in summaries]).ravel()
+    return with_keys(keys.iloc[np.repeat(np.arange(len(keys)), len(lags))], columns)

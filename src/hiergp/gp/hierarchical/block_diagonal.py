@@ -1,0 +1,85 @@
+"""The block-diagonal part B of a cohort's covariance, in batches that fit a processor's cache."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.gp.hierarchical.inputs import Sites, runs
+from hiergp.gp.hierarchical.packed_cholesky import Triangles, add_products, whiten, whiten_transposed
+from hiergp.gp.pairs import Pairs
+
+_MOST_ENTRIES = 60_000
+_MOST_ROWS = 8_000
+
+
+class Batch:
+    """Consecutive individuals. `blocks` gives each one's block; equal visit times share one."""
+
+    def __init__(self, visits: Sites, rows: slice, blocks: IntArray) -> None:
+        visits, self.rows = visits.take(rows), rows
+        starts, counts = runs(visits.individual)
+        _, leaders, self._members = np.unique(blocks, return_index=True, return_counts=True)
+        self.triangles = Triangles(counts[leaders])
+        block, row, column = self.triangles.entries()
+        origin = starts[leaders][block]
+        self.pairs = Pairs.of_times(visits.time[origin + row], visits.time[origin + column])
+        self.who = visits.individual[origin].astype(np.int32)
+        self._minus_members = -1.0 * self._members[block] if len(leaders) < len(blocks) else -1.0
+        self.diagonal = 1.0 * (row == column)
+        self._firsts = np.repeat(starts, counts)
+        steps = np.arange(len(self._firsts)) - self._firsts
+        self._places = np.repeat(self.triangles.offsets[blocks], counts) + steps * (steps + 1) // 2
+        self._diagonal_places = self._places + steps
+        self.arms = [
+            (int(visits.arm[start]), slice(start, start + count))
+            for start, count in zip(*runs(visits.arm), strict=True)
+        ]
+
+    def factorise(self, entries: FloatArray, extra: FloatArray | None) -> float:
+        """Replace the entries of B by those of L⁻¹, and return log det B."""
+        if extra is not None:
+            entries[self._diagonal_places] += extra[self.rows]
+        return float(self.triangles.invert_factors(entries) @ self._members)
+
+    def whitened(self, factors: FloatArray, design: FloatArray, y: FloatArray) -> FloatArray:
+        """L⁻¹ times the design, whose last column is filled with y."""
+        matrix = design[self.rows].copy()
+        matrix[:, -1] = y[self.rows]
+        whiten(factors, self._places, self._firsts, matrix)
+        return matrix
+
+    def sensitivity(
+        self, factors: FloatArray, whitened: FloatArray, moments: list[FloatArray]
+    ) -> tuple[FloatArray, FloatArray]:
+        """dL/dB for each stored entry, and 2 dL/dB on the diagonal by row.
+
+        `moments` is each arm's E[v vᵀ], where the design times v is y less the shared curves.
+        `whitened` becomes B⁻¹ times the design.
+        """
+        whiten_transposed(factors, self._places, self._firsts, whitened)
+        weighted = np.empty_like(whitened)
+        for arm, rows in self.arms:
+            np.matmul(whitened[rows], moments[arm], out=weighted[rows])
+        weights = self.triangles.inverses(factors)
+        weights *= self._minus_members
+        add_products(weights, self._places, self._firsts, whitened, weighted)
+        by_row = weights[self._diagonal_places]
+        weights[self._diagonal_places] = by_row / 2
+        return weights, by_row
+
+
+def batches(visits: Sites, share: bool) -> Iterator[Batch]:
+    """With `share`, individuals who have the same visit times use one factorisation."""
+    first = entries = 0
+    known: dict[object, int] = {}
+    blocks: list[int] = []
+    for start, count in zip(*(part.tolist() for part in runs(visits.individual)), strict=True):
+        key = visits.time[start : start + count].tobytes() if share else start
+        full = entries > _MOST_ENTRIES and key not in known
+        if full or (start - first > _MOST_ROWS and start - first > 20 * count):
+            yield Batch(visits, slice(first, start), np.array(blocks))
+            first, entries, known, blocks = start, 0, {}, []
+        entries += 0 if key in known else count * (count + 1) // 2
+        blocks.append(known.setdefault(key, len(known)))
+    yield Batch(visits, slice(first, len(visits.time)), np.array(blocks))

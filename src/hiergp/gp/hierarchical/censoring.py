@@ -1,0 +1,88 @@
+"""Readings known only to lie below a limit, by expectation propagation.
+
+Each becomes a pseudo-observation with a variance of its own, so the solvers stay as they are. At
+the fixed point the Gaussian model's gradient is the censored model's (Seeger 2005).
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.gp.hierarchical.covariance import Evaluation
+
+_MOST_SWEEPS = 200
+_LEAST_INFORMATION = 1e-5
+_LOG_ROOT_TAU = math.log(math.tau) / 2
+
+
+class StandIns(NamedTuple):
+    """The pseudo-observation of each censored row: its offset from the limit, and its variance."""
+
+    rows: IntArray
+    offset: FloatArray
+    variance: FloatArray
+
+    @classmethod
+    def at_limits(cls, rows: IntArray) -> "StandIns":
+        return cls(rows, np.zeros(len(rows)), np.full(len(rows), 0.25))
+
+    def applied(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The response and the extra variances, from `y` with the limit in each censored row."""
+        y, extra = y.copy(), np.zeros(len(y))
+        y[self.rows] += self.offset
+        extra[self.rows] = self.variance
+        return y, extra
+
+
+def propagate(
+    evaluate: Callable[[FloatArray, FloatArray], Evaluation],
+    y: FloatArray,
+    sites: StandIns,
+    tolerance: float,
+) -> tuple[Evaluation, StandIns]:
+    """Update all stand-ins at once until they settle. The value's error is about tolerance²."""
+    damping, last_change = 0.9, np.inf
+    for _ in range(_MOST_SWEEPS):
+        evaluation = evaluate(*sites.applied(y))
+        # What all other rows say of each censored reading, measured from its limit.
+        total = 1 / evaluation.precision[sites.rows]
+        mean = sites.offset - evaluation.alpha[sites.rows] * total
+        variance = np.maximum(total - sites.variance, 1e-12)
+        log_mass, matched = _truncate(sites.rows, mean, variance)
+        moves = _effect(matched, mean, variance) - _effect(sites, mean, variance)
+        change = float(np.linalg.norm(moves))
+        if change < tolerance:
+            break
+        damping = max(0.7 * damping, 0.1) if change > last_change else min(1.1 * damping, 0.9)
+        sites, last_change = _blend(sites, matched, damping), change
+    if not change < max(tolerance, 0.1):
+        raise np.linalg.LinAlgError("Expectation propagation did not settle.")
+    stand_in = (sites.offset - mean) ** 2 / (2 * total) + np.log(total) / 2 + _LOG_ROOT_TAU
+    return evaluation._replace(value=evaluation.value + (log_mass + stand_in).sum()), sites
+
+
+def _truncate(
+    rows: IntArray, mean: FloatArray, variance: FloatArray
+) -> tuple[FloatArray, StandIns]:
+    """A normal's log mass below zero, and the stand-ins that give it the moments of that part."""
+    sd = np.sqrt(variance)
+    margin = -mean / sd
+    log_mass = log_ndtr(margin)
+    hazard = np.exp(-(margin**2) / 2 - _LOG_ROOT_TAU - log_mass)
+    shrinkage = np.clip(hazard * (hazard + margin), _LEAST_INFORMATION, 1 - 1e-6)
+    return log_mass, StandIns(rows, mean - sd * hazard / shrinkage, variance * (1 / shrinkage - 1))
+
+
+def _effect(sites: StandIns, mean: FloatArray, variance: FloatArray) -> FloatArray:
+    """How far each stand-in shrinks its reading's variance and moves its mean, without units."""
+    gain = variance / (variance + sites.variance)
+    return np.array([gain, gain * (sites.offset - mean) / np.sqrt(variance)])
+
+
+def _blend(old: StandIns, new: StandIns, share: float) -> StandIns:
+    a, b = (1 - share) / old.variance, share / new.variance
+    return StandIns(old.rows, (a * old.offset + b * new.offset) / (a + b), 1 / (a + b))

@@ -1,0 +1,66 @@
+"""Where a cohort's curves are observed or wanted."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+
+TYPICAL = -1
+"""The individual code that stands for an arm's own curve, with no individual departure."""
+
+_CELLS = 1 << 19
+
+
+class Sites(NamedTuple):
+    """Arrays that broadcast together; `covariates` has one more axis at the end.
+
+    Observed visits are flat, and sorted by arm, individual and time. Sites to predict at are
+    (sets, times), and each set belongs to one individual.
+    """
+
+    time: FloatArray
+    individual: IntArray
+    arm: IntArray
+    covariates: FloatArray
+
+    def take(self, index: Any) -> "Sites":
+        return Sites(*(field[index] for field in self))
+
+    def flat(self) -> "Sites":
+        shape, size = self.time.shape, self.time.size
+        codes = (np.broadcast_to(code, shape).ravel() for code in (self.individual, self.arm))
+        width = self.covariates.shape[-1]
+        covariates = np.broadcast_to(self.covariates, (*shape, width)).reshape(size, width)
+        return Sites(self.time.ravel(), next(codes), next(codes), covariates)
+
+    def joined(self, other: "Sites") -> "Sites":
+        return Sites(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def sets(self, rows: IntArray) -> "Sites":
+        """Flat sites arranged as `rows`, each line of which lies within one individual."""
+        return self.take(rows[:, :1])._replace(time=self.time[rows])
+
+
+def runs(codes: IntArray) -> tuple[IntArray, IntArray]:
+    """Where each run of equal codes starts, and its length."""
+    starts = np.flatnonzero(np.diff(codes, prepend=codes[:1] - 1))
+    return starts, np.diff(starts, append=len(codes))
+
+
+def padded(starts: IntArray, counts: IntArray) -> tuple[IntArray, BoolArray]:
+    """The rows of each run as a rectangle, filled up with its first row, and which are real."""
+    steps = np.arange(counts.max(initial=0))
+    real = steps < counts[:, None]
+    return starts[:, None] + steps * real, real
+
+
+def in_batches(sizes: IntArray, cells: Callable[[Any], Any]) -> Iterator[IntArray]:
+    """Positions of like `sizes`, few enough that `cells(size)` for each takes a few megabytes."""
+    order = np.argsort(sizes, kind="stable")
+    classes = np.floor(np.log(np.maximum(sizes[order], 3)) / np.log(1.3)).astype(int)
+    for start, count in zip(*runs(classes), strict=True):
+        step = max(1, int(_CELLS // cells(sizes[order[start + count - 1]])))
+        for first in range(start, start + count, step):
+            yield order[first : min(first + step, start + count)]

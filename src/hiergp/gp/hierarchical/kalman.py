@@ -1,0 +1,188 @@
+"""Long series in linear time, where the individual kernel is that of a Markov process.
+
+A Kalman filter's standardised innovations are L⁻¹ [H y], which is all that the block solver needs.
+"""
+
+import math
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hiergp._utils.arrays import BoolArray, FloatArray
+from hiergp._utils.jit import compiled
+from hiergp.gp.hierarchical.block import BlockSolver
+from hiergp.gp.hierarchical.posterior import Conditional, Explained
+from hiergp.gp.hierarchical.block_posterior import BlockConditional
+from hiergp.gp.hierarchical.inputs import Sites, runs
+from hiergp.gp.kernels.base import Kernel, Sum, Theta
+from hiergp.gp.kernels.basic import Constant, Linear
+from hiergp.gp.kernels.stationary import Matern12, Matern32, Matern52
+from hiergp.gp.kernels.nonstationary import Brownian, IntegratedOU
+from hiergp.gp.pairs import Pairs
+
+# The stationary covariance of a Matérn curve and its derivatives, where the rate and sigma are 1.
+_MATERN = {
+    Matern12: np.array([[1.0]]),
+    Matern32: np.eye(2),
+    Matern52: np.array([[1, 0, -1 / 3], [0, 1 / 3, 0], [-1 / 3, 0, 1]]),
+}
+
+
+class Steps(NamedTuple):
+    """For each row: state = moves @ the row before's + a normal with covariance `spreads`.
+
+    The curve is `read` times the state's first entry. At an individual's first row `spreads` is
+    the prior.
+    """
+
+    moves: FloatArray
+    spreads: FloatArray
+    read: FloatArray | float = 1.0
+
+
+class FilterSolver(BlockSolver):
+    """Values and predictions come from the filter; gradients stay those of the block solver."""
+
+    def __str__(self) -> str:
+        return f"Kalman-filtered {super().__str__()}"
+
+    @staticmethod
+    def suits(kernel: Kernel, earliest: float) -> bool:
+        parts = kernel.parts if isinstance(kernel, Sum) else (kernel,)
+        known = (Constant, Linear, Brownian, IntegratedOU, *_MATERN)
+        return all(type(p) in known and getattr(p, "origin", earliest) <= earliest for p in parts)
+
+    def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> Conditional:
+        return FilterConditional(**vars(super().condition(thetas, y, extra)))
+
+    def _grams(
+        self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, kept: Any
+    ) -> tuple[float, list[FloatArray]]:
+        if kept is not None or extra is not None:
+            return super()._grams(theta, y, extra, kept)
+        visits, matrix = self.visits, self.design.copy()
+        matrix[:, -1] = y
+        own, first = self.structure.part(theta, "own"), np.diff(visits.individual, prepend=-1) != 0
+        log_det = _whiten(self.structure.individual, own, visits.time, first, matrix)
+        grams = np.zeros((self.arms, self.width, self.width))
+        for start, count in zip(*runs(visits.arm), strict=True):
+            grams[visits.arm[start]] = matrix[start:][:count].T @ matrix[start:][:count]
+        return log_det, list(grams)
+
+    def _own_cost(self) -> float:
+        return (3e-7 + 5e-9 * self.width) * len(self.design)
+
+
+class FilterConditional(BlockConditional):
+    """The filter whitens the covariances with the sites too, so no block is ever formed."""
+
+    def _own_level(self, sites: Sites) -> tuple[FloatArray, Explained]:
+        starts, counts = self.extents_of(sites.individual[:, 0])
+        kernel, width = self.structure.individual, self.design.shape[1]
+        reach = np.zeros((len(self.thetas), *sites.time.shape, width))
+        white = np.zeros((*reach.shape[:-1], counts.max()))
+        for draw, place in product(range(len(self.thetas)), np.flatnonzero(counts)):
+            own, count = self.structure.part(self.thetas[draw], "own"), counts[place]
+            rows = slice(starts[place], starts[place] + count)
+            times = self.times[rows]
+            cross = kernel.value(own[:-1], Pairs.of_times(times[:, None], sites.time[place]))
+            matrix = np.column_stack([self.design[rows, :-1], self.y[draw, rows], cross])
+            _whiten(kernel, own, times, np.arange(count) == 0, matrix)
+            white[draw, place, :, :count] = matrix[:, width:].T
+            reach[draw, place] = matrix[:, width:].T @ matrix[:, :width]
+        return reach, Explained(sites.individual, white, white)
+
+
+def _whiten(
+    kernel: Kernel, own: Theta, times: FloatArray, first: BoolArray, matrix: FloatArray
+) -> float:
+    """Multiply `matrix` by L⁻¹ in place, and return log det B. `own` ends with the noise."""
+    parts = kernel.split(own) if isinstance(kernel, Sum) else [(kernel, own[:-1])]
+    moves, spreads, reads = zip(*(_steps(*part, times, first) for part in parts), strict=True)
+    starts = np.cumsum([0, *(stack.shape[1] for stack in moves)])
+    move, spread = np.zeros((2, len(times), starts[-1], starts[-1]))
+    read = np.zeros(move.shape[:2])
+    for k, (start, end) in enumerate(pairwise(starts)):
+        block = np.s_[:, start:end, start:end]
+        move[block], spread[block], read[:, start] = moves[k], spreads[k], reads[k]
+    move[first] = 0
+    return _filter(move, spread, read, own[-1] ** 2, matrix)
+
+
+def _steps(kernel: Any, theta: Theta, times: FloatArray, first: BoolArray) -> Steps:
+    since = np.where(first, getattr(kernel, "origin", times), np.roll(times, 1))
+    gaps, first, variance = (times - since)[:, None, None], first[:, None, None], theta[-1] ** 2
+    if isinstance(kernel, Constant | Brownian):
+        return Steps(1 + 0 * gaps, variance * (gaps if isinstance(kernel, Brownian) else first))
+    if isinstance(kernel, Linear):
+        return Steps(1 + 0 * gaps, variance * first, times - vars(kernel)["origin"])
+    if isinstance(kernel, IntegratedOU):
+        moves, spreads, _ = _integrated_ou(gaps / theta[0], first)
+        return Steps(moves, variance * theta[0] ** 2 * spreads)
+    settled = _MATERN[type(kernel)]
+    moves = _matern_moves(len(settled), gaps * math.sqrt(2 * len(settled) - 1) / theta[0])
+    return Steps(moves, variance * (settled - ~first * (moves @ settled @ moves.mT)))
+
+
+def _integrated_ou(x: FloatArray, first: BoolArray) -> Steps:
+    """For the state (curve, slope) over gaps x, where the length and sigma are 1."""
+    lost = -np.expm1(-x)
+    moves = np.block([[1 + 0 * x, lost], [0 * x, 1 - lost]])
+    spreads = np.block([[2 * (x - lost) - lost**2, lost**2], [lost**2, lost * (2 - lost)]])
+    from_origin = moves[..., 1:] * moves[..., 1:].mT  # there the curve is zero, but not its slope
+    return Steps(moves, spreads + first * from_origin)
+
+
+def _matern_moves(order: int, x: FloatArray) -> FloatArray:
+    """exp(F x) for the companion matrix F of (λ + 1)^order, whose series in F + I ends."""
+    shifted = np.eye(order) + np.eye(order, k=1)
+    shifted[-1] -= [math.comb(order, k) for k in range(order)]
+    powers = [np.linalg.matrix_power(shifted, k) * x**k / math.factorial(k) for k in range(order)]
+    return np.exp(-x) * sum(powers)
+
+
+@compiled
+def _filter(
+    moves: FloatArray, spreads: FloatArray, reads: FloatArray, noise: float, matrix: FloatArray
+) -> float:
+    """Replace each column by its standardised innovations, and return log det B."""
+    size, width, log_det = reads.shape[1], matrix.shape[1], 0.0
+    state, moved = np.zeros((size, width)), np.zeros((size, width))
+    covariance, half, gain = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
+    for row in range(len(matrix)):
+        _multiply(moves[row], state, moved)
+        _multiply(moves[row], covariance, half)
+        variance, read = noise, reads[row]
+        for i in range(size):
+            gain[i] = 0.0
+            for j in range(size):
+                total = spreads[row, i, j]
+                for k in range(size):
+                    total += half[i, k] * moves[row, j, k]
+                covariance[i, j] = total
+                gain[i] += total * read[j]
+            variance += read[i] * gain[i]
+        log_det, scale, innovation = log_det + np.log(variance), variance**-0.5, matrix[row]
+        for i in range(size):
+            for q in range(width):
+                innovation[q] -= read[i] * moved[i, q]
+        for q in range(width):
+            innovation[q] *= scale
+        for i in range(size):
+            for q in range(width):
+                state[i, q] = moved[i, q] + gain[i] * scale * innovation[q]
+            for j in range(size):
+                covariance[i, j] -= gain[i] * gain[j] / variance
+    return log_det
+
+
+@compiled
+def _multiply(a: FloatArray, b: FloatArray, out: FloatArray) -> None:
+    for i in range(len(a)):
+        for q in range(b.shape[1]):
+            out[i, q] = 0.0
+        for k in range(len(b)):
+            if a[i, k] != 0:
+                for q in range(b.shape[1]):
+                    out[i, q] += a[i, k] * b[k, q]

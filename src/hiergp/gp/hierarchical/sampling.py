@@ -1,0 +1,89 @@
+"""Random curves and data sets, at a cost that is linear in the number of individuals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray
+from hiergp.gp.hierarchical.block import BlockSolver
+from hiergp.gp.hierarchical.inputs import in_batches, padded, runs
+from hiergp.gp.pairs import Pairs
+
+
+class Realisation(NamedTuple):
+    """Values at the visits, without noise."""
+
+    shared: FloatArray
+    own: FloatArray
+
+
+def draw_normal(covariance: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
+    """(..., count, size) centred draws for a stack of covariances, which may be singular."""
+    size = covariance.shape[-1]
+    jitter = 1e-9 * np.abs(covariance).max(axis=(-1, -2), keepdims=True) + 1e-13
+    try:
+        root = np.linalg.cholesky(covariance + jitter * np.eye(size))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(covariance)
+        root = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+    return rng.standard_normal((*covariance.shape[:-2], count, size)) @ root.mT
+
+
+def prior_curves(solver: BlockSolver, theta: FloatArray, rng: np.random.Generator) -> Realisation:
+    coefficients = np.zeros((solver.arms, solver.width))
+    for name, prior in _priors(solver, theta).items():
+        coefficients += draw_normal(prior, solver.arms if name == "arm" else 1, rng)
+    return Realisation(_at_rows(solver, coefficients), _own_curves(solver, theta, rng))
+
+
+def posterior_curves(
+    solver: BlockSolver,
+    theta: FloatArray,
+    y: FloatArray,
+    extra: FloatArray,
+    rng: np.random.Generator,
+) -> Realisation:
+    """A prior draw, moved by what it would have got wrong about `y` (Matheron's rule)."""
+    prior = prior_curves(solver, theta, rng)
+    variance = solver.structure.own(theta, solver.visits.individual)[-1] ** 2 + extra
+    noise = rng.normal(0, np.sqrt(variance))
+    miss = y - prior.shared - prior.own - noise
+    alpha = solver.evaluate(theta, miss, extra if extra.any() else None).alpha
+    pull = np.zeros((solver.arms, solver.width))
+    for arm, rows in _arms(solver):
+        pull[arm] = alpha[rows] @ solver.design[rows]
+    coefficients = np.zeros_like(pull)
+    for name, covariance in _priors(solver, theta).items():
+        coefficients += (pull if name == "arm" else pull.sum(axis=0)) @ covariance
+    shared = prior.shared + _at_rows(solver, coefficients)
+    return Realisation(shared, y - (noise + variance * alpha) - shared)
+
+
+def _priors(solver: BlockSolver, theta: FloatArray) -> dict[str, FloatArray]:
+    structure, points = solver.structure, solver.basis.points
+    return {
+        name: solver.prior(name, structure.level(theta, name, points[:, None], points))
+        for name in structure.shared
+    }
+
+
+def _arms(solver: BlockSolver) -> list[tuple[int, slice]]:
+    arm = solver.visits.arm
+    return [(arm[start], slice(start, start + n)) for start, n in zip(*runs(arm), strict=True)]
+
+
+def _at_rows(solver: BlockSolver, coefficients: FloatArray) -> FloatArray:
+    return np.concatenate([solver.design[rows] @ coefficients[arm] for arm, rows in _arms(solver)])
+
+
+def _own_curves(solver: BlockSolver, theta: FloatArray, rng: np.random.Generator) -> FloatArray:
+    structure, visits = solver.structure, solver.visits
+    starts, counts = runs(visits.individual)
+    curves = np.empty(len(visits.time))
+    for sets in in_batches(counts, np.square):
+        rows, real = padded(starts[sets], counts[sets])
+        times = visits.time[rows][:, None]
+        own = structure.own(theta, visits.individual[starts[sets], None, None])[:-1]
+        covariance = structure.individual.value(own, Pairs.of_times(times.mT, times))
+        curves[rows[real]] = draw_normal(covariance, 1, rng)[:, 0][real]
+    return curves

@@ -1,0 +1,73 @@
+"""Woodbury's identity for one shared curve, in a form that inverts no kernel.
+
+The curve's coefficients have the prior covariance K, which is zero in y's place. Integrating them
+out turns G = [H y]ᵀ B⁻¹ [H y] into G' = (I + G K)⁻¹ G, and adds log det (I + G K).
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from hiergp._utils.arrays import FloatArray, IntArray
+
+_LARGEST_PIVOT = 3e12
+
+
+class Moments(NamedTuple):
+    """Of the vector v for which [H y] v is what the levels so far leave of y."""
+
+    mean: FloatArray
+    covariance: FloatArray | None
+    second: FloatArray
+    """E[v vᵀ]."""
+
+    @staticmethod
+    @cache
+    def at_the_top(width: int) -> "Moments":
+        mean = _identity(width)[-1]
+        return Moments(mean, None, np.outer(mean, mean))
+
+
+class Level(NamedTuple):
+    prior: FloatArray
+    gram: FloatArray
+    """G'."""
+    log_det: float
+    factors: FloatArray
+    pivots: IntArray
+
+    @classmethod
+    def absorb(cls, gram: FloatArray, prior: FloatArray) -> "Level":
+        system = (prior @ gram + _identity(len(gram))).T
+        factors, pivots, reduced, singular = lapack.dgesv(system, gram.T, overwrite_a=True)
+        if singular:
+            raise np.linalg.LinAlgError("Rounding has swamped the likelihood.")
+        return cls(prior, reduced, np.log(np.abs(factors.diagonal())).sum(), factors, pivots)
+
+    @property
+    def swamped(self) -> bool:
+        """Whether rounding may move the log likelihood by several units."""
+        return bool(np.abs(self.factors.diagonal()).max() > _LARGEST_PIVOT)
+
+    def sensitivity(self, above: Moments) -> FloatArray:
+        """dL/dK."""
+        return 0.5 * (self.gram @ above.second @ self.gram - self.gram)
+
+    def descend(self, above: Moments) -> Moments:
+        """The posterior moments once this level is taken off too."""
+        spread = self.prior
+        if above.covariance is not None:
+            spread = spread + self._shrink(above.covariance).T
+        mean, covariance = self._shrink(above.mean), self._shrink(spread)
+        return Moments(mean, covariance, covariance + mean[:, None] * mean)
+
+    def _shrink(self, matrix: FloatArray) -> FloatArray:
+        """(I + K G)⁻¹ matrix."""
+        return lapack.dgetrs(self.factors, self.pivots, matrix, trans=1)[0]
+
+
+@cache
+def _identity(size: int) -> FloatArray:
+    return np.eye(size)

@@ -1,0 +1,106 @@
+"""Kernels on past states, in the terms of GP-EDM (Munch, Poynor and Arriaza 2017)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray
+from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, Term, Theta
+from hiergp.gp.kernels.stationary import Gaussian
+from hiergp.gp.pairs import Pairs
+from hiergp.gp.priors import Setting
+
+
+@dataclass(frozen=True)
+class Relevance(Gaussian):
+    """sigma2 exp(-Σ_j phi_j gap_j²): the RBF kernel, in which phi_j = 0 drops predictor j."""
+
+    phi: Mapping[str, Setting]
+    sigma2: Setting
+
+    def settings(self) -> dict[str, Setting]:
+        return {f"phi.{name}": phi for name, phi in self.phi.items()} | {"sigma2": self.sigma2}
+
+    def with_defaults(self, scales: Scales) -> Self:
+        return self
+
+    def _geometry(self, theta: Theta) -> tuple[list[Any], Any]:
+        return [2 * phi for phi in theta[:-1]], theta[-1]
+
+    def _factors(self, theta: Theta) -> tuple[list[Any], Any]:
+        return [-1.0] * len(self.phi), 1 / theta[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class GroupCorrelation(Kernel):
+    """1 within a group. Between groups, `rho`: one parameter, or a matrix over the group codes."""
+
+    rho: Setting | FloatArray
+    unrepaired: FloatArray | None = None
+    """The matrix before it was made positive definite."""
+
+    def settings(self) -> dict[str, Setting]:
+        return {} if isinstance(self.rho, np.ndarray) else {"rho": self.rho}
+
+    def with_defaults(self, scales: Scales) -> Self:
+        return self
+
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        left, right = pairs.groups
+        if isinstance(self.rho, np.ndarray):
+            return self.rho[left, right], []
+        apart = left != right
+        return np.where(apart, theta[0], 1.0), [Term(1.0, apart)]
+
+    def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        return np.zeros(())
+
+    slope_covariance = slope
+
+
+@dataclass(frozen=True, repr=False)
+class Hierarchy(Product):
+    """`Relevance` times `GroupCorrelation`, whose parameters keep their plain names."""
+
+    def settings(self) -> dict[str, Setting]:
+        return {name: s for part in self.parts for name, s in part.settings().items()}
+
+
+@dataclass(frozen=True, repr=False)
+class Extended(Sum):
+    """A user's kernel plus a mean with no parameters, which leaves its names as they are."""
+
+    def settings(self) -> dict[str, Setting]:
+        return self.parts[0].settings()
+
+
+@dataclass(frozen=True, eq=False)
+class DotProduct(Kernel):
+    """A linear model through `centres`, whose coefficients have the prior `variances`."""
+
+    centres: Any = 0.0
+    variances: Any = 1.0
+    level: float = 0.0
+    """The prior variance of the value at `centres`."""
+
+    def settings(self) -> dict[str, Setting]:
+        return {}
+
+    def with_defaults(self, scales: Scales) -> Self:
+        return self
+
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        return pairs.dot(*self._by_column(pairs)) + self.level, []
+
+    def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        offset = pairs.right[column] - self._by_column(pairs)[0][column]
+        return offset * self.slope_covariance(theta, pairs, column)
+
+    def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        return np.full(pairs.shape, self._by_column(pairs)[1][column])
+
+    def _by_column(self, pairs: Pairs) -> tuple[FloatArray, FloatArray]:
+        zeros = np.zeros(len(pairs.left))
+        return zeros + self.centres, zeros + self.variances

@@ -1,0 +1,99 @@
+"""Kernels whose curves start from zero at an origin and never return to a mean.
+
+With V(gap) the variance of a change over that gap, and times counted from the origin,
+k(s, t) = (V(s) + V(t) - V(s - t)) / 2. This holds on both sides of the origin.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray
+from hiergp.gp.kernels.base import Scales, Term, Theta, or_default, remembered
+from hiergp.gp.kernels.basic import Simple
+from hiergp.gp.pairs import Pairs
+from hiergp.gp.priors import Setting
+
+
+@dataclass(frozen=True, repr=False)
+class Wandering(Simple):
+    """Add `Constant()` for the level at the origin, which by default is the earliest time."""
+
+    def _times(self, pairs: Pairs) -> tuple[FloatArray, FloatArray]:
+        s, t = pairs.times
+        return s - vars(self)["origin"], t - vars(self)["origin"]
+
+    def _distances(self, pairs: Pairs) -> list[FloatArray]:
+        """From the origin to each of the two times, and between them."""
+
+        def work() -> list[FloatArray]:
+            s, t = self._times(pairs)
+            return [np.abs(x) for x in (s, t, s - t)]
+
+        return remembered(pairs, ("distances", vars(self)["origin"]), work)
+
+
+@dataclass(frozen=True, repr=False)
+class Brownian(Wandering):
+    """sigma² min(s, t): a random walk that spreads by sigma in one unit of time."""
+
+    sigma: Setting = None
+    origin: float | None = None
+
+    @property
+    def smooth(self) -> bool:
+        return False
+
+    def with_defaults(self, scales: Scales) -> Self:
+        sigma = or_default(self.sigma, scales.sigma_prior(per=scales.span() ** 0.5))
+        return replace(self, sigma=sigma, origin=self._origin(scales))
+
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
+        s, t, gap = self._distances(pairs)
+        return theta[0] ** 2 / 2 * (s + t - gap)
+
+
+@dataclass(frozen=True, repr=False)
+class IntegratedOU(Wandering):
+    """A curve whose slope has sd `sigma`, and keeps its direction for about `length`.
+
+    k = sigma² l² (2 min(s, t)/l + exp(-s/l) + exp(-t/l) - 1 - exp(-|s - t|/l))
+    """
+
+    length: Setting = None
+    sigma: Setting = None
+    origin: float | None = None
+
+    def with_defaults(self, scales: Scales) -> Self:
+        return replace(
+            self,
+            length=or_default(self.length, scales.length_prior()),
+            sigma=or_default(self.sigma, scales.sigma_prior(per=scales.span() / 2)),
+            origin=self._origin(scales),
+        )
+
+    def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
+        length, sigma = theta
+        s, t, gap = (np.expm1(x) - x for x in self._exponents(length, pairs))
+        return (sigma * length) ** 2 * (s + t - gap)
+
+    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        value, by_sigma = super().terms(theta, pairs)
+        length, sigma = theta
+        s, t, gap = (x * np.expm1(x) for x in self._exponents(length, pairs))
+        return value, [
+            Term(1 / length, 2 * value - (sigma * length) ** 2 * (s + t - gap)),
+            *by_sigma,
+        ]
+
+    def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        (length, sigma), (s, t) = theta, self._times(pairs)
+        own, gap = (np.sign(x) * np.expm1(-np.abs(x) / length) for x in (s, s - t))
+        return sigma**2 * length * (gap - own)
+
+    def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
+        return theta[1] ** 2 * np.exp(self._exponents(theta[0], pairs)[2])
+
+    def _exponents(self, length: Any, pairs: Pairs) -> list[FloatArray]:
+        return [x * (-1 / length) for x in self._distances(pairs)]

@@ -1,0 +1,80 @@
+"""The exact solver: one Cholesky factor S = L Lᵀ, in O(N³) time and O(N²) memory."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.gp.kernels.base import Kernel, contract
+from hiergp.gp.pairs import Points
+from hiergp.gp.solvers.base import Curvature, Moments, Solver, derivative_products, masked_by_time
+from hiergp.gp.solvers.linalg import cholesky, invert_lower
+
+
+class ExactSolver(Solver):
+    """Whitening is v = L⁻¹ k, and every training row is an anchor."""
+
+    shrink = 1.0
+
+    def __init__(
+        self, kernel: Kernel, theta: FloatArray, noise: float, points: Points, y: FloatArray
+    ) -> None:
+        super().__init__(kernel, theta, noise, points, y)
+        self.anchors = points
+        self._grid = points.grid
+        value, self._terms = kernel.terms(theta, self._grid)
+        self.factor = cholesky(value, noise)
+        self.scores = blas.dtrsv(self.factor, y, lower=1)
+        self.alpha = blas.dtrsv(self.factor, self.scores, lower=1, trans=1)
+        half_log_det = np.log(self.factor.diagonal()).sum()
+        constant = len(y) * math.log(math.tau)
+        self.log_likelihood = -(self.scores @ self.scores + constant) / 2 - half_log_det
+
+    def reordered(self, order: IntArray) -> Solver:
+        if (np.diff(order) > 0).all():
+            return self
+        points, y = self.points.take(order), self.y[order]
+        return ExactSolver(self.kernel, self.theta, self.noise, points, y)
+
+    def curvature(self) -> Curvature:
+        """dL/dθ = ½ (alphaᵀ dS alpha - tr(S⁻¹ dS))."""
+        moved = np.column_stack(
+            [derivative_products(self._terms, self._grid, self.alpha), self.alpha]
+        )
+        whitened = blas.dtrmm(1.0, self._inverse_factor, moved, lower=1)
+        # One triangle of S⁻¹ with its diagonal halved gives half of each trace.
+        half = lapack.dlauum(self._inverse_factor, lower=1)[0].T
+        half.reshape(-1)[:: len(half) + 1] /= 2
+        traces = np.append(contract(self._terms, self._grid, half), half.trace())
+        return Curvature(self.alpha @ moved / 2 - traces, whitened.T @ whitened / 2)
+
+    @property
+    def weights(self) -> FloatArray:
+        return self.alpha
+
+    def whiten(self, cross: FloatArray) -> FloatArray:
+        return blas.dtrmm(1.0, self._inverse_factor, cross.T, lower=1, overwrite_b=1).T
+
+    def whitened_rows(self, rows: IntArray) -> FloatArray:
+        # L⁻¹ K = L⁻¹ (S - noise I) = Lᵀ - noise L⁻¹, so no solve is needed.
+        return self.factor[rows] - self.noise * self._inverse_factor.T[rows]
+
+    def influence(self, rows: IntArray) -> tuple[FloatArray, FloatArray]:
+        columns = self._inverse_factor.T[rows]
+        return columns, columns @ columns.mT
+
+    def regress(self, basis: FloatArray) -> tuple[FloatArray, FloatArray]:
+        scores = self._inverse_factor @ basis
+        return scores, scores.T @ scores
+
+    def sequential(self, known: IntArray) -> Moments:
+        mean, explained = masked_by_time(self.factor, self.y, known)
+        prior = self.kernel.value(self.theta, self.points.with_itself())
+        variance = np.maximum(prior - explained, 0)[None]
+        return Moments(mean[None], variance, variance)
+
+    @cached_property
+    def _inverse_factor(self) -> FloatArray:
+        return invert_lower(self.factor)

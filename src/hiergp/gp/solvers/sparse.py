@@ -1,0 +1,193 @@
+"""The sparse solver: m inducing points and the collapsed bound of Titsias (2009), in O(N m²).
+
+With K_zz = L Lᵀ and F = K_xz L⁻ᵀ, the kernel matrix is replaced by F Fᵀ, and the log likelihood is
+lowered by tr(K - F Fᵀ) / (2 noise). A = I + Fᵀ F / noise is the precision of F's coefficients.
+Rows are visited in pieces, so memory does not grow with N m.
+"""
+
+import copy
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from hiergp._utils.arrays import FloatArray, IntArray, chunks
+from hiergp.gp.kernels.base import Kernel, Term, contract
+from hiergp.gp.pairs import Grid, Points
+from hiergp.gp.solvers.base import Curvature, Moments, Solver, derivative_products, masked_by_time
+from hiergp.gp.solvers.linalg import cholesky, invert_lower
+
+_JITTER = 1e-9
+_SEQUENTIAL_ROWS = 256
+
+
+class SparseSolver(Solver):
+    """Whitening is v = Qᵀ L⁻¹ k, where A = Q diag(λ) Qᵀ."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        theta: FloatArray,
+        noise: float,
+        points: Points,
+        y: FloatArray,
+        anchors: Points,
+        bound: bool = True,
+    ) -> None:
+        """Without `bound` the trace is left out: no bound then, but closer to the exact value."""
+        super().__init__(kernel, theta, noise, points, y)
+        self.anchors, self._penalty = anchors, float(bound)
+        among, self._among_terms = kernel.terms(theta, anchors.grid)
+        self._unmix = invert_lower(cholesky(among, _JITTER * among.diagonal()))
+        self._gram, projected = np.zeros(among.shape), np.zeros(len(among))
+        # A single piece is kept for the gradient.
+        self._kept = [self._piece(slice(None))] if len(list(self._pieces())) == 1 else []
+        for rows, _, cross, _ in self._kept or map(self._piece, self._pieces()):
+            features = blas.dtrmm(1.0, self._unmix, cross.T, lower=1)
+            self._gram += features @ features.T
+            projected += features @ y[rows]
+        self._factor = cholesky(self._gram / noise, 1.0)
+        self._coefficients = lapack.dpotrs(self._factor, projected / noise, lower=1)[0]
+        self.unexplained = kernel.value(theta, points.with_itself()).sum() - self._gram.trace()
+        misfit = (y @ y - projected @ self._coefficients + self._penalty * self.unexplained) / noise
+        half_log_det = np.log(self._factor.diagonal()).sum()
+        self.log_likelihood = -(misfit + len(y) * math.log(math.tau * noise)) / 2 - half_log_det
+
+    def reordered(self, order: IntArray) -> Solver:
+        moved = copy.copy(self)  # the sums over rows do not depend on their order
+        moved.points, moved.y = self.points.take(order), self.y[order]
+        moved.alpha, moved._kept = self.alpha[order], []
+        return moved
+
+    def curvature(self) -> Curvature:
+        kernel, theta, noise, unmix = self.kernel, self.theta, self.noise, self._unmix
+        size, weights = len(unmix), self.weights
+        root = invert_lower(self._factor)
+        inverse = root.T @ root
+        gain = (self._penalty * np.eye(size) - inverse) / noise
+        cross_gain = unmix.T @ gain @ unmix
+
+        among, terms = self.anchors.grid, self._among_terms
+        inner = np.outer(self._coefficients, self._coefficients) + self._gram @ gain
+        by_among = (unmix.T @ inner @ unmix / -2) * (1 + _JITTER * np.eye(size))
+        gradient = contract(terms, among, by_among)
+        same = self.points.with_itself()
+        gradient += contract(
+            kernel.terms(theta, same)[1], same, np.full(len(self.y), -self._penalty / (2 * noise))
+        )
+
+        # dS alpha = direct + K_xz K_zz⁻¹ carried: the first part is known row by row.
+        carried = -derivative_products(terms, among, weights)
+        direct_gram, direct_cross = np.zeros(2 * [len(gradient) + 1]), 0.0
+        for rows, grid, cross, terms in self._kept or map(self._piece, self._pieces()):
+            alpha = (self.y[rows] - cross @ weights) / noise
+            by_cross = blas.dger(1.0, weights, alpha, a=(cross @ cross_gain).T, overwrite_a=1).T
+            gradient += contract(terms, grid, by_cross)
+            flipped = [term._replace(base=term.base.T) for term in terms]
+            carried += derivative_products(flipped, grid.flipped, alpha)
+            direct = np.column_stack([derivative_products(terms, grid, weights), alpha])
+            direct_gram += direct.T @ direct
+            direct_cross += cross.T @ direct
+
+        trace = (len(self.y) - size + inverse.trace()) / noise
+        by_noise = (direct_gram[-1, -1] - trace + self._penalty * self.unexplained / noise**2) / 2
+        carried = np.column_stack([unmix @ carried, np.zeros(size)])
+        projected = unmix @ direct_cross
+        left = carried - projected / noise
+        information = direct_gram / noise + carried.T @ carried - left.T @ inverse @ left
+        return Curvature(np.append(gradient, by_noise), information / 2)
+
+    @cached_property
+    def weights(self) -> FloatArray:
+        return self._unmix.T @ self._coefficients
+
+    @cached_property
+    def alpha(self) -> FloatArray:  # type: ignore[override]
+        return (self.y - self.means(self.points).mean[0]) / self.noise
+
+    @cached_property
+    def scores(self) -> FloatArray:  # type: ignore[override]
+        return self._spectrum[1].T @ self._coefficients
+
+    @cached_property
+    def shrink(self) -> FloatArray:
+        return 1 - 1 / self._spectrum[0]
+
+    def whiten(self, cross: FloatArray) -> FloatArray:
+        return cross @ self._whitener
+
+    def whitened_rows(self, rows: IntArray) -> FloatArray:
+        return self.whiten(self._cross(self.points.take(rows), None))
+
+    def influence(self, rows: IntArray) -> tuple[FloatArray, FloatArray]:
+        v = self.whitened_rows(rows.ravel()).reshape(*rows.shape, -1)
+        influence = v / (self._spectrum[0] * self.noise)
+        return influence, (np.eye(rows.shape[1]) - influence @ v.mT) / self.noise
+
+    def regress(self, basis: FloatArray) -> tuple[FloatArray, FloatArray]:
+        pieces = (self.whitened_rows(np.r_[rows]).T @ basis[rows] for rows in self._pieces())
+        projected = np.sum(list(pieces), axis=0) / self.noise
+        scores = projected / self._spectrum[0][:, None]
+        return scores, basis.T @ basis / self.noise - projected.T @ scores
+
+    def sequential(self, known: IntArray) -> Moments:
+        """A filter over the coefficients, which takes in a window of rows at a time."""
+        size, count = len(self._unmix), len(self.y)
+        precision, projected, taken = np.eye(size), np.zeros(size), 0
+        mean, variance = np.empty(count), self.kernel.value(self.theta, self.points.with_itself())
+        for start in range(0, count, _SEQUENTIAL_ROWS):
+            rows = np.arange(start, min(start + _SEQUENTIAL_ROWS, count))
+            if known[start] > taken:
+                past = self.whitened_rows(np.arange(taken, known[start]))
+                precision += past.T @ past / self.noise
+                projected += past.T @ self.y[taken : known[start]] / self.noise
+                taken = known[start]
+            # The window runs from the last row taken in to the last that this piece may see.
+            window = np.union1d(np.arange(taken, known[rows[-1]]), rows)
+            v = self.whitened_rows(window)
+            root = invert_lower(cholesky(precision, 0.0))
+            spread = v @ root.T
+            before = spread @ (root @ projected)
+            factor = cholesky(spread @ spread.T, self.noise)
+            visible = np.maximum(known[window] - taken, 0)
+            shift, explained = masked_by_time(factor, self.y[window] - before, visible)
+            change = np.vecdot(spread, spread) - np.vecdot(v, v) - explained
+            mean[rows] = (before + shift)[-len(rows) :]
+            variance[rows] += change[-len(rows) :]
+        variance = np.maximum(variance, 0)[None]
+        return Moments(mean[None], variance, variance)
+
+    @cached_property
+    def _spectrum(self) -> tuple[FloatArray, FloatArray]:
+        values, vectors = np.linalg.eigh(self._gram / self.noise)
+        return 1 + np.maximum(values, 0), vectors
+
+    @cached_property
+    def _whitener(self) -> FloatArray:
+        return self._unmix.T @ self._spectrum[1]
+
+    def _pieces(self) -> Iterator[slice]:
+        return chunks(len(self.y), len(self._unmix))
+
+    def _piece(self, rows: slice) -> tuple[slice, Grid, FloatArray, list[Term]]:
+        """Some rows, their grid with the anchors, and the kernel's value and derivatives on it."""
+        grid = Grid(self.points.take(rows), self.anchors)
+        return rows, grid, *self.kernel.terms(self.theta, grid)
+
+
+def choose_anchors(
+    kernel: Kernel, theta: FloatArray, candidates: Points, tolerance: float, most: int
+) -> IntArray:
+    """Rows picked one by one where the variance is least explained (a pivoted Cholesky factor).
+
+    Picking stops at `most`, or when the mean unexplained variance is below `tolerance`.
+    """
+    matrix = kernel.value(theta, candidates.grid)
+    size, total = len(matrix), matrix.trace()
+    tolerance = max(tolerance, 10 * _JITTER * total / size)
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tolerance, lower=1, overwrite_a=1)
+    explained = np.cumsum(np.sum(np.tril(factor[:, : min(rank, most)]) ** 2, axis=0))
+    needed = np.searchsorted(explained, total - size * tolerance) + 1
+    return pivots[: max(min(needed, rank, most), 1)] - 1

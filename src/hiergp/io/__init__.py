@@ -1,0 +1,1 @@
+"""Users' files in; saved fits in and out."""

@@ -1,0 +1,126 @@
+"""JSON nodes back to values. Only hiergp's own records are ever built."""
+
+import dataclasses
+import datetime
+import decimal
+import io
+import zipfile
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hiergp.errors import SettingError
+from hiergp._utils.records import Record
+
+_SCALARS: dict[str, Callable[[Any], Any]] = {
+    "missing": lambda name: {"<NA>": pd.NA, "NaT": pd.NaT}[name],
+    "number": lambda parts: np.frombuffer(bytes.fromhex(parts[1]), parts[0])[0],
+    "float": float,
+    "range": lambda parts: range(*parts),
+    "slice": lambda parts: slice(*parts),
+    "timestamp": pd.Timestamp,
+    "timedelta": pd.Timedelta,
+    "period": lambda parts: pd.Period(ordinal=parts[0], freq=parts[1]),
+    "date": datetime.date.fromisoformat,
+    "time": datetime.time.fromisoformat,
+    "decimal": decimal.Decimal,
+}
+
+
+class Decoder:
+    def __init__(
+        self,
+        archive: zipfile.ZipFile,
+        kind_named: Callable[[str], type[Record]],
+        mean: Any,
+    ) -> None:
+        self._archive = archive
+        self._kind_named = kind_named
+        self._mean = mean
+        self._arrays: dict[str, Any] = {}
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self.decode(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        ((tag, content),) = node.items()
+        if tag in _SCALARS:
+            return _SCALARS[tag](content)
+        return getattr(self, f"_read_{tag}")(content)
+
+    def _read_tuple(self, items: Any) -> Any:
+        return tuple(self.decode(items))
+
+    def _read_dict(self, pairs: Any) -> Any:
+        return dict(self.decode(pairs))
+
+    def _read_record(self, content: Any) -> Any:
+        name, fields = content
+        kind: Any = self._kind_named(name)
+        if fields.keys() != {field.name for field in dataclasses.fields(kind)}:
+            raise ValueError(f"{name} has other fields than {list(fields)}")
+        record = object.__new__(kind)  # the fields were checked and settled before saving
+        for field, node in fields.items():
+            object.__setattr__(record, field, self.decode(node))
+        return record
+
+    def _read_function(self, name: str) -> Any:
+        if not callable(self._mean):
+            raise SettingError(
+                f"This fit uses your own function {name!r}, and a saved fit holds no code. "
+                "Pass it again in Python: hg.load(path, mean=your_function)."
+            )
+        return self._mean
+
+    def _read_array(self, name: str) -> Any:
+        if name not in self._arrays:
+            content = io.BytesIO(self._archive.read(name))  # reading it whole checks its CRC
+            self._arrays[name] = np.lib.format.read_array(content, allow_pickle=False)
+        return self._arrays[name]
+
+    def _read_arrow(self, name: str) -> Any:
+        table = pa.ipc.open_stream(self._archive.read(name)).read_all()
+        table.validate(full=True)
+        return table.to_pandas()["values"]
+
+    def _read_objects(self, content: Any) -> Any:
+        shape, items = content
+        return np.fromiter(self.decode(items), dtype=object, count=len(items)).reshape(shape)
+
+    def _read_text(self, content: Any) -> Any:
+        distinct, codes, dtype = self.decode(content)
+        return pd.Series([*distinct, None], dtype=dtype).take(codes).reset_index(drop=True)
+
+    def _read_categorical(self, content: Any) -> Any:
+        categories, codes, ordered = self.decode(content)
+        return pd.Categorical.from_codes(codes, categories, ordered)
+
+    def _read_range_index(self, content: Any) -> Any:
+        *bounds, name = self.decode(content)
+        return pd.RangeIndex(*bounds, name=name)
+
+    def _read_index(self, content: Any) -> Any:
+        arrays, names = self.decode(content)
+        levels = [pd.Index(values, dtype=values.dtype, tupleize_cols=False) for values in arrays]
+        if len(levels) > 1:
+            return pd.MultiIndex.from_arrays(levels, names=names)
+        return levels[0].set_names(names)
+
+    def _read_series(self, content: Any) -> Any:
+        index, name, values = self.decode(content)
+        return _series(values).set_axis(index).rename(name)
+
+    def _read_frame(self, content: Any) -> Any:
+        index, names, columns = self.decode(content)
+        frame = pd.DataFrame(dict(enumerate(map(_series, columns))), pd.RangeIndex(len(index)))
+        frame.index, frame.columns = index, names
+        return frame
+
+
+def _series(values: Any) -> pd.Series:
+    """The dtype is stated, or pandas would turn a column of objects into text or dates."""
+    return pd.Series(values, dtype=values.dtype)

@@ -1,0 +1,106 @@
+"""Finding the columns that the user names, and naming rows back to the user."""
+
+import difflib
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from hiergp._utils.arrays import BoolArray, IntArray
+from hiergp.errors import DataError, SettingError, in_words
+
+Names: TypeAlias = str | Sequence[str]
+Where: TypeAlias = Callable[[IntArray | BoolArray], str]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a model asks for, by what they should hold."""
+
+    labels: tuple[str, ...] = ()
+    time: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    either: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.labels, *self.time, *self.numbers, *self.either]))
+
+
+def as_names(columns: Names | None) -> tuple[str, ...]:
+    """One column name or several, as a tuple."""
+    if columns is None:
+        return ()
+    names = (columns,) if isinstance(columns, str) or not np.iterable(columns) else tuple(columns)
+    if not all(isinstance(name, str) for name in names):
+        raise SettingError(f"Columns are named by text, not by {columns!r}.")
+    return names
+
+
+def folded(heading: object) -> str:
+    """A heading without its letter case and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", str(heading)).casefold().split())
+
+
+def locate(headings: Sequence[Any], names: Sequence[str]) -> dict[str, int]:
+    """The position of each name that is there. An exact match beats one in another case."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for place, heading in enumerate(map(str, headings)):
+        exact.setdefault(heading, []).append(place)
+        if heading not in names:
+            loose.setdefault(folded(heading), []).append(place)
+    found = {}
+    for name in names:
+        places = exact.get(name) or loose.get(folded(name), [])
+        if len(places) > 1:
+            raise DataError(
+                f"Columns {in_words([place + 1 for place in places])} are all called {name!r}. "
+                "Rename all but one."
+            )
+        if places:
+            found[name] = places[0]
+    return found
+
+
+def similar(name: str, headings: Sequence[Any]) -> list[str]:
+    """The heading that `name` may be a slip for, if any."""
+    spellings = {folded(heading): str(heading) for heading in headings}
+    return [spellings[key] for key in difflib.get_close_matches(folded(name), spellings, n=1)]
+
+
+def require_found(wanted: Wanted, found: Collection[str], headings: Sequence[Any]) -> None:
+    absent = [name for name in wanted.names if name not in found and name not in wanted.optional]
+    if not absent:
+        return
+    listed = in_words([quoted(heading) for heading in headings if heading != ""], most=12)
+    guesses = [repr(guess) for name in absent for guess in similar(name, headings)]
+    raise DataError(
+        f"There is no column {in_words([repr(name) for name in absent], 'or')}. "
+        + (f"Did you mean {in_words(guesses)}? " if guesses else "")
+        + (f"The table has {listed}." if listed else "The table is empty.")
+    )
+
+
+def quoted(cell: object) -> str:
+    text = str(cell)
+    return repr(text if len(text) <= 40 else f"{text[:39]}…")
+
+
+def rows_in_words(index: pd.Index, lines: IntArray | None, rows: IntArray | BoolArray) -> str:
+    """Rows as the user can find them: 'lines 3 and 9' of a file, 'row 7' of a frame."""
+    noun, chosen = ("row", index[rows]) if lines is None else ("line", pd.unique(lines[rows]))
+    return f"{noun}{'s' * (len(chosen) != 1)} {in_words(chosen)}"
+
+
+def culprit(column: pd.Series, bad: BoolArray, where: Where) -> str:
+    """The start of a message about cells: "Column 'size' has '<5' in lines 3 and 9"."""
+    first = column.iloc[int(bad.argmax())]
+    same = bad & (column == first).to_numpy(dtype=bool, na_value=False)
+    others = int(bad.sum() - same.sum())
+    more = f" (and {others:,} more such cell{'s' * (others > 1)})" if others else ""
+    return f"Column {column.name!r} has {quoted(first)} in {where(same)}{more}"

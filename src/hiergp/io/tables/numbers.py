@@ -1,0 +1,117 @@
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
+
+import re
+from decimal import Decimal
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hiergp._utils.arrays import BoolArray, FloatArray
+from hiergp.io.tables.cells import Spelling, flags, matches, present
+from hiergp.io.tables.columns import Where, culprit, quoted
+from hiergp.errors import DataError
+
+_MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, and between thousands
+_SETTLE = "with --decimal point or --decimal comma (in Python, decimal= of hg.read_table)"
+_HINTS = {
+    r"[<≤].*": "For a reading below a limit, write the limit itself (and for trajectories give "
+    "--detection-limit).",
+    r"\([\d.,]+\)|[\d.,]+-": "A negative number needs a minus sign in front.",
+}
+
+
+def grammar(decimal: str) -> str:
+    mark, group = _MARKS[decimal]
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+"
+    return (
+        rf"[-+]?(?:(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
+    )
+
+
+def numeric_cells(column: pd.Series, spelling: Spelling) -> tuple[BoolArray, BoolArray]:
+    """Which cells could be numbers, and which are neither that nor missing."""
+    text = present(column, spelling)
+    filled = flags(text.is_valid())
+    numeric = matches(_plain(text), f"{grammar('point')}|{grammar('comma')}")
+    return numeric, filled & ~numeric
+
+
+def to_numbers(column: pd.Series, where: Where, spelling: Spelling) -> pd.Series:
+    """Text, or a mixture of text and numbers, as integers if all are whole, or else floats."""
+    typed = np.zeros(len(column), dtype=bool)
+    if column.dtype == object:
+        typed = np.array([isinstance(cell, Real | Decimal) for cell in column], dtype=bool)
+    text = present(column.mask(typed) if typed.any() else column, spelling)
+    values = np.array(_parsed(text, column, where, spelling))
+    if typed.any():
+        values[typed] = column[typed].astype(float)
+    whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
+    return pd.Series(values.astype("int64") if whole else values, column.index, name=column.name)
+
+
+def _parsed(text: pa.Array, column: pd.Series, where: Where, spelling: Spelling) -> FloatArray:
+    if (spelling.decimal or spelling.likely_decimal) == "point":
+        try:
+            return _floats(text)
+        except pa.ArrowInvalid:
+            pass
+    text = _plain(text)
+    mark, group = _MARKS[_decimal_mark(text, column, where, spelling)]
+    for separator in (group, " ", "'", "’"):
+        text = pc.replace_substring(text, separator, "")
+    return _floats(pc.replace_substring(text, mark, "."))
+
+
+def _decimal_mark(text: pa.Array, column: pd.Series, where: Where, spelling: Spelling) -> str:
+    """The one mark by which every cell is a number. Thousands are never taken on trust."""
+    filled = flags(text.is_valid())
+    allowed = [spelling.decimal] if spelling.decimal else list(_MARKS)
+    misfits = {name: filled & ~matches(text, grammar(name)) for name in allowed}
+    fitting = [name for name in allowed if not misfits[name].any()]
+    if not fitting:
+        raise _not_numbers(column, misfits, where)
+    if len(fitting) == 1:
+        return fitting[0]
+    doubtful = flags(pc.match_substring(text, _MARKS[spelling.likely_decimal][1]))
+    if doubtful.any():
+        raise DataError(
+            f"{culprit(column, doubtful, where)}, where the mark could be a decimal one or part "
+            f"the thousands. Name the decimal mark {_SETTLE}."
+        )
+    return spelling.likely_decimal
+
+
+def _not_numbers(column: pd.Series, misfits: dict[str, BoolArray], where: Where) -> DataError:
+    bad = np.logical_and.reduce(list(misfits.values()))
+    if not bad.any():
+        name = min(misfits, key=lambda name: misfits[name].sum())
+        return DataError(
+            f"{culprit(column, misfits[name], where)}, but its other numbers have a decimal "
+            f"{name}. Use one decimal mark throughout."
+        )
+    mark = f" with a decimal {next(iter(misfits))}" if len(misfits) == 1 else ""
+    start = f"{culprit(column, bad, where)}, which is not a number{mark}."
+    cell = str(column.iloc[int(bad.argmax())]).strip()
+    if re.fullmatch(r"[-+]?[\d.,]+\s*%", cell):
+        return DataError(f"{start} Remove the percent signs: write 5% as 5, or as 0.05.")
+    start += "".join(f" {hint}" for pattern, hint in _HINTS.items() if re.fullmatch(pattern, cell))
+    if bad[0] and bad.sum() == 1 and re.fullmatch(r"[^#\d]+[23]?\W?", cell):
+        start += " If that row holds units, delete it."
+    return DataError(
+        f"{start} Correct it, or leave it out with --missing {quoted(cell)} (in Python, "
+        "missing= of hg.read_table)."
+    )
+
+
+def _plain(text: pa.Array) -> pa.Array:
+    """Without typographic minus signs, spaces and digits."""
+    if pc.all(pc.string_is_ascii(text)).as_py() is not False:
+        return text
+    return pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "[−–]", "-")
+
+
+def _floats(text: pa.Array) -> FloatArray:
+    return text.cast(pa.float64()).to_numpy(zero_copy_only=False)

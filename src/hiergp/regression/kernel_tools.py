@@ -1,0 +1,92 @@
+"""What a kernel says before there are data."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hiergp._utils.arrays import FloatArray
+from hiergp.errors import SettingError, require_count
+from hiergp.gp.kernels.base import Kernel, Scales
+from hiergp.gp.pairs import Grid, Points
+from hiergp.gp.parameters import Parameters
+from hiergp._utils.memory import require_memory
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_POINTS = 10_000
+
+
+def covariance(kernel: Kernel, x: Any, other: Any = None) -> pd.DataFrame:
+    """k(x, other), by default k(x, x). `x` is n numbers, or n rows of several predictors.
+
+    A parameter that has a prior takes its median.
+    """
+    left = _points(x)
+    right = left if other is None else _points(other)
+    if left.x.shape[1] != right.x.shape[1]:
+        raise SettingError("Both sets of points must have the same number of predictors.")
+    kernel = _completed(kernel, np.vstack([left.x, right.x]), x)
+    matrix = kernel.value(Parameters(kernel.settings()).medians(), Grid(left, right))
+    return pd.DataFrame(matrix, _labels(left), _labels(right))
+
+
+def prior_draws(kernel: Kernel, x: Any, draws: int = 5, *, seed: int | None = None) -> pd.DataFrame:
+    """Curves at `x`, one in each column. A parameter that has a prior is drawn anew for each."""
+    require_count("draws", draws)
+    points, rng = _points(x), np.random.default_rng(seed)
+    require_memory(8.0 * len(points.x) * (draws + 5 * len(points.x)), "Drawing", "Ask for less.")
+    kernel = _completed(kernel, points.x, x)
+    parameters, grid = Parameters(kernel.settings()), Grid(points, points)
+    thetas = parameters.draw(rng, draws if parameters.priors else 1)
+    zeros, options = np.zeros(len(points.x)), {"method": "eigh", "check_valid": "ignore"}
+    curves = [
+        rng.multivariate_normal(zeros, kernel.value(theta, grid), draws // len(thetas), **options)  # type: ignore[arg-type]
+        for theta in thetas
+    ]
+    names = [f"draw_{number}" for number in range(1, draws + 1)]
+    return pd.DataFrame(np.vstack(curves).T, _labels(points), names)
+
+
+def plot_covariance(kernel: Kernel, x: Any, ax: Any = None) -> "Figure":
+    """The covariance matrix as a heat map."""
+    from hiergp.plots.regression import covariance_map
+
+    return covariance_map(covariance(kernel, x), ax)
+
+
+def plot_prior_draws(
+    kernel: Kernel, x: Any, draws: int = 5, ax: Any = None, *, seed: int | None = None
+) -> "Figure":
+    """Curves drawn from the prior."""
+    from hiergp.plots.regression import drawn_curves
+
+    return drawn_curves(prior_draws(kernel, x, draws, seed=seed).sort_index(), ax)
+
+
+def _points(x: Any) -> Points:
+    try:
+        values = np.atleast_1d(np.asarray(x, dtype=float))
+    except (TypeError, ValueError):
+        values = np.array([np.nan])
+    if values.ndim > 2 or not values.size or not np.isfinite(values).all():
+        raise SettingError("The points must be finite numbers: a list, or rows of predictors.")
+    if len(values) > MOST_POINTS:
+        raise SettingError(f"At most {MOST_POINTS:,} points can be used, not {len(values):,}.")
+    return Points(values.reshape(len(values), -1), np.zeros(len(values), dtype=np.intp))
+
+
+def _completed(kernel: Kernel, values: FloatArray, given: Any) -> Kernel:
+    if not isinstance(kernel, Kernel):
+        raise SettingError(f"The first argument must be a kernel, such as RBF(), not {kernel!r}.")
+    names = map(str, getattr(given, "columns", range(values.shape[1])))
+    ranges = zip(values.min(axis=0), values.max(axis=0), strict=True)
+    return kernel.with_defaults(Scales(dict(zip(names, ranges, strict=True))))
+
+
+def _labels(points: Points) -> pd.Index:
+    single = points.x.shape[1] == 1
+    return (
+        pd.Index(points.x[:, 0], name="x") if single else pd.RangeIndex(len(points.x), name="row")
+    )

@@ -1,0 +1,124 @@
+"""The posterior density of a GP's parameters, given points and their responses."""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from hiergp._utils.arrays import BoolArray, FloatArray, spread_out
+from hiergp.gp.solvers.exact import ExactSolver
+from hiergp.gp.kernels.base import Kernel
+from hiergp.gp.pairs import Points
+from hiergp.gp.parameters import Parameters
+from hiergp.gp.priors import HalfNormal, Setting
+from hiergp.gp.solvers.base import Solver
+from hiergp.gp.solvers.sparse import SparseSolver
+from hiergp.inference.newton import Evaluation
+from hiergp.parallel import one_blas_thread
+from hiergp._utils.records import Record
+
+# As a share of the response's variance: it keeps the matrix of a noise-free series invertible.
+LEAST_NOISE = 1e-6
+_THREADS_FROM = 2500
+
+
+@dataclass(frozen=True, eq=False)
+class Process(Record):
+    """A kernel plus noise. The last parameter is the noise: 've', a variance, or 'noise', an sd."""
+
+    kernel: Kernel
+    noise: Setting
+    noise_name: str = "noise"
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.kernel.settings() | {self.noise_name: self.noise})
+
+    @property
+    def noise_power(self) -> int:
+        return 1 if self.noise_name == "ve" else 2
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """Exact, or the collapsed bound if there are `anchors`."""
+
+    process: Process
+    points: Points
+    y: FloatArray
+    anchors: Points | None = None
+    bound: bool = True
+
+    def thinned(self, count: int) -> "Density":
+        if count >= len(self.y):
+            return self
+        rows = spread_out(len(self.y), count)
+        return replace(self, points=self.points.take(rows), y=self.y[rows])
+
+    def threads(self) -> AbstractContextManager[object]:
+        """One BLAS thread for small matrices, where NumPy's and SciPy's pools obstruct."""
+        return (
+            one_blas_thread()
+            if len(self.y) < _THREADS_FROM or self.anchors is not None
+            else nullcontext()
+        )
+
+    def solver(self, theta: FloatArray) -> Solver:
+        noise = theta[-1] ** self.process.noise_power
+        given = self.process.kernel, theta[:-1], noise, self.points, self.y
+        if self.anchors is None:
+            return ExactSolver(*given)
+        return SparseSolver(*given, self.anchors, self.bound)
+
+    def evaluate(self, u: FloatArray, *, jacobian: bool = False) -> Evaluation:
+        """The log density at unconstrained `u`, with the solver as payload."""
+        theta = self.process.parameters.constrain(u)
+        try:
+            solver = self.solver(theta)
+        except np.linalg.LinAlgError:
+            return Evaluation(-math.inf, lambda: (np.zeros(len(u)), np.eye(len(u))))
+        prior = float(self.process.parameters.log_prior(theta, jacobian=jacobian))
+        derivatives = partial(self._derivatives, solver, u, theta, jacobian)
+        return Evaluation(solver.log_likelihood + prior, derivatives, solver)
+
+    def lowest(self) -> FloatArray:
+        """Lower bounds on u for the search of the mode."""
+        parameters = self.process.parameters
+        lowest = np.where(self.vanishing(), math.log(1e-12), -np.inf)
+        if self.process.noise_name in parameters.priors:
+            theta = parameters.medians()
+            variance = LEAST_NOISE * min(np.mean(self.y**2), 1) or 1e-12
+            theta[-1] = variance ** (1 / self.process.noise_power)
+            lowest[-1] = parameters.unconstrain(theta)[-1]
+        return lowest
+
+    def vanishing(self) -> BoolArray:
+        """Relevances whose prior allows a mode at zero."""
+        priors = self.process.parameters.priors.items()
+        marks = [name.startswith("phi.") and isinstance(p, HalfNormal) for name, p in priors]
+        return np.array(marks, dtype=bool)
+
+    def rougher(self) -> FloatArray:
+        """For each entry of u, the direction in which the function gets rougher, or 0."""
+        names = [name.split(".") for name in self.process.parameters.priors]
+        return np.array([1 if parts[0] == "phi" else -("length" in parts) for parts in names])
+
+    def _derivatives(
+        self, solver: Solver, u: FloatArray, theta: FloatArray, jacobian: bool
+    ) -> tuple[FloatArray, FloatArray]:
+        parameters, power = self.process.parameters, self.process.noise_power
+        gradient, information = solver.curvature()
+        chain = np.append(np.ones(len(theta) - 1), power * theta[-1] ** (power - 1))
+        stretch = parameters.stretch(theta[parameters.free]) * chain[parameters.free]
+        information = information[np.ix_(parameters.free, parameters.free)]
+        likelihood = gradient[parameters.free] * stretch
+
+        def prior_gradient(at: Any) -> FloatArray:
+            return parameters.gradient(at, np.zeros(len(theta)), jacobian=jacobian)
+
+        prior = prior_gradient(theta)
+        bend = np.abs(prior - prior_gradient(parameters.constrain(u + 1e-4))) / 1e-4
+        return likelihood + prior, information * np.outer(stretch, stretch) + np.diag(bend)

@@ -1,1 +1,0 @@
-"""A Gaussian process fitted to points: what GP-EDM and plain regression both stand on."""

@@ -1,0 +1,214 @@
+"""What a study asks of its curves. Each answer is the columns of a result table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hiergp._utils.arrays import BoolArray, FloatArray, normal_nodes
+from hiergp.errors import SettingError, require_between
+from hiergp.gp.hierarchical.posterior import Projection
+from hiergp.gp.hierarchical.inputs import TYPICAL, Sites
+from hiergp.predictive import HUGE, Predictive, central_levels, summarise_draws, unbounded
+from hiergp.trajectories.posterior_curves import Curves
+
+Columns = dict[str, FloatArray]
+
+NADIR_QUANTITIES = ("time", "value", "depth")
+_PATHS = 4000
+_NODES, _NODE_WEIGHTS = normal_nodes(9)
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A level to pass: `above` or `below` a value, or a share above the lowest value so far."""
+
+    above_nadir: float | None = None
+    above: float | None = None
+    below: float | None = None
+    measurable: float = -np.inf
+    """A rise from the nadir must also reach this: any wiggle is a large share of nothing."""
+
+    @classmethod
+    def of(cls, above_nadir: float | None, above: float | None, below: float | None) -> "Threshold":
+        named = {"above_nadir": above_nadir, "above": above, "below": below}
+        given = {name: value for name, value in named.items() if value is not None}
+        if len(given) > 1:
+            raise SettingError("Give only one of above_nadir, above and below.")
+        for name, value in given.items():
+            require_between(name, value, 0 if name == "above_nadir" else -np.inf)
+        return cls(**given) if given else cls(above_nadir=0.2)
+
+    def excess(self, paths: FloatArray) -> FloatArray:
+        """Positive where a curve is past the level."""
+        if self.above_nadir is not None:
+            lowest = np.minimum.accumulate(paths, axis=-1)
+            return paths - np.maximum((1 + self.above_nadir) * lowest, self.measurable)
+        return paths - self.above if self.above is not None else self.below - paths
+
+    def first_passage(self, paths: FloatArray, times: FloatArray) -> FloatArray:
+        """When each curve first passes, between grid times by interpolation; inf if never."""
+        excess = self.excess(paths)
+        past: BoolArray = excess > 0
+        after = past.argmax(axis=-1)
+        before = np.maximum(after - 1, 0)
+        low, high = _at(excess, before), _at(excess, after)
+        share = np.divide(low, low - high, out=np.zeros_like(low), where=after > 0)
+        time = _at(times, before) + share * (_at(times, after) - _at(times, before))
+        return np.where(past.any(axis=-1), time, np.inf)
+
+
+def contrast(curves: Curves, sites: Sites, ratio: bool, level: float, seed: int) -> Columns:
+    """Of the first of two sets against the second."""
+    paths = curves.thinned(50).paths(sites, _PATHS, np.random.default_rng(seed), jointly=True)
+    first, second = paths[:, 0], paths[:, 1]
+    if ratio:  # a curve may touch zero, and two zeros are equal
+        draws = np.divide(first, second, out=np.where(first > 0, HUGE**2, 1.0), where=second > 0)
+    else:
+        draws = first - second
+    columns = summarise_draws(draws, level)
+    lower, upper = _envelope(draws, level)
+    columns |= {
+        "lower_simultaneous": np.minimum(lower, columns["lower"]),
+        "upper_simultaneous": np.maximum(upper, columns["upper"]),
+        "probability_higher": (first > second).mean(axis=0),
+    }
+    return unbounded(columns)
+
+
+def effects(curves: Curves, units: FloatArray) -> Predictive:
+    """The change on the transformed scale for one unit of each covariate."""
+    count = len(units)
+    codes, times = (
+        np.zeros((count + 1, 1), np.intp),
+        np.full((count + 1, 1), curves.cohort.times[0]),
+    )
+    part = curves.conditional.project(
+        Sites(times, codes + TYPICAL, codes, np.eye(count + 1, count, -1)[:, None])
+    )
+    mean, covariance = part.mean[..., 0], part.against(part)
+    variance = part.variance()[:, 1:, 0] + covariance[:, :1, 0] - 2 * covariance[:, 1:, 0]
+    scale = curves.form.scale / units
+    return Predictive(scale * (mean[:, 1:] - mean[:, :1]), scale * np.sqrt(variance))
+
+
+def slope(curves: Curves, sites: Sites, window: float, relative: bool, level: float) -> Columns:
+    """The rate of change over a `window` centred on each time.
+
+    Given the curve's level, its slope in the user's units is normal. So the slope is a mixture
+    over the draws of the parameters and over quadrature nodes for the level.
+    """
+    curves = curves.thinned(128 if sites.time.size < 5000 else 16)
+    count, form = sites.time.shape[1], curves.form
+
+    def mixture(part: Projection) -> FloatArray:
+        early, late = np.s_[:count], np.s_[count:]
+        mean = part.mean + form.trend(part.source.thetas, part.sites.time)
+        a, b, both = part.between(early, early), part.between(late, late), part.between(early, late)
+        level_sd = np.sqrt(np.maximum(a + b + 2 * both, 1e-30)) / 2
+        tilt = (b - a) / (2 * level_sd)
+        nodes = _NODES.reshape(-1, 1, 1, 1)
+        z = (mean[..., early] + mean[..., late]) / 2 + nodes * level_sd
+        stretch = form.scale / window * form.transform.inverse_slope(form.centre + form.scale * z)
+        if relative:
+            stretch = stretch / np.where(stretch > 0, form.natural(z), 1)
+        loc = stretch * (mean[..., late] - mean[..., early] + nodes * tilt)
+        scale = stretch * np.sqrt(np.maximum(a + b - 2 * both - tilt**2, 0))
+        return np.moveaxis(np.array([loc, scale]), 2, 0)
+
+    def work(some: Sites) -> Columns:
+        parts = np.moveaxis(curves.rescaled.in_pieces(some, mixture), 1, 0)
+        loc, scale = parts.reshape(2, -1, some.time.size // 2)
+        weights = np.tile(_NODE_WEIGHTS, len(curves.thetas))[:, None]
+        predictive = Predictive(loc, scale, weights=weights / weights.sum())
+        rising = 1 - predictive.probability_below(np.zeros(len(predictive)))
+        return predictive.summary(level) | {"probability_rising": rising}
+
+    ends = sites._replace(time=np.hstack([sites.time - window / 2, sites.time + window / 2]))
+    return curves.in_batches(ends, count * len(_NODES) * len(curves.thetas), work)
+
+
+def nadir(curves: Curves, sites: Sites, origin: float, level: float, seed: int) -> Columns:
+    """When each curve is lowest, its value then, and the share of its first value that it lost."""
+
+    def answer(paths: FloatArray, times: FloatArray) -> Columns:
+        lowest = paths.argmin(axis=-1)
+        time = _vertex(paths, times, lowest) - origin
+        start, value = paths[..., 0], _at(paths, lowest)
+        depth = np.divide(start - value, start, out=0 * start, where=start != 0)
+        if not curves.form.transform.floored:  # a share of a signed value means nothing
+            depth[:] = np.nan
+        turned = (_at(times, lowest) < times[:, -1]).mean(axis=0).repeat(len(NADIR_QUANTITIES))
+        columns = summarise_draws(np.stack([time, value, depth], axis=-1), level)
+        return columns | {"probability_reached": turned}
+
+    return _from_paths(curves, sites, answer, seed)
+
+
+def passage_time(
+    curves: Curves,
+    sites: Sites,
+    threshold: Threshold,
+    origin: float,
+    end: float,
+    level: float,
+    seed: int,
+) -> Columns:
+    """Quantiles are inf where too few curves pass in time; the mean and sd are of those that do."""
+
+    def answer(paths: FloatArray, times: FloatArray) -> Columns:
+        time = threshold.first_passage(paths, times)
+        time = np.where(time <= end, time - origin, np.inf)
+        lower, median, upper = np.quantile(time, central_levels(level), 0, method="inverted_cdf")
+        passed = np.ma.masked_invalid(time)
+        mean, sd = (moment.filled(np.nan) for moment in (passed.mean(axis=0), passed.std(axis=0)))
+        columns = {"mean": mean, "median": median, "sd": sd, "lower": lower, "upper": upper}
+        return columns | {"probability": np.isfinite(time).mean(axis=0)}
+
+    return _from_paths(curves, sites, answer, seed)
+
+
+def passage_chance(
+    curves: Curves, sites: Sites, threshold: Threshold, by: FloatArray, seed: int
+) -> Columns:
+    def answer(paths: FloatArray, times: FloatArray) -> Columns:
+        time = threshold.first_passage(paths, times)
+        return {"probability": np.column_stack([(time <= date).mean(axis=0) for date in by])}
+
+    return _from_paths(curves, sites, answer, seed)
+
+
+def _from_paths(
+    curves: Curves, sites: Sites, answer: Callable[[FloatArray, FloatArray], Columns], seed: int
+) -> Columns:
+    """`answer(paths, times)`, from fewer paths each where the sets are many."""
+    many, size = len(sites.time) > 50, sites.time.shape[1]
+    curves, count = curves.thinned(12 if many else 40), _PATHS // (8 if many else 1)
+    paths = partial(curves.paths, count=count, rng=np.random.default_rng(seed))
+    cells = size * (count + size * len(curves.thetas))
+    return curves.in_batches(sites, cells, lambda some: answer(paths(some), some.time))
+
+
+def _vertex(paths: FloatArray, times: FloatArray, lowest: FloatArray) -> FloatArray:
+    """The time of each lowest point, placed between grid times by a parabola."""
+    sides = np.maximum(lowest - 1, 0), np.minimum(lowest + 1, times.shape[1] - 1)
+    left, right = (_at(paths, side) - _at(paths, lowest) for side in sides)
+    before, after = (np.abs(_at(times, side) - _at(times, lowest)) for side in sides)
+    bend, tilt = 2 * (left * after + right * before), left * after**2 - right * before**2
+    between = (bend > 0) & (before * after > 0)
+    return _at(times, lowest) + np.divide(tilt, bend, out=0 * bend, where=between)
+
+
+def _envelope(draws: FloatArray, level: float) -> tuple[FloatArray, FloatArray]:
+    """The narrowest band of equal ranks that holds `level` of whole curves (Besag et al. 1995)."""
+    ranks = draws.argsort(axis=0).argsort(axis=0)
+    depth = np.minimum(ranks, len(draws) - 1 - ranks).min(axis=1)
+    rank, ordered = int(np.quantile(depth, 1 - level)), np.sort(draws, axis=0)
+    return ordered[rank], ordered[-1 - rank]
+
+
+def _at(values: FloatArray, places: FloatArray) -> FloatArray:
+    """One entry of the last axis for each curve and set."""
+    values = np.broadcast_to(values, (*places.shape, values.shape[-1]))
+    return np.take_along_axis(values, places[..., None], axis=-1)[..., 0]

@@ -1,0 +1,141 @@
+"""What an individual's readings say of its habits: how volatile it is, and how often it repeats.
+
+Both are conjugate updates with the shared curves and the parameters held, so they cost little.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri, gammaln
+
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.gp.hierarchical.posterior import Conditional
+from hiergp.gp.hierarchical.inputs import TYPICAL, Sites, in_batches, padded, runs
+from hiergp.gp.pairs import Pairs
+from hiergp._utils.records import Record
+from hiergp.trajectories.observations import Cohort
+
+NODES = 12
+"""The fewest normal components that stand for a Student-t distribution."""
+_LATEST_ROWS = 40
+_REPEAT_WEIGHT = 4.0
+_USUAL_LOG_DOF = 2.0
+
+
+class Histories(NamedTuple):
+    """By individual's code. The last place is for those with no readings, and for arms' curves."""
+
+    rows: FloatArray
+    errors: FloatArray
+    """How many are in `squares`. The first row only sets the individual's level."""
+    squares: FloatArray
+    """The sum of squared standardised errors in forecasting each later row from those before."""
+    steps: FloatArray
+    repeats: FloatArray
+    """How many of the steps from one visit to the next left the reading exactly as it was."""
+    last_time: FloatArray
+    last_value: FloatArray
+    """NaN where the last visit has several readings."""
+
+    @classmethod
+    def of(cls, conditional: Conditional, cohort: Cohort, z: FloatArray) -> "Histories":
+        """`z` is the cohort's readings on the standardised scale."""
+        who, time = cohort.visits.individual, cohort.visits.time
+        starts, counts = runs(who)
+        ends, recent = starts + counts, np.minimum(counts, _LATEST_ROWS)
+        step = np.append(False, (np.diff(who) == 0) & (np.diff(time) > 0))
+        repeat = step & (cohort.y == np.roll(cohort.y, 1))
+        errors = _errors(conditional.take(slice(NODES)), cohort.visits, z, ends - recent, recent)
+        # A repeat may be a small change that was rounded away, or a copy that says nothing.
+        counted = (np.arange(len(z)) > (ends - recent).repeat(counts)) * (1 - repeat / 2)
+        columns = np.zeros((len(cls._fields), who.max() + 2))
+        columns[:, who[starts]] = (
+            counts,
+            np.add.reduceat(counted, starts),
+            np.add.reduceat(counted * errors**2, starts),
+            np.add.reduceat(1.0 * step, starts),
+            np.add.reduceat(1.0 * repeat, starts),
+            time[ends - 1],
+            np.where(step[ends - 1] | (counts == 1), cohort.y[ends - 1], np.nan),
+        )
+        return cls(*columns)
+
+    def take(self, individuals: IntArray) -> "Histories":
+        places = np.minimum(individuals, len(self.rows) - 1)
+        return Histories(*(column[places] for column in self))
+
+    def updated(self, newer: "Histories") -> "Histories":
+        codes = np.arange(max(len(self.rows), len(newer.rows)))
+        newer = newer.take(codes)
+        return Histories(*np.where(newer.rows > 0, newer, self.take(codes)))
+
+
+@dataclass(frozen=True)
+class Habits(Record):
+    """How habits are spread in a cohort.
+
+    An individual's variances are the shared ones times a factor, scaled inverse chi-squared
+    with `dof` and `scale`. Its chance of repeating a reading is beta, with mean `repeat_rate`.
+    """
+
+    dof: float
+    scale: float
+    repeat_rate: float
+    gap: float
+    """The usual time between visits."""
+
+    @classmethod
+    def learnt(cls, histories: Histories, gap: float) -> "Habits":
+        """By marginal likelihood, under a weak prior that keeps both parameters finite."""
+        from scipy import optimize
+
+        errors, squares = histories.errors, histories.squares
+
+        def cost(logs: FloatArray) -> float:
+            dof, scale = np.exp(logs)
+            each = gammaln((dof + errors) / 2) - gammaln(dof / 2) + dof / 2 * np.log(dof * scale)
+            each -= (dof + errors) / 2 * np.log(dof * scale + squares)
+            return 0.1 * ((logs - [_USUAL_LOG_DOF, 0]) ** 2).sum() - each.sum()
+
+        found = optimize.minimize(cost, [_USUAL_LOG_DOF, 0], bounds=[(0, 6), (-5, 2)])
+        dof, scale = np.exp(found.x).tolist()
+        return cls(dof, scale, float(histories.repeats.sum() / max(histories.steps.sum(), 1)), gap)
+
+    def volatilities(self, histories: Histories, count: int) -> FloatArray:
+        """(count, individuals) even quantiles of the factor on each one's standard deviations.
+
+        They reach no further out than `NODES` do, so that means stay finite on any scale. Those
+        with one reading keep the shared variances, since a first step is seldom a quiet one.
+        """
+        levels = np.clip((np.arange(count) + 0.5) / count, 0.5 / NODES, 1 - 0.5 / NODES)
+        errors, place = np.unique(histories.errors, return_inverse=True)
+        chi_squared = chdtri(self.dof + errors, levels[:, None])[:, place]
+        factors = np.sqrt((self.dof * self.scale + histories.squares) / chi_squared)
+        return np.where(histories.errors > 0, factors, 1.0)
+
+    def repeat_chance(self, histories: Histories, times: FloatArray) -> FloatArray:
+        """That a later reading equals the last. It fades like a random walk's returns."""
+        rate = histories.repeats + _REPEAT_WEIGHT * self.repeat_rate
+        rate /= histories.steps + _REPEAT_WEIGHT
+        gaps = (times - histories.last_time) / self.gap
+        possible = (gaps > 0) & (histories.rows > 0) & ~np.isnan(histories.last_value)
+        return possible * np.minimum(rate, 0.99) / np.sqrt(np.maximum(gaps, 1))
+
+
+def _errors(
+    conditional: Conditional, visits: Sites, z: FloatArray, starts: IntArray, counts: IntArray
+) -> FloatArray:
+    """The departures from the shared curves, whitened within each run of rows; 0 outside these."""
+    structure, errors = conditional.structure, np.zeros(len(z))
+    *own, noise = structure.part(conditional.thetas.mean(axis=0), "own")
+    shared = conditional.marginals(visits._replace(individual=np.full(len(z), TYPICAL)))[0]
+    departures = z - shared.mean(axis=0)
+    for sets in in_batches(counts, np.square):
+        rows, real = padded(starts[sets], counts[sets])
+        times = visits.time[rows][:, None]
+        block = structure.individual.value(own, Pairs.of_times(times.mT, times))
+        block = block * (real[:, None] & real[..., None]) + noise**2 * np.eye(rows.shape[1])
+        white = np.linalg.solve(np.linalg.cholesky(block), (departures[rows] * real)[..., None])
+        errors[rows[real]] = white[real, 0]
+    return errors

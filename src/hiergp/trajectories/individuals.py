@@ -1,0 +1,192 @@
+"""The individuals of a study, each with its arm and baseline covariates."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp.data.groups import MISSING, Groups
+from hiergp.data.table import Table
+from hiergp.errors import DataError, in_words
+from hiergp.gp.hierarchical.inputs import Sites
+
+_MOST_LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Trait:
+    """The arm or a covariate: one number for each individual, which for labels is a code."""
+
+    columns: tuple[str, ...]
+    levels: Groups | None
+
+    @classmethod
+    def covariate(cls, table: Table, column: str) -> "Trait":
+        if is_numeric_dtype(table.frame[column]):
+            return cls((column,), None)
+        levels = Groups.of(table, (column,))
+        if len(levels) > _MOST_LEVELS:
+            raise DataError(
+                f"The covariate {column!r} has {len(levels):,} different labels, such as "
+                f"{in_words(levels.names, most=3)}. Give numbers, or up to {_MOST_LEVELS} labels."
+            )
+        return cls((column,), levels)
+
+    @property
+    def name(self) -> str:
+        return in_words([repr(column) for column in self.columns])
+
+    def values(self, table: Table) -> FloatArray:
+        """For each row; NaN where it is missing."""
+        if not all(column in table for column in self.columns):
+            return np.full(len(table), np.nan)
+        if self.levels is None:
+            return table.numbers(self.columns[0])
+        codes = self.levels.codes(table)
+        given = table.frame[list(self.columns)].notna().all(axis=1).to_numpy()
+        if (unknown := given & (codes == MISSING)).any():
+            raise DataError(
+                f"Column {self.name} has a label that the fit never saw ({table.where(unknown)}). "
+                f"Use {in_words(self.levels.names, 'or', most=8)}."
+            )
+        return np.where(codes == MISSING, np.nan, codes)
+
+    def design(self, values: FloatArray) -> dict[str, FloatArray]:
+        """A column for each effect. Labels are compared with the first."""
+        if self.levels is None:
+            return {self.columns[0]: values}
+        return {
+            f"{self.columns[0]}[{name}]": np.where(np.isnan(values), np.nan, values == code)
+            for code, name in list(enumerate(self.levels.names))[1:]
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    individuals: Groups
+    arms: Groups
+    traits: tuple[Trait, ...]
+    """The arm, then the covariates."""
+    values: FloatArray
+    """(individuals, traits)."""
+    enrolled: int
+    """How many individuals the fit had. Newcomers follow them."""
+
+    @classmethod
+    def of(
+        cls, table: Table, group: tuple[str, ...], arm: tuple[str, ...], covariates: tuple[str, ...]
+    ) -> tuple["Roster", IntArray]:
+        """The roster, and each row's individual."""
+        individuals, arms = Groups.of(table, group), Groups.of(table, arm)
+        traits = (Trait(arm, arms), *(Trait.covariate(table, name) for name in covariates))
+        empty = cls(individuals, arms, traits, np.empty((0, len(traits))), len(individuals))
+        roster, codes = empty.extended(table)
+        for trait, values in zip(traits[1:], roster.values[roster.complete].T[1:], strict=True):
+            if len(np.unique(values)) == 1:
+                raise DataError(
+                    f"The covariate {trait.name} is the same for everyone, so it can explain "
+                    "nothing. Leave it out."
+                )
+        return roster, codes
+
+    def extended(self, table: Table) -> tuple["Roster", IntArray]:
+        """With the newcomers in `table`, and each row's individual."""
+        individuals, codes = self.individuals.extended(table)
+        values = np.full((len(individuals), len(self.traits)), np.nan)
+        values[: len(self.values)] = self.values
+        for trait, known in zip(self.traits, values.T, strict=True):
+            given = trait.values(table)
+            rows = (codes != MISSING) & ~np.isnan(given)
+            fresh = rows & np.isnan(np.append(known, 0)[codes])
+            known[codes[fresh]] = given[fresh]
+            if (clash := rows & ~np.isclose(np.append(known, 0)[codes], given, atol=0)).any():
+                code = codes[clash][0]
+                raise self._conflict(trait, individuals.names[code], table.where(codes == code))
+        return replace(self, individuals=individuals, values=values), codes
+
+    @cached_property
+    def complete(self) -> BoolArray:
+        """Whose arm and covariates are all known."""
+        return ~np.isnan(self.values.sum(axis=1))
+
+    @cached_property
+    def arm(self) -> IntArray:
+        return np.nan_to_num(self.values[:, 0], nan=MISSING).astype(np.intp)
+
+    @cached_property
+    def effect_units(self) -> dict[str, float]:
+        """Each effect's name, and what one unit of its standardised column stands for."""
+        design = self._design()
+        return {
+            name: float(design[name][self._fitted].std()) or 1.0 if trait.levels is None else 1.0
+            for trait in self.traits[1:]
+            for name in trait.design(np.empty(0))
+        }
+
+    @cached_property
+    def covariates(self) -> FloatArray:
+        """(individuals, effects), centred on the fitted individuals' average."""
+        columns = [
+            (column - column[self._fitted].mean()) / self.effect_units[name]
+            for name, column in self._design().items()
+        ]
+        return np.array(columns).reshape(len(columns), len(self.values)).T
+
+    def sites(self, times: FloatArray, codes: IntArray) -> Sites:
+        return Sites(times, codes, self.arm[codes], self.covariates[codes])
+
+    def keys(self, codes: IntArray) -> pd.DataFrame:
+        """The user's group and arm columns."""
+        keys = self.individuals.keys(codes)
+        arms = self.arms.keys(self.arm[codes])
+        return keys.assign(**{name: arms[name] for name in arms if name not in keys})
+
+    def require_complete(self, codes: IntArray, table: Table) -> None:
+        for trait, values in zip(self.traits, self.values.T, strict=True):
+            if (lacking := (codes >= self.enrolled) & np.isnan(values[codes])).any():
+                raise DataError(
+                    f"{self.individuals.names[codes[lacking][0]]!r} is new to the fit "
+                    f"({table.where(lacking)}), so give its value in a column {trait.name}."
+                )
+
+    def require_comparable_arms(self, measured: IntArray) -> None:
+        """Refuse arms whose contrast the `measured` individuals would leave to the prior."""
+        arm, column = self.arm[measured], self.traits[0].name
+        counts = np.bincount(arm, minlength=len(self.arms))
+        if empty := [repr(self.arms.names[code]) for code in np.flatnonzero(counts == 0)]:
+            raise DataError(
+                f"No row of {in_words(empty, 'or', most=5)} in column {column} can be used: each "
+                "lacks a reading, a time, an ID or a covariate. Fill these in, or remove the rows."
+            )
+        design = pd.DataFrame(self.covariates[measured])
+        overall, within = design - design.mean(), design - design.groupby(arm).transform("mean")
+        for count, name in enumerate(self.effect_units, start=1):
+            ranks = [np.linalg.matrix_rank(d.iloc[:, :count], tol=1e-8) for d in (within, overall)]
+            if ranks[0] < ranks[1]:
+                raise DataError(
+                    f"The covariate {name!r} is fixed by the arm in column {column}, so their "
+                    "effects cannot be told apart. Leave out the covariate or the arm."
+                )
+
+    @property
+    def _fitted(self) -> IntArray:
+        return np.flatnonzero(self.complete[: self.enrolled])
+
+    def _design(self) -> dict[str, FloatArray]:
+        parts = [t.design(v) for t, v in zip(self.traits[1:], self.values.T[1:], strict=True)]
+        return {name: column for part in parts for name, column in part.items()}
+
+    def _conflict(self, trait: Trait, name: str, rows: str) -> DataError:
+        who = f"{' and '.join(self.individuals.columns)} {name!r}"
+        if trait is self.traits[0]:
+            return DataError(
+                f"{who} is listed under two arms in column {trait.name} ({rows}). Correct it, or "
+                "if IDs start again in each arm, give the arm column as a group column too."
+            )
+        return DataError(
+            f"The covariate {trait.name} changes within {who} ({rows}). Covariates are baseline "
+            "values: give one for each individual."
+        )

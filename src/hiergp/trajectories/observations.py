@@ -1,0 +1,150 @@
+"""The usable readings of a study as sorted arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp.gp.hierarchical.inputs import Sites, runs
+
+_SAMPLE_ROWS = 10_000
+_SAMPLE_VISITS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    visits: Sites
+    y: FloatArray
+    """In the user's units. A censored row holds its limit."""
+    limit: FloatArray
+    """The detection limit of each row, or -inf."""
+    rows: IntArray
+    """Each reading's position in the user's table."""
+    individuals: int
+    """How many codes there are; a part of a cohort keeps the codes of the whole."""
+    arms: int
+    negative: bool
+    """Whether any reading was below zero."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Any) -> "Cohort":
+        arrays = {name: getattr(self, name)[rows] for name in ("y", "limit", "rows")}
+        return replace(self, visits=self.visits.take(rows), **arrays)
+
+    def sorted(self) -> "Cohort":
+        """In an order that does not depend on the table's."""
+        visits = self.visits
+        return self.take(
+            np.lexsort((self.limit, self.y, visits.time, visits.individual, visits.arm))
+        )
+
+    def joined(self, other: "Cohort") -> "Cohort":
+        names = ("y", "limit", "rows")
+        arrays: Any = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
+        return replace(self, visits=self.visits.joined(other.visits), **arrays).sorted()
+
+    def of_those_in(self, other: "Cohort") -> "Cohort":
+        return self.take(np.isin(self.visits.individual, other.visits.individual))
+
+    def without(self, other: "Cohort") -> "Cohort":
+        """Less the readings that `other` has too, by individual, time and value."""
+        ours, theirs = (
+            zip(c.visits.individual.tolist(), c.visits.time.tolist(), c.y.tolist(), strict=True)
+            for c in (self, other.of_those_in(self))
+        )
+        known = set(theirs)
+        return self.take(np.array([reading not in known for reading in ours], dtype=bool))
+
+    @cached_property
+    def censored(self) -> BoolArray:
+        return self.y <= self.limit
+
+    @cached_property
+    def times(self) -> FloatArray:
+        """The distinct times, in order."""
+        return np.unique(self.visits.time)
+
+    @cached_property
+    def visit(self) -> IntArray:
+        """Each row's visit, numbered through the cohort. Replicates share one."""
+        moved = (np.diff(self.visits.time) != 0) | (np.diff(self.visits.individual) != 0)
+        return np.concatenate([[0], np.cumsum(moved)])
+
+    @cached_property
+    def visits_around(self) -> tuple[IntArray, IntArray]:
+        """How many visits of its individual come before each row, and how many after."""
+        starts, counts = runs(self.visits.individual)
+        first, last = (self.visit[rows].repeat(counts) for rows in (starts, starts + counts - 1))
+        return self.visit - first, last - self.visit
+
+    @cached_property
+    def follow_up(self) -> tuple[IntArray, FloatArray, FloatArray]:
+        """The individuals who have readings, and the first and last time of each."""
+        starts, counts = runs(self.visits.individual)
+        time = self.visits.time
+        return self.visits.individual[starts], time[starts], time[starts + counts - 1]
+
+    @cached_property
+    def last_times(self) -> list[FloatArray]:
+        """For each arm, the time of each individual's last visit, in order."""
+        arms = self.visits.arm[runs(self.visits.individual)[0]]
+        return [np.sort(self.follow_up[2][arms == arm]) for arm in range(self.arms)]
+
+    @cached_property
+    def half_followed(self) -> FloatArray:
+        """For each arm, the median time of a last visit; NaN if it has no readings."""
+        return np.array([np.median(own) if len(own) else np.nan for own in self.last_times])
+
+    @cached_property
+    def usual_gap(self) -> float:
+        """The median time between an individual's visits."""
+        gaps = np.diff(self.visits.time)[np.diff(self.visits.individual) == 0]
+        return float(np.median(gaps[gaps > 0])) if gaps.any() else float(np.ptp(self.times)) / 10
+
+    @cached_property
+    def usual_follow_up(self) -> float:
+        """The median time from an individual's first visit to its last, if it has several."""
+        lengths = self.follow_up[2] - self.follow_up[1]
+        return float(np.median(lengths[lengths > 0]) if lengths.any() else np.ptp(self.times))
+
+    @cached_property
+    def least_measurable(self) -> float:
+        """Where readings reach zero or a limit, the smallest that does not; otherwise -inf."""
+        unseen = self.censored | (self.y == 0)
+        return float(self.y[~unseen].min()) if 0 < unseen.mean() < 1 else -np.inf
+
+    @cached_property
+    def shares_baseline(self) -> bool:
+        """Whether all start at one value, as changes from baseline do: it is no measurement."""
+        first = runs(self.visits.individual)[0]
+        return len(first) > 2 and np.ptp(self.y[first]) == 0 and not self.censored[first].any()
+
+    def jolts(self, z: FloatArray) -> tuple[IntArray, FloatArray]:
+        """Rows between two others of their individual, and how far `z` lies off the line of those.
+
+        With a smooth curve these have the noise's sd (Gasser et al. 1986). Flat runs are left out.
+        """
+        who, time = self.visits.individual, self.visits.time
+        rows = 1 + np.flatnonzero((who[:-2] == who[2:]) & (time[:-2] < time[2:]))
+        share = (time[rows] - time[rows - 1]) / (time[rows + 1] - time[rows - 1])
+        off = z[rows] - z[rows - 1] - share * (z[rows + 1] - z[rows - 1])
+        return rows[off != 0], (off / np.sqrt(1 + share**2 + (1 - share) ** 2))[off != 0]
+
+    def sample(self) -> "Cohort":
+        """A part that is quick to fit: the whole, unless the cohort or some series is long.
+
+        A long series keeps its latest visits, for fine detail, and evenly spaced earlier ones.
+        """
+        before, after = self.visits_around
+        stride = (before + after) // _SAMPLE_VISITS + 1
+        kept = (after < _SAMPLE_VISITS) | (before % stride == 0)
+        step = int(kept.sum()) // _SAMPLE_ROWS + 1
+        starts, counts = runs(self.visits.individual)
+        if step > 1:
+            # A golden-ratio sequence cannot fall into step with a pattern in the IDs.
+            kept &= (np.arange(len(starts)) * 0.6180339887 % 1 < 1 / step).repeat(counts)
+        return self if kept.all() else self.take(kept)
