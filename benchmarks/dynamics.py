@@ -62,7 +62,7 @@ def long(*sizes):
         data = hg.simulate.hastings_powell(size + 3000, seed=24)
         train, test = data[:size], data[size:]
         took, fit = seconds(lambda train=train: MODEL.fit(train), 1)
-        row = {"rows": size, "fit (s)": took, "inducing points": len(fit.rule().surface.anchor_x)}
+        row = {"rows": size, "fit (s)": took, "inducing points": len(fit.one_step().gp.inducing_x)}
         row["peak (GB)"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         rival = MODEL.fit(train if size <= 5000 else train[-2000:], solver="exact")
         for name, each in (("", fit), ("exact ", rival)):

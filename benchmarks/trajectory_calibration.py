@@ -19,7 +19,7 @@ from hiergp.inference.sampling import Sampling
 from hiergp.kernels import RBF, Brownian, Constant, IntegratedOU
 from hiergp.parallel import parallel_map
 from hiergp.priors import HalfNormal, LogNormal
-from hiergp.trajectories.estimation import Problem
+from hiergp.trajectories.estimation import Estimator
 
 DRAWS, BINS = 99, 10
 MODELS = {
@@ -37,7 +37,7 @@ def template(name):
     table = hg.simulate.tumours(16, 10, arms={"a": 1, "b": 1}, dropout=0.03)
     fit = hg.TrajectoryGP("volume", "time", "patient", **MODELS[name]).fit(table, method="map")
     form = replace(fit.form, transform=Transform(), centre=0.0, scale=1.0)
-    return Problem(form, fit.study.cohort, fit.study.solving)
+    return Estimator(form, fit.study.cohort, fit.study.solving)
 
 
 def replicate(problem, seed):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hiergp.base import Fit
 from hiergp.data.table import Source
 from hiergp.errors import DataError, SettingError, require_choice
-from hiergp.base import Fit
 from hiergp.parallel import parallel_map
 from hiergp.scoring import score
 
@@ -73,8 +73,8 @@ def _held_out(table: Source, validation: Mapping[str, Any], fit: Any) -> pd.Data
         require_choice(f"An option of {validate.__name__}", name, [*signature(validate).parameters])
     rows = validate(**validation)
     y = asked.model.y if isinstance(asked.model.y, str) else asked.model.y[0]
-    if hasattr(fit, "layout"):
-        keys = [rows[column].astype(str) for column in asked.layout.columns]
+    if hasattr(fit, "panel_index"):
+        keys = [rows[column].astype(str) for column in asked.panel_index.columns]
     else:
         keys = [rows.index if hasattr(fit, "backtest") else np.arange(len(rows))]
     index = pd.MultiIndex.from_arrays([rows.get("target", [y] * len(rows)), *keys])

@@ -1,25 +1,55 @@
 """Opening a saved fit of any model."""
 
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hiergp.io import saved as storage
-from hiergp.errors import DataError, SettingError
+import hiergp
 from hiergp._utils.atomic import PathName
-from hiergp.base import Fit, probe
 from hiergp._utils.records import Record
+from hiergp.base import Fit, probe
+from hiergp.errors import DataError, SettingError
+from hiergp.io.saved import archive
 
-_HOMES = ()
+if TYPE_CHECKING:
+    from hiergp.gp.means import Custom
 
 
-def load(path: PathName, *, mean: Callable[..., Any] | None = None) -> Any:
-    """The fit that `fit.save(path)` wrote. A fit with your own mean function needs it again."""
+def load(path: PathName, *, mean: "Callable[..., Any] | Custom | None" = None) -> Fit:
+    """Open a fit that `fit.save` wrote, in this version of hiergp or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path
+        The saved file.
+    mean : callable or hiergp.means.Custom, optional
+        The function of a `Custom` mean. A saved fit holds no code, so it must be passed again.
+
+    Returns
+    -------
+    Fit
+        The fit, of the class that was saved.
+
+    Raises
+    ------
+    DataError
+        If the file is damaged, or was saved by a newer version.
+    SettingError
+        If `mean` is needed and absent, or is not the function that was fitted.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> table = hg.simulate.trend(40)
+    >>> fit = hg.GPRegression(y="y", x="x").fit(table)
+    >>> path = fit.save("trend.hiergp")
+    >>> hg.load(path).predict(table).equals(fit.predict(table))
+    True
+    """
     file = Path(path).expanduser()
-    fit, expected = storage.read(file, _kind_named, getattr(mean, "function", mean))
+    fit, expected = archive.read(file, find_class, getattr(mean, "function", mean))
     if not isinstance(fit, Fit):
         raise DataError(f"{file} holds no fit. Use a file written by fit.save().")
     if expected is not None and not np.allclose(probe(fit), expected, 1e-6, 0, equal_nan=True):
@@ -30,10 +60,9 @@ def load(path: PathName, *, mean: Callable[..., Any] | None = None) -> Any:
     return fit
 
 
-def _kind_named(name: str) -> type[Record]:
-    for home in _HOMES:
-        if name not in Record.kinds:
-            import_module(f"hiergp.{home}")
-    if name not in Record.kinds:
-        raise DataError(f"This fit has a part, {name!r}, from a newer hiergp. Upgrade hiergp.")
-    return Record.kinds[name]
+def find_class(tag: str) -> type[Record]:
+    """The record class with this tag. A class registers its tag when its module is imported."""
+    for name in hiergp.__all__:
+        if tag not in Record._classes_by_tag:
+            getattr(hiergp, name)
+    return Record._classes_by_tag[tag]

@@ -120,15 +120,17 @@ class Predictive:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Spiked(Predictive):
+class PointMassMixture(Predictive):
     """Each row is exactly its `value` with probability `chance`, and otherwise from the mixture."""
 
     value: FloatArray
     chance: FloatArray
 
-    def take(self, rows: Any) -> "Spiked":
+    def take(self, rows: Any) -> "PointMassMixture":
         return replace(
-            cast(Spiked, super().take(rows)), value=self.value[rows], chance=self.chance[rows]
+            cast(PointMassMixture, super().take(rows)),
+            value=self.value[rows],
+            chance=self.chance[rows],
         )
 
     def moments(self) -> tuple[FloatArray, FloatArray]:

@@ -77,7 +77,7 @@ def test_a_run_that_stops_while_writing_leaves_earlier_results(folder, monkeypat
 
     run(f"{SIMPLEX} --out out")
     before = results(folder)
-    monkeypatch.setattr("hiergp.io.saved.write", stop)
+    monkeypatch.setattr("hiergp.io.saved.archive.write", stop)
     done = run(SIMPLEX.replace("-E 2", "-E 3") + " --out out")
     assert (done.exit_code, done.stderr.count("\n")) == (status, 1)
     assert results(folder) == before

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import hiergp as hg
-from hiergp.data.lags import Lag, examples, states_at
+from hiergp.data.lags import Lag, states_at, training_set
 from hiergp.edm.model import Embedding
 
 COUNT = 30
@@ -94,7 +94,7 @@ def test_variable_steps_count_visits():
 
 def test_a_context_lag_may_be_absent():
     panel = Embedding(y="x", time="t").place(counting(range(4)))[1]
-    found = examples(panel, "x", [Lag("x", 1), Lag("x", 2, "context")])
+    found = training_set(panel, "x", [Lag("x", 1), Lag("x", 2, "context")])
     assert list(found.complete) == [False, True, True, True]
     assert_array_equal(found.values[:, 1], [np.inf, np.inf, 0, 1])
 

@@ -10,8 +10,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hiergp as hg
-from hiergp.io.tables.reading import TableFile
 from hiergp.data.table import select
+from hiergp.io.tables.reading import TableFile
 from hiergp.report.csv import write_csv
 
 CLEAN = "mouse,day,volume\nZoë,-1,1200.5\nZoë,7,80.25\nµ2,0,3.5\n"

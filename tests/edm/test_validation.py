@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hiergp as hg
-from hiergp.edm.holdout import Holdout
 from hiergp.edm.baselines import Autoregression
+from hiergp.edm.holdout import Holdout
 from hiergp.errors import FitWarning
 
 SCHEMES = [(scheme, radius) for scheme in ("loo", "lto", "sequential") for radius in (0, 2)]
@@ -37,7 +37,7 @@ def in_library_order(result):
 
 @pytest.mark.parametrize(("scheme", "radius"), SCHEMES)
 def test_a_scheme_hides_the_stated_rows(fit, scheme, radius):
-    library = fit.rule().library.examples
+    library = fit.one_step().library.training_set
     order, start, stop = Holdout(scheme, radius).ranges(library, library)
     for row in range(len(library)):
         hidden = np.flatnonzero(~visible(library, row, scheme, radius))
@@ -46,7 +46,7 @@ def test_a_scheme_hides_the_stated_rows(fit, scheme, radius):
 
 @pytest.mark.parametrize(("scheme", "radius"), SCHEMES)
 def test_predictions_and_baselines_equal_refits_without_the_hidden_rows(fit, scheme, radius):
-    library = fit.rule().library.examples
+    library = fit.one_step().library.training_set
     held = in_library_order(fit.cross_validate(scheme, exclude=radius))
     design, y, _, ridge = (linear := Autoregression(library))._regression
     for row in range(20, len(library), 7):
@@ -131,8 +131,8 @@ def test_listed_lags_stand_beside_a_chosen_embedding(kind):
     data = hg.simulate.henon(200).assign(heat=np.cos(np.arange(200)))
     data["x"] += 0.1 * data["heat"]
     mixed = kind(y="x", x={"x": "E", "heat": [0]}, time="time").fit(data)
-    lags = [lag.name for lag in mixed.rule().lags]
-    E = mixed.model.dimension(mixed.rule().lags)
+    lags = [lag.name for lag in mixed.one_step().lags]
+    E = mixed.model.dimension(mixed.one_step().lags)
     assert lags == [*(f"x_{k + 1}" for k in range(E)), "heat_0"]
     assert E >= 2
     spaced = kind(y="x", x={"heat": 0, "x": "E"}, time="time", E=2, tau=3)
@@ -145,7 +145,7 @@ def test_the_verdict_gives_no_credit_for_the_levels_of_groups_or_for_another_res
     data = pd.concat(sites).eval("idle = 50 * site")
     data["idle"] += rng.normal(size=len(data))
     model = hg.GPEDM(y=["abundance", "idle"], time="time", group="site", E=1, scaling="local")
-    skill = next(model.fit(data).skill_exhibits())
+    skill = next(model.fit(data).skill_sections())
     assert skill.table.query("target == 'idle' and method == 'model'")["r2"].item() > 0.99
     assert "within groups" in skill.finding
     assert "for idle." in skill.caution

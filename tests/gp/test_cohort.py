@@ -4,13 +4,13 @@ from scipy import stats
 from support import finite_differences
 
 from hiergp.gp.hierarchical.block import BlockSolver
-from hiergp.gp.hierarchical.censoring import StandIns, propagate
+from hiergp.gp.hierarchical.censoring import EPSites, expectation_propagation
+from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 from hiergp.gp.hierarchical.dense import DenseSolver
 from hiergp.gp.hierarchical.inducing import choose_basis
-from hiergp.gp.hierarchical.kalman import FilterSolver
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, Sites
+from hiergp.gp.hierarchical.kalman import KalmanSolver
 from hiergp.gp.hierarchical.sampling import posterior_curves
-from hiergp.gp.hierarchical.inputs import TYPICAL, Sites
-from hiergp.gp.hierarchical.covariance import Structure
 from hiergp.kernels import (
     RBF,
     Brownian,
@@ -37,7 +37,7 @@ class Case:
         self.visits = Sites(np.concatenate(times), who, who * arms // 6, self.traits[who])
         own = Constant() + Brownian(origin=0.0) + IntegratedOU(origin=0.0) + Matern32()
         arm = Constant() + RBF() if arms > 1 else None
-        self.structure = Structure(RBF(), arm, own, varying)
+        self.structure = HierarchicalCovariance(RBF(), arm, own, varying)
         size = self.structure.places["deviates"].start + len(varying) * (len(COUNTS) + 1)
         self.theta = rng.uniform(0.3, 1.5, size)
         self.y = rng.normal(size=len(who))
@@ -88,25 +88,25 @@ def test_blocks_equal_dense(case):
 @pytest.mark.parametrize("more", [None, Matern12(), Matern52() + Linear(origin=0.0)])
 def test_the_filter_equals_the_blocks(more):
     case = Case(arms=3, covariates=1)
-    structure = Structure(RBF(), RBF(), more or case.structure.individual)
+    structure = HierarchicalCovariance(RBF(), RBF(), more or case.structure.individual)
     visits = case.visits._replace(time=case.visits.time.round(1))  # with replicates
     theta = np.random.default_rng(0).uniform(0.3, 1.5, structure.places["deviates"].start)
     solvers = [
-        kind(structure, visits, case.blocks.basis, 3) for kind in (FilterSolver, BlockSolver)
+        kind(structure, visits, case.blocks.basis, 3) for kind in (KalmanSolver, BlockSolver)
     ]
-    assert FilterSolver.suits(structure.individual, 0.0)
-    assert not FilterSolver.suits(Brownian(origin=1.0), 0.0)
+    assert KalmanSolver.suits(structure.individual, 0.0)
+    assert not KalmanSolver.suits(Brownian(origin=1.0), 0.0)
     ours, plain = (solver.value(theta, case.y) for solver in solvers)
     assert ours == pytest.approx(plain, abs=1e-8)
     thetas, y = np.array([theta, 1.1 * theta]), np.array([case.y, case.y + 1])
-    sites = case.sites([TYPICAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
+    sites = case.sites([NO_INDIVIDUAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
     ours, plain = (solver.condition(thetas, y, 0 * y).project(sites) for solver in solvers)
     assert ours.mean == pytest.approx(plain.mean, abs=1e-6)
     assert ours.against(ours) == pytest.approx(plain.against(plain), abs=1e-6)
 
 
 def test_blocks_predict_as_dense_does_inside_and_outside_the_data(case):
-    sites = case.sites([TYPICAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
+    sites = case.sites([NO_INDIVIDUAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
     ours, plain = (case.conditioned(solver).project(sites) for solver in (case.blocks, case.dense))
     assert ours.mean == pytest.approx(plain.mean, abs=1e-4)
     assert ours.covariance() == pytest.approx(plain.covariance(), abs=1e-4)
@@ -125,7 +125,7 @@ def test_rows_given_later_count_as_if_they_had_been_there(case):
     updated = case.conditioned(early, ~late).given(
         case.visits.take(late), np.array([case.y[late]] * 2)
     )
-    sites = case.sites([TYPICAL, 0, 1, 3], np.linspace(0, 12, 5))
+    sites = case.sites([NO_INDIVIDUAL, 0, 1, 3], np.linspace(0, 12, 5))
     ours, plain = updated.project(sites), case.conditioned(case.dense).project(sites)
     assert ours.mean == pytest.approx(plain.mean, abs=1e-4)
     assert ours.covariance() == pytest.approx(plain.covariance(), abs=1e-4)
@@ -135,7 +135,7 @@ def test_random_curves_have_the_conditional_moments():
     case, rng = Case(arms=3, covariates=1), np.random.default_rng(1)
     draws = [posterior_curves(case.blocks, case.theta, case.y, 0 * case.y, rng) for _ in range(400)]
     shared, own = np.array(draws).transpose(1, 0, 2)
-    typical = case.visits._replace(individual=np.full(len(case.y), TYPICAL))
+    typical = case.visits._replace(individual=np.full(len(case.y), NO_INDIVIDUAL))
     for values, sites in ((shared + own, case.visits), (shared, typical)):
         mean, variance = (part[0] for part in case.conditioned(case.dense).marginals(sites))
         assert np.abs((values.mean(axis=0) - mean) / variance**0.5).max() < 0.2
@@ -147,8 +147,10 @@ def test_censored_likelihood_and_gradient(rows):
     case, rows = Case(arms=2, share=False), np.array(rows)
 
     def evaluate(theta, solver=case.blocks):
-        start = StandIns.at_limits(rows)
-        return propagate(lambda y, extra: solver.evaluate(theta, y, extra), case.y, start, 1e-8)[0]
+        start = EPSites.at_limits(rows)
+        return expectation_propagation(
+            lambda y, extra: solver.evaluate(theta, y, extra), case.y, start, 1e-8
+        )[0]
 
     seen = ~np.isin(np.arange(len(case.y)), rows)
     rest = DenseSolver(case.structure, case.visits.take(seen))

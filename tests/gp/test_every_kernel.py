@@ -19,7 +19,7 @@ S, T = np.random.default_rng(0).uniform(-1, 5, (2, 9))
 
 def settled(kernel, columns="t"):
     kernel = kernel.with_defaults(Scales(dict.fromkeys(columns, (0.0, 5.0))))
-    return kernel, Parameters(kernel.settings()).medians()
+    return kernel, Parameters(kernel.parameters()).medians()
 
 
 def grid(a, b):
@@ -31,7 +31,7 @@ def grid(a, b):
 def test_parameter_gradients(kernel, pairs):
     kernel, theta = settled(kernel)
     weights = np.random.default_rng(1).normal(size=pairs.shape)
-    value, terms = kernel.terms(theta, pairs)
+    value, terms = kernel.value_and_gradient(theta, pairs)
     expected = finite_differences(lambda x: np.vdot(weights, kernel.value(x, pairs)), theta)
     assert value == pytest.approx(kernel.value(theta, pairs))
     assert contract(terms, pairs, weights) == pytest.approx(expected, rel=1e-5, abs=1e-7)

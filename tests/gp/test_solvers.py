@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from support import finite_differences
 
-from hiergp.gp.solvers.exact import ExactSolver
-from hiergp.gp.kernels.edm import DotProduct, GroupCorrelation, Hierarchy, Relevance
+from hiergp.gp.kernels.edm import ARD, DotProduct, GroupCorrelation, GroupedKernel
 from hiergp.gp.pairs import Grid, Points
-from hiergp.gp.solvers.sparse import SparseSolver, choose_anchors
+from hiergp.gp.solvers.exact import ExactSolver
+from hiergp.gp.solvers.sparse import SparseSolver, choose_inducing_points
 from hiergp.kernels import Matern32, Matern52
 
 RNG = np.random.default_rng(5)
@@ -18,7 +18,7 @@ Y = np.sin(POINTS.x.sum(axis=1)) + 0.2 * RNG.normal(size=40)
 ANCHORS = POINTS.take(np.arange(0, 40, 4))
 LENGTHS = {"a": 1, "b": 1}
 KERNELS = {
-    "hierarchy": (Hierarchy((Relevance(LENGTHS, 1), GroupCorrelation(0.5))), [0.6, 0.2, 1.3, 0.7]),
+    "hierarchy": (GroupedKernel((ARD(LENGTHS, 1), GroupCorrelation(0.5))), [0.6, 0.2, 1.3, 0.7]),
     "sum": (Matern52(LENGTHS) + DotProduct(3.0, 0.5, level=2.0), [0.9, 2.0, 1.1]),
     "product": (Matern32(LENGTHS) * Matern52(LENGTHS), [1.5, 2.0, 1.1, 3.0, 1.2, 0.8]),
 }
@@ -31,10 +31,10 @@ class Dense:
         self.kernel, theta = KERNELS[name]
         self.values = np.append(theta, 0.1) if values is None else values
         self.theta, self.noise, self.kind = self.values[:-1], self.values[-1], kind
-        self.S = self.through(self.k(POINTS, self.anchors)) + self.noise * np.eye(len(Y))
+        self.S = self.through(self.k(POINTS, self.inducing_points)) + self.noise * np.eye(len(Y))
 
     @property
-    def anchors(self):
+    def inducing_points(self):
         return POINTS if self.kind == "exact" else ANCHORS
 
     def solver(self):
@@ -61,7 +61,7 @@ class Dense:
         shifts = [Points(points.x + np.array([0, h]), points.group) for h in (0, step, -step)]
         joint = Points(np.vstack([p.x for p in shifts]), np.tile(points.group, 3))
         take = np.kron([[1, 0, 0], [0, 0.5 / step, -0.5 / step]], np.eye(len(points.x)))
-        cross = (take @ self.through(self.k(joint, self.anchors)))[:, keep]
+        cross = (take @ self.through(self.k(joint, self.inducing_points)))[:, keep]
         gain = cross @ np.linalg.inv(self.S[np.ix_(keep, keep)])
         covariance = take @ self.k(joint, joint) @ take.T - gain @ cross.T
         with_value = np.append(
@@ -133,7 +133,7 @@ def test_an_unknown_trend_is_the_limit_of_a_wide_prior():
 
 def test_anchors_are_added_until_little_is_missed():
     kernel, theta = KERNELS["hierarchy"]
-    chosen = choose_anchors(kernel, np.array(theta), POINTS, 0.05, most=40)
+    chosen = choose_inducing_points(kernel, np.array(theta), POINTS, 0.05, most=40)
     missed = [
         SparseSolver(kernel, np.array(theta), 0.1, POINTS, Y, POINTS.take(rows)).unexplained / 40
         for rows in (chosen[:-1], chosen)

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from hiergp.inference.diagnostics import convergence, pareto_k
-from hiergp.inference.optimize import find_mode, laplace_spread
+from hiergp.inference.optimize import find_mode, laplace_cov_factor
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Sampling
 from hiergp.inference.target import Target
@@ -23,7 +23,7 @@ GAMMAS = Target(("a", "b", "c"), log_gammas, np.exp, lambda u: u @ SHAPES - np.e
 
 def test_mode_and_curvature():
     mode = find_mode(GAMMAS, np.array([5.0, -5.0, 0.0]))
-    spread = laplace_spread(GAMMAS, mode.point)
+    spread = laplace_cov_factor(GAMMAS, mode.point)
     assert mode.converged
     assert np.exp(mode.point) == pytest.approx(SHAPES, rel=1e-3)
     assert spread @ spread.T == pytest.approx(np.diag(1 / SHAPES), abs=1e-3)

@@ -10,8 +10,8 @@ from scipy import stats
 import hiergp as hg
 from hiergp.data.transforms import Transform
 from hiergp.kernels import Brownian, Constant
-from hiergp.predictive import Spiked
-from hiergp.trajectories.heterogeneity import NODES, Habits, Histories
+from hiergp.predictive import PointMassMixture
+from hiergp.trajectories.heterogeneity import NODES, IndividualVolatility, ResidualStats
 
 MODEL = hg.TrajectoryGP("y", "time", "id", transform=None)
 
@@ -43,8 +43,8 @@ def test_intervals_hold_for_calm_and_for_volatile_individuals():
 
 
 def test_the_components_stand_for_students_t():
-    histories = Histories(*np.array([[6.0], [5.0], [9.0], [5.0], [0.0], [0.0], [1.0]]))
-    factors = Habits(3.0, 0.5, 0.0, 1.0).volatilities(histories, NODES)
+    histories = ResidualStats(*np.array([[6.0], [5.0], [9.0], [5.0], [0.0], [0.0], [1.0]]))
+    factors = IndividualVolatility(3.0, 0.5, 0.0, 1.0).volatilities(histories, NODES)
     exact = stats.t(8, scale=np.sqrt(10.5 / 8))
     for level in (0.6, 0.9, 0.975):
         assert stats.norm.cdf(exact.ppf(level) / factors).mean() == pytest.approx(level, abs=3e-3)
@@ -53,7 +53,7 @@ def test_the_components_stand_for_students_t():
 def test_a_spiked_distribution_agrees_with_its_draws():
     rows = np.ones(100_000)
     loc, scale = np.outer([0.0, 0.5], rows), np.outer([0.3, 0.6], rows)
-    many = Spiked(loc, scale, Transform(0.0), value=1.1 * rows, chance=0.3 * rows)
+    many = PointMassMixture(loc, scale, Transform(0.0), value=1.1 * rows, chance=0.3 * rows)
     draws, one = many.draw(np.random.default_rng(0)), many.take([0])
     levels = [0.05, 0.25, 0.45, 0.7, 0.95]
     assert one.quantiles(levels).ravel() == pytest.approx(np.quantile(draws, levels), rel=0.02)

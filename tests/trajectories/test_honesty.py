@@ -11,8 +11,8 @@ import hiergp as hg
 from hiergp import means
 from hiergp.cli.trajectories_options import formula
 from hiergp.kernels import Brownian, Constant
-from hiergp.trajectories.estimation import Problem
-from hiergp.trajectories.report import Exhibits
+from hiergp.trajectories.estimation import Estimator
+from hiergp.trajectories.report import Sections
 
 DATA = hg.simulate.tumours(12, 7, arms={"control": 1, "treated": 0.6}, seed=0)
 COLUMNS = "observed_total", "time", "patient"
@@ -121,9 +121,9 @@ def test_times_are_told_with_the_digits_that_part_them(model):
 
 
 def test_a_report_draws_whole_curves_whatever_times_it_lists(fit):
-    for exhibit in (Exhibits(fit).population([10, 20]), Exhibits(fit).contrast(times=[10, 20])):
-        assert set(exhibit.table["time"]) == {10, 20}
-        assert max(len(line.get_xdata()) for line in exhibit.figure().axes[0].lines) > 50
+    for section in (Sections(fit).population([10, 20]), Sections(fit).contrast(times=[10, 20])):
+        assert set(section.table["time"]) == {10, 20}
+        assert max(len(line.get_xdata()) for line in section.figure().axes[0].lines) > 50
 
 
 def test_own_parameters_at_a_mode_have_no_interval(model):
@@ -147,7 +147,7 @@ def test_printed_settings_have_short_numbers():
 def test_rounding_at_absurd_amplitudes_does_not_pass_for_likelihood(model):
     data = hg.simulate.tumours(300, 8, irregular=True, arms={"a": 1, "b": 0.6}, seed=77)
     fit = model(arm="arm", individual=Constant() + Brownian()).fit(data, method="map")
-    peak = Problem(fit.form, fit.study.cohort, fit.study.solving).peaks()[0]
+    peak = Estimator(fit.form, fit.study.cohort, fit.study.solving).peaks()[0]
     place = list(fit.form.parameters.priors).index("arm.rbf.sigma")
     points = np.tile(peak.mode.point, (200, 1))
     points[:, place], points[:, place - 1] = np.linspace(3, 18, 200), np.log(100)

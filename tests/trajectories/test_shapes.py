@@ -11,7 +11,7 @@ import hiergp as hg
 from hiergp import kernels as k
 from hiergp import means
 from hiergp.priors import HalfNormal, LogNormal, Normal
-from hiergp.trajectories.estimation import Problem
+from hiergp.trajectories.estimation import Estimator
 
 
 def line(t, start, rate):
@@ -78,7 +78,7 @@ def test_good_inducing_times_are_used(model, classic):
 )
 def test_the_posteriors_gradient(model, settings):
     fit = model(**settings).fit(DATA, method="map")
-    problem = Problem(fit.form, fit.study.cohort, fit.study.solving)
+    problem = Estimator(fit.form, fit.study.cohort, fit.study.solving)
     deviates = np.random.default_rng(0).normal(size=16 * len(fit.form.vary))
     u = np.append(problem.start(), deviates)
     target = problem._density(problem._basis_near(u)).target()

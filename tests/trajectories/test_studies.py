@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import hiergp as hg
-from hiergp.trajectories.report import Exhibits
+from hiergp.trajectories.report import Sections
 
 
 def mice(control, treated, *, days=range(0, 29, 4), spread=0.015, seed=0):
@@ -87,4 +87,4 @@ def test_an_early_end_is_told_from_dropout_and_the_headline_stays_within_follow_
     assert caution.startswith("There are no readings after day 20 in veh")
     fit = fitted(pd.concat([planned, table.query("mouse == 'veh0' and day > 20")]))
     assert fit.overview().cautions[0].startswith("Dropout")
-    assert re.search(r"At day 20 the ratio", Exhibits(fit).contrast().finding)
+    assert re.search(r"At day 20 the ratio", Sections(fit).contrast().finding)

@@ -22,7 +22,7 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
         yield slice(start, min(start + size, rows))
 
 
-def spread_out(size: int, most: int) -> IntArray:
+def spaced_positions(size: int, most: int) -> IntArray:
     """All of `size` positions, or `most` at uneven gaps, which no cycle can match."""
     if size <= most:
         return np.arange(size)

@@ -54,8 +54,8 @@ def ccm(
 ) -> None:
     """Test which variables drive which, by convergent cross mapping."""
     from hiergp.data.table import select
-    from hiergp.edm.ccm import report as display
     from hiergp.edm.ccm import cross_mapping as mapping
+    from hiergp.edm.ccm import report as display
 
     measured = [*columns, *(targets or ())]
     table = select(job.read(), numbers=measured, labels=group or (), time=time)
@@ -77,4 +77,4 @@ def ccm(
         level=level,
         seed=seed,
     )
-    job.publish(display.ccm_overview(result, table), display.ccm_exhibits(result))
+    job.publish(display.ccm_overview(result, table), display.ccm_sections(result))

@@ -14,7 +14,7 @@ from hiergp.cli.surface_options import Inducing, Method, Solver
 from hiergp.errors import SettingError
 
 if TYPE_CHECKING:
-    from hiergp.report.content import Exhibit
+    from hiergp.report.content import Section
 
 _MODELS = {
     "gp": "GPEDM",
@@ -57,7 +57,7 @@ def dynamics(
     restarts: option.Restarts = 0,
     solver: Solver = "auto",
     inducing: Inducing = None,
-    conditional: option.Conditional = None,
+    conditional: option.CurvePosterior = None,
     at: option.At = None,
     stability: option.Stability = False,
     bifurcation: option.Bifurcation = None,
@@ -72,10 +72,10 @@ def dynamics(
     seed: Seed = SEED,
 ) -> None:
     """Learn dynamics from past states, to forecast and to measure interaction strengths."""
-    from hiergp.regression.fitting import Effort
+    from hiergp.regression.fitting import FitOptions
 
-    effort = Effort(method, restarts, solver, inducing).changes()
-    gp_only = effort | _given(
+    fit_options = FitOptions(method, restarts, solver, inducing).changes()
+    gp_only = fit_options | _given(
         conditional=conditional, stability=stability, bifurcation=bifurcation, catch=catch
     )
     _require(model == "gp", gp_only, "--model gp")
@@ -103,30 +103,30 @@ def dynamics(
     kind = getattr(hg, "Fishery" if catch else _MODELS[model])
     foreign = {name: True for name in settings if name not in {f.name for f in fields(kind)}}
     _require(False, foreign, f"another --model than {model}")
-    fit = kind(**keys, **settings).fit(job.read(), seed=seed, **effort)
+    fit = kind(**keys, **settings).fit(job.read(), seed=seed, **fit_options)
 
-    asked = list(_gp_exhibits(fit, conditional, at, stability, bifurcation, seed))
+    asked = list(_gp_sections(fit, conditional, at, stability, bifurcation, seed))
     if forecast is not None and harvest is None:
         future = drivers and job.read(drivers)
-        asked.append(fit.forecast_exhibit(fit.forecast(forecast, drivers=future, seed=seed)))
+        asked.append(fit.forecast_section(fit.forecast(forecast, drivers=future, seed=seed)))
     if harvest is not None:
-        asked.append(fit.harvest_exhibit(harvest, forecast or 20, seed))
+        asked.append(fit.harvest_section(harvest, forecast or 20, seed))
     if predict is not None:
-        asked.append(fit.prediction_exhibit(fit.predict(job.read(predict), refit=refit)))
+        asked.append(fit.prediction_section(fit.predict(job.read(predict), refit=refit)))
     if validation != "forward":
-        asked += fit.skill_exhibits(validation, exclude)
+        asked += fit.skill_sections(validation, exclude)
     job.finish(fit, asked)
 
 
-def _gp_exhibits(
+def _gp_sections(
     fit: Any,
     conditional: list[str] | None,
     at: list[str] | None,
     stability: bool,
     driver: str | None,
     seed: int,
-) -> Iterator["Exhibit"]:
-    from hiergp.report.content import Exhibit
+) -> Iterator["Section"]:
+    from hiergp.report.content import Section
 
     if conditional:
         held = option.assignments("--at", at)
@@ -134,13 +134,13 @@ def _gp_exhibits(
         table = fit.conditional(conditional, at=held)
         figure = partial(fit.plot, kind, predictors=conditional, at=held)
         caption = "The other predictors are held at their means, or where --at puts them."
-        yield Exhibit(
+        yield Section(
             "conditional", "The response asked for", caption, table, figure, show_table=False
         )
     if stability:
-        yield from fit.stability_exhibits(seed)
+        yield from fit.stability_sections(seed)
     if driver:
-        yield fit.bifurcation_exhibit(driver)
+        yield fit.bifurcation_section(driver)
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hiergp.cli import options
 from hiergp._utils.atomic import Writer, require_folder, require_replaceable, write_folder
+from hiergp.cli import options
 from hiergp.report.escaping import printable
 
 if TYPE_CHECKING:
     from hiergp.base import Fit
-    from hiergp.report.content import Exhibit, Overview
+    from hiergp.report.content import Overview, Section
 
 _ALWAYS_WRITTEN = ("summary.csv", "predictions.csv", "report.html", "fit.hiergp")
 
@@ -70,37 +70,40 @@ class Job(Input):
         return using(self.cores, scheduler=self.scheduler)
 
     def finish(
-        self, fit: "Fit", extra: Iterable["Exhibit"] = (), files: Mapping[str, Writer] | None = None
+        self, fit: "Fit", extra: Iterable["Section"] = (), files: Mapping[str, Writer] | None = None
     ) -> None:
-        """Write and print the results of `fit`. An extra exhibit replaces the fit's namesake."""
-        from hiergp.base import call
+        """Write and print the results of `fit`. An extra section replaces the fit's namesake."""
+        from hiergp import base
         from hiergp.report.csv import write_csv
 
-        exhibits = {exhibit.name: exhibit for exhibit in [*fit.exhibits(), *extra]}
+        sections = {section.name: section for section in [*base.sections(fit), *extra]}
         own: dict[str, Writer] = {
             "predictions.csv": partial(write_csv, fit.fitted()),
             "fit.hiergp": fit.save,
         }
         self.publish(
-            fit.overview(), exhibits.values(), {**own, **(files or {})}, {"Python": call(fit)}
+            base.overview(fit),
+            sections.values(),
+            {**own, **(files or {})},
+            {"Python": base.python_source(fit)},
         )
 
     def publish(
         self,
         overview: "Overview",
-        exhibits: Iterable["Exhibit"],
+        sections: Iterable["Section"],
         files: Mapping[str, Writer] | None = None,
         recipes: Mapping[str, str] | None = None,
     ) -> None:
-        """Write summary.csv, report.html, each exhibit's table and `files`; print the overview."""
-        from hiergp.report.html import as_page
+        """Write summary.csv, report.html, each section's table and `files`; print the overview."""
         from hiergp.report.csv import write_csv
+        from hiergp.report.html import as_page
         from hiergp.report.text import as_text
 
-        exhibits = list(exhibits)
+        sections = list(sections)
         typed = shlex.join(["hiergp", *sys.argv[1:]])
         page = as_page(
-            overview, exhibits, {"Command": typed, **(recipes or {})}, beside_tables=True
+            overview, sections, {"Command": typed, **(recipes or {})}, beside_tables=True
         )
         writers: dict[str, Writer] = {
             "report.html": lambda file: file.write_text(page, "utf-8", errors="replace"),
@@ -108,12 +111,12 @@ class Job(Input):
             **(files or {}),
             **{
                 f"{e.name}.csv": partial(write_csv, e.table)
-                for e in exhibits
+                for e in sections
                 if e.table is not None
             },
         }
         renamed = write_folder(self.out, writers, self.inputs)
-        whole = overview.including(exhibits)
+        whole = overview.including(sections)
         self.said += whole.cautions
         print(as_text(whole), end="\n\n")
         print(printable(f"Wrote to {self.out}: {', '.join(writers)}"))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from hiergp.errors import SettingError
 from hiergp._utils.atomic import write_file
+from hiergp.errors import SettingError
 from hiergp.report.escaping import printable
 
 if TYPE_CHECKING:

@@ -35,7 +35,7 @@ def regress(
     """Fit a smooth curve, and its slope, to one or more predictors."""
     from hiergp import kernels
     from hiergp.regression.model import GPRegression
-    from hiergp.report.content import Exhibit
+    from hiergp.report.content import Section
 
     shape = getattr(kernels, "RBF" if kernel == "rbf" else kernel.capitalize())()
     model = GPRegression(y, x if len(x) > 1 else x[0], shape, mean, transform=transform)
@@ -43,5 +43,5 @@ def regress(
     extra = []
     if predict is not None:
         table = fit.predict(job.read(predict))
-        extra.append(Exhibit("predicted", "Predictions", "For the new rows.", table))
+        extra.append(Section("predicted", "Predictions", "For the new rows.", table))
     job.finish(fit, extra)

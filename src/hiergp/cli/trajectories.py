@@ -107,7 +107,7 @@ def trajectories(
     seed: Seed = SEED,
 ) -> None:
     """Fit curves to a measurement followed over time in a cohort, such as tumour size."""
-    from hiergp.cli import trajectories_settings as settings
+    from hiergp.cli import trajectories_options as settings
     from hiergp.trajectories.model import TrajectoryGP
 
     formulas = {"population": population, "individual": individual, "arm_kernel": arm_kernel}
@@ -135,4 +135,4 @@ def trajectories(
     fit = model.fit(
         table, method=method, chains=chains, draws=draws, seed=seed, target_accept=target_accept
     )
-    job.finish(fit, request.exhibits(fit))
+    job.finish(fit, request.sections(fit))

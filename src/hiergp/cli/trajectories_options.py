@@ -12,12 +12,12 @@ from hiergp import kernels, means, priors
 from hiergp.data.table import Source
 from hiergp.errors import DataError, SettingError, in_words
 from hiergp.predictive import central_levels
-from hiergp.report.content import Exhibit
-from hiergp.trajectories.model import TrajectoryGP
-from hiergp.trajectories.results import TrajectoryFit
-from hiergp.trajectories.report import Exhibits
+from hiergp.report.content import Section
+from hiergp.trajectories.design import Design, read
 from hiergp.trajectories.functionals import Threshold
-from hiergp.trajectories.design import Study, read
+from hiergp.trajectories.model import TrajectoryGP
+from hiergp.trajectories.report import Sections
+from hiergp.trajectories.results import TrajectoryFit
 
 _CLASSES = {
     name.lower(): getattr(module, name)
@@ -101,7 +101,7 @@ class Request:
         texts = [("--at", text) for text in self.at or []] + [("--until", self.until)]
         if not (texts := [(option, text) for option, text in texts if text is not None]):
             return
-        study = Study(model, read(model, source))
+        study = Design(model, read(model, source))
         axis = study.axis
         for option, text in texts:
             try:
@@ -112,19 +112,19 @@ class Request:
                     f"{option} needs {kind} like those of {axis.name!r}, not {text!r}."
                 ) from None
 
-    def exhibits(self, fit: TrajectoryFit) -> Iterator[Exhibit]:
-        exhibits, unusual = Exhibits(fit, self.level), self.at or self.level != 0.95
+    def sections(self, fit: TrajectoryFit) -> Iterator[Section]:
+        sections, unusual = Sections(fit, self.level), self.at or self.level != 0.95
         times = self.at and [number_or_text(time) for time in self.at]
         if unusual:
-            yield exhibits.population(times)
+            yield sections.population(times)
         if self.reference or self.contrast or (unusual and fit.form.arm):
-            yield exhibits.contrast(self.reference, times, self.contrast)
+            yield sections.contrast(self.reference, times, self.contrast)
         if self.last is not None:
-            yield from exhibits.skill(last=self.last)
+            yield from sections.skill(last=self.last)
         if self.folds is not None:
-            yield from exhibits.skill(hold_out="individuals", folds=self.folds)
+            yield from sections.skill(hold_out="individuals", folds=self.folds)
         for question in self._asked:
-            yield self._answer(exhibits, question, times)
+            yield self._answer(sections, question, times)
 
     @property
     def _asked(self) -> list[str]:
@@ -133,16 +133,16 @@ class Request:
         crossing |= self.threshold["above_nadir"] is not None and "regrowth" not in self.questions
         return list(dict.fromkeys([*map(str, self.questions), *["crossing"] * crossing]))
 
-    def _answer(self, exhibits: Exhibits, question: str, times: Any) -> Exhibit:
-        fit, until = exhibits.fit, number_or_text(self.until)
+    def _answer(self, sections: Sections, question: str, times: Any) -> Section:
+        fit, until = sections.fit, number_or_text(self.until)
         if question == "prior-check":
-            return exhibits.predictive_check(prior=True)
+            return sections.predictive_check(prior=True)
         if question == "traces":
             caption = "Chains that mix well fill each row evenly."
-            return Exhibit("traces", "Chains", caption, figure=partial(fit.plot, "traces"))
+            return Section("traces", "Chains", caption, figure=partial(fit.plot, "traces"))
         if question == "replicates":
             caption = "Data sets that the fitted model would produce."
-            return Exhibit("replicates", "Replicates", caption, fit.replicates(), show_table=False)
+            return Section("replicates", "Replicates", caption, fit.replicates(), show_table=False)
         options: dict[str, dict[str, Any]] = {
             "slope": {"times": times},
             "nadir": {"until": until},
@@ -150,4 +150,4 @@ class Request:
             "crossing": {"by": times or until, **self.threshold},
         }
         whom = {"individuals": self.each or None, "given": self.given}
-        return exhibits.answer(question, **options[question], **whom)
+        return sections.answer(question, **options[question], **whom)

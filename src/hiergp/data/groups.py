@@ -11,17 +11,17 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from hiergp._utils.arrays import IntArray
-from hiergp.io.tables.columns import folded
+from hiergp._utils.records import Record
 from hiergp.data.table import Table
 from hiergp.errors import DataError, FitWarning, in_words
-from hiergp._utils.records import Record
+from hiergp.io.tables.columns import folded
 
 MISSING = -1
 _WHOLE_PART = re.compile(r"(?<!\d)(?<!\d\.)\d+")
 
 
 @dataclass(frozen=True, eq=False)
-class Groups(Record):
+class Groups(Record, tag="groups"):
     """The distinct values of the group columns. With no columns there is one group."""
 
     labels: pd.DataFrame

@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.records import Record
 from hiergp.data.panel import Panel
 from hiergp.errors import DataError, SettingError, in_words
-from hiergp._utils.records import Record
 
 INTERVAL = "Tdiff"
 
 
 @dataclass(frozen=True)
-class Lag(Record):
+class Lag(Record, tag="lag"):
     """One predictor of a lag model, of one `kind`.
 
     'step': `column`, `lag` steps before the target. 'trait': the group's one value of `column`.
@@ -44,7 +44,7 @@ class Lag(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class States(Record):
+class States(Record, tag="states"):
     """n states: `values` is (n, lags) in the user's units; `step` is that of the target."""
 
     values: FloatArray
@@ -68,12 +68,12 @@ class States(Record):
         both = {name: np.concatenate([a, vars(other)[name]]) for name, a in vars(self).items()}
         return replace(self, **both)
 
-    def followed_by(self, y: FloatArray) -> "Examples":
-        return Examples(self.values, self.group, self.step, y)
+    def followed_by(self, y: FloatArray) -> "TrainingSet":
+        return TrainingSet(self.values, self.group, self.step, y)
 
 
 @dataclass(frozen=True, eq=False)
-class Examples(States):
+class TrainingSet(States, tag="training_set"):
     """States with the response that followed each."""
 
     y: FloatArray
@@ -104,34 +104,37 @@ def states_at(panel: Panel, lags: Sequence[Lag], group: IntArray, step: FloatArr
     return States(values, group, step)
 
 
-def examples(panel: Panel, target: str, lags: Sequence[Lag], *, gaps: bool = False) -> Examples:
+def training_set(
+    panel: Panel, target: str, lags: Sequence[Lag], *, gaps: bool = False
+) -> TrainingSet:
     """One example for each row of the panel, complete or not.
 
     With `gaps`, also one for each absent time that a lag reaches, so that statistics of the lag
     columns are the same whether a missing row was left blank or left out.
     """
     group, step = panel.group, panel.step
-    if gaps and panel.layout.clock.regular:
+    if gaps and panel.panel_index.time_step.regular:
         reach = max((lag.lag for lag in lags if lag.kind == "step"), default=0)
         absent = np.where(np.diff(group, append=-1) == 0, np.diff(step, append=0) - 1, 0)
         copies = 1 + np.minimum(absent, reach).astype(int)
         onward = np.arange(copies.sum()) - np.repeat(np.cumsum(copies) - copies, copies)
         group, step = np.repeat(group, copies), np.repeat(step, copies) + onward
     values = states_at(panel, lags, group, step).values
-    return Examples(values, group, step, panel.value(target, group, step))
+    return TrainingSet(values, group, step, panel.value(target, group, step))
 
 
 def require_rows(panel: Panel, complete: int, target: str, lags: Sequence[Lag], least: int) -> None:
     if complete < least:
         raise DataError(
             f"Only {complete} of {len(panel)} rows have {target!r} and all of "
-            f"{in_words([lag.name for lag in lags])} (time step {panel.layout.clock}); at least "
+            f"{in_words([lag.name for lag in lags])} "
+            f"(time step {panel.panel_index.time_step}); at least "
             f"{least} are needed. Use a longer series, fewer or shorter lags, or fill the gaps."
         )
 
 
 def require_usable(
-    panel: Panel, complete: Examples, target: str, lags: Sequence[Lag], least: int
+    panel: Panel, complete: TrainingSet, target: str, lags: Sequence[Lag], least: int
 ) -> None:
     """Refuse too few complete examples, and a response or predictor that never changes."""
     require_rows(panel, len(complete), target, lags, least)
@@ -177,7 +180,7 @@ def visit_values(
     steps = np.column_stack([step, np.append(visits.step, np.nan)[earlier]])
     values = np.column_stack(
         [
-            (steps[:, lag.lag - 1] - steps[:, lag.lag]) * visits.layout.clock.size
+            (steps[:, lag.lag - 1] - steps[:, lag.lag]) * visits.panel_index.time_step.size
             if lag.kind == "interval"
             else np.append(visits.columns[lag.column], np.nan)[earlier[:, lag.lag - 1]]
             for lag in lags
@@ -189,7 +192,7 @@ def visit_values(
 
 def traits(panel: Panel, column: str) -> FloatArray:
     """Each group's value of a column that describes groups."""
-    values, groups = panel.columns[column], panel.layout.groups
+    values, groups = panel.columns[column], panel.panel_index.groups
     known = ~np.isnan(values)
     by_group = np.full(len(groups), np.nan)
     by_group[panel.group[known]] = values[known]

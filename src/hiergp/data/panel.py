@@ -8,26 +8,26 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.records import Record
 from hiergp.data.groups import MISSING, Groups
-from hiergp.data.time_step import Clock
 from hiergp.data.table import Table
 from hiergp.data.time_axis import TimeAxis
+from hiergp.data.time_step import TimeStep
 from hiergp.errors import DataError
-from hiergp._utils.records import Record
 
 
 @dataclass(frozen=True, eq=False)
-class Layout(Record):
+class PanelIndex(Record, tag="panel_index"):
     """How rows are placed: the time columns, the groups and the step."""
 
     axis: TimeAxis
     groups: Groups
-    clock: Clock
+    time_step: TimeStep
 
     @classmethod
     def of(
         cls, table: Table, time: tuple[str, ...], group: tuple[str, ...], *, regular: bool = True
-    ) -> "Layout":
+    ) -> "PanelIndex":
         axis, groups = TimeAxis.of(table, time), Groups.of(table, group)
         times, codes = axis.values(table), groups.codes(table)
         rows = _placed(times, codes)
@@ -37,7 +37,7 @@ class Layout(Record):
                 "A series needs more rows than that."
             )
         return cls(
-            axis, groups, Clock.of(times[rows], codes[rows], dated=axis.dated, regular=regular)
+            axis, groups, TimeStep.of(times[rows], codes[rows], dated=axis.dated, regular=regular)
         )
 
     @property
@@ -53,7 +53,7 @@ class Layout(Record):
 class Panel:
     """The rows that have a time and a group, by group and step. `row` is their input order."""
 
-    layout: Layout
+    panel_index: PanelIndex
     columns: dict[str, FloatArray]
     group: IntArray
     time: FloatArray
@@ -61,18 +61,20 @@ class Panel:
     row: IntArray
 
     @classmethod
-    def of(cls, table: Table, layout: Layout, columns: tuple[str, ...]) -> "Panel":
+    def of(cls, table: Table, panel_index: PanelIndex, columns: tuple[str, ...]) -> "Panel":
         """Place `table`. Groups that the layout lacks join it; absent columns are all missing."""
-        groups, codes = layout.groups.extended(table)
-        times = layout.axis.values(table)
+        groups, codes = panel_index.groups.extended(table)
+        times = panel_index.axis.values(table)
         rows = _placed(times, codes)
         values = {
             column: table.numbers(column)[rows] if column in table else np.full(len(rows), np.nan)
             for column in columns
         }
-        step, between = layout.clock.steps(times[rows], codes[rows])
-        panel = cls(replace(layout, groups=groups), values, codes[rows], times[rows], step, rows)
-        _require_on_step(table, layout, rows[between])
+        step, between = panel_index.time_step.steps(times[rows], codes[rows])
+        panel = cls(
+            replace(panel_index, groups=groups), values, codes[rows], times[rows], step, rows
+        )
+        _require_on_step(table, panel_index, rows[between])
         _require_distinct(table, panel)
         return panel
 
@@ -82,17 +84,17 @@ class Panel:
     def take(self, chosen: Any) -> "Panel":
         columns = {name: values[chosen] for name, values in self.columns.items()}
         parts = (part[chosen] for part in (self.group, self.time, self.step, self.row))
-        return Panel(self.layout, columns, *parts)
+        return Panel(self.panel_index, columns, *parts)
 
     def joined(self, table: Table) -> "Panel":
         """These rows and those of `table`, whose values win. `row` is -1 where `table` has none."""
-        new = Panel.of(table, self.layout, tuple(self.columns))
+        new = Panel.of(table, self.panel_index, tuple(self.columns))
         group, time = np.append(self.group, new.group), np.append(self.time, new.time)
         order = np.lexsort((time, group))
-        step, between = self.layout.clock.steps(time[order], group[order])
+        step, between = self.panel_index.time_step.steps(time[order], group[order])
         if between.any():
             strays = order[between | np.roll(between, -1)] - len(self)
-            _require_on_step(table, self.layout, new.row[strays[strays >= 0]])
+            _require_on_step(table, self.panel_index, new.row[strays[strays >= 0]])
         first = (np.diff(step, prepend=np.nan) != 0) | (np.diff(group[order], prepend=-1) != 0)
         place = np.empty(len(order), dtype=np.intp)
         place[order] = np.cumsum(first) - 1
@@ -104,7 +106,9 @@ class Panel:
             merged[new_place[given]] = new.columns[name][given]
         row = np.full(first.sum(), -1)
         row[new_place] = new.row
-        return Panel(new.layout, columns, group[order][first], time[order][first], step[first], row)
+        return Panel(
+            new.panel_index, columns, group[order][first], time[order][first], step[first], row
+        )
 
     def rank(self, group: IntArray, step: FloatArray) -> IntArray:
         """How many rows come before each (group, step)."""
@@ -147,10 +151,11 @@ def _placed(times: FloatArray, codes: IntArray) -> IntArray:
     return rows[np.argsort(sort_keys(codes[rows], times[rows]), kind="stable")]
 
 
-def _require_on_step(table: Table, layout: Layout, strays: IntArray) -> None:
+def _require_on_step(table: Table, panel_index: PanelIndex, strays: IntArray) -> None:
     if strays.size:
         raise DataError(
-            f"The times in {layout.axis.name!r} mostly advance by {layout.clock}, but not in "
+            f"The times in {panel_index.axis.name!r} mostly advance by "
+            f"{panel_index.time_step}, but not in "
             f"{table.where(np.sort(strays))}. Move those times onto the step or remove them; "
             "for uneven visits, GP-EDM has variable_step."
         )
@@ -160,9 +165,10 @@ def _require_distinct(table: Table, panel: Panel) -> None:
     again = np.flatnonzero((np.diff(panel.step) == 0) & (np.diff(panel.group) == 0))
     if again.size:
         rows = np.unique(panel.row[np.append(again, again + 1)])
-        grouped = panel.layout.groups.columns
+        grouped = panel.panel_index.groups.columns
         raise DataError(
-            f"A time in {panel.layout.axis.name!r} is repeated{' within a group' * bool(grouped)} "
+            f"A time in {panel.panel_index.axis.name!r} is repeated"
+            f"{' within a group' * bool(grouped)} "
             f"({table.where(rows)}). Lags need one row for each time: average the repeats, "
             "add the month or day to the time, or name the column that tells the series apart as "
             "the group."

@@ -1,15 +1,17 @@
 """The columns that a model names, taken from a frame or a file."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.records import Record
+from hiergp.errors import DataError, in_words
 from hiergp.io.tables.cells import Spelling
 from hiergp.io.tables.columns import (
     Names,
@@ -22,21 +24,24 @@ from hiergp.io.tables.columns import (
 )
 from hiergp.io.tables.conversion import Converter
 from hiergp.io.tables.reading import TableFile
-from hiergp.errors import DataError, in_words
-from hiergp._utils.records import Record
 
 __all__ = [
-    "RESULT_COLUMNS", "Names", "Source", "Table", "as_names", "left_out", "select", "with_keys",
+    "RESULT_COLUMNS", "Names", "Source", "Table", "as_names", "left_out", "scattered", "select",
+    "with_keys",
 ]  # fmt: skip
 
-Source: TypeAlias = Any
-"""A pandas or polars frame, a path, a `TableFile` or a `Table`."""
+
+class ArrowFrame(Protocol):
+    """A frame of polars, pyarrow or another library that speaks Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
 
 RESULT_COLUMNS = ("mean", "median", "sd", "lower", "upper")
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Record):
+class Table(Record, tag="table"):
     """The named columns in input order. Key columns and the index are as the user gave them."""
 
     frame: pd.DataFrame
@@ -59,6 +64,12 @@ class Table(Record):
     def where(self, rows: IntArray | BoolArray) -> str:
         """Rows as the user can find them: 'lines 3 and 9' of a file, 'row 7' of a frame."""
         return rows_in_words(self.frame.index, self.lines, rows)
+
+
+Source: TypeAlias = (
+    pd.DataFrame | ArrowFrame | Mapping[str, Any] | str | os.PathLike[str] | TableFile | Table
+)
+"""What a model reads: a frame, a dict of columns, or the path of a file."""
 
 
 def select(
@@ -151,3 +162,16 @@ def left_out(table: Table, reasons: dict[str, BoolArray]) -> pd.DataFrame:
             entries.append((reason, int(rows.sum()), table.where(rows)))
             counted |= rows
     return pd.DataFrame(entries, columns=["reason", "count", "rows"])
+
+
+def scattered(
+    size: int, pieces: Sequence[tuple[IntArray, Mapping[str, FloatArray]]]
+) -> dict[str, Any]:
+    """Columns of `size` rows from pieces that each fill some rows; NaN elsewhere."""
+    columns: dict[str, Any] = {}
+    for rows, piece in pieces:
+        for name, values in piece.items():
+            if name not in columns:
+                columns[name] = np.full(size, np.nan)
+            columns[name][rows] = values
+    return columns

@@ -10,12 +10,12 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype, is_timedelta64_dtype
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.records import Record
+from hiergp.data.table import Table, select
+from hiergp.errors import DataError, SettingError
 from hiergp.io.tables.cells import Spelling
 from hiergp.io.tables.dates import MONTH_NUMBERS, to_datetimes
 from hiergp.io.tables.reading import TableFile
-from hiergp.data.table import Table, select
-from hiergp.errors import DataError, SettingError
-from hiergp._utils.records import Record
 
 _DAY = pd.Timedelta(days=1)
 _PART_LIMITS = {"year": 9999, "quarter": 4, "month": 12, "week": 53, "day": 31, "yearday": 366}
@@ -26,7 +26,7 @@ _SHORT_NAMES = {
 
 
 @dataclass(frozen=True, eq=False)
-class TimeAxis(Record):
+class TimeAxis(Record, tag="time_axis"):
     """One column of numbers or dates; or a year with a month (and day), quarter, week or day."""
 
     template: pd.DataFrame

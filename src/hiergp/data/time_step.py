@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
-from hiergp.data.time_axis import to_dates, to_days
 from hiergp._utils.records import Record
+from hiergp.data.time_axis import to_dates, to_days
 
 # A visit a day early or late is still weekly. Gaps further from a whole step are refused.
 _SLACK = 0.2
@@ -15,7 +15,7 @@ _CALENDAR = {"year": ("datetime64[Y]", 365.25, 12), "month": ("datetime64[M]", 3
 
 
 @dataclass(frozen=True)
-class Clock(Record):
+class TimeStep(Record, tag="time_step"):
     """Steps of `size` units from `origin`. Unless `regular`, times need not fall on them."""
 
     unit: str
@@ -25,7 +25,7 @@ class Clock(Record):
     month_end: bool = False
 
     @classmethod
-    def of(cls, time: FloatArray, group: IntArray, *, dated: bool, regular: bool) -> "Clock":
+    def of(cls, time: FloatArray, group: IntArray, *, dated: bool, regular: bool) -> "TimeStep":
         """Find the step of times that are sorted within sorted groups."""
         unit = _unit(time, group, regular) if dated else "number"
         ordinal = _ordinal(time, unit)

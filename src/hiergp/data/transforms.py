@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from hiergp._utils.arrays import FloatArray, normal_nodes
+from hiergp._utils.records import Record
 from hiergp.data.table import Table
 from hiergp.errors import DataError, SettingError
-from hiergp._utils.records import Record
 
 TransformName: TypeAlias = str | float | None
 
@@ -21,7 +21,7 @@ _NODES, _NODE_WEIGHTS = normal_nodes(20)
 
 
 @dataclass(frozen=True)
-class Transform(Record):
+class Transform(Record, tag="transform"):
     """z = (y + shift)^power, or log(y + shift) for power 0.
 
     With `floored`, what would come back negative comes back as zero.

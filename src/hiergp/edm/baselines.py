@@ -7,22 +7,22 @@ from functools import cached_property
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.data.lags import Examples, States
+from hiergp._utils.records import Record
+from hiergp.data.lags import States, TrainingSet
 from hiergp.edm.holdout import Holdout
 from hiergp.gp.kernels.edm import DotProduct
 from hiergp.gp.pairs import Points
 from hiergp.gp.solvers.base import Moments
 from hiergp.gp.solvers.sparse import SparseSolver
-from hiergp._utils.records import Record
 
 _MOST_HARMONICS = 6  # for monthly data this is one effect for each month
 
 
 @dataclass(frozen=True, eq=False)
-class Autoregression(Record):
+class Autoregression(Record, tag="autoregression"):
     """y on the lags and the season, with a level for each group, by a very light ridge."""
 
-    library: Examples
+    library: TrainingSet
     season: float | None = None
 
     @property

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.data.lags import Examples, examples, states_at
+from hiergp.data.lags import TrainingSet, states_at, training_set
 from hiergp.data.panel import Panel
-from hiergp.edm.holdout import Holdout
 from hiergp.edm.baselines import Autoregression, group_means
-from hiergp.edm.one_step import Rule
+from hiergp.edm.holdout import Holdout
 from hiergp.edm.model import LagModel
+from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.tables import Columns
 from hiergp.errors import DataError
 from hiergp.parallel import parallel_map
@@ -30,7 +30,7 @@ class Fold(NamedTuple):
     target: str
     start: float
     stop: float
-    warm: Rule | None = None
+    warm: OneStepModel | None = None
 
 
 def fold_starts(panel: Panel, target: str, folds: int, share: float) -> FloatArray:
@@ -58,8 +58,8 @@ def forward(
     opening = share_out(partial(run, keep=True), [own[0] for own in folds])
     pieces = {target: [piece] for target, (piece, _) in zip(starts, opening, strict=True)}
     later = [
-        fold._replace(warm=rule)
-        for own, (_, rule) in zip(folds, opening, strict=True)
+        fold._replace(warm=one_step)
+        for own, (_, one_step) in zip(folds, opening, strict=True)
         for fold in own[1:]
     ]
     for fold, (piece, _) in zip(later, share_out(run, later), strict=True):
@@ -67,14 +67,16 @@ def forward(
     return pieces
 
 
-def held_out(model: LagModel, panel: Panel, holdout: Holdout, level: float, rule: Rule) -> Piece:
+def held_out(
+    model: LagModel, panel: Panel, holdout: Holdout, level: float, one_step: OneStepModel
+) -> Piece:
     """Predict each training row with the rule's parameters held, and the scheme's rows hidden."""
-    every = examples(panel, rule.target, rule.lags)
+    every = training_set(panel, one_step.target, one_step.lags)
     complete = every.complete
     library = every.take(complete)
-    predictive = rule.predict(library, holdout=holdout)
+    predictive = one_step.predict(library, holdout=holdout)
     columns = predictive.summary(level) | {"crps": predictive.crps(library.y)}
-    baselines = _baselines(model, panel, rule, library, library, holdout)
+    baselines = _baselines(model, panel, one_step, library, library, holdout)
     return panel.row[complete], columns | baselines
 
 
@@ -86,13 +88,13 @@ def _run_fold(
     noise: bool,
     fold: Fold,
     keep: bool = False,
-) -> tuple[Piece, Rule | None]:
+) -> tuple[Piece, OneStepModel | None]:
     # A forecast `lead` steps ahead cannot have learnt from the steps in between.
     past = panel.take(panel.step < fold.start - (model.lead - 1))
     try:
         if not len(past):
             raise DataError("No rows come before it.")
-        rule = model.learn(past, fold.target, fold.warm, **options)
+        one_step = model.fit_target(past, fold.target, fold.warm, **options)
     except DataError as error:
         raise DataError(
             f"The {len(past)} rows before a validation fold cannot be fitted. {error} "
@@ -101,39 +103,39 @@ def _run_fold(
     inside = np.flatnonzero(
         (panel.step >= fold.start) & (panel.step < fold.stop) & (panel.row >= 0)
     )
-    states = states_at(panel, rule.lags, panel.group[inside], panel.step[inside])
+    states = states_at(panel, one_step.lags, panel.group[inside], panel.step[inside])
     usable = states.complete
-    if rule.refuses_new_groups():
+    if one_step.refuses_new_groups():
         usable &= np.isin(states.group, past.group)
     inside, states = inside[usable], states.take(usable)
     asked = states.followed_by(panel.columns[fold.target][inside])
-    predictive = rule.predict(states, noise=noise)
+    predictive = one_step.predict(states, noise=noise)
     columns = predictive.summary(level) | {"crps": predictive.crps(asked.y)}
-    known = examples(past, fold.target, rule.lags)
-    baselines = _baselines(model, panel, rule, known.take(known.complete), asked)
-    return (panel.row[inside], columns | baselines), rule if keep else None
+    known = training_set(past, fold.target, one_step.lags)
+    baselines = _baselines(model, panel, one_step, known.take(known.complete), asked)
+    return (panel.row[inside], columns | baselines), one_step if keep else None
 
 
 def _baselines(
     model: LagModel,
     panel: Panel,
-    rule: Rule,
-    known: Examples,
-    asked: Examples,
+    one_step: OneStepModel,
+    known: TrainingSet,
+    asked: TrainingSet,
     holdout: Holdout | None = None,
 ) -> Columns:
     """The baselines for the rows `asked`, which with `holdout` are the `known` rows themselves."""
-    if not all(plain := [lag.kind != "context" for lag in rule.lags]):
+    if not all(plain := [lag.kind != "context" for lag in one_step.lags]):
         known = replace(known, values=known.values[:, plain])
         asked = known if holdout else replace(asked, values=asked.values[:, plain])
     return {
-        f"{BASELINE}persistence": _latest(panel, rule.target, asked, model.lead),
+        f"{BASELINE}persistence": _latest(panel, one_step.target, asked, model.lead),
         f"{BASELINE}mean": _group_mean(known, asked, holdout),
         f"{BASELINE}linear": Autoregression(known, model.season_length).mean(asked, holdout),
     }
 
 
-def _latest(panel: Panel, target: str, asked: Examples, lead: int) -> FloatArray:
+def _latest(panel: Panel, target: str, asked: TrainingSet, lead: int) -> FloatArray:
     """The group's latest value that is at least `lead` steps old."""
     values = panel.columns[target]
     seen = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(panel))))
@@ -141,7 +143,7 @@ def _latest(panel: Panel, target: str, asked: Examples, lead: int) -> FloatArray
     return np.where((before >= 0) & (panel.group[before] == asked.group), values[before], np.nan)
 
 
-def _group_mean(known: Examples, asked: Examples, holdout: Holdout | None) -> FloatArray:
+def _group_mean(known: TrainingSet, asked: TrainingSet, holdout: Holdout | None) -> FloatArray:
     """The mean of the group's responses that are not hidden; failing any, of all responses."""
     if holdout is None:
         return group_means(known.y[:, None], known.group)[:, 0].take(asked.group, mode="clip")

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from hiergp.data.lags import by_visit, states_at
-from hiergp.data.table import Names, Source, with_keys
+from hiergp.data.table import Names, Source, scattered, with_keys
 from hiergp.edm.baselines import centred_within
 from hiergp.edm.model import Embedding
-from hiergp.edm.tables import scattered
 from hiergp.errors import DataError, require_count
 
 if TYPE_CHECKING:
@@ -62,7 +61,9 @@ def lags(
     ends = np.repeat(panel.last(np.ones(len(panel), dtype=bool)), steps)
     ahead = np.resize(np.arange(1, steps + 1), len(ends))
     future = states_at(panel, wanted, panel.group[ends], panel.step[ends] + ahead)
-    keys = panel.layout.keys(future.group, panel.layout.clock.advance(panel.time[ends], ahead))
+    keys = panel.panel_index.keys(
+        future.group, panel.panel_index.time_step.advance(panel.time[ends], ahead)
+    )
     later = with_keys(keys, dict(zip(names, future.values.T, strict=True)))
     return pd.concat([result, later], ignore_index=True)
 

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
 
-from hiergp.data.lags import Lag, examples
-from hiergp.data.panel import Layout, Panel
+from hiergp._utils.records import Record, as_call
+from hiergp.data.lags import Lag, training_set
+from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import Names, Source, Table, as_names, select
-from hiergp.edm.one_step import Rule
+from hiergp.edm.one_step import OneStepModel
 from hiergp.errors import SettingError, in_words, require_choice, require_count
 from hiergp.parallel import parallel_map
-from hiergp._utils.records import Record, as_call
 
 MOST_PREDICTORS = 2000
 
@@ -108,7 +108,7 @@ class Embedding(Record):
     def rows_by_E(self, panel: Panel, target: str, ladder: Sequence[int]) -> list[int]:
         """How many rows have the response and all lags, for each E of a rising `ladder`."""
         widest = self.lags(ladder[-1])
-        rows = examples(panel, target, widest)
+        rows = training_set(panel, target, widest)
         known = ~np.isnan(rows.values[~np.isnan(rows.y)].T)
         places = {lag: place for place, lag in enumerate(widest)}
         return [int(known[[places[x] for x in self.lags(E)]].all(axis=0).sum()) for E in ladder]
@@ -152,8 +152,10 @@ class Embedding(Record):
                 "Name the time column with time=. Lags follow the time, never the row order."
             )
         table = self.read(source)
-        layout = Layout.of(table, self.time_columns, as_names(self.group), regular=self.regular)
-        return table, Panel.of(table, layout, self.columns)
+        panel_index = PanelIndex.of(
+            table, self.time_columns, as_names(self.group), regular=self.regular
+        )
+        return table, Panel.of(table, panel_index, self.columns)
 
     @property
     def time_columns(self) -> tuple[str, ...]:
@@ -173,16 +175,18 @@ class LagModel(Embedding, ABC):
             raise SettingError("y must name at least one column.")
 
     @abstractmethod
-    def learn(self, panel: Panel, target: str, start: Any = None, **options: Any) -> Rule:
+    def fit_target(
+        self, panel: Panel, target: str, start: Any = None, **options: Any
+    ) -> OneStepModel:
         """Make every choice and estimate from `panel` alone.
 
         `start` is a rule learnt from earlier rows, which may serve as a warm start. `options`
         are the arguments of `fit`.
         """
 
-    def learn_all(self, panel: Panel, options: Mapping[str, Any]) -> tuple[Rule, ...]:
-        learn = partial(self.learn, panel, **options)
-        return tuple(parallel_map(learn, self.targets, "Fitting", threads=self.threads))
+    def fit_targets(self, panel: Panel, options: Mapping[str, Any]) -> tuple[OneStepModel, ...]:
+        fit_target = partial(self.fit_target, panel, **options)
+        return tuple(parallel_map(fit_target, self.targets, "Fitting", threads=self.threads))
 
     @property
     def season_length(self) -> float | None:
@@ -190,5 +194,5 @@ class LagModel(Embedding, ABC):
         return None
 
 
-def _has_date_index(source: Source) -> bool:
+def _has_date_index(source: Source) -> TypeGuard[pd.DataFrame]:
     return isinstance(getattr(source, "index", None), pd.DatetimeIndex | pd.PeriodIndex)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.records import Record
 from hiergp.data.lags import Lag, States
 from hiergp.edm.holdout import Holdout
 from hiergp.errors import SettingError
 from hiergp.predictive import Predictive
-from hiergp._utils.records import Record
 
 
 @dataclass(frozen=True, eq=False)
-class Rule(Record, ABC):
+class OneStepModel(Record, ABC):
     """A map from complete states, with one value for each of `lags`, to the response."""
 
     target: str
@@ -35,14 +35,14 @@ class Rule(Record, ABC):
         """d(expected next value) / d(lag), in the user's units, for each dynamic lag."""
         raise SettingError("This model has no slopes, so no Jacobian. Use GPEDM or an S-map.")
 
-    def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
+    def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
         """`predict` for states on simulated paths. An error in the rule stays with its path.
 
-        `luck` is a standard normal number that each path keeps from step to step.
+        `path_noise` is a standard normal number that each path keeps from step to step.
         """
         return self.predict(states)
 
-    def typical(self, states: States) -> FloatArray:
+    def point_prediction(self, states: States) -> FloatArray:
         """The next value without noise or uncertainty: the map's deterministic skeleton."""
         return self.predict(states, noise=False).quantiles([0.5])[0]
 

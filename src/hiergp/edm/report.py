@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from hiergp.data.lags import examples
+from hiergp.data.lags import training_set
 from hiergp.data.table import Table, left_out
 from hiergp.edm.results import LagResults
 from hiergp.edm.verdict import size_cautions, skill_caution, skill_finding
 from hiergp.errors import DataError, in_words, require_choice
-from hiergp.report.content import Exhibit, Overview
+from hiergp.report.content import Overview, Section
 from hiergp.scoring import score
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _MOST_STRENGTHS_REPORTED = 500_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LagFit(LagResults):
+class EDMFit(LagResults):
     """Subclasses add `summary`, `title` and `choices`, and may extend the other hooks."""
 
     has_slopes: ClassVar[bool] = True
@@ -67,7 +67,7 @@ class LagFit(LagResults):
 
     def each(self, describe: Callable[[Any], object], *, automatic: bool = False) -> str:
         """A choice that each response made for itself, as text."""
-        texts = {rule.target: str(describe(rule)) for rule in self.rules}
+        texts = {one_step.target: str(describe(one_step)) for one_step in self.one_steps}
         if len(distinct := set(texts.values())) == 1:
             text = distinct.pop()
         else:
@@ -75,9 +75,9 @@ class LagFit(LagResults):
         return text + " (chosen automatically)" * automatic
 
     def overview(self) -> Overview:
-        layout, groups = self.layout, self.layout.groups
+        panel_index, groups = self.panel_index, self.panel_index.groups
         rows = f"{len(self.table):,} rows" + f" in {len(groups):,} groups" * bool(groups.columns)
-        choices = {"data": rows, "time step": str(layout.clock)} | self.choices()
+        choices = {"data": rows, "time step": str(panel_index.time_step)} | self.choices()
         title = f"{self.title} of {in_words(self.model.targets)}"
         return Overview(
             title, self.findings(), self.cautions(), choices, self.unused(), self.summary()
@@ -88,11 +88,11 @@ class LagFit(LagResults):
         panel, size = self.panel, len(self.table)
         absent, incomplete, early = np.zeros((3, size), dtype=bool)
         since_start = panel.step - panel.step[np.searchsorted(panel.group, panel.group)]
-        for rule in self.rules:
-            own = examples(panel, rule.target, rule.lags)
+        for one_step in self.one_steps:
+            own = training_set(panel, one_step.target, one_step.lags)
             absent[panel.row] |= np.isnan(own.y)
             incomplete[panel.row] |= ~own.complete
-            early[panel.row] |= ~own.complete & (since_start < max(x.lag for x in rule.lags))
+            early[panel.row] |= ~own.complete & (since_start < max(x.lag for x in one_step.lags))
         reasons = {
             "no time or group": ~np.isin(np.arange(size), panel.row),
             "response missing": absent,
@@ -101,9 +101,9 @@ class LagFit(LagResults):
         }
         return left_out(self.table, reasons)
 
-    def exhibits(self) -> Iterator[Exhibit]:
-        yield from self.skill_exhibits()
-        yield Exhibit(
+    def sections(self) -> Iterator[Section]:
+        yield from self.skill_sections()
+        yield Section(
             "fit",
             "The series and the fit",
             "Each value as predicted from its lags, with a 95% interval. The model has seen these "
@@ -111,22 +111,22 @@ class LagFit(LagResults):
             figure=self._plot_series,
         )
         if self.has_slopes:
-            yield from self._strength_exhibits()
+            yield from self._strength_sections()
 
-    def skill_exhibits(self, scheme: str = "forward", exclude: int = 0) -> Iterator[Exhibit]:
+    def skill_sections(self, scheme: str = "forward", exclude: int = 0) -> Iterator[Section]:
         try:
             held = self.cross_validate(scheme, exclude=exclude)
         except DataError as error:
             finding = f"The forecasts could not be tested on held-out times. {error}"
-            yield Exhibit("skill", "Held-out skill", "It could not be measured.", caution=finding)
+            yield Section("skill", "Held-out skill", "It could not be measured.", caution=finding)
             return
-        scores = score(held, within=self.layout.groups.columns)
+        scores = score(held, within=self.panel_index.groups.columns)
         how = (
             "The last third of the times, predicted by models fitted to earlier rows only."
             if scheme == "forward"
             else f"The scheme '{scheme}' holds parameters that have seen the hidden rows."
         )
-        yield Exhibit(
+        yield Section(
             "skill",
             "Held-out skill",
             f"{how} R² is 1 for perfect predictions, and about 0 for guessing the mean.",
@@ -134,11 +134,11 @@ class LagFit(LagResults):
             finding=skill_finding(scores),
             caution=skill_caution(scores),
         )
-        if self.layout.groups.columns:
-            by_group = score(held, by=self.layout.groups.columns).xs("model", level="method")
+        if self.panel_index.groups.columns:
+            by_group = score(held, by=self.panel_index.groups.columns).xs("model", level="method")
             caption = "The model's held-out scores in each group."
-            yield Exhibit("skill_by_group", "Skill by group", caption, table=by_group.reset_index())
-        yield Exhibit(
+            yield Section("skill_by_group", "Skill by group", caption, table=by_group.reset_index())
+        yield Section(
             "validation",
             "Observed against predicted",
             "Held-out predictions. Dots on the diagonal are exact.",
@@ -147,24 +147,24 @@ class LagFit(LagResults):
             show_table=False,
         )
 
-    def forecast_exhibit(self, forecast: pd.DataFrame) -> Exhibit:
+    def forecast_section(self, forecast: pd.DataFrame) -> Section:
         caption = "The median and interval past the end of the data."
         figure = partial(self._plot_forecast, table=forecast)
-        return Exhibit(
+        return Section(
             "forecast", "Forecast", caption, forecast, figure, show_table=len(forecast) < 40
         )
 
-    def prediction_exhibit(self, predictions: pd.DataFrame) -> Exhibit:
+    def prediction_section(self, predictions: pd.DataFrame) -> Section:
         caption = "Each new row from its lags."
         figure = partial(self._plot_series, table=predictions)
-        return Exhibit("predicted", "Predictions", caption, predictions, figure, show_table=False)
+        return Section("predicted", "Predictions", caption, predictions, figure, show_table=False)
 
-    def _strength_exhibits(self) -> Iterator[Exhibit]:
-        most = _MOST_STRENGTHS_REPORTED // sum(len(rule.lags) for rule in self.rules)
+    def _strength_sections(self) -> Iterator[Section]:
+        most = _MOST_STRENGTHS_REPORTED // sum(len(one_step.lags) for one_step in self.one_steps)
         latest = self.panel.row[np.argsort(self.panel.step, kind="stable")[-most:]]
         cut = len(self.panel) > most
         table = self.jacobian(self.table.take(latest) if cut else None)
-        yield Exhibit(
+        yield Section(
             "jacobian",
             "Interaction strengths",
             "The mean change in the next value for a change in each lag, both in standard "
@@ -175,8 +175,8 @@ class LagFit(LagResults):
             show_table=False,
         )
         bands = ", with 95% intervals" * bool(table["lower"].notna().any())
-        first = f" in {self.layout.groups.names[0]}" * bool(self.layout.groups.columns)
-        yield Exhibit(
+        first = f" in {self.panel_index.groups.names[0]}" * bool(self.panel_index.groups.columns)
+        yield Section(
             "strengths",
             "Strengths through time",
             f"The strongest links{first}, in the data's units{bands}.",
@@ -185,9 +185,9 @@ class LagFit(LagResults):
 
     def placed(self, table: pd.DataFrame) -> pd.DataFrame:
         """A result table's own columns in time order, with a group `code` and a `time` to plot."""
-        keys, axis = Table(table), self.layout.axis
-        own = table.drop(columns=self.layout.columns).assign(
-            code=self.layout.groups.extended(keys)[1], time=axis.values(keys)
+        keys, axis = Table(table), self.panel_index.axis
+        own = table.drop(columns=self.panel_index.columns).assign(
+            code=self.panel_index.groups.extended(keys)[1], time=axis.values(keys)
         )
         own = own.dropna(subset="time").sort_values("time", kind="stable")
         return own.assign(time=axis.plotted(own["time"].to_numpy()))
@@ -198,7 +198,7 @@ class LagFit(LagResults):
         from hiergp.plots.edm import Series, series_panels
 
         table = self.fitted() if table is None else table
-        groups, placed = self.layout.groups.extended(Table(table))[0], self.placed(table)
+        groups, placed = self.panel_index.groups.extended(Table(table))[0], self.placed(table)
         if "target" not in placed:
             placed["target"] = self.model.targets[0]
         targets = placed["target"].unique()
@@ -208,12 +208,12 @@ class LagFit(LagResults):
             time, observed = part["time"], part.get("observed", np.full(len(part), np.nan))
             if forecast:
                 rows = np.flatnonzero(self.panel.group == code)[-max(40, 3 * len(part)) :]
-                time = self.layout.axis.plotted(self.panel.time[rows])
+                time = self.panel_index.axis.plotted(self.panel.time[rows])
                 observed = self.panel.columns[target][rows]
             names = [target] * (len(targets) > 1) + [groups.names[code]] * bool(groups.columns)
             series.append(Series(", ".join(names) or None, time, observed, part))
         y = targets[0] if len(targets) == 1 else "Value"
-        return series_panels(series, self.layout.axis.name, y, ax, forecast=forecast)
+        return series_panels(series, self.panel_index.axis.name, y, ax, forecast=forecast)
 
     def _plot_forecast(
         self, ax: Any = None, table: pd.DataFrame | None = None, steps: int = 10, **options: Any
@@ -227,8 +227,8 @@ class LagFit(LagResults):
         from hiergp.plots.edm import observed_against_predicted
 
         table = self.cross_validate() if table is None else table
-        names = self.model.targets if target is None else [self.rule(target).target]
-        several = len(self.rules) > 1
+        names = self.model.targets if target is None else [self.one_step(target).target]
+        several = len(self.one_steps) > 1
         tables = {name: table[table["target"] == name] if several else table for name in names}
         return observed_against_predicted(tables, ax)
 
@@ -255,6 +255,6 @@ class LagFit(LagResults):
         from hiergp.plots.interactions import strengths_in_time
 
         strengths = self._strengths(table)
-        code = strengths["code"].min() if group is None else self.layout.groups.code(group)
+        code = strengths["code"].min() if group is None else self.panel_index.groups.code(group)
         own = strengths[strengths["code"] == code].groupby(["target", "cause"])
-        return strengths_in_time(own.tail(_MOST_TIMES_DRAWN), self.layout.axis.name, ax, most)
+        return strengths_in_time(own.tail(_MOST_TIMES_DRAWN), self.panel_index.axis.name, ax, most)

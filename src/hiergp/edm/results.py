@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergp.data.lags import Examples, states_at
-from hiergp.data.panel import Layout, Panel
-from hiergp.data.table import RESULT_COLUMNS, Source, Table
+from hiergp.base import Fit
+from hiergp.data.lags import TrainingSet, states_at
+from hiergp.data.panel import Panel, PanelIndex
+from hiergp.data.table import RESULT_COLUMNS, Source, Table, scattered
 from hiergp.edm import cross_validation as validation
-from hiergp.edm.forecasting import Simulation, set_drivers
+from hiergp.edm.forecasting import ForecastPaths, set_drivers
 from hiergp.edm.holdout import SCHEMES, Holdout
-from hiergp.edm.one_step import Rule
 from hiergp.edm.model import LagModel
-from hiergp.edm.tables import Columns, by_target, scattered, slope_rows
+from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.tables import Columns, by_target, slope_rows
 from hiergp.errors import (
     DataError,
     FitWarning,
@@ -27,7 +28,6 @@ from hiergp.errors import (
     require_choice,
     require_count,
 )
-from hiergp.base import Fit
 from hiergp.parallel import parallel_map
 
 
@@ -37,9 +37,9 @@ class LagResults(Fit):
 
     model: LagModel
     table: Table
-    layout: Layout
-    rules: tuple[Any, ...]
-    """One `Rule` for each response."""
+    panel_index: PanelIndex
+    one_steps: tuple[Any, ...]
+    """One `OneStepModel` for each response."""
     options: dict[str, Any]
     """The arguments of `fit`, which every refit is given too."""
 
@@ -48,32 +48,32 @@ class LagResults(Fit):
         """Fit `model` to a table."""
         model = model.timed_by_index(source)
         table, panel = model.place(source)
-        fit = cls(model, table, panel.layout, model.learn_all(panel, options), options)
+        fit = cls(model, table, panel.panel_index, model.fit_targets(panel, options), options)
         vars(fit)["panel"] = panel
         return fit
 
     @cached_property
     def panel(self) -> Panel:
-        return Panel.of(self.table, self.layout, self.model.columns)
+        return Panel.of(self.table, self.panel_index, self.model.columns)
 
-    def fit_settings(self) -> dict[str, Any]:
+    def _fit_arguments(self) -> dict[str, Any]:
         return self.options
 
-    def rule(self, target: str | None = None) -> Any:
+    def one_step(self, target: str | None = None) -> Any:
         """The rule of one response, which need not be named if there is no other."""
-        if target is None and len(self.rules) == 1:
-            return self.rules[0]
+        if target is None and len(self.one_steps) == 1:
+            return self.one_steps[0]
         require_choice("target", target, self.model.targets)
-        return self.rules[self.model.targets.index(str(target))]
+        return self.one_steps[self.model.targets.index(str(target))]
 
     def fitted(self, *, level: float = 0.95, include_noise: bool = True) -> pd.DataFrame:
         """In-sample predictions and `observed`, for each input row; NaN where a lag is missing."""
         results = {
-            rule.target: _predictions(
-                self.panel, len(self.table), level, include_noise, rule.in_sample, rule
+            one_step.target: _predictions(
+                self.panel, len(self.table), level, include_noise, one_step.in_sample, one_step
             )
-            | {"observed": self.table.numbers(rule.target)}
-            for rule in self.rules
+            | {"observed": self.table.numbers(one_step.target)}
+            for one_step in self.one_steps
         }
         return by_target(self._keys(self.table), results)
 
@@ -97,9 +97,9 @@ class LagResults(Fit):
             }
         else:
             predictions = partial(_predictions, panel, len(rows), level, include_noise, None)
-            results = {rule.target: predictions(rule) for rule in self.rules}
+            results = {one_step.target: predictions(one_step) for one_step in self.one_steps}
         if len(rows) and all(np.isnan(own["mean"]).all() for own in results.values()):
-            warnings.warn(_why_nothing(panel, self.rules[0]), FitWarning, stacklevel=2)
+            warnings.warn(_why_nothing(panel, self.one_steps[0]), FitWarning, stacklevel=2)
         for target in filter(rows.__contains__, results):
             results[target]["observed"] = rows.numbers(target)
         return by_target(self._keys(rows), results)
@@ -134,8 +134,11 @@ class LagResults(Fit):
             run = partial(
                 validation.held_out, self.model, self.panel, Holdout(scheme, exclude), level
             )
-            done = parallel_map(run, self.rules, "Validating", threads=self.model.threads)
-            pieces = {rule.target: [piece] for rule, piece in zip(self.rules, done, strict=True)}
+            done = parallel_map(run, self.one_steps, "Validating", threads=self.model.threads)
+            pieces = {
+                one_step.target: [piece]
+                for one_step, piece in zip(self.one_steps, done, strict=True)
+            }
         results = {}
         for target, own in pieces.items():
             scores = scattered(len(self.table), own)
@@ -197,7 +200,7 @@ class LagResults(Fit):
         rows, panel = (self.table, self.panel) if table is None else self._joined(table)
         holdout = Holdout(held_out, exclude) if held_out else None
         run = partial(_jacobian, panel, self._keys(rows), holdout, table is None, level)
-        tables = parallel_map(run, self.rules, "Jacobians", threads=self.model.threads)
+        tables = parallel_map(run, self.one_steps, "Jacobians", threads=self.model.threads)
         return pd.concat(tables, ignore_index=True)
 
     def simulation(
@@ -207,26 +210,28 @@ class LagResults(Fit):
         drivers: Source | Mapping[str, Any] | None = None,
         *,
         given: Source | None = None,
-    ) -> Simulation:
+    ) -> ForecastPaths:
         """Futures that are ready to run."""
         require_count("steps", steps)
         require_count("paths", paths)
         panel = self.panel if given is None else self._joined(given)[1]
-        listed = isinstance(drivers, Mapping) and self.layout.axis.columns[0] not in drivers
+        listed = isinstance(drivers, Mapping) and self.panel_index.axis.columns[0] not in drivers
         if drivers is not None and not listed:
             panel = panel.joined(self._driver_rows(drivers))
         self._require_known_groups(panel)
-        simulation = Simulation(self.rules, panel, steps, paths)
-        set_drivers(simulation, dict(drivers or {}) if listed else {})
+        simulation = ForecastPaths(self.one_steps, panel, steps, paths)
+        set_drivers(simulation, dict(drivers) if listed and isinstance(drivers, Mapping) else {})
         return simulation
 
-    def future_table(self, simulation: Simulation, results: Mapping[str, Columns]) -> pd.DataFrame:
+    def future_table(
+        self, simulation: ForecastPaths, results: Mapping[str, Columns]
+    ) -> pd.DataFrame:
         """Keys and `step` for results that run through the steps of each group in turn."""
         ends = np.repeat(simulation.ends, simulation.steps)
         step = np.tile(np.arange(1, simulation.steps + 1), len(simulation.ends))
         panel = simulation.panel
-        keys = panel.layout.keys(
-            panel.group[ends], self.layout.clock.advance(panel.time[ends], step)
+        keys = panel.panel_index.keys(
+            panel.group[ends], self.panel_index.time_step.advance(panel.time[ends], step)
         )
         # A time column called `step` keeps its name.
         name = "steps_ahead" if "step" in keys else "step"
@@ -237,7 +242,7 @@ class LagResults(Fit):
 
         Any responses in it are dropped, or the forecast would start after them.
         """
-        groups = self.layout.groups
+        groups = self.panel_index.groups
         rows = self.model.read(source, optional=(*self.model.columns, *groups.columns))
         rows = replace(rows, frame=rows.frame.drop(columns=[*self.model.targets], errors="ignore"))
         if groups.columns and not any(column in rows for column in groups.columns):
@@ -245,7 +250,12 @@ class LagResults(Fit):
         return self.model.read(rows, optional=self.model.columns)
 
     def _joined(self, source: Source) -> tuple[Table, Panel]:
-        at_once = {x.column for rule in self.rules for x in rule.lags if x.lag == 0 and x.dynamic}
+        at_once = {
+            x.column
+            for one_step in self.one_steps
+            for x in one_step.lags
+            if x.lag == 0 and x.dynamic
+        }
         optional = [column for column in self.model.columns if column not in at_once]
         rows = self.model.read(source, optional=optional)
         panel = self.panel.joined(rows)
@@ -253,30 +263,37 @@ class LagResults(Fit):
         return rows, panel
 
     def _require_known_groups(self, panel: Panel) -> None:
-        unseen = panel.layout.groups.names[len(self.layout.groups) :]
-        if unseen and (reason := self.rules[0].refuses_new_groups()):
-            columns = in_words([repr(column) for column in self.layout.groups.columns])
+        unseen = panel.panel_index.groups.names[len(self.panel_index.groups) :]
+        if unseen and (reason := self.one_steps[0].refuses_new_groups()):
+            columns = in_words([repr(column) for column in self.panel_index.groups.columns])
             raise DataError(f"{in_words(unseen)} in {columns} was not in the fit. {reason}")
 
     def _keys(self, table: Table) -> pd.DataFrame:
-        frame, columns = table.frame, self.layout.columns
+        frame, columns = table.frame, self.panel_index.columns
         if list(frame.columns)[: len(columns)] == columns:  # as select() leaves them; far quicker
             return frame.iloc[:, : len(columns)]
         return frame[columns]
 
 
 def _predictions(
-    panel: Panel, size: int, level: float, noise: bool, holdout: Holdout | None, rule: Rule
+    panel: Panel,
+    size: int,
+    level: float,
+    noise: bool,
+    holdout: Holdout | None,
+    one_step: OneStepModel,
 ) -> Columns:
-    rows, states = _complete_states(panel, rule, observed=False)
-    predictive = rule.predict(states, noise=noise, holdout=holdout)
+    rows, states = _complete_states(panel, one_step, observed=False)
+    predictive = one_step.predict(states, noise=noise, holdout=holdout)
     return scattered(size, [(rows, predictive.summary(level))])
 
 
-def _why_nothing(panel: Panel, rule: Rule) -> str:
+def _why_nothing(panel: Panel, one_step: OneStepModel) -> str:
     asked = panel.row >= 0
-    lacking = np.isnan(states_at(panel, rule.lags, panel.group[asked], panel.step[asked]).values)
-    names = [lag.name for lag, column in zip(rule.lags, lacking.T, strict=True) if column.any()]
+    lacking = np.isnan(
+        states_at(panel, one_step.lags, panel.group[asked], panel.step[asked]).values
+    )
+    names = [lag.name for lag, column in zip(one_step.lags, lacking.T, strict=True) if column.any()]
     return (
         f"No row could be predicted, for want of {in_words(names) or 'a time or group'}. Check the "
         "names of the columns and groups, and include the earlier rows; or use forecast()."
@@ -289,17 +306,19 @@ def _jacobian(
     holdout: Holdout | None,
     training: bool,
     level: float,
-    rule: Rule,
+    one_step: OneStepModel,
 ) -> pd.DataFrame:
-    rows, states = _complete_states(panel, rule, observed=holdout is not None)
-    slopes = rule.slopes(states, holdout=holdout or (rule.in_sample if training else None))
-    return slope_rows(keys.iloc[rows], rule, slopes, level)
+    rows, states = _complete_states(panel, one_step, observed=holdout is not None)
+    slopes = one_step.slopes(states, holdout=holdout or (one_step.in_sample if training else None))
+    return slope_rows(keys.iloc[rows], one_step, slopes, level)
 
 
-def _complete_states(panel: Panel, rule: Rule, *, observed: bool) -> tuple[Any, Examples]:
+def _complete_states(
+    panel: Panel, one_step: OneStepModel, *, observed: bool
+) -> tuple[Any, TrainingSet]:
     """The asked-for rows that have all their lags, and if `observed` their response too."""
     asked = np.flatnonzero(panel.row >= 0)
-    states = states_at(panel, rule.lags, panel.group[asked], panel.step[asked])
-    y = panel.columns[rule.target][asked]
+    states = states_at(panel, one_step.lags, panel.group[asked], panel.step[asked])
+    y = panel.columns[one_step.target][asked]
     usable = states.complete & ~(observed & np.isnan(y))
     return panel.row[asked][usable], states.followed_by(y).take(usable)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
-from hiergp.edm.gpedm.features import of_group
-from hiergp.edm.baselines import group_means
 from hiergp._utils.records import Record
+from hiergp.edm.baselines import group_means
+from hiergp.edm.gpedm.features import of_group
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling(Record):
+class Scaling(Record, tag="scaling"):
     """A mean and an sd (ddof 1) for each column: one row for each group code, or one for all."""
 
     centres: FloatArray
@@ -42,7 +42,7 @@ class Scaling(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Line(Record):
+class Line(Record, tag="line"):
     """The least-squares line of the response on the first predictor, by group code or for all."""
 
     pivots: FloatArray

@@ -6,24 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.table import with_keys
-from hiergp.edm.one_step import Rule
+from hiergp.edm.one_step import OneStepModel
 from hiergp.predictive import Predictive
 from hiergp.regression.slopes import signed_summary
 
 Columns = dict[str, Any]
-
-
-def scattered(size: int, pieces: Sequence[tuple[IntArray, Mapping[str, FloatArray]]]) -> Columns:
-    """Columns of `size` rows from pieces that each fill some rows; NaN elsewhere."""
-    columns: Columns = {}
-    for rows, piece in pieces:
-        for name, values in piece.items():
-            if name not in columns:
-                columns[name] = np.full(size, np.nan)
-            columns[name][rows] = values
-    return columns
 
 
 def by_target(keys: pd.DataFrame, results: Mapping[str, Columns]) -> pd.DataFrame:
@@ -35,13 +23,13 @@ def by_target(keys: pd.DataFrame, results: Mapping[str, Columns]) -> pd.DataFram
 
 
 def slope_rows(
-    keys: pd.DataFrame, rule: Rule, slopes: Sequence[Predictive], level: float
+    keys: pd.DataFrame, one_step: OneStepModel, slopes: Sequence[Predictive], level: float
 ) -> pd.DataFrame:
     """The Jacobian's long table for one response: a row for each state and lag."""
-    lags = [lag for lag in rule.lags if lag.dynamic]
+    lags = [lag for lag in one_step.lags if lag.dynamic]
     summaries = [signed_summary(slope, level) for slope in slopes]
     columns: Columns = {
-        "target": rule.target,
+        "target": one_step.target,
         "source": pd.array([lag.column for lag in lags], dtype=str).take(
             np.tile(np.arange(len(lags)), len(keys))
         ),

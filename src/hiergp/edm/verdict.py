@@ -61,7 +61,7 @@ def skill_caution(scores: pd.DataFrame) -> str | None:
 
 def size_cautions(panel: Panel, targets: Sequence[str]) -> list[str]:
     """For a fit that puts groups of very different size on one scale."""
-    if len(panel.layout.groups) < 2:
+    if len(panel.panel_index.groups) < 2:
         return []
     by_group = pd.DataFrame({name: panel.columns[name] for name in targets}).groupby(panel.group)
     spreads = by_group.std().where(lambda sd: (sd > 0) & (by_group.count() >= 10))

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.errors import SettingError
-from hiergp.gp.priors import Beta, LogNormal, Normal, Setting, with_short_numbers
 from hiergp._utils.records import Record
+from hiergp.errors import SettingError
+from hiergp.gp.priors import Beta, LogNormal, Normal, PriorOrValue, with_short_numbers
 
 
-class Course(NamedTuple):
+class MeanScales(NamedTuple):
     """What default priors are scaled to."""
 
     origin: float
@@ -39,34 +39,34 @@ class Mean(Record, ABC):
         """Whether the user has said something whose meaning depends on the origin."""
         return any(vars(self).get(name) is not None for name in ("initial", "fraction", "function"))
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         return {f.name: vars(self)[f.name] for f in fields(self) if f.name != "origin"}
 
-    def with_defaults(self, course: Course) -> Self:
+    def with_defaults(self, course: MeanScales) -> Self:
         defaults: dict[str, Any] = {"origin": course.origin, **self._defaults(course)}
         return replace(self, **{k: v for k, v in defaults.items() if vars(self)[k] is None})
 
     def value(self, theta: FloatArray, times: FloatArray) -> FloatArray:
-        """The curve for one draw of the parameters, in the order of `settings()`."""
+        """The curve for one draw of the parameters, in the order of `parameters()`."""
         return self._curve(times - (self.origin or 0.0), *theta)
 
     @abstractmethod
-    def _defaults(self, course: Course) -> dict[str, Setting]: ...
+    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]: ...
 
     @abstractmethod
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray: ...
 
 
 @dataclass(frozen=True, repr=False)
-class TwoCompartment(Mean):
+class TwoCompartment(Mean, tag="two_compartment"):
     """initial (fraction exp(-decay t) + (1 - fraction) exp(growth t)): shrink, then regrow."""
 
-    initial: Setting = None
-    fraction: Setting = None
-    decay: Setting = None
-    growth: Setting = None
+    initial: PriorOrValue = None
+    fraction: PriorOrValue = None
+    decay: PriorOrValue = None
+    growth: PriorOrValue = None
 
-    def _defaults(self, course: Course) -> dict[str, Setting]:
+    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]:
         rates = {"decay": course.rate(5), "growth": course.rate(2)}
         return {"initial": LogNormal(course.early, 1.0), "fraction": Beta(1.5, 1.5), **rates}
 
@@ -76,13 +76,13 @@ class TwoCompartment(Mean):
 
 
 @dataclass(frozen=True, repr=False)
-class Exponential(Mean):
+class Exponential(Mean, tag="exponential"):
     """initial exp(rate t). The rate may have either sign."""
 
-    initial: Setting = None
-    rate: Setting = None
+    initial: PriorOrValue = None
+    rate: PriorOrValue = None
 
-    def _defaults(self, course: Course) -> dict[str, Setting]:
+    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]:
         width = 5 + abs(math.log(course.late / course.early))
         return {"initial": LogNormal(course.early, 1.0), "rate": Normal(0, width / course.span)}
 
@@ -93,17 +93,17 @@ class Exponential(Mean):
 
 @dataclass(frozen=True, repr=False)
 class Saturating(Mean):
-    initial: Setting = None
-    capacity: Setting = None
-    rate: Setting = None
+    initial: PriorOrValue = None
+    capacity: PriorOrValue = None
+    rate: PriorOrValue = None
 
-    def _defaults(self, course: Course) -> dict[str, Setting]:
+    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]:
         sizes = {"initial": LogNormal(course.early, 1.0), "capacity": LogNormal(course.late, 1.0)}
         return {**sizes, "rate": course.rate(3)}
 
 
 @dataclass(frozen=True, repr=False)
-class Logistic(Saturating):
+class Logistic(Saturating, tag="logistic"):
     """capacity / (1 + (capacity / initial - 1) exp(-rate t))."""
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
@@ -113,7 +113,7 @@ class Logistic(Saturating):
 
 
 @dataclass(frozen=True, repr=False)
-class Gompertz(Saturating):
+class Gompertz(Saturating, tag="gompertz"):
     """capacity (initial / capacity)^exp(-rate t)."""
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
@@ -122,17 +122,17 @@ class Gompertz(Saturating):
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Custom(Mean):
+class Custom(Mean, tag="custom"):
     """Your own `function(t, **parameters)`, with a prior or a number for each parameter.
 
     t is an array of times as they are in the table; dates count in days from the earliest.
     """
 
     function: Callable[..., Any]
-    priors: dict[str, Setting]
+    priors: dict[str, PriorOrValue]
 
     def __init__(
-        self, function: Callable[..., Any], *, origin: float | None = None, **priors: Setting
+        self, function: Callable[..., Any], *, origin: float | None = None, **priors: PriorOrValue
     ) -> None:
         if not callable(function):
             raise SettingError(f"Custom needs a function of time, not {function!r}.")
@@ -142,14 +142,14 @@ class Custom(Mean):
         name = getattr(self.function, "__name__", "function")
         return f"Custom({', '.join([name, *(f'{k}={v!r}' for k, v in self.priors.items())])})"
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         return self.priors
 
-    def with_defaults(self, course: Course) -> Self:
+    def with_defaults(self, course: MeanScales) -> Self:
         origin = course.origin if self.origin is None else self.origin
         return type(self)(self.function, origin=origin, **self.priors)
 
-    def _defaults(self, course: Course) -> dict[str, Setting]:
+    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]:
         return {}
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:

@@ -13,13 +13,13 @@ from scipy.special import expit, logit, ndtr
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError
-from hiergp.gp.priors import Prior, Setting
+from hiergp.gp.priors import Prior, PriorOrValue
 
 _ONE_SD = float(ndtr(1))
 
 
 class Parameters:
-    def __init__(self, settings: Mapping[str, Setting]) -> None:
+    def __init__(self, settings: Mapping[str, PriorOrValue]) -> None:
         for name, setting in settings.items():
             fixed = isinstance(setting, Real) and math.isfinite(setting)
             if not (fixed or isinstance(setting, Prior)):

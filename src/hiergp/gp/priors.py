@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from scipy import special
 
-from hiergp.errors import require_between
 from hiergp._utils.records import Record
+from hiergp.errors import require_between
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -59,12 +59,12 @@ class Prior(Record, ABC):
         """The inverse of the distribution function."""
 
 
-Setting: TypeAlias = Prior | float | None
+PriorOrValue: TypeAlias = Prior | float | None
 """A prior, a number that fixes the parameter, or None for a default scaled to the data."""
 
 
 @dataclass(frozen=True, repr=False)
-class Normal(Prior):
+class Normal(Prior, tag="normal"):
     """For a parameter of either sign."""
 
     mean: float
@@ -85,7 +85,7 @@ class Normal(Prior):
 
 
 @dataclass(frozen=True, repr=False)
-class LogNormal(Prior):
+class LogNormal(Prior, tag="log_normal"):
     """log x ~ Normal(log median, log_sd)."""
 
     median: float
@@ -104,7 +104,7 @@ class LogNormal(Prior):
 
 
 @dataclass(frozen=True, repr=False)
-class HalfNormal(Prior):
+class HalfNormal(Prior, tag="half_normal"):
     """The absolute value of a Normal(0, scale)."""
 
     scale: float
@@ -120,7 +120,7 @@ class HalfNormal(Prior):
 
 
 @dataclass(frozen=True, repr=False)
-class InverseGamma(Prior):
+class InverseGamma(Prior, tag="inverse_gamma"):
     """Density proportional to x^(-shape - 1) exp(-scale / x)."""
 
     shape: float
@@ -138,7 +138,7 @@ class InverseGamma(Prior):
 
 
 @dataclass(frozen=True, repr=False)
-class Beta(Prior):
+class Beta(Prior, tag="beta"):
     """x / upper ~ Beta(a, b)."""
 
     a: float

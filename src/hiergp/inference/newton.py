@@ -29,7 +29,7 @@ class Evaluation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Convergence(Record):
+class Convergence(Record, tag="convergence"):
     """How the search ended. `remaining` is the rise in log density that one more step promises."""
 
     converged: bool
@@ -45,7 +45,7 @@ class Secant(NamedTuple):
     gradients: FloatArray
 
 
-class Summit(NamedTuple):
+class OptimizeResult(NamedTuple):
     point: FloatArray
     evaluation: Evaluation
     convergence: Convergence
@@ -55,20 +55,20 @@ class Summit(NamedTuple):
     secants: tuple[Secant, ...]
 
 
-def climb(
+def maximize(
     evaluate: Callable[[FloatArray], Evaluation],
     start: FloatArray,
     lowest: FloatArray,
-    vanishing: BoolArray,
+    zero_allowed: BoolArray,
     tolerance: float,
     secants: tuple[Secant, ...] = (),
     advance: Callable[[], None] = lambda: None,
-) -> Summit:
+) -> OptimizeResult:
     """Maximise over points at or above `lowest`, until less than `tolerance` is left to gain.
 
-    `vanishing` marks logarithms of quantities that may be best at zero. They are stepped on their
-    natural scale, where the gradient at zero still says whether they should come back. `secants`
-    may come from the climb of a similar density.
+    `zero_allowed` marks logarithms of quantities that may be best at zero. They are stepped on
+    their natural scale, where the gradient at zero still says whether they should come back.
+    `secants` may come from the climb of a similar density.
     """
     point = np.maximum(start, lowest)
     here, evaluations, steps, width = evaluate(point), 1, 0, _WIDEST
@@ -76,8 +76,8 @@ def climb(
         raise np.linalg.LinAlgError("The density is not finite at the starting point.")
     gradient, information = here.derivatives()
     while evaluations < _MOST_EVALUATIONS:
-        model = _corrected(information, point, secants, vanishing)
-        box = _box(point, lowest, vanishing, _WIDEST)
+        model = _corrected(information, point, secants, zero_allowed)
+        box = _box(point, lowest, zero_allowed, _WIDEST)
         step, remaining = _best_step(gradient, model, *box)
         if remaining < 20 * tolerance and model is not information:
             # Old secants can overstate a curvature, and so hide a slope that is still there.
@@ -88,8 +88,8 @@ def climb(
         if remaining < tolerance or width < 1e-5:
             break
         if width < _WIDEST:
-            step, promised = _best_step(gradient, model, *_box(point, lowest, vanishing, width))
-        move = np.where(vanishing, np.log1p(np.maximum(step, -1 + 1e-12)), step)
+            step, promised = _best_step(gradient, model, *_box(point, lowest, zero_allowed, width))
+        move = np.where(zero_allowed, np.log1p(np.maximum(step, -1 + 1e-12)), step)
         there, evaluations = evaluate(point + move), evaluations + 1
         gain = there.value - here.value
         if not gain > 0.1 * promised:
@@ -111,28 +111,28 @@ def climb(
     report = Convergence(
         bool(remaining < max(2 * tolerance, 0.005)), steps, evaluations, float(remaining)
     )
-    return Summit(point, here, report, gradient, information, secants)
+    return OptimizeResult(point, here, report, gradient, information, secants)
 
 
 def _box(
-    point: FloatArray, lowest: FloatArray, vanishing: BoolArray, width: float
+    point: FloatArray, lowest: FloatArray, zero_allowed: BoolArray, width: float
 ) -> tuple[FloatArray, FloatArray]:
     """Bounds on a step, which for vanishing quantities is a relative change."""
-    down = np.maximum(lowest - point, np.where(vanishing, -2 * width, -width))
-    revival = 0.01 * width**2 * np.exp(-np.where(vanishing, point, 0))
-    up = np.where(vanishing, np.maximum(math.expm1(width), revival), width)
-    return np.where(vanishing, np.expm1(down), down), up
+    down = np.maximum(lowest - point, np.where(zero_allowed, -2 * width, -width))
+    revival = 0.01 * width**2 * np.exp(-np.where(zero_allowed, point, 0))
+    up = np.where(zero_allowed, np.maximum(math.expm1(width), revival), width)
+    return np.where(zero_allowed, np.expm1(down), down), up
 
 
 def _corrected(
-    information: FloatArray, point: FloatArray, secants: tuple[Secant, ...], vanishing: BoolArray
+    information: FloatArray, point: FloatArray, secants: tuple[Secant, ...], zero_allowed: BoolArray
 ) -> FloatArray:
     """BFGS updates along the latest steps, where they were short enough to tell of this place."""
     if not secants:
         return information
     model, (points, gradients) = information, np.array(secants).transpose(1, 2, 0, 3)
-    scales = np.exp((points - point) * vanishing)
-    places, slopes = np.where(vanishing, scales, points), gradients / scales
+    scales = np.exp((points - point) * zero_allowed)
+    places, slopes = np.where(zero_allowed, scales, points), gradients / scales
     for step, change in zip(places[1] - places[0], slopes[0] - slopes[1], strict=True):
         pushed = model @ step
         expected, found = step @ pushed, step @ change

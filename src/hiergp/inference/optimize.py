@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.inference.target import Target
 from hiergp._utils.progress import track
+from hiergp.inference.target import Target
 
 _WIDEST_SD = 3.0
 _MOST_STEPS = 3000
@@ -58,7 +58,7 @@ def find_mode(
     return Mode(point, value, False)
 
 
-def laplace_spread(target: Target, mode: FloatArray, step: float = 1e-4) -> FloatArray:
+def laplace_cov_factor(target: Target, mode: FloatArray, step: float = 1e-4) -> FloatArray:
     """A factor R of the inverse curvature R Rᵀ. Flat directions get a finite width."""
     centre = target.at(mode)[1]
     curvature = np.array([centre - target.at(mode + h)[1] for h in step * np.eye(len(mode))]) / step

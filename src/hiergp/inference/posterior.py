@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray
+from hiergp._utils.records import Record
 from hiergp.errors import SettingError, in_words
 from hiergp.inference.diagnostics import LEAST_ESS, MOST_R_HAT, convergence
-from hiergp._utils.records import Record
 
 SUMMARY_COLUMNS = ["mean", "median", "sd", "mad", "q5", "q95", "r_hat", "ess_bulk", "ess_tail"]
 _MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior(Record):
+class Posterior(Record, tag="posterior"):
     names: tuple[str, ...]
     values: FloatArray
     """(chains, draws, parameters) in natural units, equally weighted. Latent ones come last."""

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.errors import require_between, require_choice, require_count
-from hiergp.inference.metropolis import run_metropolis
-from hiergp.inference.optimize import Laplace, laplace_spread
-from hiergp.inference.nuts import Nuts
-from hiergp.inference.posterior import Posterior
-from hiergp.inference.metropolis_proposal import Proposal
-from hiergp.inference.target import Target
 from hiergp._utils.memory import require_memory
 from hiergp._utils.records import Record
+from hiergp.errors import require_between, require_choice, require_count
+from hiergp.inference.metropolis import run_metropolis
+from hiergp.inference.metropolis_proposal import Proposal
+from hiergp.inference.nuts import Nuts
+from hiergp.inference.optimize import Laplace, laplace_cov_factor
+from hiergp.inference.posterior import Posterior
+from hiergp.inference.target import Target
 
 _MOST_FOR_METROPOLIS = 30
 
 
 @dataclass(frozen=True)
-class Sampling(Record):
+class Sampling(Record, tag="sampling"):
     """How to sample. 'auto' runs independence Metropolis, and NUTS if that fails a check."""
 
     method: str = "auto"
@@ -56,7 +56,7 @@ class Sampling(Record):
         rng = np.random.default_rng(self.seed)
         draws = self.draws or (300 if target.costly else 1000)
         require_memory(60.0 * self.chains * draws * len(mode), "Sampling", "Ask for fewer draws.")
-        spread = laplace_spread(target, mode) if spread is None else spread
+        spread = laplace_cov_factor(target, mode) if spread is None else spread
         shape = None
         if self.method == "auto" and len(mode) == len(target.names) <= _MOST_FOR_METROPOLIS:
             proposal = Proposal.around([Laplace(mode, spread), *others])

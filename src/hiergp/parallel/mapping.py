@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from hiergp._utils.progress import track
 from hiergp.parallel.agenda import Agenda
 from hiergp.parallel.cluster import on_cluster
 from hiergp.parallel.crew import Crew
 from hiergp.parallel.settings import core_count, dask_client
 from hiergp.parallel.tasks import delivered, inside_map
 from hiergp.parallel.threads import one_blas_thread
-from hiergp._utils.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

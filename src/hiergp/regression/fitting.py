@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.memory import require_memory
 from hiergp.errors import DataError, SettingError, require_choice, require_count
-from hiergp.inference.newton import Summit, climb
+from hiergp.inference.newton import OptimizeResult, maximize
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Sampling
 from hiergp.inference.target import Target
-from hiergp._utils.memory import require_memory
 from hiergp.parallel import parallel_map
-from hiergp.regression.objective import Density
-from hiergp.regression.posterior import Surface
+from hiergp.regression.objective import LogPosterior
 from hiergp.regression.optimize import TOLERANCE, find_mode
+from hiergp.regression.posterior import GPPosterior
 
 MOST_EXACT_ROWS = 3000
-MOST_ANCHORS = 600
+MAX_INDUCING_POINTS = 600
 _MATRICES_HELD = 8
 _ROWS_CHECKED = 1000
 
 
 @dataclass(frozen=True)
-class Effort:
+class FitOptions:
     """The arguments of `fit` that say how to search and sample."""
 
     method: str = "map"
@@ -55,103 +55,115 @@ class Effort:
 
     def changes(self) -> dict[str, Any]:
         """The arguments that differ from the defaults."""
-        defaults = vars(Effort())
+        defaults = vars(FitOptions())
         return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
-    def quick(self, *, rough: bool) -> "Effort":
+    def quick(self, *, rough: bool) -> "FitOptions":
         """For the many trial fits behind a choice."""
         return replace(self, method="map", restarts=0, rough=rough)
 
-    def anchors(self, rows: int) -> int | None:
+    def inducing_points(self, rows: int) -> int | None:
         """The most anchors for so many rows; None for the exact solver."""
         chosen = self.solver == "inducing" or self.inducing is not None
         if chosen or (self.solver == "auto" and rows > MOST_EXACT_ROWS):
-            return min(self.inducing or MOST_ANCHORS, rows)
+            return min(self.inducing or MAX_INDUCING_POINTS, rows)
         return None
 
 
-def fit_surface(
-    density: Density, starts: Sequence[FloatArray], effort: Effort, *, warm: bool = False
-) -> Surface:
+def fit_gp(
+    density: LogPosterior,
+    starts: Sequence[FloatArray],
+    fit_options: FitOptions,
+    *,
+    warm: bool = False,
+) -> GPPosterior:
     """The best mode reached from `starts` (natural units) and from any restarts; then any draws."""
-    rows, parameters = len(density.y), density.process.parameters
-    anchors = effort.anchors(rows)
+    rows, parameters = len(density.y), density.prior.parameters
+    inducing_points = fit_options.inducing_points(rows)
     require_memory(
-        8.0 * (_MATRICES_HELD * (anchors or rows) ** 2 + 4 * density.points.x.size),
+        8.0 * (_MATRICES_HELD * (inducing_points or rows) ** 2 + 4 * density.points.x.size),
         f"A fit of {rows:,} rows "
-        + (f"on {anchors:,} inducing points" if anchors else "by the exact solver"),
+        + (f"on {inducing_points:,} inducing points" if inducing_points else "by the exact solver"),
         "Use solver='inducing', with fewer inducing points if need be.",
     )
     first, *others = parameters.unconstrain(np.array(starts))
-    if others := [*others, *_restarts(first, density, effort)]:
-        found = parallel_map(partial(_height, density, anchors), [first, *others], "Restarting")
-        first, warm = max(found, key=lambda summit: summit[0])[1], True
+    if others := [*others, *_restarts(first, density, fit_options)]:
+        found = parallel_map(
+            partial(_height, density, inducing_points), [first, *others], "Restarting"
+        )
+        first, warm = max(found, key=lambda optimum: optimum[0])[1], True
     try:
-        density, summit = find_mode(density, first, anchors, warm=warm, rough=effort.rough)
+        density, optimum = find_mode(
+            density, first, inducing_points, warm=warm, rough=fit_options.rough
+        )
     except np.linalg.LinAlgError:
         raise DataError(
             "The covariance matrix cannot be factorised. Scale the data, or allow more noise."
         ) from None
-    surface = _surface(density, summit, _excess_noise(density, summit, anchors))
-    if effort.method == "map" or not parameters.priors:
-        return surface
+    gp = _surface(density, optimum, _excess_noise(density, optimum, inducing_points))
+    if fit_options.method == "map" or not parameters.priors:
+        return gp
     with density.threads():
-        return replace(surface, posterior=_sample(density, surface, effort))
+        return replace(gp, posterior=_sample(density, gp, fit_options))
 
 
-def _restarts(first: FloatArray, density: Density, effort: Effort) -> FloatArray:
+def _restarts(first: FloatArray, density: LogPosterior, fit_options: FitOptions) -> FloatArray:
     """Smoother and rougher starts, the first two without chance. With no seed they still repeat."""
-    if not effort.restarts:
+    if not fit_options.restarts:
         return np.empty((0, len(first)))
-    rng = np.random.default_rng(effort.seed or 0)
-    shifts = rng.normal(0, 1, (effort.restarts, len(first)))
+    rng = np.random.default_rng(fit_options.seed or 0)
+    shifts = rng.normal(0, 1, (fit_options.restarts, len(first)))
     shifts[:2] = 0
-    roughness = np.resize([-2.0, 2.0, -3.5, 0.0], (effort.restarts, 1))
+    roughness = np.resize([-2.0, 2.0, -3.5, 0.0], (fit_options.restarts, 1))
     return first + shifts + roughness * density.rougher()
 
 
-def _height(density: Density, anchors: int | None, start: FloatArray) -> tuple[float, FloatArray]:
+def _height(
+    density: LogPosterior, inducing_points: int | None, start: FloatArray
+) -> tuple[float, FloatArray]:
     try:
-        summit = find_mode(density, start, anchors, warm=True, rough=len(density.y) > 320)[1]
+        optimum = find_mode(density, start, inducing_points, warm=True, rough=len(density.y) > 320)[
+            1
+        ]
     except np.linalg.LinAlgError:
         return -np.inf, start
-    return summit.evaluation.value, summit.point
+    return optimum.evaluation.value, optimum.point
 
 
-def _excess_noise(density: Density, summit: Summit, most: int | None) -> float:
+def _excess_noise(density: LogPosterior, optimum: OptimizeResult, most: int | None) -> float:
     """With too few anchors the bound settles for a smoother function, and calls the rest noise."""
-    if density.anchors is None or len(density.anchors.x) != most:
+    if density.inducing_points is None or len(density.inducing_points.x) != most:
         return 0.0
-    sample = replace(density.thinned(_ROWS_CHECKED), anchors=None)
-    exact = find_mode(sample, summit.point, None, warm=True)[1]
-    return float(summit.evaluation.payload.noise / exact.evaluation.payload.noise - 1)
+    sample = replace(density.thinned(_ROWS_CHECKED), inducing_points=None)
+    exact = find_mode(sample, optimum.point, None, warm=True)[1]
+    return float(optimum.evaluation.payload.noise / exact.evaluation.payload.noise - 1)
 
 
-def _surface(density: Density, summit: Summit, excess_noise: float) -> Surface:
-    parameters, solver = density.process.parameters, summit.evaluation.payload
+def _surface(density: LogPosterior, optimum: OptimizeResult, excess_noise: float) -> GPPosterior:
+    parameters, solver = density.prior.parameters, optimum.evaluation.payload
     # Where the mode is at zero the density falls off with its gradient, elsewhere its curvature.
-    falling = np.abs(summit.gradient) + np.sqrt(summit.information.diagonal()) + TOLERANCE**3
-    raised = summit.point + np.log1p(1 / falling) * density.rougher()
-    anchors = density.anchors
-    return Surface(
-        density.process,
+    falling = np.abs(optimum.gradient) + np.sqrt(optimum.information.diagonal()) + TOLERANCE**3
+    raised = optimum.point + np.log1p(1 / falling) * density.rougher()
+    inducing_points = density.inducing_points
+    return GPPosterior(
+        density.prior,
         density.points.x,
         density.points.group,
         density.y,
-        mode=parameters.constrain(summit.point),
-        doubt=parameters.constrain(raised),
-        convergence=summit.convergence,
-        log_posterior=float(summit.evaluation.value),
+        mode=parameters.constrain(optimum.point),
+        inflated_mode=parameters.constrain(raised),
+        convergence=optimum.convergence,
+        log_posterior=float(optimum.evaluation.value),
         log_likelihood=float(solver.log_likelihood),
-        anchor_x=None if anchors is None else anchors.x,
-        anchor_group=None if anchors is None else anchors.group,
+        inducing_x=None if inducing_points is None else inducing_points.x,
+        inducing_group=None if inducing_points is None else inducing_points.group,
         excess_noise=excess_noise,
     ).with_solver(solver)
 
 
-def _sample(density: Density, surface: Surface, effort: Effort) -> Posterior:
-    parameters = density.process.parameters
-    size = len(density.y if density.anchors is None else density.anchors.x)
+def _sample(density: LogPosterior, gp: GPPosterior, fit_options: FitOptions) -> Posterior:
+    parameters = density.prior.parameters
+    size = len(density.y if density.inducing_points is None else density.inducing_points.x)
     evaluate = partial(density.evaluate, jacobian=True)
 
     def value_and_gradient(u: FloatArray) -> tuple[float, FloatArray]:
@@ -165,7 +177,10 @@ def _sample(density: Density, surface: Surface, effort: Effort) -> Posterior:
         lambda points: np.array([evaluate(u).value for u in points]),
         seconds=1e-4 + 2e-11 * len(density.y) * size * (size + 300),
     )
-    # With the Jacobian no relevance peaks at zero, so the peak of u lies nearer to `doubt`.
-    start, none = parameters.unconstrain(surface.doubt), np.zeros(len(parameters.free), dtype=bool)
-    peak = climb(evaluate, start, density.lowest(), none, TOLERANCE).point
-    return effort.sampling().sample(target, peak)
+    # With the Jacobian no relevance peaks at zero, so the peak of u lies nearer to `inflated_mode`.
+    start, none = (
+        parameters.unconstrain(gp.inflated_mode),
+        np.zeros(len(parameters.free), dtype=bool),
+    )
+    peak = maximize(evaluate, start, density.lowest(), none, TOLERANCE).point
+    return fit_options.sampling().sample(target, peak)

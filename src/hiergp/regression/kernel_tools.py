@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.memory import require_memory
 from hiergp.errors import SettingError, require_count
 from hiergp.gp.kernels.base import Kernel, Scales
 from hiergp.gp.pairs import Grid, Points
 from hiergp.gp.parameters import Parameters
-from hiergp._utils.memory import require_memory
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +28,7 @@ def covariance(kernel: Kernel, x: Any, other: Any = None) -> pd.DataFrame:
     if left.x.shape[1] != right.x.shape[1]:
         raise SettingError("Both sets of points must have the same number of predictors.")
     kernel = _completed(kernel, np.vstack([left.x, right.x]), x)
-    matrix = kernel.value(Parameters(kernel.settings()).medians(), Grid(left, right))
+    matrix = kernel.value(Parameters(kernel.parameters()).medians(), Grid(left, right))
     return pd.DataFrame(matrix, _labels(left), _labels(right))
 
 
@@ -38,7 +38,7 @@ def prior_draws(kernel: Kernel, x: Any, draws: int = 5, *, seed: int | None = No
     points, rng = _points(x), np.random.default_rng(seed)
     require_memory(8.0 * len(points.x) * (draws + 5 * len(points.x)), "Drawing", "Ask for less.")
     kernel = _completed(kernel, points.x, x)
-    parameters, grid = Parameters(kernel.settings()), Grid(points, points)
+    parameters, grid = Parameters(kernel.parameters()), Grid(points, points)
     thetas = parameters.draw(rng, draws if parameters.priors else 1)
     zeros, options = np.zeros(len(points.x)), {"method": "eigh", "check_valid": "ignore"}
     curves = [

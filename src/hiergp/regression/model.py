@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.records import Record, as_call
 from hiergp.data.table import Names, Source, Table, as_names, select
 from hiergp.data.time_axis import TimeAxis
 from hiergp.data.transforms import Transform, TransformName
@@ -18,15 +19,14 @@ from hiergp.errors import (
     require_choice,
 )
 from hiergp.gp.kernels.base import Kernel, Scales, or_default
-from hiergp.gp.kernels.edm import DotProduct, Extended
+from hiergp.gp.kernels.edm import DotProduct, KernelPlusMean
 from hiergp.gp.kernels.stationary import RBF
 from hiergp.gp.pairs import Points
-from hiergp.gp.priors import HalfNormal, Prior, Setting
-from hiergp._utils.records import Record, as_call
+from hiergp.gp.priors import HalfNormal, Prior, PriorOrValue
+from hiergp.regression.fitting import FitOptions, fit_gp
+from hiergp.regression.objective import GPPrior, LogPosterior
 from hiergp.regression.report import RegressionFit
 from hiergp.regression.start import starting_points
-from hiergp.regression.objective import Density, Process
-from hiergp.regression.fitting import Effort, fit_surface
 
 FEWEST_ROWS = 4
 # On the standardised response: wide enough that the data decide.
@@ -34,7 +34,7 @@ _AMPLITUDE = 2.0
 
 
 @dataclass(frozen=True, repr=False)
-class GPRegression(Record):
+class GPRegression(Record, tag="gp_regression"):
     """y = mean(x) + GP(x) + noise, on the transformed and standardised response.
 
     x: one predictor or several. Each has a lengthscale (ARD) in its own units, days for dates.
@@ -45,7 +45,7 @@ class GPRegression(Record):
     x: Names
     kernel: Kernel = field(default_factory=RBF)
     mean: str = "constant"
-    noise: Setting = None
+    noise: PriorOrValue = None
     transform: TransformName = None
 
     def __post_init__(self) -> None:
@@ -74,7 +74,7 @@ class GPRegression(Record):
         seed: int | None = None,
     ) -> RegressionFit:
         """Find the posterior mode, or sample; the arguments are those of `GPEDM.fit`."""
-        effort = Effort(method, restarts, solver, inducing, chains, draws, seed)
+        fit_options = FitOptions(method, restarts, solver, inducing, chains, draws, seed)
         rows = select(table, numbers=[self.y], time=as_names(self.x))
         axes = tuple(TimeAxis.of(rows, (column,)) for column in as_names(self.x))
         transform = Transform.named(self.transform)
@@ -86,23 +86,23 @@ class GPRegression(Record):
         x, z = values[used, :-1], transform.forward(values[used, -1])
         centre, spread = float(z.mean()), float(z.std(ddof=1))
         points = Points(x, np.zeros(len(x), dtype=np.intp))
-        density = Density(self._process(x), points, (z - centre) / spread)
-        surface = fit_surface(density, starting_points(density), effort)
+        density = LogPosterior(self._process(x), points, (z - centre) / spread)
+        gp = fit_gp(density, starting_points(density), fit_options)
         if transform.power != 1:
             transform = transform.floored_for(values[used, -1])
         scaling = transform, centre, spread
-        fit = RegressionFit(self, rows, used, axes, *scaling, surface, effort.changes())
+        fit = RegressionFit(self, rows, used, axes, *scaling, gp, fit_options.changes())
         for caution in fit.cautions():
             warnings.warn(caution, FitWarning, stacklevel=2)
         return fit
 
-    def _process(self, x: FloatArray) -> Process:
+    def _process(self, x: FloatArray) -> GPPrior:
         ranges = zip(x.min(axis=0), x.max(axis=0), strict=True)
         scales = Scales(dict(zip(as_names(self.x), ranges, strict=True)), _AMPLITUDE)
         slopes = (self.mean == "linear") * _AMPLITUDE**2 / x.var(axis=0)
         mean = DotProduct(x.mean(axis=0), slopes, level=_AMPLITUDE**2)
-        kernel = Extended((self.kernel.with_defaults(scales), mean))
-        return Process(kernel, or_default(self.noise, HalfNormal(1.0)))
+        kernel = KernelPlusMean((self.kernel.with_defaults(scales), mean))
+        return GPPrior(kernel, or_default(self.noise, HalfNormal(1.0)))
 
     def _require_usable(self, rows: Table, values: FloatArray) -> None:
         names = [*as_names(self.x), self.y]

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from hiergp._utils.arrays import BoolArray, FloatArray, spread_out
-from hiergp.gp.solvers.exact import ExactSolver
+from hiergp._utils.arrays import BoolArray, FloatArray, spaced_positions
+from hiergp._utils.records import Record
 from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.pairs import Points
 from hiergp.gp.parameters import Parameters
-from hiergp.gp.priors import HalfNormal, Setting
+from hiergp.gp.priors import HalfNormal, PriorOrValue
 from hiergp.gp.solvers.base import Solver
+from hiergp.gp.solvers.exact import ExactSolver
 from hiergp.gp.solvers.sparse import SparseSolver
 from hiergp.inference.newton import Evaluation
 from hiergp.parallel import one_blas_thread
-from hiergp._utils.records import Record
 
 # As a share of the response's variance: it keeps the matrix of a noise-free series invertible.
 LEAST_NOISE = 1e-6
@@ -26,16 +26,16 @@ _THREADS_FROM = 2500
 
 
 @dataclass(frozen=True, eq=False)
-class Process(Record):
+class GPPrior(Record, tag="gp_prior"):
     """A kernel plus noise. The last parameter is the noise: 've', a variance, or 'noise', an sd."""
 
     kernel: Kernel
-    noise: Setting
+    noise: PriorOrValue
     noise_name: str = "noise"
 
     @cached_property
     def parameters(self) -> Parameters:
-        return Parameters(self.kernel.settings() | {self.noise_name: self.noise})
+        return Parameters(self.kernel.parameters() | {self.noise_name: self.noise})
 
     @property
     def noise_power(self) -> int:
@@ -43,73 +43,73 @@ class Process(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Density:
-    """Exact, or the collapsed bound if there are `anchors`."""
+class LogPosterior:
+    """Exact, or the collapsed bound if there are `inducing_points`."""
 
-    process: Process
+    prior: GPPrior
     points: Points
     y: FloatArray
-    anchors: Points | None = None
+    inducing_points: Points | None = None
     bound: bool = True
 
-    def thinned(self, count: int) -> "Density":
+    def thinned(self, count: int) -> "LogPosterior":
         if count >= len(self.y):
             return self
-        rows = spread_out(len(self.y), count)
+        rows = spaced_positions(len(self.y), count)
         return replace(self, points=self.points.take(rows), y=self.y[rows])
 
     def threads(self) -> AbstractContextManager[object]:
         """One BLAS thread for small matrices, where NumPy's and SciPy's pools obstruct."""
         return (
             one_blas_thread()
-            if len(self.y) < _THREADS_FROM or self.anchors is not None
+            if len(self.y) < _THREADS_FROM or self.inducing_points is not None
             else nullcontext()
         )
 
     def solver(self, theta: FloatArray) -> Solver:
-        noise = theta[-1] ** self.process.noise_power
-        given = self.process.kernel, theta[:-1], noise, self.points, self.y
-        if self.anchors is None:
+        noise = theta[-1] ** self.prior.noise_power
+        given = self.prior.kernel, theta[:-1], noise, self.points, self.y
+        if self.inducing_points is None:
             return ExactSolver(*given)
-        return SparseSolver(*given, self.anchors, self.bound)
+        return SparseSolver(*given, self.inducing_points, self.bound)
 
     def evaluate(self, u: FloatArray, *, jacobian: bool = False) -> Evaluation:
         """The log density at unconstrained `u`, with the solver as payload."""
-        theta = self.process.parameters.constrain(u)
+        theta = self.prior.parameters.constrain(u)
         try:
             solver = self.solver(theta)
         except np.linalg.LinAlgError:
             return Evaluation(-math.inf, lambda: (np.zeros(len(u)), np.eye(len(u))))
-        prior = float(self.process.parameters.log_prior(theta, jacobian=jacobian))
+        prior = float(self.prior.parameters.log_prior(theta, jacobian=jacobian))
         derivatives = partial(self._derivatives, solver, u, theta, jacobian)
         return Evaluation(solver.log_likelihood + prior, derivatives, solver)
 
     def lowest(self) -> FloatArray:
         """Lower bounds on u for the search of the mode."""
-        parameters = self.process.parameters
-        lowest = np.where(self.vanishing(), math.log(1e-12), -np.inf)
-        if self.process.noise_name in parameters.priors:
+        parameters = self.prior.parameters
+        lowest = np.where(self.zero_allowed(), math.log(1e-12), -np.inf)
+        if self.prior.noise_name in parameters.priors:
             theta = parameters.medians()
             variance = LEAST_NOISE * min(np.mean(self.y**2), 1) or 1e-12
-            theta[-1] = variance ** (1 / self.process.noise_power)
+            theta[-1] = variance ** (1 / self.prior.noise_power)
             lowest[-1] = parameters.unconstrain(theta)[-1]
         return lowest
 
-    def vanishing(self) -> BoolArray:
+    def zero_allowed(self) -> BoolArray:
         """Relevances whose prior allows a mode at zero."""
-        priors = self.process.parameters.priors.items()
+        priors = self.prior.parameters.priors.items()
         marks = [name.startswith("phi.") and isinstance(p, HalfNormal) for name, p in priors]
         return np.array(marks, dtype=bool)
 
     def rougher(self) -> FloatArray:
         """For each entry of u, the direction in which the function gets rougher, or 0."""
-        names = [name.split(".") for name in self.process.parameters.priors]
+        names = [name.split(".") for name in self.prior.parameters.priors]
         return np.array([1 if parts[0] == "phi" else -("length" in parts) for parts in names])
 
     def _derivatives(
         self, solver: Solver, u: FloatArray, theta: FloatArray, jacobian: bool
     ) -> tuple[FloatArray, FloatArray]:
-        parameters, power = self.process.parameters, self.process.noise_power
+        parameters, power = self.prior.parameters, self.prior.noise_power
         gradient, information = solver.curvature()
         chain = np.append(np.ones(len(theta) - 1), power * theta[-1] ** (power - 1))
         stretch = parameters.stretch(theta[parameters.free]) * chain[parameters.free]

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.records import Record
 from hiergp.gp.pairs import Points
 from hiergp.gp.solvers.base import Moments, Solver
-from hiergp.gp.solvers.sparse import choose_anchors
+from hiergp.gp.solvers.sparse import choose_inducing_points
 from hiergp.inference.newton import Convergence
 from hiergp.inference.posterior import Posterior
-from hiergp._utils.records import Record
-from hiergp.regression.objective import Density, Process
+from hiergp.regression.objective import GPPrior, LogPosterior
 from hiergp.regression.optimize import MOST_ROWS_CLIMBED
 
 _DRAWS_USED = 48
@@ -27,21 +27,21 @@ Ask = Callable[[Solver], Moments]
 
 
 @dataclass(frozen=True, eq=False)
-class Surface(Record):
+class GPPosterior(Record, tag="gp_posterior"):
     """Inputs and responses are already scaled. Parameter vectors are in natural units."""
 
-    process: Process
+    prior: GPPrior
     x: FloatArray
     group: IntArray
     y: FloatArray
     mode: FloatArray
-    doubt: FloatArray
+    inflated_mode: FloatArray
     """The mode, made rougher by about a posterior sd of each relevance or length."""
     convergence: Convergence
     log_posterior: float
     log_likelihood: float
-    anchor_x: FloatArray | None = None
-    anchor_group: IntArray | None = None
+    inducing_x: FloatArray | None = None
+    inducing_group: IntArray | None = None
     excess_noise: float = 0.0
     """If the anchors ran out: by what share the noise exceeds an exact fit's to a sample."""
     posterior: Posterior | None = None
@@ -55,39 +55,39 @@ class Surface(Record):
         return Points(self.x, self.group)
 
     @property
-    def density(self) -> Density:
-        sparse = self.anchor_x is not None and self.anchor_group is not None
-        anchors = Points(self.anchor_x, self.anchor_group) if sparse else None  # type: ignore[arg-type]
-        return Density(self.process, self.points, self.y, anchors)
+    def density(self) -> LogPosterior:
+        sparse = self.inducing_x is not None and self.inducing_group is not None
+        inducing_points = Points(self.inducing_x, self.inducing_group) if sparse else None  # type: ignore[arg-type]
+        return LogPosterior(self.prior, self.points, self.y, inducing_points)
 
     @property
     def params(self) -> pd.Series:
         """The mode, or the medians of the draws."""
         values = self.mode if self.posterior is None else np.median(self._all_draws, axis=0)
-        return pd.Series(values, pd.Index(self.process.parameters.names, name="parameter"))
+        return pd.Series(values, pd.Index(self.prior.parameters.names, name="parameter"))
 
     @property
     def thetas(self) -> FloatArray:
         """The parameter vectors that predictions average over: (components, parameters)."""
         if self.posterior is None:
             return self.mode[None]
-        return self.process.parameters.complete(self.posterior.thinned(_DRAWS_USED))
+        return self.prior.parameters.complete(self.posterior.thinned(_DRAWS_USED))
 
     @property
     def noise(self) -> FloatArray:
         """The noise variance of each component."""
-        return self.thetas[:, -1] ** self.process.noise_power
+        return self.thetas[:, -1] ** self.prior.noise_power
 
     def moments(self, ask: Ask, means: Ask | None = None) -> Moments:
         """`ask` of each component, stacked along a new first axis.
 
         A mode overstates what is known of slopes, and claims that a dropped predictor's is exactly
-        zero. So slopes keep the mode's mean, but take their spread from `doubt`. That spread is
-        an estimate, so a sketch serves for it if `means` gives the exact means cheaply.
+        zero. So slopes keep the mode's mean, but take their spread from `inflated_mode`. That
+        spread is an estimate, so a sketch serves for it if `means` gives the exact means cheaply.
         """
-        doubtful = self.posterior is None and (self.doubt != self.mode).any()
+        doubtful = self.posterior is None and (self.inflated_mode != self.mode).any()
         sketched = doubtful and means and len(self.y) >= _SLOPES_SKETCHED_FROM
-        source = self.sketch() if sketched else self
+        source = self.sparse_approximation() if sketched else self
         with self.density.threads():
             mean, variance, covariance = np.stack([ask(s) for s in source._each_solver()], axis=1)
             if means and source is not self:
@@ -98,27 +98,27 @@ class Surface(Record):
                 variance[0, 1:] = np.maximum(variance[0], wider)[1:]
         return Moments(mean, variance, covariance)
 
-    def at_mode(self) -> "Surface":
+    def at_mode(self) -> "GPPosterior":
         return self if self.posterior is None else replace(self, posterior=None)
 
-    def sketch(self) -> "Surface":
+    def sparse_approximation(self) -> "GPPosterior":
         """A stand-in on inducing points, where that is close and far cheaper to question."""
         return self._sketch or self
 
-    def resampled(self, rng: np.random.Generator) -> "Surface":
+    def resampled(self, rng: np.random.Generator) -> "GPPosterior":
         """The fit after fresh noise is added: a stand-in for a draw of the whole function."""
-        theta = self.doubt if self.posterior is None else rng.choice(self.thetas)
-        noise = np.sqrt(theta[-1] ** self.process.noise_power) * rng.standard_normal(len(self.y))
+        theta = self.inflated_mode if self.posterior is None else rng.choice(self.thetas)
+        noise = np.sqrt(theta[-1] ** self.prior.noise_power) * rng.standard_normal(len(self.y))
         return replace(self, y=self.y + noise, mode=theta, posterior=None)
 
-    def with_solver(self, solver: Solver) -> "Surface":
+    def with_solver(self, solver: Solver) -> "GPPosterior":
         """Keep the factorisation at the mode that the search ended with."""
         vars(self)["_solvers"] = [solver]
         return self
 
     def summary(self) -> pd.DataFrame:
         """Each parameter's mode, or posterior summary, and its prior."""
-        parameters = self.process.parameters
+        parameters = self.prior.parameters
         table = self.params.to_frame("mode")
         if self.posterior is not None:
             table = self.posterior.summary().reindex(table.index)
@@ -127,7 +127,7 @@ class Surface(Record):
         return table.assign(prior=[str(parameters.priors.get(n, "fixed")) for n in table.index])
 
     def to_arviz(self) -> Any:
-        names = self.process.parameters.names
+        names = self.prior.parameters.names
         return (self.posterior or Posterior.at_mode(names, self.mode, True)).to_arviz()
 
     def method(self) -> str:
@@ -136,10 +136,10 @@ class Surface(Record):
         return search if self.posterior is None else self.posterior.description()
 
     def solver_name(self) -> str:
-        if self.anchor_x is None:
+        if self.inducing_x is None:
             return "exact"
         some = f"; mode from {MOST_ROWS_CLIMBED:,} of the rows" * (len(self.y) > MOST_ROWS_CLIMBED)
-        return f"approximate, with {len(self.anchor_x):,} inducing points{some}"
+        return f"approximate, with {len(self.inducing_x):,} inducing points{some}"
 
     def cautions(self) -> list[str]:
         found = [] if self.posterior is None else self.posterior.cautions()
@@ -157,8 +157,8 @@ class Surface(Record):
         return found
 
     def _each_solver(self) -> Iterator[Solver]:
-        anchors = len(self.y if self.anchor_x is None else self.anchor_x)
-        if self.posterior is None or _DRAWS_USED * anchors**2 < _MOST_CACHED_CELLS:
+        inducing_points = len(self.y if self.inducing_x is None else self.inducing_x)
+        if self.posterior is None or _DRAWS_USED * inducing_points**2 < _MOST_CACHED_CELLS:
             return iter(self._solvers)
         return map(self.density.solver, self.thetas)
 
@@ -167,21 +167,23 @@ class Surface(Record):
         return [self.density.solver(theta) for theta in self.thetas]
 
     @cached_property
-    def _sketch(self) -> "Surface | None":
+    def _sketch(self) -> "GPPosterior | None":
         rows = len(self.y)
-        if self.anchor_x is not None or rows < _SKETCHED_FROM:
+        if self.inducing_x is not None or rows < _SKETCHED_FROM:
             return None
         tolerance, most = 5e-5 * self.noise.min(), min(rows // 3, _LARGEST_SKETCH)
-        chosen = choose_anchors(self.process.kernel, self.doubt[:-1], self.points, tolerance, most)
+        chosen = choose_inducing_points(
+            self.prior.kernel, self.inflated_mode[:-1], self.points, tolerance, most
+        )
         if len(chosen) == most < _LARGEST_SKETCH:
             return None
-        return replace(self, anchor_x=self.x[chosen], anchor_group=self.group[chosen])
+        return replace(self, inducing_x=self.x[chosen], inducing_group=self.group[chosen])
 
     @cached_property
     def _doubtful_solver(self) -> Solver:
-        return self.density.solver(self.doubt)
+        return self.density.solver(self.inflated_mode)
 
     @property
     def _all_draws(self) -> FloatArray:
         assert self.posterior is not None
-        return self.process.parameters.complete(self.posterior.draws)
+        return self.prior.parameters.complete(self.posterior.draws)

@@ -12,7 +12,7 @@ import pandas as pd
 from hiergp.data.table import as_names, left_out
 from hiergp.errors import in_words, require_choice
 from hiergp.regression.results import RegressionResults
-from hiergp.report.content import Exhibit, Overview
+from hiergp.report.content import Overview, Section
 from hiergp.scoring import score
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _MOST_PANELS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegressionFit(RegressionResults):
+class RegressionFit(RegressionResults, tag="regression_fit"):
     def plot(self, kind: str | None = None, ax: Any = None) -> "Figure":
         """The 'curve' (the default) or 'slope' along each predictor, or 'observed'."""
         from hiergp.plots.edm import observed_against_predicted
@@ -34,21 +34,21 @@ class RegressionFit(RegressionResults):
         if kind == "observed":
             return observed_against_predicted({y: self.cross_validate()}, ax)
         if len(self.axes) == 1 and not slope:
-            data = self.axes[0].plotted(self.surface.x[:, 0]), self.table.numbers(y)[self.used]
+            data = self.axes[0].plotted(self.gp.x[:, 0]), self.table.numbers(y)[self.used]
         panels = [self._panel(column, slope) for column in range(len(self.axes))[:_MOST_PANELS]]
         return regression_curves(panels, f"Slope of {y}" if slope else y, data, ax)
 
     def cautions(self) -> list[str]:
-        found, surface = self.surface.cautions(), self.surface
+        found, gp = self.gp.cautions(), self.gp
         if len(self.axes) == 1:
-            fitted = surface.moments(methodcaller("means", surface.points)).mean[:, 0].mean(axis=0)
-            misses = pd.Series(surface.y - fitted).groupby(surface.x[:, 0]).mean().to_numpy()
+            fitted = gp.moments(methodcaller("means", gp.points)).mean[:, 0].mean(axis=0)
+            misses = pd.Series(gp.y - fitted).groupby(gp.x[:, 0]).mean().to_numpy()
             if misses[1:] @ misses[:-1] > (0.15 + 3 / len(misses) ** 0.5) * (misses @ misses):
                 found.append(
                     "Neighbouring rows miss the curve on the same side, so it leaves out detail "
                     "and its band is too narrow. Try a rougher kernel, or more inducing points."
                 )
-        low, middle, high = np.quantile(surface.x, [0, 0.5, 1], axis=0)
+        low, middle, high = np.quantile(gp.x, [0, 0.5, 1], axis=0)
         crowded = (low > 0) & (high > 100 * low) & (high > 10 * middle)
         if names := [axis.name for axis, flag in zip(self.axes, crowded, strict=True) if flag]:
             found.append(
@@ -58,8 +58,8 @@ class RegressionFit(RegressionResults):
         return found
 
     def overview(self) -> Overview:
-        model, surface = self.model, self.surface
-        noise = float(np.sqrt(surface.noise.mean()))
+        model, gp = self.model, self.gp
+        noise = float(np.sqrt(gp.noise.mean()))
         scale = "" if self.transform.power == 1 else f" on the {self.transform} scale"
         finding = (
             f"The curve accounts for about {max(1 - noise**2, 0):.0%} of the variance of "
@@ -67,12 +67,12 @@ class RegressionFit(RegressionResults):
         )
         choices = {
             "data": f"{len(self.table):,} rows",
-            "kernel": repr(surface.process.kernel.parts[0]),  # type: ignore[attr-defined]
+            "kernel": repr(gp.prior.kernel.parts[0]),  # type: ignore[attr-defined]
             "mean": model.mean,
             "sigma and noise are in units of": f"{self.spread:.4g}, the sd of the response",
             "transform": str(self.transform),
-            "solver": surface.solver_name(),
-            "method": surface.method(),
+            "solver": gp.solver_name(),
+            "method": gp.method(),
         }
         reasons = {
             f"{model.y} missing": np.isnan(self.table.numbers(model.y)),
@@ -82,19 +82,19 @@ class RegressionFit(RegressionResults):
         unused = left_out(self.table, reasons)
         return Overview(title, [finding], self.cautions(), choices, unused, self.summary())
 
-    def exhibits(self) -> Iterator[Exhibit]:
+    def sections(self) -> Iterator[Section]:
         others = " The other predictors are at their means." * (len(self.axes) > 1)
         caption = "The inner band is the 95% interval of the curve, the outer of a new value."
-        yield Exhibit("curve", "The curve", caption + others, figure=self.plot)
-        if self.surface.process.kernel.smooth:
+        yield Section("curve", "The curve", caption + others, figure=self.plot)
+        if self.gp.prior.kernel.smooth:
             caption = f"The change in {self.model.y} for each unit of the predictor.{others}"
             figure = partial(self.plot, "slope")
-            yield Exhibit("slope", "The slope", caption, self.slope(), figure, show_table=False)
+            yield Section("slope", "The slope", caption, self.slope(), figure, show_table=False)
         if self.model.mean == "linear":
-            yield Exhibit("coefficients", "The linear mean", "Its slopes.", self.coefficients())
+            yield Section("coefficients", "The linear mean", "Its slopes.", self.coefficients())
         scores = score(self.cross_validate())
         r2, line = scores.loc[["model", "linear"], "r2"]
-        yield Exhibit(
+        yield Section(
             "skill",
             "Held-out skill",
             "Each row predicted from the others. The parameters have seen every row.",
@@ -105,10 +105,10 @@ class RegressionFit(RegressionResults):
 
     def _panel(self, column: int, slope: bool) -> tuple[str, Any, list[pd.DataFrame]]:
         """Along one predictor, with the others at their means."""
-        known, own = self.surface.x[:, column], self.axes[column]
+        known, own = self.gp.x[:, column], self.axes[column]
         shares = np.linspace(0, 1, _CURVE_POINTS)  # evenly spaced, and close where the data are
         along = np.union1d(known.min() + shares * np.ptp(known), np.quantile(known, shares))
-        x = np.tile(self.surface.x.mean(axis=0), (len(along), 1))
+        x = np.tile(self.gp.x.mean(axis=0), (len(along), 1))
         x[:, column] = along
         grid = pd.concat([axis.keys(v) for axis, v in zip(self.axes, x.T, strict=True)], axis=1)
         if slope:
@@ -116,3 +116,11 @@ class RegressionFit(RegressionResults):
         else:
             bands = [self.predict(grid, include_noise=noise) for noise in (False, True)]
         return own.name, own.plotted(x[:, column]), bands
+
+
+def overview(fit):  # type: ignore[no-untyped-def]
+    return fit.overview()
+
+
+def sections(fit):  # type: ignore[no-untyped-def]
+    return fit.sections()

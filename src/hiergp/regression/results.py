@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.data.table import Source, Table, as_names, select, with_keys
+from hiergp.base import Fit
+from hiergp.data.table import Source, Table, as_names, scattered, select, with_keys
 from hiergp.data.time_axis import TimeAxis
 from hiergp.data.transforms import Transform
-from hiergp.edm.tables import scattered
 from hiergp.errors import SettingError, in_words
-from hiergp.base import Fit
 from hiergp.gp.pairs import Points
 from hiergp.gp.solvers.base import Moments, Solver
 from hiergp.predictive import Predictive
-from hiergp.scoring import BASELINE
-from hiergp.regression.posterior import Ask, Surface
+from hiergp.regression.posterior import Ask, GPPosterior
 from hiergp.regression.slopes import signed_summary, through_transform
+from hiergp.scoring import BASELINE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,21 +32,21 @@ class RegressionResults(Fit):
     transform: Transform
     centre: float
     spread: float
-    surface: Surface
+    gp: GPPosterior
     options: dict[str, Any]
 
     @property
     def params(self) -> pd.Series:
         """Lengths in the predictors' units; sigma and noise on the standardised response."""
-        return self.surface.params
+        return self.gp.params
 
     def summary(self) -> pd.DataFrame:
-        return self.surface.summary()
+        return self.gp.summary()
 
     def to_arviz(self) -> Any:
-        return self.surface.to_arviz()
+        return self.gp.to_arviz()
 
-    def fit_settings(self) -> dict[str, Any]:
+    def _fit_arguments(self) -> dict[str, Any]:
         return self.options
 
     def fitted(self, *, level: float = 0.95, include_noise: bool = True) -> pd.DataFrame:
@@ -84,14 +83,14 @@ class RegressionResults(Fit):
         """The slopes of a linear mean, on the transformed response."""
         if self.model.mean != "linear":
             raise SettingError("The model has no linear mean. Fit it with mean='linear'.")
-        line = self.surface.process.kernel.parts[-1]  # type: ignore[attr-defined]
-        basis = (self.surface.x - line.centres) * line.variances
+        line = self.gp.prior.kernel.parts[-1]  # type: ignore[attr-defined]
+        basis = (self.gp.x - line.centres) * line.variances
 
         def ask(solver: Solver) -> Moments:
             variance = line.variances - solver.regress(basis)[1].diagonal()
             return Moments((solver.alpha @ basis)[None], variance[None], variance[None])
 
-        mean, variance, _ = self.surface.moments(ask)
+        mean, variance, _ = self.gp.moments(ask)
         slopes = Predictive(self.spread * mean[:, 0], self.spread * np.sqrt(variance[:, 0].clip(0)))
         return pd.DataFrame(slopes.summary(level), pd.Index(as_names(self.model.x), name="source"))
 
@@ -101,7 +100,7 @@ class RegressionResults(Fit):
         predictive = self._predictive(self._unscaled(lambda s: s.held_out([(each, each)])), True)
         y = self.table.numbers(self.model.y)[self.used]
         columns = predictive.summary(level) | {"observed": y, "crps": predictive.crps(y)}
-        design = np.column_stack([np.ones(len(y)), self.surface.x - self.surface.x.mean(axis=0)])
+        design = np.column_stack([np.ones(len(y)), self.gp.x - self.gp.x.mean(axis=0)])
         for name, width in (("mean", 1), ("linear", design.shape[1])):
             basis = np.linalg.qr(design[:, :width])[0]
             leverage = np.minimum(np.vecdot(basis, basis), 1 - 1e-9)
@@ -111,7 +110,7 @@ class RegressionResults(Fit):
 
     @property
     def _noise(self) -> FloatArray:
-        return self.surface.noise[:, None] * self.spread**2
+        return self.gp.noise[:, None] * self.spread**2
 
     def _place(self, source: Source) -> tuple[pd.DataFrame, IntArray, Points]:
         """The keys of the rows, which of them are complete, and those as points."""
@@ -119,13 +118,17 @@ class RegressionResults(Fit):
         listed = isinstance(source, Real | list | tuple | range | np.ndarray | pd.Series | pd.Index)
         if listed and len(names) > 1:
             raise SettingError(f"Give a table with the columns {in_words(names)}.")
-        table = self.axes[0].table(np.ravel(source)) if listed else select(source, time=names)
+        table = (
+            self.axes[0].table(np.ravel(np.asarray(source)))
+            if listed
+            else select(source, time=names)
+        )
         x = np.column_stack([axis.values(table) for axis in self.axes])
         rows = np.flatnonzero(~np.isnan(x).any(axis=1))
         return table.frame[list(names)], rows, Points(x[rows], np.zeros(len(rows), dtype=np.intp))
 
     def _unscaled(self, ask: Ask, means: Ask | None = None) -> Moments:
-        mean, variance, covariance = self.surface.moments(ask, means)
+        mean, variance, covariance = self.gp.moments(ask, means)
         mean = mean * self.spread
         mean[:, 0] += self.centre
         return Moments(mean, variance * self.spread**2, covariance * self.spread**2)

@@ -3,18 +3,18 @@
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.regression.objective import Density
+from hiergp.regression.objective import LogPosterior
 
 _ROWS_FOR_PERIOD = 1000
 _MOST_CYCLES = 100
 
 
-def starting_points(density: Density) -> list[FloatArray]:
+def starting_points(density: LogPosterior) -> list[FloatArray]:
     """The prior medians, and shorter lengths down to a few times the spacing of the rows.
 
     From a long length alone, a curve with many wiggles is taken for noise.
     """
-    parameters, x = density.process.parameters, density.points.x
+    parameters, x = density.prior.parameters, density.points.x
     start, names = parameters.medians(), list(parameters.priors)
     periods = [
         place
@@ -34,7 +34,7 @@ def starting_points(density: Density) -> list[FloatArray]:
     ]
 
 
-def _strongest_period(density: Density) -> float:
+def _strongest_period(density: LogPosterior) -> float:
     """The peak of the Lomb-Scargle periodogram of the first rows, after their trend is removed."""
     from scipy.signal import lombscargle
 

@@ -25,15 +25,15 @@ class Overview:
     """Unused rows: reason, count, rows."""
     summary: pd.DataFrame
 
-    def including(self, exhibits: Sequence["Exhibit"]) -> "Overview":
-        """This, and what the exhibits found."""
-        found = [exhibit.finding for exhibit in exhibits if exhibit.finding]
-        feared = [exhibit.caution for exhibit in exhibits if exhibit.caution]
+    def including(self, sections: Sequence["Section"]) -> "Overview":
+        """This, and what the sections found."""
+        found = [section.finding for section in sections if section.finding]
+        feared = [section.caution for section in sections if section.caution]
         return replace(self, findings=[*self.findings, *found], cautions=[*self.cautions, *feared])
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Section:
     """One section of a report. The command also writes its table to `name`.csv."""
 
     name: str

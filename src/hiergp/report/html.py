@@ -8,31 +8,31 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from hiergp import __version__
 from hiergp.parallel import core_count, parallel_map, using
 from hiergp.report.cells import shown
-from hiergp.report.content import Exhibit, Overview
+from hiergp.report.content import Overview, Section
 
 
 def as_page(
     overview: Overview,
-    exhibits: Sequence[Exhibit],
+    sections: Sequence[Section],
     recipes: Mapping[str, str],
     *,
     beside_tables: bool = False,
 ) -> str:
     """One HTML page that needs no other file. `recipes` are the ways to repeat the result.
 
-    `beside_tables` says that each exhibit's table is also being written as CSV.
+    `beside_tables` says that each section's table is also being written as CSV.
     """
     from hiergp.report.pictures import picture
 
-    drawings = [exhibit.figure for exhibit in exhibits if exhibit.figure]
+    drawings = [section.figure for section in sections if section.figure]
     with using(cores=core_count()):  # not worth the trip to a cluster
         pictures = iter(parallel_map(picture, drawings, "Drawing the report"))
-    shown_here = [e for e in exhibits if e.figure or e.show_table or beside_tables]
-    sections = [(exhibit, exhibit.figure and next(pictures)) for exhibit in shown_here]
+    shown_here = [s for s in sections if s.figure or s.show_table or beside_tables]
+    drawn = [(section, section.figure and next(pictures)) for section in shown_here]
     page = _templates().get_template("page.html")
     return page.render(
-        overview=overview.including(exhibits),
-        sections=sections,
+        overview=overview.including(sections),
+        sections=drawn,
         recipes=recipes,
         beside_tables=beside_tables,
         version=__version__,

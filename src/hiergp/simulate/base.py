@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.errors import SettingError, require_count
 from hiergp._utils.memory import require_memory
+from hiergp.errors import SettingError, require_count
 
 Settings = ParamSpec("Settings")
 Truth: TypeAlias = dict[str, pd.DataFrame]

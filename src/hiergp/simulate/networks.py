@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.errors import SettingError, require_count
 from hiergp._utils.memory import require_memory
+from hiergp.errors import SettingError, require_count
 from hiergp.simulate.base import (
     BURN_IN,
     Outcome,

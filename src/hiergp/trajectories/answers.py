@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray, chunks
+from hiergp._utils.progress import track
 from hiergp.data.table import RESULT_COLUMNS, Source, Table, with_keys
 from hiergp.errors import SettingError, require_between, require_choice
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Sampling
 from hiergp.predictive import central_levels
-from hiergp._utils.progress import track
 from hiergp.trajectories import functionals as questions
-from hiergp.trajectories.query import Subjects
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.posterior_curves import Curves
-from hiergp.trajectories.resolved import Form
+from hiergp.trajectories.design import Design, Rows
 from hiergp.trajectories.functionals import Threshold
-from hiergp.trajectories.individuals import Roster
+from hiergp.trajectories.individuals import Individuals
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.posterior_curves import PosteriorCurves
+from hiergp.trajectories.query import Query
+from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.specification import TrajectorySettings
-from hiergp.trajectories.design import Rows, Study
 
 _GRID = 101
 _CONTROL = re.compile(r"(?i)control|ctrl|placebo|\bveh|saline|sham|untreated|^[^1-9]*0[^1-9]*$")
@@ -40,20 +40,20 @@ class Answers:
 
     model: TrajectorySettings
     table: Table
-    form: Form
+    form: ResolvedModel
     sampling: Sampling
     posterior: Posterior
     candidates: pd.DataFrame
     """The backtest behind the automatic choices. `excess` is CRPS above the chosen candidate's."""
 
     @cached_property
-    def study(self) -> Study:
-        return Study(self.model, self.table)
+    def study(self) -> Design:
+        return Design(self.model, self.table)
 
     @cached_property
-    def curves(self) -> Curves:
+    def curves(self) -> PosteriorCurves:
         study = self.study
-        return Curves.fitted(self.form, study.cohort, study.solving, self.posterior)
+        return PosteriorCurves.fitted(self.form, study.cohort, study.solving, self.posterior)
 
     def predict(
         self,
@@ -79,7 +79,7 @@ class Answers:
 
         `followed` counts the arm's individuals whose last visit is at that time or later.
         """
-        subjects = Subjects.arms(*self._updated(given)[:2])
+        subjects = Query.arms(*self._updated(given)[:2])
         keys, values = self._times(times)
         predictive = subjects.curves.predictive(subjects.at(values).flat(), include_noise=False)
         followed = [len(ends) - ends.searchsorted(values) for ends in self.study.cohort.last_times]
@@ -233,7 +233,9 @@ class Answers:
         chance = questions.passage_chance(subjects.curves, sites, threshold, values, seed)
         return subjects.table(keys, chance)
 
-    def _predictions(self, curves: Curves, rows: Rows, level: float, noise: bool) -> pd.DataFrame:
+    def _predictions(
+        self, curves: PosteriorCurves, rows: Rows, level: float, noise: bool
+    ) -> pd.DataFrame:
         central_levels(level)
         placed = np.flatnonzero(rows.placed)
         placed = placed[np.lexsort((rows.time[placed], rows.codes[placed]))]
@@ -247,7 +249,9 @@ class Answers:
                 advance()
         return with_keys(self.study.keys(rows.table), columns)
 
-    def _updated(self, given: Source | None) -> tuple[Curves, Roster, list[Cohort]]:
+    def _updated(
+        self, given: Source | None
+    ) -> tuple[PosteriorCurves, Individuals, list[Observations]]:
         """The curves, the roster and the readings, with those of `given`."""
         study = self.study
         if given is None:
@@ -256,11 +260,11 @@ class Answers:
         news = study.readings(rows, self.form.transform)
         return self.curves.given(news), rows.roster, [study.cohort, news]
 
-    def subjects(self, individuals: Any = None, given: Source | None = None) -> Subjects:
+    def subjects(self, individuals: Any = None, given: Source | None = None) -> Query:
         """The curves that a question is about."""
         curves, roster, cohorts = self._updated(given)
         if individuals is False or (individuals is None and given is None):
-            return Subjects.arms(curves, roster)
+            return Query.arms(curves, roster)
         if individuals is None:
             codes = np.unique(cohorts[-1].visits.individual)
         elif individuals is True:
@@ -269,7 +273,7 @@ class Answers:
             several = np.iterable(individuals) and not isinstance(individuals, str | tuple)
             labels = individuals if several else [individuals]
             codes = np.array([roster.individuals.code(label) for label in labels], dtype=np.intp)
-        return Subjects.individuals(curves, roster, codes, cohorts)
+        return Query.individuals(curves, roster, codes, cohorts)
 
     def _times(self, times: Any, end: float | None = None) -> tuple[pd.DataFrame, FloatArray]:
         if times is not None:

@@ -14,11 +14,11 @@ from hiergp.inference.sampling import Sampling
 from hiergp.parallel import parallel_map
 from hiergp.predictive import CRPS_LEVELS, crps_of_quantiles
 from hiergp.scoring import BASELINE
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.posterior_curves import Curves
-from hiergp.trajectories.estimation import Problem
-from hiergp.trajectories.selection import Chooser
-from hiergp.trajectories.design import Study
+from hiergp.trajectories.design import Design
+from hiergp.trajectories.estimation import Estimator
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.posterior_curves import PosteriorCurves
+from hiergp.trajectories.selection import TrajectorySelector
 
 CARRY_FORWARD = f"{BASELINE}carry_forward"
 
@@ -31,14 +31,14 @@ class Split(NamedTuple):
     test: BoolArray
 
 
-def last_visits(cohort: Cohort, last: int) -> list[Split]:
+def last_visits(cohort: Observations, last: int) -> list[Split]:
     """The last visits of everyone who has more than that many."""
     before, after = cohort.visits_around
     test = (after < last) & (before + after >= last)
     return [Split(~test, ~test, test)]
 
 
-def whole_individuals(cohort: Cohort, folds: int, known: int, seed: int) -> list[Split]:
+def whole_individuals(cohort: Observations, folds: int, known: int, seed: int) -> list[Split]:
     """Each fold takes individuals evenly from all arms, and reveals their first visits."""
     starts, counts = runs(cohort.visits.individual)
     order = np.lexsort((np.random.default_rng(seed).random(len(starts)), cohort.visits.arm[starts]))
@@ -50,12 +50,12 @@ def whole_individuals(cohort: Cohort, folds: int, known: int, seed: int) -> list
 
 @dataclass(frozen=True)
 class Backtest:
-    chooser: Chooser
-    cohort: Cohort
+    selector: TrajectorySelector
+    cohort: Observations
     sampling: Sampling
     level: float
 
-    def table(self, study: Study, splits: list[Split]) -> pd.DataFrame:
+    def table(self, study: Design, splits: list[Split]) -> pd.DataFrame:
         """A validation table, indexed by position in the training table."""
         usable = [
             s.test.any() and np.unique(self.cohort.visits.time[s.train]).size > 1 for s in splits
@@ -68,9 +68,9 @@ class Backtest:
 
     def _run(self, split: Split) -> pd.DataFrame:
         train, test = self.cohort.take(split.train), self.cohort.take(split.test)
-        form, solving = self.chooser.choose(train)[0], self.chooser.solving
-        posterior = Problem(form, train, solving).posterior(self.sampling)
-        curves = Curves.fitted(form, train, solving, posterior)
+        form, solving = self.selector.choose(train)[0], self.selector.solving
+        posterior = Estimator(form, train, solving).posterior(self.sampling)
+        curves = PosteriorCurves.fitted(form, train, solving, posterior)
         curves = curves.given(self.cohort.take(split.known & ~split.train))
         predictive = curves.predictive(test.visits, include_noise=True)
         columns = predictive.summary(self.level)
@@ -80,7 +80,7 @@ class Backtest:
         return pd.DataFrame(columns | _carry_forward(self.cohort, split), index=test.rows)
 
 
-def _carry_forward(cohort: Cohort, split: Split) -> dict[str, FloatArray]:
+def _carry_forward(cohort: Observations, split: Split) -> dict[str, FloatArray]:
     """The last known value, spread by the errors that this rule makes in the known rows."""
     before, visit = cohort.visits_around[0], cohort.visit
     values = np.bincount(visit, cohort.y) / np.bincount(visit)

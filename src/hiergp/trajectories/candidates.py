@@ -8,9 +8,9 @@ import numpy as np
 from hiergp.data.table import as_names
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.kernels import Brownian, Constant, IntegratedOU, Linear, Matern52
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.resolved import Form
-from hiergp.trajectories.heterogeneity import Habits
+from hiergp.trajectories.heterogeneity import IndividualVolatility
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.specification import TrajectorySettings
 
 OWN_RATES = "own parameters of the mean + drifting slope"
@@ -31,19 +31,21 @@ _NARROW_RANGE = 2.5
 class Candidate(NamedTuple):
     transform: Transform
     kernel: str
-    habits: Habits | None = None
+    habits: IndividualVolatility | None = None
 
     @property
     def individual(self) -> str:
         return self.kernel + ", with own volatility and repeats" * bool(self.habits)
 
-    def form(self, model: TrajectorySettings, cohort: Cohort, dated: bool) -> Form:
+    def form(self, model: TrajectorySettings, cohort: Observations, dated: bool) -> ResolvedModel:
         kernel = model.individual or _KERNELS.get(self.kernel, Constant())
-        form = replace(Form.of(model, cohort, dated, self.transform, kernel), habits=self.habits)
+        form = replace(
+            ResolvedModel.of(model, cohort, dated, self.transform, kernel), habits=self.habits
+        )
         return form.with_variation(cohort) if self.kernel == OWN_RATES else form
 
 
-def transforms_for(model: TrajectorySettings, cohort: Cohort) -> list[Transform]:
+def transforms_for(model: TrajectorySettings, cohort: Observations) -> list[Transform]:
     """Only those that a change of unit leaves alone, in order of preference.
 
     Small studies cannot tell the log from the cube root. A wrong log forecasts wildly and a wrong
@@ -60,7 +62,7 @@ def transforms_for(model: TrajectorySettings, cohort: Cohort) -> list[Transform]
     return [Transform.named(name) for name in names]
 
 
-def kernels_for(model: TrajectorySettings, cohort: Cohort) -> list[str]:
+def kernels_for(model: TrajectorySettings, cohort: Observations) -> list[str]:
     """Their names, in order of preference.
 
     Few individuals cannot rule out that each keeps a slope of its own. A kernel without one would
@@ -74,11 +76,11 @@ def kernels_for(model: TrajectorySettings, cohort: Cohort) -> list[str]:
     return names if model.mean is None else [OWN_RATES, *names]
 
 
-def may_have_habits(model: TrajectorySettings, cohort: Cohort) -> bool:
+def may_have_habits(model: TrajectorySettings, cohort: Observations) -> bool:
     """Individuals must be many: a volatility also scales the doubt about the shared curves."""
     settled = model.individual, model.mean, model.vary or None, model.noise, model.detection_limit
     return _has_many(cohort) and all(setting is None for setting in settled)
 
 
-def _has_many(cohort: Cohort) -> bool:
+def _has_many(cohort: Observations) -> bool:
     return len(cohort.follow_up[0]) >= _MANY_INDIVIDUALS

@@ -13,10 +13,10 @@ from hiergp.data.table import RESULT_COLUMNS, Source, Table, as_names, left_out,
 from hiergp.data.time_axis import TimeAxis
 from hiergp.data.transforms import Transform
 from hiergp.errors import DataError, in_words
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.likelihood import Solving
-from hiergp.trajectories.individuals import Roster
-from hiergp.trajectories.selection import Chooser
+from hiergp.trajectories.individuals import Individuals
+from hiergp.trajectories.likelihood import SolverOptions
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.selection import TrajectorySelector
 from hiergp.trajectories.specification import TrajectorySettings
 
 MOST_VISITS = 10_000
@@ -42,7 +42,7 @@ class Rows:
     """A table with each row's time and individual, and a roster that knows them all."""
 
     table: Table
-    roster: Roster
+    roster: Individuals
     time: FloatArray
     codes: IntArray
 
@@ -53,7 +53,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Design:
     model: TrajectorySettings
     table: Table
 
@@ -64,15 +64,15 @@ class Study:
     @cached_property
     def rows(self) -> Rows:
         names = map(as_names, (self.model.group, self.model.arm, self.model.covariates))
-        roster, codes = Roster.of(self.table, *names)
+        roster, codes = Individuals.of(self.table, *names)
         return Rows(self.table, roster, self.axis.values(self.table), codes)
 
     @property
-    def roster(self) -> Roster:
+    def roster(self) -> Individuals:
         return self.rows.roster
 
     @cached_property
-    def cohort(self) -> Cohort:
+    def cohort(self) -> Observations:
         return self.readings(self.rows)
 
     @property
@@ -85,15 +85,15 @@ class Study:
         return self.span[0] if self.axis.dated else 0.0
 
     @cached_property
-    def solving(self) -> Solving:
+    def solving(self) -> SolverOptions:
         solver, inducing = self.model.solver, self.model.inducing
         if isinstance(inducing, tuple):
-            return Solving(solver, times=np.unique(self.times(list(inducing))[1]))
-        return Solving(solver, most=cast(int | None, inducing))
+            return SolverOptions(solver, times=np.unique(self.times(list(inducing))[1]))
+        return SolverOptions(solver, most=cast(int | None, inducing))
 
     @property
-    def chooser(self) -> Chooser:
-        return Chooser(self.model, self.solving, self.axis.dated)
+    def selector(self) -> TrajectorySelector:
+        return TrajectorySelector(self.model, self.solving, self.axis.dated)
 
     def require_fit(self) -> None:
         """Refuse a table from which no curve can be learnt, or that is past the limits."""
@@ -114,7 +114,7 @@ class Study:
         self._require_size()
         self.roster.require_comparable_arms(self.cohort.follow_up[0])
 
-    def rows_of(self, source: Source, roster: Roster, *, readings: bool = False) -> Rows:
+    def rows_of(self, source: Source, roster: Individuals, *, readings: bool = False) -> Rows:
         """A later table. Arms and covariates may be left out for individuals in `roster`."""
         model = self.model
         optional = [*as_names(model.arm), *as_names(model.covariates)]
@@ -131,7 +131,7 @@ class Study:
         roster.require_complete(codes, table)
         return Rows(table, roster, self.axis.values(table), codes)
 
-    def readings(self, rows: Rows, transform: Transform | None = None) -> Cohort:
+    def readings(self, rows: Rows, transform: Transform | None = None) -> Observations:
         """The usable rows, which must suit `transform`, or else the model's."""
         table, model = rows.table, self.model
         raw, limit = table.numbers(model.y), self._limits(table)
@@ -146,7 +146,7 @@ class Study:
             transform.require_domain(table.take(used[transform.outside(y)]), model.y)
         visits = rows.roster.sites(rows.time[used], rows.codes[used])
         counts = self.roster.enrolled, len(self.roster.arms)
-        return Cohort(visits, y, limit[used], used, *counts, bool((y < 0).any())).sorted()
+        return Observations(visits, y, limit[used], used, *counts, bool((y < 0).any())).sorted()
 
     def keys(self, table: Table) -> pd.DataFrame:
         """The group, arm and time columns that `table` has."""

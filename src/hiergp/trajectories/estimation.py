@@ -10,13 +10,13 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.errors import DataError
 from hiergp.gp.hierarchical.inducing import Basis
 from hiergp.gp.priors import Prior
-from hiergp.inference.optimize import Laplace, Mode, find_mode, laplace_spread
+from hiergp.inference.optimize import Laplace, Mode, find_mode, laplace_cov_factor
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Sampling
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.resolved import Form
-from hiergp.trajectories.likelihood import Density, Likelihood, Solving
+from hiergp.trajectories.likelihood import Density, Likelihood, SolverOptions
 from hiergp.trajectories.mean_kernels import least_squares
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.resolved import ResolvedModel
 
 _TIGHT = 1e-6
 _NEARBY = 0.4
@@ -25,20 +25,20 @@ _NEGLIGIBLE = 8.0
 _CURVATURE_STEP = 5e-3
 
 
-class Peak(NamedTuple):
+class LocalMode(NamedTuple):
     mode: Mode
     density: Density
 
     def laplace(self) -> Laplace:
         point = self.mode.point
-        return Laplace(point, laplace_spread(self.density.target(), point, _CURVATURE_STEP))
+        return Laplace(point, laplace_cov_factor(self.density.target(), point, _CURVATURE_STEP))
 
 
 @dataclass(frozen=True)
-class Problem:
-    form: Form
-    cohort: Cohort
-    solving: Solving
+class Estimator:
+    form: ResolvedModel
+    cohort: Observations
+    solving: SolverOptions
     jacobian: bool = True
 
     def posterior(self, sampling: Sampling) -> Posterior:
@@ -52,13 +52,13 @@ class Problem:
             return Posterior.at_mode(names, values, peak.mode.converged)
         return self._sample([found.laplace() for found in (peak, *others)], sampling)
 
-    def peaks(self) -> list[Peak]:
+    def peaks(self) -> list[LocalMode]:
         """The distinct modes that matter, highest first. A large cohort is tried on a sample."""
         small = replace(self, cohort=self.cohort.sample())
-        peaks, lengths = [small.climb(small.start())], self._named("length")
+        peaks, lengths = [small.maximize(small.start())], self._named("length")
         for change in _OTHER_LENGTHS if lengths.any() else ():
             with suppress(DataError):  # a start from which there is no way up
-                found = small.climb(peaks[0].mode.point + change * lengths, tolerance=1e-4)
+                found = small.maximize(peaks[0].mode.point + change * lengths, tolerance=1e-4)
                 if all(np.abs(found.mode.point - p.mode.point).max() > _NEARBY / 2 for p in peaks):
                     peaks.append(found)
         peaks.sort(key=lambda found: -found.mode.value)
@@ -68,7 +68,7 @@ class Problem:
         # More rows tell more of the individuals' parameters, but little of the one shared curve.
         own = self.form.parameters.free >= self.form.structure.places["own"].start
         sharper = np.where(own & ~self._named("mean."), len(self.cohort) / len(small.cohort), 1)
-        return [self.climb(best.mode.point, best.laplace().spread / np.sqrt(sharper)[:, None])]
+        return [self.maximize(best.mode.point, best.laplace().spread / np.sqrt(sharper)[:, None])]
 
     def start(self) -> FloatArray:
         """The prior medians; but a poor mean would teach the kernels to do its work."""
@@ -78,9 +78,9 @@ class Problem:
             theta[form.structure.places["mean"]] = fitted
         return form.parameters.unconstrain(theta)
 
-    def climb(
+    def maximize(
         self, start: FloatArray, spread: FloatArray | None = None, tolerance: float = _TIGHT
-    ) -> Peak:
+    ) -> LocalMode:
         """The nearest mode. If it needs more inducing times than the start did, climb on."""
         basis, tolerance = self._basis_near(start), max(tolerance, 1e-8 * len(self.cohort))
         for _ in range(6):
@@ -96,7 +96,7 @@ class Problem:
             if len(needed) <= len(basis) or self.solving.solver == "dense":
                 break
             start, basis = mode.point, self._basis_near(mode.point)
-        return Peak(mode, density)
+        return LocalMode(mode, density)
 
     def _sample(self, peaks: list[Laplace], sampling: Sampling) -> Posterior:
         """Sample, and again if the draws need many more inducing times than were foreseen."""
@@ -115,7 +115,7 @@ class Problem:
             basis = self._basis(self.form.thetas(posterior.thinned(100)))
         return posterior
 
-    def _with_deviates(self, peak: Peak, sampling: Sampling) -> Posterior:
+    def _with_deviates(self, peak: LocalMode, sampling: Sampling) -> Posterior:
         """Start from the mode of the model in which individuals are alike."""
         form, shared = self.form, ~self._named("spread.")
         deviates = np.zeros(len(form.vary) * (self.cohort.individuals + 1))
@@ -128,7 +128,7 @@ class Problem:
         # At a joint mode the spread would swell without bound, so it stays at its prior median.
         median = form.spread.quantile(0.5) if isinstance(form.spread, Prior) else form.spread
         held = replace(self, form=replace(form, spread=median), jacobian=False)
-        mode = held.climb(np.append(peak.mode.point, deviates), tolerance=1e-3).mode
+        mode = held.maximize(np.append(peak.mode.point, deviates), tolerance=1e-3).mode
         named[shared] = mode.point[: shared.sum()]
         values = form.parameters.constrain(named)[form.parameters.free]
         values = np.append(values, mode.point[shared.sum() :])

@@ -8,10 +8,10 @@ import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, normal_nodes
 from hiergp.errors import SettingError, require_between
-from hiergp.gp.hierarchical.posterior import Projection
-from hiergp.gp.hierarchical.inputs import TYPICAL, Sites
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, Sites
+from hiergp.gp.hierarchical.posterior import JointPrediction
 from hiergp.predictive import HUGE, Predictive, central_levels, summarise_draws, unbounded
-from hiergp.trajectories.posterior_curves import Curves
+from hiergp.trajectories.posterior_curves import PosteriorCurves
 
 Columns = dict[str, FloatArray]
 
@@ -59,7 +59,9 @@ class Threshold:
         return np.where(past.any(axis=-1), time, np.inf)
 
 
-def contrast(curves: Curves, sites: Sites, ratio: bool, level: float, seed: int) -> Columns:
+def contrast(
+    curves: PosteriorCurves, sites: Sites, ratio: bool, level: float, seed: int
+) -> Columns:
     """Of the first of two sets against the second."""
     paths = curves.thinned(50).paths(sites, _PATHS, np.random.default_rng(seed), jointly=True)
     first, second = paths[:, 0], paths[:, 1]
@@ -77,7 +79,7 @@ def contrast(curves: Curves, sites: Sites, ratio: bool, level: float, seed: int)
     return unbounded(columns)
 
 
-def effects(curves: Curves, units: FloatArray) -> Predictive:
+def effects(curves: PosteriorCurves, units: FloatArray) -> Predictive:
     """The change on the transformed scale for one unit of each covariate."""
     count = len(units)
     codes, times = (
@@ -85,7 +87,7 @@ def effects(curves: Curves, units: FloatArray) -> Predictive:
         np.full((count + 1, 1), curves.cohort.times[0]),
     )
     part = curves.conditional.project(
-        Sites(times, codes + TYPICAL, codes, np.eye(count + 1, count, -1)[:, None])
+        Sites(times, codes + NO_INDIVIDUAL, codes, np.eye(count + 1, count, -1)[:, None])
     )
     mean, covariance = part.mean[..., 0], part.against(part)
     variance = part.variance()[:, 1:, 0] + covariance[:, :1, 0] - 2 * covariance[:, 1:, 0]
@@ -93,7 +95,9 @@ def effects(curves: Curves, units: FloatArray) -> Predictive:
     return Predictive(scale * (mean[:, 1:] - mean[:, :1]), scale * np.sqrt(variance))
 
 
-def slope(curves: Curves, sites: Sites, window: float, relative: bool, level: float) -> Columns:
+def slope(
+    curves: PosteriorCurves, sites: Sites, window: float, relative: bool, level: float
+) -> Columns:
     """The rate of change over a `window` centred on each time.
 
     Given the curve's level, its slope in the user's units is normal. So the slope is a mixture
@@ -102,7 +106,7 @@ def slope(curves: Curves, sites: Sites, window: float, relative: bool, level: fl
     curves = curves.thinned(128 if sites.time.size < 5000 else 16)
     count, form = sites.time.shape[1], curves.form
 
-    def mixture(part: Projection) -> FloatArray:
+    def mixture(part: JointPrediction) -> FloatArray:
         early, late = np.s_[:count], np.s_[count:]
         mean = part.mean + form.trend(part.source.thetas, part.sites.time)
         a, b, both = part.between(early, early), part.between(late, late), part.between(early, late)
@@ -129,7 +133,7 @@ def slope(curves: Curves, sites: Sites, window: float, relative: bool, level: fl
     return curves.in_batches(ends, count * len(_NODES) * len(curves.thetas), work)
 
 
-def nadir(curves: Curves, sites: Sites, origin: float, level: float, seed: int) -> Columns:
+def nadir(curves: PosteriorCurves, sites: Sites, origin: float, level: float, seed: int) -> Columns:
     """When each curve is lowest, its value then, and the share of its first value that it lost."""
 
     def answer(paths: FloatArray, times: FloatArray) -> Columns:
@@ -147,7 +151,7 @@ def nadir(curves: Curves, sites: Sites, origin: float, level: float, seed: int) 
 
 
 def passage_time(
-    curves: Curves,
+    curves: PosteriorCurves,
     sites: Sites,
     threshold: Threshold,
     origin: float,
@@ -170,7 +174,7 @@ def passage_time(
 
 
 def passage_chance(
-    curves: Curves, sites: Sites, threshold: Threshold, by: FloatArray, seed: int
+    curves: PosteriorCurves, sites: Sites, threshold: Threshold, by: FloatArray, seed: int
 ) -> Columns:
     def answer(paths: FloatArray, times: FloatArray) -> Columns:
         time = threshold.first_passage(paths, times)
@@ -180,7 +184,10 @@ def passage_chance(
 
 
 def _from_paths(
-    curves: Curves, sites: Sites, answer: Callable[[FloatArray, FloatArray], Columns], seed: int
+    curves: PosteriorCurves,
+    sites: Sites,
+    answer: Callable[[FloatArray, FloatArray], Columns],
+    seed: int,
 ) -> Columns:
     """`answer(paths, times)`, from fewer paths each where the sets are many."""
     many, size = len(sites.time) > 50, sites.time.shape[1]

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import chdtri, gammaln
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.gp.hierarchical.posterior import Conditional
-from hiergp.gp.hierarchical.inputs import TYPICAL, Sites, in_batches, padded, runs
-from hiergp.gp.pairs import Pairs
 from hiergp._utils.records import Record
-from hiergp.trajectories.observations import Cohort
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, Sites, in_batches, padded, runs
+from hiergp.gp.hierarchical.posterior import CurvePosterior
+from hiergp.gp.pairs import Pairs
+from hiergp.trajectories.observations import Observations
 
 NODES = 12
 """The fewest normal components that stand for a Student-t distribution."""
@@ -23,7 +23,7 @@ _REPEAT_WEIGHT = 4.0
 _USUAL_LOG_DOF = 2.0
 
 
-class Histories(NamedTuple):
+class ResidualStats(NamedTuple):
     """By individual's code. The last place is for those with no readings, and for arms' curves."""
 
     rows: FloatArray
@@ -39,7 +39,9 @@ class Histories(NamedTuple):
     """NaN where the last visit has several readings."""
 
     @classmethod
-    def of(cls, conditional: Conditional, cohort: Cohort, z: FloatArray) -> "Histories":
+    def of(
+        cls, conditional: CurvePosterior, cohort: Observations, z: FloatArray
+    ) -> "ResidualStats":
         """`z` is the cohort's readings on the standardised scale."""
         who, time = cohort.visits.individual, cohort.visits.time
         starts, counts = runs(who)
@@ -61,18 +63,18 @@ class Histories(NamedTuple):
         )
         return cls(*columns)
 
-    def take(self, individuals: IntArray) -> "Histories":
+    def take(self, individuals: IntArray) -> "ResidualStats":
         places = np.minimum(individuals, len(self.rows) - 1)
-        return Histories(*(column[places] for column in self))
+        return ResidualStats(*(column[places] for column in self))
 
-    def updated(self, newer: "Histories") -> "Histories":
+    def updated(self, newer: "ResidualStats") -> "ResidualStats":
         codes = np.arange(max(len(self.rows), len(newer.rows)))
         newer = newer.take(codes)
-        return Histories(*np.where(newer.rows > 0, newer, self.take(codes)))
+        return ResidualStats(*np.where(newer.rows > 0, newer, self.take(codes)))
 
 
 @dataclass(frozen=True)
-class Habits(Record):
+class IndividualVolatility(Record, tag="individual_volatility"):
     """How habits are spread in a cohort.
 
     An individual's variances are the shared ones times a factor, scaled inverse chi-squared
@@ -86,7 +88,7 @@ class Habits(Record):
     """The usual time between visits."""
 
     @classmethod
-    def learnt(cls, histories: Histories, gap: float) -> "Habits":
+    def learnt(cls, histories: ResidualStats, gap: float) -> "IndividualVolatility":
         """By marginal likelihood, under a weak prior that keeps both parameters finite."""
         from scipy import optimize
 
@@ -102,7 +104,7 @@ class Habits(Record):
         dof, scale = np.exp(found.x).tolist()
         return cls(dof, scale, float(histories.repeats.sum() / max(histories.steps.sum(), 1)), gap)
 
-    def volatilities(self, histories: Histories, count: int) -> FloatArray:
+    def volatilities(self, histories: ResidualStats, count: int) -> FloatArray:
         """(count, individuals) even quantiles of the factor on each one's standard deviations.
 
         They reach no further out than `NODES` do, so that means stay finite on any scale. Those
@@ -114,7 +116,7 @@ class Habits(Record):
         factors = np.sqrt((self.dof * self.scale + histories.squares) / chi_squared)
         return np.where(histories.errors > 0, factors, 1.0)
 
-    def repeat_chance(self, histories: Histories, times: FloatArray) -> FloatArray:
+    def repeat_chance(self, histories: ResidualStats, times: FloatArray) -> FloatArray:
         """That a later reading equals the last. It fades like a random walk's returns."""
         rate = histories.repeats + _REPEAT_WEIGHT * self.repeat_rate
         rate /= histories.steps + _REPEAT_WEIGHT
@@ -124,12 +126,12 @@ class Habits(Record):
 
 
 def _errors(
-    conditional: Conditional, visits: Sites, z: FloatArray, starts: IntArray, counts: IntArray
+    conditional: CurvePosterior, visits: Sites, z: FloatArray, starts: IntArray, counts: IntArray
 ) -> FloatArray:
     """The departures from the shared curves, whitened within each run of rows; 0 outside these."""
     structure, errors = conditional.structure, np.zeros(len(z))
     *own, noise = structure.part(conditional.thetas.mean(axis=0), "own")
-    shared = conditional.marginals(visits._replace(individual=np.full(len(z), TYPICAL)))[0]
+    shared = conditional.marginals(visits._replace(individual=np.full(len(z), NO_INDIVIDUAL)))[0]
     departures = z - shared.mean(axis=0)
     for sets in in_batches(counts, np.square):
         rows, real = padded(starts[sets], counts[sets])

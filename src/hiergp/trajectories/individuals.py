@@ -17,14 +17,14 @@ _MOST_LEVELS = 50
 
 
 @dataclass(frozen=True)
-class Trait:
+class Covariate:
     """The arm or a covariate: one number for each individual, which for labels is a code."""
 
     columns: tuple[str, ...]
     levels: Groups | None
 
     @classmethod
-    def covariate(cls, table: Table, column: str) -> "Trait":
+    def covariate(cls, table: Table, column: str) -> "Covariate":
         if is_numeric_dtype(table.frame[column]):
             return cls((column,), None)
         levels = Groups.of(table, (column,))
@@ -65,10 +65,10 @@ class Trait:
 
 
 @dataclass(frozen=True, eq=False)
-class Roster:
+class Individuals:
     individuals: Groups
     arms: Groups
-    traits: tuple[Trait, ...]
+    traits: tuple[Covariate, ...]
     """The arm, then the covariates."""
     values: FloatArray
     """(individuals, traits)."""
@@ -78,10 +78,10 @@ class Roster:
     @classmethod
     def of(
         cls, table: Table, group: tuple[str, ...], arm: tuple[str, ...], covariates: tuple[str, ...]
-    ) -> tuple["Roster", IntArray]:
+    ) -> tuple["Individuals", IntArray]:
         """The roster, and each row's individual."""
         individuals, arms = Groups.of(table, group), Groups.of(table, arm)
-        traits = (Trait(arm, arms), *(Trait.covariate(table, name) for name in covariates))
+        traits = (Covariate(arm, arms), *(Covariate.covariate(table, name) for name in covariates))
         empty = cls(individuals, arms, traits, np.empty((0, len(traits))), len(individuals))
         roster, codes = empty.extended(table)
         for trait, values in zip(traits[1:], roster.values[roster.complete].T[1:], strict=True):
@@ -92,7 +92,7 @@ class Roster:
                 )
         return roster, codes
 
-    def extended(self, table: Table) -> tuple["Roster", IntArray]:
+    def extended(self, table: Table) -> tuple["Individuals", IntArray]:
         """With the newcomers in `table`, and each row's individual."""
         individuals, codes = self.individuals.extended(table)
         values = np.full((len(individuals), len(self.traits)), np.nan)
@@ -179,7 +179,7 @@ class Roster:
         parts = [t.design(v) for t, v in zip(self.traits[1:], self.values.T[1:], strict=True)]
         return {name: column for part in parts for name, column in part.items()}
 
-    def _conflict(self, trait: Trait, name: str, rows: str) -> DataError:
+    def _conflict(self, trait: Covariate, name: str, rows: str) -> DataError:
         who = f"{' and '.join(self.individuals.columns)} {name!r}"
         if trait is self.traits[0]:
             return DataError(

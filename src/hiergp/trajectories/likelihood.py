@@ -7,15 +7,15 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.gp.hierarchical.block import BlockSolver
-from hiergp.gp.hierarchical.censoring import StandIns, propagate
-from hiergp.gp.hierarchical.posterior import Conditional
+from hiergp.gp.hierarchical.censoring import EPSites, expectation_propagation
+from hiergp.gp.hierarchical.covariance import Evaluation
 from hiergp.gp.hierarchical.dense import DenseSolver
 from hiergp.gp.hierarchical.inducing import Basis, choose_basis, extremes
-from hiergp.gp.hierarchical.kalman import FilterSolver
-from hiergp.gp.hierarchical.covariance import Evaluation
+from hiergp.gp.hierarchical.kalman import KalmanSolver
+from hiergp.gp.hierarchical.posterior import CurvePosterior
 from hiergp.inference.target import Target
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.resolved import Form
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.resolved import ResolvedModel
 
 _USUAL_POINTS = 300
 _MOST_POINTS = 2500
@@ -28,7 +28,7 @@ _DIFFERENCE_STEP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Solving:
+class SolverOptions:
     """The user's say in the solver, and the library's rules for the rest."""
 
     solver: str = "auto"
@@ -36,7 +36,12 @@ class Solving:
     times: FloatArray | None = None
 
     def basis(
-        self, form: Form, cohort: Cohort, thetas: FloatArray, *, predicting: bool = False
+        self,
+        form: ResolvedModel,
+        cohort: Observations,
+        thetas: FloatArray,
+        *,
+        predicting: bool = False,
     ) -> Basis:
         """Inducing times that serve every draw in `thetas`.
 
@@ -58,13 +63,15 @@ class Solving:
         basis = choose(_USUAL_POINTS)
         return basis if basis.error < 0.3 * noise else choose(most)
 
-    def build(self, form: Form, cohort: Cohort, basis: Basis) -> BlockSolver | DenseSolver:
+    def build(
+        self, form: ResolvedModel, cohort: Observations, basis: Basis
+    ) -> BlockSolver | DenseSolver:
         if self.solver == "dense":
             return DenseSolver(form.structure, cohort.visits)
         long = np.bincount(cohort.visits.individual).max() >= _LONG_SERIES
         alike = not (form.vary or cohort.censored.any())
-        if long and alike and FilterSolver.suits(form.individual, cohort.times[0]):
-            return FilterSolver(form.structure, cohort.visits, basis, cohort.arms)
+        if long and alike and KalmanSolver.suits(form.individual, cohort.times[0]):
+            return KalmanSolver(form.structure, cohort.visits, basis, cohort.arms)
         blocks = block_solver(form, cohort, basis)
         free = self.solver == "auto" and self.most is None and self.times is None
         if free and DenseSolver.cost(len(cohort)) < blocks.seconds:
@@ -72,7 +79,7 @@ class Solving:
         return blocks
 
 
-def block_solver(form: Form, cohort: Cohort, basis: Basis) -> BlockSolver:
+def block_solver(form: ResolvedModel, cohort: Observations, basis: Basis) -> BlockSolver:
     return BlockSolver(form.structure, cohort.visits, basis, cohort.arms, not cohort.censored.any())
 
 
@@ -80,7 +87,11 @@ class Likelihood:
     """Of the standardised readings, with every curve integrated out."""
 
     def __init__(
-        self, form: Form, cohort: Cohort, solver: BlockSolver | DenseSolver, tolerance: float = 1e-4
+        self,
+        form: ResolvedModel,
+        cohort: Observations,
+        solver: BlockSolver | DenseSolver,
+        tolerance: float = 1e-4,
     ) -> None:
         """`tolerance` is about the error that censored readings leave in a gradient."""
         self.tolerance = tolerance
@@ -88,7 +99,7 @@ class Likelihood:
         self.z = form.standardised(cohort.y)
         self.places = np.searchsorted(cohort.times, cohort.visits.time) if form.mean else None
         censored = np.flatnonzero(cohort.censored)
-        self.stand_ins = StandIns.at_limits(censored) if censored.size else None
+        self.stand_ins = EPSites.at_limits(censored) if censored.size else None
         self.seconds = solver.seconds * (_SWEEPS_PER_VALUE if censored.size else 1)
         self.following = True
         """Whether each evaluation leaves its stand-ins as the next one's start."""
@@ -118,7 +129,7 @@ class Likelihood:
             return residual, np.zeros(len(residual))
         return self._propagate(theta, 1e-2)[1].applied(residual)
 
-    def condition(self, thetas: FloatArray) -> Conditional:
+    def condition(self, thetas: FloatArray) -> CurvePosterior:
         if self.stand_ins is None and self.places is None:
             rows = (np.broadcast_to(a, (len(thetas), len(a))) for a in self.gaussian(thetas[0]))
         else:
@@ -130,10 +141,12 @@ class Likelihood:
             return self.z
         return self.z - self.form.trend(theta, self.times)[self.places]
 
-    def _propagate(self, theta: FloatArray, tolerance: float) -> tuple[Evaluation, StandIns]:
+    def _propagate(self, theta: FloatArray, tolerance: float) -> tuple[Evaluation, EPSites]:
         assert self.stand_ins is not None
         evaluate = partial(self.solver.evaluate, theta)
-        found, stand_ins = propagate(evaluate, self._residual(theta), self.stand_ins, tolerance)
+        found, stand_ins = expectation_propagation(
+            evaluate, self._residual(theta), self.stand_ins, tolerance
+        )
         if self.following:
             self.stand_ins = stand_ins
         return found, stand_ins
@@ -164,7 +177,7 @@ class Density:
 
     def target(self) -> Target:
         likelihood = self.likelihood
-        filtered = isinstance(likelihood.solver, FilterSolver)
+        filtered = isinstance(likelihood.solver, KalmanSolver)
         gradient = self._by_differences if filtered else self._with_gradient
         names = tuple(likelihood.form.parameters.priors)
         threads = len(likelihood.z) > _ROWS_FOR_THREADS

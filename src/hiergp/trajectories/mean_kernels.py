@@ -12,8 +12,8 @@ from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, remembered
 from hiergp.gp.means import Mean
 from hiergp.gp.pairs import Pairs
 from hiergp.gp.parameters import Parameters
-from hiergp.gp.priors import LogNormal, Setting
-from hiergp.trajectories.observations import Cohort
+from hiergp.gp.priors import LogNormal, PriorOrValue
+from hiergp.trajectories.observations import Observations
 
 _RELATIVE_SPREAD = LogNormal(median=0.25, log_sd=0.7)
 _STEP = 1e-4
@@ -21,7 +21,7 @@ _NORMAL_IQR = 1.349
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Variation(Kernel):
+class RandomEffectsKernel(Kernel, tag="random_effects_kernel"):
     """Each individual has its own value of the mean's parameters, to first order around `at`.
 
     k = Σ_p sigma_p² J_p(s) J_p(t), where J_p is the standardised mean's slope in log p, or for a
@@ -32,11 +32,13 @@ class Variation(Kernel):
     transform: Transform
     scale: float
     at: FloatArray
-    spreads: dict[str, Setting]
+    spreads: dict[str, PriorOrValue]
 
     @classmethod
-    def of(cls, mean: Mean, transform: Transform, scale: float, cohort: Cohort) -> "Variation":
-        spreads = dict.fromkeys(Parameters(mean.settings()).priors, _RELATIVE_SPREAD)
+    def of(
+        cls, mean: Mean, transform: Transform, scale: float, cohort: Observations
+    ) -> "RandomEffectsKernel":
+        spreads = dict.fromkeys(Parameters(mean.parameters()).priors, _RELATIVE_SPREAD)
         return cls(
             mean, transform, scale, least_squares(mean, transform, scale, cohort), {**spreads}
         )
@@ -44,13 +46,13 @@ class Variation(Kernel):
     def __repr__(self) -> str:
         return f"Variation({', '.join(f'{name}={s!r}' for name, s in self.spreads.items())})"
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         return self.spreads
 
     def with_defaults(self, scales: Scales) -> Self:
         return replace(self)
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         def products() -> list[FloatArray]:
             return list(map(np.multiply, *map(self._slopes, pairs.times)))
 
@@ -59,7 +61,7 @@ class Variation(Kernel):
         return value, [term._replace(factor=2 * term.factor) for term in terms]
 
     def _slopes(self, times: FloatArray) -> list[FloatArray]:
-        parameters = Parameters(self.mean.settings())
+        parameters = Parameters(self.mean.parameters())
         free = self.at[parameters.free]
         sizes = _STEP * free * (1 - free / parameters.upper)
         steps = sizes[:, None] * np.eye(len(self.at))[parameters.free]
@@ -68,7 +70,7 @@ class Variation(Kernel):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tangent(Kernel):
+class LinearisedMeanKernel(Kernel, tag="linearised_mean_kernel"):
     """The priors of the mean's parameters, to first order around `at`, as a shared curve.
 
     A mode holds these parameters still, though they carry most of the doubt about the population.
@@ -79,13 +81,13 @@ class Tangent(Kernel):
     scale: float
     at: FloatArray
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         return {}
 
     def with_defaults(self, scales: Scales) -> Self:
         return self
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         left, right = (
             _slopes(self.mean, self.transform, self.at, self._steps, times) for times in pairs.times
         )
@@ -93,17 +95,19 @@ class Tangent(Kernel):
 
     @cached_property
     def _steps(self) -> FloatArray:
-        parameters = Parameters(self.mean.settings())
+        parameters = Parameters(self.mean.parameters())
         low, _, high = _quartiles(parameters)
         moves = np.diag(_STEP * (high - low) / _NORMAL_IQR)
         return parameters.constrain(parameters.unconstrain(self.at) + moves) - self.at
 
 
-def least_squares(mean: Mean, transform: Transform, scale: float, cohort: Cohort) -> FloatArray:
+def least_squares(
+    mean: Mean, transform: Transform, scale: float, cohort: Observations
+) -> FloatArray:
     """The mean's parameters that fit the pooled readings best, held lightly by their priors."""
     from scipy import optimize
 
-    parameters, z = Parameters(mean.settings()), transform.forward(cohort.y)
+    parameters, z = Parameters(mean.parameters()), transform.forward(cohort.y)
     if not parameters.priors:
         return parameters.medians()
     low, centre, high = _quartiles(parameters)

@@ -7,14 +7,14 @@ from hiergp.data.table import Source
 from hiergp.errors import FitWarning
 from hiergp.inference.sampling import Sampling
 from hiergp.parallel import one_blas_thread
-from hiergp.trajectories.estimation import Problem
+from hiergp.trajectories.design import Design, read
+from hiergp.trajectories.estimation import Estimator
 from hiergp.trajectories.results import TrajectoryFit
 from hiergp.trajectories.specification import TrajectorySettings
-from hiergp.trajectories.design import Study, read
 
 
 @dataclass(frozen=True, repr=False)
-class TrajectoryGP(TrajectorySettings):
+class TrajectoryGP(TrajectorySettings, tag="trajectory_gp"):
     """A measurement over time in a cohort. On a transformed and standardised scale,
 
         y = mean(t) + population(t) + arm(t) + covariates · effects + individual(t) + noise
@@ -40,11 +40,11 @@ class TrajectoryGP(TrajectorySettings):
         or 'map' for the posterior mode alone. `draws` counts for each chain.
         """
         sampling = Sampling(method, chains, draws, seed, target_accept)
-        study = Study(self, read(self, table))
+        study = Design(self, read(self, table))
         study.require_fit()
         with one_blas_thread():
-            form, candidates = study.chooser.choose(study.cohort)
-            posterior = Problem(form, study.cohort, study.solving).posterior(sampling)
+            form, candidates = study.selector.choose(study.cohort)
+            posterior = Estimator(form, study.cohort, study.solving).posterior(sampling)
         fit = TrajectoryFit(self, study.table, form, sampling, posterior, candidates)
         vars(fit)["study"] = study  # spares reading the table again
         for caution in posterior.cautions() + (fit.inducing_cautions() if self.inducing else []):

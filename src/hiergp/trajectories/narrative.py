@@ -11,8 +11,8 @@ from hiergp.errors import in_words
 from hiergp.report.content import Overview
 
 if TYPE_CHECKING:
+    from hiergp.trajectories.design import Design
     from hiergp.trajectories.results import TrajectoryFit
-    from hiergp.trajectories.design import Study
 
 _AUTOMATIC = " (chosen automatically)"
 _THINNED_EARLY = 0.75
@@ -41,7 +41,7 @@ def interval(row: pd.Series, level: float = 0.95) -> str:
     return f"{median} ({level:.0%} interval {lower} to {upper})"
 
 
-def when(study: "Study", time: float) -> str:
+def when(study: "Design", time: float) -> str:
     """A time as the user would say it: 'day 26', or a date."""
     if study.axis.dated:
         return str(study.axis.plotted(np.array([time]))[0].astype("datetime64[D]"))
@@ -55,7 +55,7 @@ def arm_named(name: object) -> str:
     return f"arm {name}" if str(name)[:1].isdigit() else str(name)
 
 
-def _size(study: "Study") -> str:
+def _size(study: "Design") -> str:
     cohort, (first, last) = study.cohort, study.span
     count = len(cohort.follow_up[0])
     arms = f" in {cohort.arms} arms" * (cohort.arms > 1)
@@ -94,7 +94,7 @@ def _courses(fit: "TrajectoryFit") -> list[str]:
     ]
 
 
-def _course(study: "Study", times: FloatArray, values: FloatArray, paths: FloatArray) -> str:
+def _course(study: "Design", times: FloatArray, values: FloatArray, paths: FloatArray) -> str:
     def point(place: int) -> str:
         return f"{number(values[place])} at {when(study, times[place])}"
 
@@ -163,7 +163,7 @@ def _misfit(fit: "TrajectoryFit") -> list[str]:
     ]
 
 
-def _staggered(study: "Study") -> list[str]:
+def _staggered(study: "Design") -> list[str]:
     early, late = np.quantile(study.cohort.follow_up[1], [0.1, 0.9])
     if late - early <= study.cohort.usual_follow_up * (0.25 if study.axis.dated else 1):
         return []
@@ -174,7 +174,7 @@ def _staggered(study: "Study") -> list[str]:
     ]
 
 
-def _dropout(study: "Study") -> list[str]:
+def _dropout(study: "Design") -> list[str]:
     first, last = study.span
     thinned: dict[float, list[str]] = {}
     ended: dict[float, list[str]] = {}
@@ -190,7 +190,7 @@ def _dropout(study: "Study") -> list[str]:
     return [dropout] * bool(thinned) + [stop] * bool(ended)
 
 
-def _places(study: "Study", arms: dict[float, list[str]]) -> str:
+def _places(study: "Design", arms: dict[float, list[str]]) -> str:
     places = [
         f"after {when(study, time)}" + f" in {in_words(names, most=3)}" * (study.cohort.arms > 1)
         for time, names in sorted(arms.items())

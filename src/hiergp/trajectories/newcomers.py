@@ -4,18 +4,18 @@ import numpy as np
 from scipy.special import softmax
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.gp.hierarchical.posterior import Conditional
-from hiergp.gp.hierarchical.inputs import TYPICAL, runs
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, runs
+from hiergp.gp.hierarchical.posterior import CurvePosterior
 from hiergp.gp.pairs import Pairs
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.resolved import Form
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.resolved import ResolvedModel
 
 _CANDIDATES = 500
 _MOST_ROWS = 40
 
 
 def with_newcomers(
-    form: Form, conditional: Conditional, fitted: Cohort, news: Cohort
+    form: ResolvedModel, conditional: CurvePosterior, fitted: Observations, news: Observations
 ) -> FloatArray:
     """The draws of theta, with the prior's deviates resampled for each newcomer in `news`."""
     thetas, rng = conditional.thetas, np.random.default_rng(0)
@@ -26,7 +26,7 @@ def with_newcomers(
     candidates = rng.standard_normal((_CANDIDATES, traits))
     theta = np.append(np.median(thetas[:, :named], axis=0), candidates)
     mean, variance = conditional.marginals(
-        news.visits._replace(individual=np.full(len(news), TYPICAL))
+        news.visits._replace(individual=np.full(len(news), NO_INDIVIDUAL))
     )
     residual = form.standardised(news.y) - (mean + form.trend(thetas, news.visits.time)).mean(
         axis=0
@@ -42,7 +42,11 @@ def with_newcomers(
 
 
 def _weights(
-    form: Form, theta: FloatArray, times: FloatArray, residual: FloatArray, doubt: FloatArray
+    form: ResolvedModel,
+    theta: FloatArray,
+    times: FloatArray,
+    residual: FloatArray,
+    doubt: FloatArray,
 ) -> FloatArray:
     """How well each candidate explains departures from the shared curves, of variance `doubt`."""
     *own, noise = form.structure.own(theta, np.arange(_CANDIDATES)[:, None, None])

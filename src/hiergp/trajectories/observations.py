@@ -14,7 +14,7 @@ _SAMPLE_VISITS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort:
+class Observations:
     visits: Sites
     y: FloatArray
     """In the user's units. A censored row holds its limit."""
@@ -31,26 +31,26 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: Any) -> "Cohort":
+    def take(self, rows: Any) -> "Observations":
         arrays = {name: getattr(self, name)[rows] for name in ("y", "limit", "rows")}
         return replace(self, visits=self.visits.take(rows), **arrays)
 
-    def sorted(self) -> "Cohort":
+    def sorted(self) -> "Observations":
         """In an order that does not depend on the table's."""
         visits = self.visits
         return self.take(
             np.lexsort((self.limit, self.y, visits.time, visits.individual, visits.arm))
         )
 
-    def joined(self, other: "Cohort") -> "Cohort":
+    def joined(self, other: "Observations") -> "Observations":
         names = ("y", "limit", "rows")
         arrays: Any = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
         return replace(self, visits=self.visits.joined(other.visits), **arrays).sorted()
 
-    def of_those_in(self, other: "Cohort") -> "Cohort":
+    def of_those_in(self, other: "Observations") -> "Observations":
         return self.take(np.isin(self.visits.individual, other.visits.individual))
 
-    def without(self, other: "Cohort") -> "Cohort":
+    def without(self, other: "Observations") -> "Observations":
         """Less the readings that `other` has too, by individual, time and value."""
         ours, theirs = (
             zip(c.visits.individual.tolist(), c.visits.time.tolist(), c.y.tolist(), strict=True)
@@ -134,7 +134,7 @@ class Cohort:
         off = z[rows] - z[rows - 1] - share * (z[rows + 1] - z[rows - 1])
         return rows[off != 0], (off / np.sqrt(1 + share**2 + (1 - share) ** 2))[off != 0]
 
-    def sample(self) -> "Cohort":
+    def sample(self) -> "Observations":
         """A part that is quick to fit: the whole, unless the cohort or some series is long.
 
         A long series keeps its latest visits, for fine detail, and evenly spaced earlier ones.

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from hiergp.data.table import Table
 from hiergp.errors import SettingError, require_choice
 from hiergp.gp.hierarchical.inputs import runs
+from hiergp.plots import edm as dynamics
 from hiergp.plots import posterior
 from hiergp.plots import trajectories as curves
-from hiergp.plots import edm as dynamics
 from hiergp.plots.trajectories import Line
 from hiergp.trajectories.functionals import NADIR_QUANTITIES
 

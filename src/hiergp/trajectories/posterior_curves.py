@@ -7,19 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.memory import require_memory
 from hiergp.gp.hierarchical.block import BlockSolver
-from hiergp.gp.hierarchical.posterior import Conditional, Projection
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, Sites, in_batches
+from hiergp.gp.hierarchical.posterior import CurvePosterior, JointPrediction
 from hiergp.gp.hierarchical.rescaled import Rescaled
 from hiergp.gp.hierarchical.sampling import draw_normal
-from hiergp.gp.hierarchical.inputs import TYPICAL, Sites, in_batches
 from hiergp.inference.posterior import Posterior
-from hiergp._utils.memory import require_memory
-from hiergp.predictive import Predictive, Spiked
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.resolved import Form
-from hiergp.trajectories.heterogeneity import NODES, Histories
-from hiergp.trajectories.likelihood import Likelihood, Solving
+from hiergp.predictive import PointMassMixture, Predictive
+from hiergp.trajectories.heterogeneity import NODES, ResidualStats
+from hiergp.trajectories.likelihood import Likelihood, SolverOptions
 from hiergp.trajectories.newcomers import with_newcomers
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.resolved import ResolvedModel
 
 _FEWEST_DRAWS, _MOST_DRAWS = 12, 128
 _SECONDS = 0.06
@@ -27,21 +27,26 @@ _MOST_ROWS_TO_UPDATE = 150
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
-    form: Form
-    cohort: Cohort
-    solving: Solving
-    conditional: Conditional
+class PosteriorCurves:
+    form: ResolvedModel
+    cohort: Observations
+    solving: SolverOptions
+    conditional: CurvePosterior
     solver: str
     error: float
     """The sd of what the inducing times miss, on the standardised scale."""
-    histories: Histories | None = None
+    histories: ResidualStats | None = None
     """Where the form gives individuals habits."""
 
     @classmethod
     def of(
-        cls, form: Form, cohort: Cohort, solving: Solving, thetas: FloatArray, precise: bool = True
-    ) -> "Curves":
+        cls,
+        form: ResolvedModel,
+        cohort: Observations,
+        solving: SolverOptions,
+        thetas: FloatArray,
+        precise: bool = True,
+    ) -> "PosteriorCurves":
         """With as many of `thetas` as can be afforded. The more data, the less they differ."""
         basis = solving.basis(form, cohort, thetas[:_MOST_DRAWS], predicting=precise)
         solver = solving.build(form, cohort, basis)
@@ -52,13 +57,15 @@ class Curves:
             _centred(form, thetas, 2 * count if form.mean else count)
         )
         error = basis.error if isinstance(solver, BlockSolver) else 0.0
-        histories = Histories.of(conditional, cohort, likelihood.z) if form.habits else None
+        histories = ResidualStats.of(conditional, cohort, likelihood.z) if form.habits else None
         if form.habits and len(thetas) < NODES:  # each draw carries one value of the volatility
             conditional = conditional.take(np.tile(np.arange(len(thetas)), NODES))
         return cls(form, cohort, solving, conditional, str(solver), error, histories)
 
     @classmethod
-    def fitted(cls, form: Form, cohort: Cohort, solving: Solving, posterior: Posterior) -> "Curves":
+    def fitted(
+        cls, form: ResolvedModel, cohort: Observations, solving: SolverOptions, posterior: Posterior
+    ) -> "PosteriorCurves":
         draws = np.random.default_rng(0).permutation(posterior.draws)
         thetas = form.thetas(draws)
         form = form.with_tangent(thetas[0]) if posterior.method == "map" else form
@@ -69,7 +76,7 @@ class Curves:
         return self.conditional.thetas
 
     @cached_property
-    def rescaled(self) -> Conditional:
+    def rescaled(self) -> CurvePosterior:
         """`conditional`, with any volatility that each individual has of its own."""
         if not (self.form.habits and self.histories):
             return self.conditional
@@ -79,7 +86,7 @@ class Curves:
     def miss_the_cohort(self) -> bool:
         """Whether at some stage nearly all readings lie well to one side of the typical curves."""
         cohort = self.cohort.sample()
-        typical = cohort.visits._replace(individual=np.full(len(cohort), TYPICAL))
+        typical = cohort.visits._replace(individual=np.full(len(cohort), NO_INDIVIDUAL))
         z = self.thinned(_FEWEST_DRAWS).predictive(typical, include_noise=False).loc.mean(axis=0)
         read = np.flatnonzero(~cohort.censored & (cohort.y != 0))
         misses = (self.form.transform.forward(cohort.y) - z)[
@@ -89,10 +96,10 @@ class Curves:
         enough = len(cohort.follow_up[0]) >= 5 and len(misses) >= 15
         return enough and any(abs(stage.mean()) > 2 * stage.std() for stage in stages)
 
-    def thinned(self, most: int) -> "Curves":
+    def thinned(self, most: int) -> "PosteriorCurves":
         return replace(self, conditional=self.conditional.take(slice(most)))
 
-    def given(self, news: Cohort) -> "Curves":
+    def given(self, news: Observations) -> "PosteriorCurves":
         """Also conditioned on `news`, with the parameters as they are. No reading counts twice."""
         news = news.without(self.cohort)
         if not len(news):
@@ -107,7 +114,7 @@ class Curves:
         conditional, histories = self.conditional.given(news.visits, residual), self.histories
         if histories:
             theirs = self.cohort.of_those_in(news).joined(news)
-            newer = Histories.of(conditional, theirs, self.form.standardised(theirs.y))
+            newer = ResidualStats.of(conditional, theirs, self.form.standardised(theirs.y))
             histories = histories.updated(newer)
         return replace(self, conditional=conditional, histories=histories)
 
@@ -123,7 +130,7 @@ class Curves:
             return Predictive(loc, scale, form.transform)
         own = self.histories.take(sites.individual)
         chance = form.habits.repeat_chance(own, sites.time)
-        return Spiked(
+        return PointMassMixture(
             loc, scale, form.transform, value=np.nan_to_num(own.last_value), chance=chance
         )
 
@@ -141,7 +148,7 @@ class Curves:
         need = 8.0 * sites.time.size * (10 * size + 6 * count)
         require_memory(need, f"Drawing curves at {size:,} times", "Ask for fewer times.")
 
-        def draw(part: Projection) -> FloatArray:
+        def draw(part: JointPrediction) -> FloatArray:
             covariance = part.against(part)[:, None] if jointly else part.covariance()
             scatter = np.moveaxis(draw_normal(covariance, each, rng), 2, 1)
             mean = part.mean + self.form.trend(part.source.thetas, sites.time)
@@ -169,7 +176,7 @@ class Curves:
         return in_batches(rows, lambda n: cells + len(self.thetas) * conditional.cells(n, times))
 
 
-def _centred(form: Form, thetas: FloatArray, count: int) -> FloatArray:
+def _centred(form: ResolvedModel, thetas: FloatArray, count: int) -> FloatArray:
     """The first `count` draws, shifted to the mean of all: that removes most Monte Carlo error."""
     if count >= len(thetas):
         return thetas

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.memory import require_memory
+from hiergp._utils.progress import track
 from hiergp.gp.hierarchical.inducing import choose_basis, extremes
 from hiergp.gp.hierarchical.sampling import posterior_curves, prior_curves
-from hiergp._utils.memory import require_memory
 from hiergp.predictive import summarise_draws
-from hiergp._utils.progress import track
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.resolved import Form
-from hiergp.trajectories.likelihood import Likelihood, Solving, block_solver
+from hiergp.trajectories.likelihood import Likelihood, SolverOptions, block_solver
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.resolved import ResolvedModel
 
 CONFLICT_TAIL = 0.001
 _PERCENTILES = (10, 50, 90)
@@ -19,7 +19,11 @@ _MOST_BINS = 10
 
 
 def replicated(
-    form: Form, cohort: Cohort, thetas: FloatArray, source: str, rng: np.random.Generator
+    form: ResolvedModel,
+    cohort: Observations,
+    thetas: FloatArray,
+    source: str,
+    rng: np.random.Generator,
 ) -> FloatArray:
     """A data set for each of `thetas`, in the user's units, cut off at any detection limit.
 
@@ -31,7 +35,7 @@ def replicated(
     if source == "prior":  # with no data to amplify it, an error far below the scatter will do
         basis = choose_basis(structure, extremes(structure, thetas), cohort.times, 1e-2, 200)
     else:
-        basis = Solving().basis(form, cohort, thetas)
+        basis = SolverOptions().basis(form, cohort, thetas)
     solver = block_solver(form, cohort, basis)
     likelihood, z = Likelihood(form, cohort, solver), np.empty((len(thetas), len(cohort)))
     with track("Replicating the data", len(thetas)) as advance:
@@ -50,7 +54,7 @@ def replicated(
 
 
 def compared_by_time(
-    cohort: Cohort, replicates: FloatArray, level: float
+    cohort: Observations, replicates: FloatArray, level: float
 ) -> tuple[FloatArray, dict[str, FloatArray]]:
     """Percentiles of the data and of the replicates in bins of time, and each bin's middle."""
     time = cohort.visits.time
@@ -70,7 +74,7 @@ def compared_by_time(
     return np.repeat(middles, len(names)), columns | {"observed": observed}
 
 
-def prior_conflicts(form: Form, medians: pd.Series) -> pd.DataFrame:
+def prior_conflicts(form: ResolvedModel, medians: pd.Series) -> pd.DataFrame:
     """Each posterior median beside its prior. They conflict if it lies far out in a tail."""
     levels = np.array([CONFLICT_TAIL, 0.5, 1 - CONFLICT_TAIL])
     priors = form.parameters.priors

@@ -11,39 +11,43 @@ import pandas as pd
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.table import with_keys
 from hiergp.errors import DataError
-from hiergp.gp.hierarchical.inputs import TYPICAL, Sites
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.posterior_curves import Curves
-from hiergp.trajectories.individuals import Roster
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, Sites
+from hiergp.trajectories.individuals import Individuals
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.posterior_curves import PosteriorCurves
 
 _STEPS = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Subjects:
+class Query:
     """Some arms' typical curves or some individuals' own, each followed from `first` to `last`."""
 
-    curves: Curves
+    curves: PosteriorCurves
     keys: pd.DataFrame
     who: Sites
     first: FloatArray
     last: FloatArray
-    cohorts: Sequence[Cohort] = ()
+    cohorts: Sequence[Observations] = ()
 
     @classmethod
-    def arms(cls, curves: Curves, roster: Roster) -> "Subjects":
+    def arms(cls, curves: PosteriorCurves, roster: Individuals) -> "Query":
         """At the average of the covariates."""
         cohort, arms = curves.cohort, np.arange(len(roster.arms))
         covariates = np.zeros((len(arms), roster.covariates.shape[1]))
-        who = Sites(0.0 * arms, np.full(len(arms), TYPICAL), arms, covariates)
+        who = Sites(0.0 * arms, np.full(len(arms), NO_INDIVIDUAL), arms, covariates)
         last = [times.max(initial=cohort.times[1]) for times in cohort.last_times]
         first = np.full(len(arms), cohort.times[0])
         return cls(curves, roster.arms.keys(arms), who, first, np.array(last))
 
     @classmethod
     def individuals(
-        cls, curves: Curves, roster: Roster, codes: IntArray, cohorts: list[Cohort]
-    ) -> "Subjects":
+        cls,
+        curves: PosteriorCurves,
+        roster: Individuals,
+        codes: IntArray,
+        cohorts: list[Observations],
+    ) -> "Query":
         if not len(codes) and len(cohorts) > 1:
             raise DataError("The table in given has no row with an ID, a time and a reading.")
         if not (len(codes) and roster.complete[codes].all()):
@@ -57,14 +61,14 @@ class Subjects:
 
     @property
     def typical(self) -> bool:
-        return bool(self.who.individual[0] == TYPICAL)
+        return bool(self.who.individual[0] == NO_INDIVIDUAL)
 
     @property
-    def readings(self) -> Cohort:
+    def readings(self) -> Observations:
         """Those of the fit, and any that were given since."""
-        return reduce(Cohort.joined, self.cohorts)
+        return reduce(Observations.joined, self.cohorts)
 
-    def take(self, places: IntArray) -> "Subjects":
+    def take(self, places: IntArray) -> "Query":
         ends: Any = {"first": self.first[places], "last": self.last[places]}
         return replace(self, keys=self.keys.iloc[places], who=self.who.take(places), **ends)
 

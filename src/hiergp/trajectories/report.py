@@ -10,7 +10,7 @@ import pandas as pd
 
 from hiergp.data.table import Table
 from hiergp.errors import DataError, in_words
-from hiergp.report.content import Exhibit
+from hiergp.report.content import Section
 from hiergp.scoring import score
 from hiergp.trajectories.narrative import arm_named, interval, number, when
 
@@ -22,28 +22,28 @@ _SIMULTANEOUS = "The whole curve lies within the simultaneous band with the stat
 
 
 @dataclass(frozen=True)
-class Exhibits:
+class Sections:
     fit: "TrajectoryFit"
     level: float = 0.95
 
-    def usual(self) -> Iterator[Exhibit]:
+    def usual(self) -> Iterator[Section]:
         fit = self.fit
         yield self.population()
         caption = "Dots are readings; the band is for each individual's underlying curve."
         figure = partial(fit.plot, "individuals", most=4)
-        yield Exhibit("individuals", "Some individuals", caption, figure=figure)
+        yield Section("individuals", "Some individuals", caption, figure=figure)
         if fit.form.arm is not None:
             yield self.contrast()
         if fit.study.roster.effect_units:
             caption = f"The change in {fit.transformed_name} for one unit of each covariate."
-            yield Exhibit(
+            yield Section(
                 "effects", "Covariates", caption, fit.effects(), partial(fit.plot, "effects")
             )
         if fit.form.vary:
             caption = (
                 "The factor by which each individual's parameter differs from the typical one."
             )
-            yield self._exhibit(
+            yield self._section(
                 "individual_parameters", "Own parameters", caption, fit.individual_parameters()
             )
         yield from self.skill()
@@ -54,12 +54,12 @@ class Exhibits:
                 "better. Of the transforms that forecast alike, a higher log evidence is better. "
                 "The first transform and kernel stay unless another is clearly better."
             )
-            yield Exhibit("candidates", "The automatic choice", caption, fit.candidates)
+            yield Section("candidates", "The automatic choice", caption, fit.candidates)
         if fit.posterior.method != "map":
             caption = "Posterior and prior densities, with the median and the 90% interval."
-            yield Exhibit("posterior", "Parameters", caption, figure=partial(fit.plot, "posterior"))
+            yield Section("posterior", "Parameters", caption, figure=partial(fit.plot, "posterior"))
 
-    def population(self, times: Any = None) -> Exhibit:
+    def population(self, times: Any = None) -> Section:
         caption = (
             "The typical individual's curve, over each individual's readings. It is dashed where "
             f"fewer than half are still followed. {_bands(self.fit.study.cohort.arms)}"
@@ -68,11 +68,11 @@ class Exhibits:
         figure = partial(
             self.fit.plot, "population", level=self.level, table=None if times else table
         )
-        return Exhibit("population", "The typical course", caption, table, figure, show_table=False)
+        return Section("population", "The typical course", caption, table, figure, show_table=False)
 
     def contrast(
         self, reference: Any = None, times: Any = None, kind: str | None = None
-    ) -> Exhibit:
+    ) -> Section:
         fit = self.fit
         reference = fit.reference_arm() if reference is None else reference
         kind = kind or ("ratio" if fit.form.transform.floored else "difference")
@@ -83,9 +83,9 @@ class Exhibits:
         drawn: Any = {"level": self.level} if times else {"table": table}
         figure = partial(fit.plot, "contrast", reference=reference, scale=kind, **drawn)
         finding = self._differences(table, reference, kind)
-        return Exhibit("contrast", "Arms compared", caption, table, figure, finding, False)
+        return Section("contrast", "Arms compared", caption, table, figure, finding, False)
 
-    def skill(self, **options: Any) -> list[Exhibit]:
+    def skill(self, **options: Any) -> list[Section]:
         """Nothing, where the data are too few to hold any out."""
         try:
             table = self.fit.backtest(method="map", level=self.level, **options)
@@ -106,13 +106,13 @@ class Exhibits:
         )
         said: Any = {"finding": finding, "caution": self._poor_skill(model, carried)}
         return [
-            Exhibit("skill", "Forecast skill", caption, scores.reset_index(), **said),
-            self._exhibit(
+            Section("skill", "Forecast skill", caption, scores.reset_index(), **said),
+            self._section(
                 "backtest", "Held-out readings", "Dots on the line are exact.", table, True
             ),
         ]
 
-    def predictive_check(self, prior: bool = False) -> Exhibit:
+    def predictive_check(self, prior: bool = False) -> Section:
         table = self.fit.predictive_check(prior=prior, count=100, level=self.level)
         source = "the priors alone" if prior else "the fitted model"
         caption = (
@@ -123,9 +123,9 @@ class Exhibits:
         name, title = (
             ("prior_check", "Prior check") if prior else ("predictive_check", "Predictive check")
         )
-        return Exhibit(name, title, caption, table, figure, show_table=False)
+        return Section(name, title, caption, table, figure, show_table=False)
 
-    def answer(self, question: str, *arguments: Any, **options: Any) -> Exhibit:
+    def answer(self, question: str, *arguments: Any, **options: Any) -> Section:
         """One of 'slope', 'nadir', 'regrowth' and 'crossing'."""
         title, caption = {
             "slope": ("Growth rate", "The change in the curve for each unit of time."),
@@ -138,14 +138,14 @@ class Exhibits:
         }[question]
         options |= {} if question == "crossing" else {"level": self.level}
         table = getattr(self.fit, question)(*arguments, **options)
-        return self._exhibit(question, title, caption, table, plotted=True)
+        return self._section(question, title, caption, table, plotted=True)
 
-    def _exhibit(
+    def _section(
         self, name: str, title: str, caption: str, table: pd.DataFrame, plotted: bool = False
-    ) -> Exhibit:
+    ) -> Section:
         figure = partial(self.fit.plot, name, table=table) if plotted else None
         short = len(table) <= _SHORT_TABLE and name != "backtest"
-        return Exhibit(name, title, caption, table, figure, show_table=short)
+        return Section(name, title, caption, table, figure, show_table=short)
 
     def _poor_skill(self, model: Any, carried: Any) -> str | None:
         if model.crps >= carried.crps:
@@ -184,3 +184,11 @@ def _bands(curves: int) -> str:
     if curves <= MOST_BANDS:
         return "A band is the interval at each time."
     return "The curves are too many to draw their intervals, which are in the table."
+
+
+def overview(fit):  # type: ignore[no-untyped-def]
+    return fit.overview()
+
+
+def sections(fit):  # type: ignore[no-untyped-def]
+    return fit.sections()

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, robust_sd
+from hiergp._utils.records import Record
 from hiergp.data.table import as_names
 from hiergp.data.transforms import Transform
 from hiergp.errors import DataError, SettingError
-from hiergp.gp.hierarchical.covariance import Structure
+from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, or_default
-from hiergp.gp.means import Course, Custom, Mean
+from hiergp.gp.means import Custom, Mean, MeanScales
 from hiergp.gp.parameters import Parameters
-from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting
+from hiergp.gp.priors import HalfNormal, LogNormal, Prior, PriorOrValue
 from hiergp.kernels import RBF, Constant, IntegratedOU, Linear
-from hiergp._utils.records import Record
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.heterogeneity import Habits
-from hiergp.trajectories.mean_kernels import Tangent, Variation
+from hiergp.trajectories.heterogeneity import IndividualVolatility
+from hiergp.trajectories.mean_kernels import LinearisedMeanKernel, RandomEffectsKernel
+from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.specification import TrajectorySettings
 
 _NOISE = LogNormal(median=0.15, log_sd=1.25)
@@ -41,7 +41,7 @@ class _Defaults(Scales):
 
 
 @dataclass(frozen=True)
-class Form(Record):
+class ResolvedModel(Record, tag="resolved_model"):
     """The curves live on the scale z = (transform(y) - centre) / scale."""
 
     transform: Transform
@@ -50,21 +50,21 @@ class Form(Record):
     population: Kernel
     arm: Kernel | None
     individual: Kernel
-    noise: Setting
+    noise: PriorOrValue
     mean: Mean | None
     vary: tuple[str, ...] = ()
-    spread: Setting = None
-    habits: Habits | None = None
+    spread: PriorOrValue = None
+    habits: IndividualVolatility | None = None
 
     @classmethod
     def of(
         cls,
         model: TrajectorySettings,
-        cohort: Cohort,
+        cohort: Observations,
         dated: bool,
         transform: Transform,
         individual: Kernel,
-    ) -> "Form":
+    ) -> "ResolvedModel":
         """Everything else that `model` leaves open is scaled to `cohort`."""
         z = transform.forward(cohort.y)
         # A drifting slope forecasts best, but needs an inducing time at nearly every distinct time.
@@ -85,38 +85,40 @@ class Form(Record):
             or_default(model.spread, _SPREAD),
         )
 
-    def with_variation(self, cohort: Cohort) -> "Form":
+    def with_variation(self, cohort: Observations) -> "ResolvedModel":
         """Individuals differ in the mean's parameters, and drift only a little beyond that."""
         assert self.mean is not None
-        variation = Variation.of(self.mean, self.transform, self.scale, cohort)
+        variation = RandomEffectsKernel.of(self.mean, self.transform, self.scale, cohort)
         drift = Constant() + IntegratedOU() if isinstance(self.mean, Custom) else IntegratedOU()
         return replace(
             self, individual=variation + drift.with_defaults(_scales(cohort, _DEPARTURE))
         )
 
-    def with_tangent(self, theta: FloatArray) -> "Form":
+    def with_tangent(self, theta: FloatArray) -> "ResolvedModel":
         """For curves at a mode: the population also holds the doubt about the mean's parameters."""
-        if self.mean is None or not Parameters(self.mean.settings()).priors:
+        if self.mean is None or not Parameters(self.mean.parameters()).priors:
             return self
         at = theta[self.structure.places["mean"]]
-        tangent = Tangent(self.mean, self.transform, self.scale, at)
+        tangent = LinearisedMeanKernel(self.mean, self.transform, self.scale, at)
         return replace(self, population=self.population + tangent)
 
     @cached_property
     def parameters(self) -> Parameters:
         kernels = {"population": self.population, "arm": self.arm, "individual": self.individual}
-        settings: dict[str, Setting] = {}
+        settings: dict[str, PriorOrValue] = {}
         for part, kernel in kernels.items():
-            settings |= _prefixed(part, kernel.settings() if kernel else {})
+            settings |= _prefixed(part, kernel.parameters() if kernel else {})
         settings["noise"] = self.noise
         settings |= _prefixed("spread", dict.fromkeys(self.vary, self.spread))
-        return Parameters(settings | _prefixed("mean", self.mean.settings() if self.mean else {}))
+        return Parameters(settings | _prefixed("mean", self.mean.parameters() if self.mean else {}))
 
     @cached_property
-    def structure(self) -> Structure:
+    def structure(self) -> HierarchicalCovariance:
         varying = tuple(map(self._members, self.vary))
-        mean_size = len(self.mean.settings()) if self.mean else 0
-        return Structure(self.population, self.arm, self.individual, varying, mean_size)
+        mean_size = len(self.mean.parameters()) if self.mean else 0
+        return HierarchicalCovariance(
+            self.population, self.arm, self.individual, varying, mean_size
+        )
 
     def thetas(self, values: FloatArray) -> FloatArray:
         """theta from the free parameters, followed by any deviates."""
@@ -149,7 +151,7 @@ class Form(Record):
         """Which of an individual's parameters `trait` multiplies."""
         if trait == "noise":
             return (self.individual.size,)
-        names = list(self.individual.settings())
+        names = list(self.individual.parameters())
         chosen = [name.endswith(trait) for name in names]
         if trait == "sigma":
             chosen = np.logical_and(chosen, _sets_amplitude(self.individual)).tolist()
@@ -158,18 +160,18 @@ class Form(Record):
         return tuple(np.flatnonzero(chosen).tolist())
 
 
-def _noise(cohort: Cohort, z: FloatArray) -> Setting:
+def _noise(cohort: Observations, z: FloatArray) -> PriorOrValue:
     """A shared baseline would pass for proof of no noise, so the later readings then fix it."""
     if not cohort.shares_baseline or len(jolts := cohort.jolts(z)[1]) < _FEWEST_JOLTS:
         return _NOISE
     return float(f"{robust_sd(jolts) / z.std(ddof=1):.3g}")
 
 
-def _scales(cohort: Cohort, amplitude: float) -> Scales:
+def _scales(cohort: Observations, amplitude: float) -> Scales:
     return _Defaults({"time": (float(cohort.times[0]), float(cohort.times[-1]))}, amplitude)
 
 
-def _line(cohort: Cohort) -> Kernel:
+def _line(cohort: Observations) -> Kernel:
     """A level and a slope with wide, fixed priors.
 
     A few arms cannot tell how much arms differ. Learnt amplitudes would pull a real effect towards
@@ -189,20 +191,20 @@ def _sets_amplitude(kernel: Kernel) -> list[bool]:
     return [not isinstance(kernel, Constant)] * kernel.size
 
 
-def _prefixed(part: str, settings: dict[str, Setting]) -> dict[str, Setting]:
+def _prefixed(part: str, settings: dict[str, PriorOrValue]) -> dict[str, PriorOrValue]:
     return {f"{part}.{name}": setting for name, setting in settings.items()}
 
 
-def _course(mean: Mean, cohort: Cohort, dated: bool) -> Course:
+def _course(mean: Mean, cohort: Observations, dated: bool) -> MeanScales:
     first, last = cohort.times[[0, -1]].tolist()
     # Counting from the first visit keeps the default priors blind to a shift of time.
     near = isinstance(mean, Custom) or abs(first) <= last - first
     origin = 0.0 if mean.describes_start and near and not dated else first
     positive, time = cohort.y > 0, cohort.visits.time
     if isinstance(mean, Custom):
-        return Course(origin, last - first, 1.0, 1.0)
+        return MeanScales(origin, last - first, 1.0, 1.0)
     if not positive.any():
         raise DataError(f"{type(mean).__name__} is a positive curve, but no reading is positive.")
     early, late = np.quantile(time[positive], [0.05, 0.9])
     sizes = [np.median(cohort.y[positive & rows]) for rows in (time <= early, time >= late)]
-    return Course(origin, last - first, *map(float, sizes))
+    return MeanScales(origin, last - first, *map(float, sizes))

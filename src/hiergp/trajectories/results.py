@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
+from hiergp.base import Fit
 from hiergp.data.table import with_keys
 from hiergp.errors import SettingError, require_choice, require_count
-from hiergp.base import Fit
 from hiergp.inference.sampling import Sampling
 from hiergp.parallel import one_blas_thread
 from hiergp.predictive import central_levels, summarise_draws
-from hiergp.report.content import Exhibit, Overview
-from hiergp.trajectories import predictive_checks as checks
+from hiergp.report.content import Overview, Section
 from hiergp.trajectories import backtest as validation
+from hiergp.trajectories import predictive_checks as checks
 from hiergp.trajectories.answers import Answers
-from hiergp.trajectories.observations import Cohort
 from hiergp.trajectories.likelihood import Likelihood
+from hiergp.trajectories.observations import Observations
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +28,7 @@ _TOLERATED_ERROR = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TrajectoryFit(Answers, Fit):
+class TrajectoryFit(Answers, Fit, tag="trajectory_fit"):
     def summary(self) -> pd.DataFrame:
         """The free parameters, then the covariates' effects, which need no sampling."""
         table = self.posterior.summary()
@@ -99,7 +99,7 @@ class TrajectoryFit(Answers, Fit):
             splits = validation.whole_individuals(study.cohort, folds, known, seed)
         sampling = replace(self.sampling, method=method or self.sampling.method, seed=seed)
         with one_blas_thread():
-            return validation.Backtest(study.chooser, study.cohort, sampling, level).table(
+            return validation.Backtest(study.selector, study.cohort, sampling, level).table(
                 study, splits
             )
 
@@ -157,12 +157,12 @@ class TrajectoryFit(Answers, Fit):
 
         return overview(self)
 
-    def exhibits(self) -> Iterator[Exhibit]:
-        from hiergp.trajectories.report import Exhibits
+    def sections(self) -> Iterator[Section]:
+        from hiergp.trajectories.report import Sections
 
-        return Exhibits(self).usual()
+        return Sections(self).usual()
 
-    def fit_settings(self) -> dict[str, Any]:
+    def _fit_arguments(self) -> dict[str, Any]:
         usual = asdict(Sampling())
         return {
             name: value for name, value in asdict(self.sampling).items() if value != usual[name]
@@ -177,7 +177,7 @@ class TrajectoryFit(Answers, Fit):
         columns = {"replicate": numbers, self.model.y: values.ravel()}
         return with_keys(keys.reset_index(drop=True), columns)
 
-    def _replicated(self, cohort: Cohort, count: int, source: str, seed: int) -> FloatArray:
+    def _replicated(self, cohort: Observations, count: int, source: str, seed: int) -> FloatArray:
         require_count("count", count)
         rng, draws = np.random.default_rng(seed), self.posterior.draws
         if source == "prior":

@@ -23,12 +23,12 @@ from hiergp.trajectories.candidates import (
     may_have_habits,
     transforms_for,
 )
-from hiergp.trajectories.observations import Cohort
-from hiergp.trajectories.posterior_curves import Curves
-from hiergp.trajectories.estimation import Problem
-from hiergp.trajectories.resolved import Form
-from hiergp.trajectories.heterogeneity import Habits, Histories
-from hiergp.trajectories.likelihood import Solving
+from hiergp.trajectories.estimation import Estimator
+from hiergp.trajectories.heterogeneity import IndividualVolatility, ResidualStats
+from hiergp.trajectories.likelihood import SolverOptions
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.posterior_curves import PosteriorCurves
+from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.specification import TrajectorySettings
 
 _COLUMNS = ["transform", "individual", "crps", "excess", "excess_se", "log_evidence", "chosen"]
@@ -56,12 +56,12 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chooser:
+class TrajectorySelector:
     model: TrajectorySettings
-    solving: Solving
+    solving: SolverOptions
     dated: bool
 
-    def choose(self, cohort: Cohort) -> tuple[Form, pd.DataFrame]:
+    def choose(self, cohort: Observations) -> tuple[ResolvedModel, pd.DataFrame]:
         """The form, and the score of each candidate: the transforms, the kernels, then habits."""
         transforms, kernels = transforms_for(self.model, cohort), kernels_for(self.model, cohort)
         best, sample = Candidate(transforms[0], kernels[0]), cohort.sample()
@@ -77,7 +77,7 @@ class Chooser:
         return best.form(self.model, cohort, self.dated), _table(scores, best)
 
     def _unbeaten(
-        self, candidates: list[Candidate], cohort: Cohort, scores: dict[Candidate, Scores]
+        self, candidates: list[Candidate], cohort: Observations, scores: dict[Candidate, Scores]
     ) -> list[Candidate]:
         """Those that no other clearly outdoes at forecasting. New scores are added to `scores`."""
         if len(candidates) == 1:
@@ -87,7 +87,7 @@ class Chooser:
         scores.update(zip(new, parallel_map(self._score, jobs, "Comparing models"), strict=True))
         return [c for c in candidates if not any(scores[o].beats(scores[c]) for o in candidates)]
 
-    def _score(self, job: tuple[Candidate, Cohort]) -> Scores:
+    def _score(self, job: tuple[Candidate, Observations]) -> Scores:
         """Each of the latest visits is forecast from those before it.
 
         The parameters are the mode of a fit without the very last.
@@ -106,44 +106,48 @@ class Chooser:
         return Scores(np.bincount(who, crps) * (who.max() + 1) / len(who), evidence)
 
     def _mode(
-        self, candidate: Candidate, cohort: Cohort, jacobian: bool = True
-    ) -> tuple[Form, FloatArray, float]:
+        self, candidate: Candidate, cohort: Observations, jacobian: bool = True
+    ) -> tuple[ResolvedModel, FloatArray, float]:
         """The form, its theta, and its log evidence."""
         form = replace(candidate.form(self.model, cohort, self.dated), vary=())
-        problem = Problem(form, cohort, self.solving, jacobian)
-        mode = problem.climb(problem.start(), None, 1e-3).mode
+        problem = Estimator(form, cohort, self.solving, jacobian)
+        mode = problem.maximize(problem.start(), None, 1e-3).mode
         evidence = mode.value + form.log_jacobian(cohort.y[~cohort.censored])
         return form, form.parameters.constrain(mode.point), evidence
 
-    def _misses(self, candidate: Candidate, cohort: Cohort) -> bool:
+    def _misses(self, candidate: Candidate, cohort: Observations) -> bool:
         """Individuals' own parameters can all make up alike for a wrong mean. They then forecast
         well, but leave a typical curve that is nobody's."""
         with suppress(DataError):
             form, theta, _ = self._mode(candidate, cohort, jacobian=False)
-            return Curves.of(form, cohort, self.solving, theta[None], False).miss_the_cohort()
+            return PosteriorCurves.of(
+                form, cohort, self.solving, theta[None], False
+            ).miss_the_cohort()
         return False
 
     def _habits_if_better(
-        self, plain: Candidate, cohort: Cohort, scores: dict[Candidate, Scores]
+        self, plain: Candidate, cohort: Observations, scores: dict[Candidate, Scores]
     ) -> Candidate:
         """Where individuals differ in their habits, any gain will do."""
         known = cohort.take(_splits(cohort)[0][0])
         form, theta, _ = self._mode(plain, known)
-        curves = Curves.of(form, known, self.solving, theta[None], precise=False)
-        histories = Histories.of(curves.conditional, known, form.standardised(known.y))
-        habits = Habits.learnt(histories, known.usual_gap)
+        curves = PosteriorCurves.of(form, known, self.solving, theta[None], precise=False)
+        histories = ResidualStats.of(curves.conditional, known, form.standardised(known.y))
+        habits = IndividualVolatility.learnt(histories, known.usual_gap)
         if habits.dof > _ALIKE_DOF and habits.repeat_rate < 0.01:  # all cost and no effect
             return plain
         own = plain._replace(habits=habits)
         scores[own] = self._score((own, cohort))
         return own if scores[own].crps.mean() < scores[plain].crps.mean() else plain
 
-    def _crps(self, form: Form, theta: FloatArray, known: Cohort, test: Cohort) -> FloatArray:
-        curves = Curves.of(form, known, self.solving, theta[None], precise=False)
+    def _crps(
+        self, form: ResolvedModel, theta: FloatArray, known: Observations, test: Observations
+    ) -> FloatArray:
+        curves = PosteriorCurves.of(form, known, self.solving, theta[None], precise=False)
         return curves.predictive(test.visits, include_noise=True).crps(test.y, test.limit)
 
 
-def _splits(cohort: Cohort) -> list[tuple[BoolArray, BoolArray]]:
+def _splits(cohort: Observations) -> list[tuple[BoolArray, BoolArray]]:
     """The known and the forecast rows, latest first. One visit alone would be too noisy a guide.
 
     A step is one visit, or up to five in a long series. First visits are never forecast.

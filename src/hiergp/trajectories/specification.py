@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from hiergp._utils.records import Record, as_call
 from hiergp.data.table import Names, as_names
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.errors import SettingError, require_between, require_choice, require_count
 from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.means import Mean
-from hiergp.gp.priors import Prior, Setting
-from hiergp._utils.records import Record, as_call
+from hiergp.gp.priors import Prior, PriorOrValue
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,11 +30,11 @@ class TrajectorySettings(Record):
     individual: Kernel | None = None
     arm_kernel: Kernel | None = None
     """Of each arm's departure from the population."""
-    noise: Setting = None
+    noise: PriorOrValue = None
     mean: Mean | None = None
     vary: Names | None = None
     """Which of 'sigma', 'length' and 'noise' each individual has its own value of."""
-    spread: Setting = None
+    spread: PriorOrValue = None
     """The sd of the log of those values between individuals."""
     detection_limit: float | str | None = None
     """A number or a column. A reading at or below it is known only to be that low."""

@@ -39,10 +39,10 @@ def test_the_unit_of_abundance_changes_nothing():
 
 def test_defaults_find_the_growth_rate_and_the_dimension():
     ricker = hg.GPEDM(y="abundance", time="time").fit(hg.simulate.ricker(150))
-    assert ricker.rule().inputs.names == ["abundance_1"]
+    assert ricker.one_step().inputs.names == ["abundance_1"]
     assert "log growth rate (chosen automatically)" in repr(ricker)
     henon = hg.GPEDM(y="x", time="time").fit(hg.simulate.henon(200))
-    assert henon.rule().inputs.names == ["x_1", "x_2"]
+    assert henon.one_step().inputs.names == ["x_1", "x_2"]
 
 
 def test_roles_follow_the_stated_thresholds():
@@ -82,7 +82,7 @@ def test_a_season_helps_and_brings_a_linear_partner():
         for k in ({"season": 12}, {"E": 2})
     ]
     seasonal, plain = (hg.score(fit.predict(data[220:])).loc["model"] for fit in fits)
-    assert fits[0].rule().blend == 0.5
+    assert fits[0].one_step().blend == 0.5
     assert seasonal["r2"] > plain["r2"] + 0.1
     assert 0.88 < seasonal["coverage"] <= 1
     peak = fits[0].conditional("season").set_index("season")["mean"].idxmax()
@@ -126,12 +126,12 @@ def test_augmentation_adds_real_rows_for_rare_intervals():
     settings = {"y": "X", "time": "time", "E": 2, "variable_step": True, "transform": None}
     data = full.drop([20, 21, 70])
     plain, more = (hg.GPEDM(**settings, augment=flag).fit(data) for flag in (False, True))
-    extra = more.rule().library.take(slice(len(plain.rule().library), None))
+    extra = more.one_step().library.take(slice(len(plain.one_step().library), None))
     assert set(map(tuple, extra.values[:, 2:])) == {(2, 1), (1, 2), (3, 1), (1, 3)}
     assert len(extra) == 4 * 9
     back = (extra.step[:, None] - extra.values[:, 2:].cumsum(axis=1)).astype(int)
     assert_allclose(extra.values[:, :2], full["X"].to_numpy()[back])
-    assert more.cross_validate("loo")["mean"].count() == len(plain.rule().library)
+    assert more.cross_validate("loo")["mean"].count() == len(plain.one_step().library)
 
 
 @pytest.mark.parametrize(
@@ -185,11 +185,9 @@ def test_draws_match_quadrature_and_reach_forecasts_and_jacobians(method):
     model = hg.GPEDM(y="abundance", time="time", E=1, transform=None, fixed={"sigma2": 2.0})
     mode, fit = model.fit(data), model.fit(data, method=method, draws=500, seed=1)
     grid = np.stack(np.meshgrid(np.linspace(-3, 2, 40), np.linspace(-8, -2, 40)), -1).reshape(-1, 2)
-    density = mode.rule().surface.density
+    density = mode.one_step().gp.density
     weights = np.exp([density.evaluate(u, jacobian=True).value for u in grid])
-    expected = np.average(density.process.parameters.constrain(grid), axis=0, weights=weights)[
-        [0, 2]
-    ]
+    expected = np.average(density.prior.parameters.constrain(grid), axis=0, weights=weights)[[0, 2]]
     summary = fit.summary().loc[["phi.abundance_1", "ve"]]
     assert (abs(summary["mean"] - expected) < 4 * summary["sd"] / summary["ess_bulk"] ** 0.5).all()
     assert fit.forecast(1, seed=1)["sd"][0] > mode.forecast(1, seed=1)["sd"][0]

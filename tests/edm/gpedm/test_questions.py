@@ -132,10 +132,10 @@ def test_white_noise_gets_no_skill():
 
 def test_a_surface_passes_through_the_conditional_curves():
     fit = hg.GPEDM(y="x1", x=["x1", "x2"], time="time", E=1).fit(NETWORK)
-    surface = fit.conditional("x1_1", "x2_1", values=5)
-    held = surface["x2_1"][3]
+    gp = fit.conditional("x1_1", "x2_1", values=5)
+    held = gp["x2_1"][3]
     curve = fit.conditional("x1_1", at={"x2_1": held}, values=5)
-    assert_allclose(curve["mean"], surface.query("x2_1 == @held")["mean"])
+    assert_allclose(curve["mean"], gp.query("x2_1 == @held")["mean"])
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_a_sketch_gives_the_exact_intervals_of_slopes_and_forecasts(monkeypatch)
     data = hg.simulate.ricker(900)
     fits = [hg.GPEDM(y="abundance", time="time", E=2, transform="growth").fit(data) for _ in "ab"]
     sketched, ahead = fits[0].jacobian(data[:80]), fits[0].forecast(5, paths=200, seed=1)
-    assert fits[0].rule().surface.sketch().anchor_x is not None
+    assert fits[0].one_step().gp.sparse_approximation().inducing_x is not None
     monkeypatch.setattr("hiergp.regression.posterior._SKETCHED_FROM", 1000)
     exact = fits[1].jacobian(data[:80])
     assert_allclose(sketched["mean"], exact["mean"], rtol=1e-3, atol=1e-5)
@@ -216,7 +216,7 @@ def test_the_jacobian_knows_of_the_floor_at_zero():
     data["y"] = np.abs(data["rain"].shift() - 1 + rng.normal(0, 0.4, 80))
     fit = hg.GPEDM(y="y", x={"rain": [1]}, time="time").fit(data)
     row = data["rain"][:-1].idxmin() + 1
-    assert str(fit.rule().response) == "none"
+    assert str(fit.one_step().response) == "none"
     assert_allclose(fit.jacobian()["mean"][row - 1], nudged(fit, data, row, "rain", 1), rtol=1e-3)
 
 
@@ -283,7 +283,7 @@ def test_a_steady_harvest_rate_cannot_tell_the_catchability():
         fit = hg.Fishery(y="index", catch="catch", time="time").fit(slow_stock(0, (0.2, 0.2)))
     with pytest.raises(hg.DataError, match="do not determine the size of the stock"):
         fit.msy()
-    assert "yields" not in [exhibit.name for exhibit in fit.exhibits()]
+    assert "yields" not in [section.name for section in fit.sections()]
 
 
 def test_yields_of_several_stocks_are_told_apart_from_their_total():
@@ -292,7 +292,7 @@ def test_yields_of_several_stocks_are_told_apart_from_their_total():
     fit = hg.Fishery(y="index", catch="catch", time="time", group="stock").fit(stocks)
     each = [fit.msy(group=name)["median"] for name in ("small", "large")]
     assert_allclose([*each, fit.msy()["median"]], [250, 2500, 2750], rtol=0.2)
-    (finding,) = (exhibit.finding for exhibit in fit.exhibits() if exhibit.name == "yields")
+    (finding,) = (section.finding for section in fit.sections() if section.name == "yields")
     assert all(words in finding for words in ("in small", "in large", "their total"))
 
 
@@ -316,7 +316,7 @@ def test_a_harvest_fills_only_the_catches_that_are_still_open():
 def test_a_seasonal_forecast_of_blooms_does_not_feed_on_itself(y):
     lake = pd.read_csv(shared("data/lake_zurich.csv"))
     fit = hg.GPEDM(y=y, time=["year", "month"], season=12).fit(lake)
-    assert fit.rule().blend
+    assert fit.one_step().blend
     assert fit.forecast(36, paths=200, seed=1)["mean"].max() < lake[y].max()
 
 
@@ -400,8 +400,8 @@ def test_a_trend_is_not_called_chaos_and_no_memory_has_no_lower_bound():
     rng = np.random.default_rng(0)
     growing = {"time": range(60), "y": np.exp(rng.normal(0.05, 0.03, 60).cumsum())}
     with pytest.warns(hg.FitWarning, match="steady trend in y"):
-        exhibit = next(hg.GPEDM(y="y", time="time").fit(growing).stability_exhibits())
-    assert exhibit.finding is None
+        section = next(hg.GPEDM(y="y", time="time").fit(growing).stability_sections())
+    assert section.finding is None
     noise = {"time": range(60), "y": rng.normal(size=60)}
     exponent = hg.GPEDM(y="y", time="time", E=1).fit(noise).lyapunov().iloc[0]
     assert exponent["lower"] == -np.inf

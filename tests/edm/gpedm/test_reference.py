@@ -87,13 +87,13 @@ class Case:
 
     def objective(self, fit):
         """GPEDM's log posterior, which has no constants and counts fixed parameters too."""
-        params, surface = fit.params, fit.rule().surface
+        params, gp = fit.params, fit.one_step().gp
         shares = np.array(
             [params["ve"] / 4.9999, params["sigma2"] / 4.9999, params.get("rho", 0.5)]
         )
         prior = -(params.filter(like="phi.") ** 2).sum() / (2 * self.phi_variance)
-        constant = len(surface.y) * math.log(math.tau) / 2
-        return surface.log_likelihood + constant + prior + np.log(shares * (1 - shares)).sum()
+        constant = len(gp.y) * math.log(math.tau) / 2
+        return gp.log_likelihood + constant + prior + np.log(shares * (1 - shares)).sum()
 
 
 def numbers(values):
@@ -142,7 +142,7 @@ def test_predictions_at_its_parameters(name):
             if predictor.startswith(("Tdiff", "escapement")) or slopes is None:
                 continue
             own = slopes[slopes["source"] + "_" + slopes["lag"].astype(str) == predictor]
-            keys = fit.layout.columns
+            keys = fit.panel_index.columns
             aligned = table[keys].merge(own, on=keys, how="left")["mean"]
             assert_allclose(aligned[known], numbers(gradient)[known], 1e-6, 1e-6)
 

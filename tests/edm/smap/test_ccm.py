@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 import hiergp as hg
 from hiergp.cli.app import app
+from hiergp.edm._native.cross_map import CrossMapSkill, Neighbours, cross_map
 from hiergp.edm.ccm.report import ccm_overview
-from hiergp.edm._native.cross_map import Neighbours, Tally, cross_map
-from hiergp.edm.smap.exclusion import Hidden
+from hiergp.edm.smap.exclusion import Exclusion
 
 PAIR = ["prey count", "predator"]
 
@@ -31,8 +31,8 @@ def test_many_libraries_at_once_equal_one_at_a_time(series):
     rng = np.random.default_rng(0)
     x, values, rows = rng.normal(size=(40, 3)), rng.normal(size=(40, series)), np.arange(40)
     members = rng.permuted(np.tile(rows, (70, 1)), axis=1) < rng.integers(4, 41, size=(70, 1))
-    tally = Tally(values, members, 3)
-    cross_map(x, rows, Hidden(rows, np.maximum(rows - 1, 0), np.minimum(rows + 2, 40)), tally)
+    tally = CrossMapSkill(values, members, 3)
+    cross_map(x, rows, Exclusion(rows, np.maximum(rows - 1, 0), np.minimum(rows + 2, 40)), tally)
     for library, skill in zip(members, tally.skill(), strict=True):
         usable = library & (np.abs(rows[:, None] - rows) > 1)
         distances = np.where(usable, np.linalg.norm(x[:, None] - x, axis=2), np.inf)
@@ -47,7 +47,7 @@ def test_kept_neighbours_estimate_shifted_values_and_pass_over_missing_ones():
     rng, rows = np.random.default_rng(0), np.arange(40)
     x, values = rng.normal(size=(40, 2)), rng.normal(size=(45, 1))
     places, kept = np.where(rows % 7, rows + 5, -1), Neighbours(np.ones((1, 40), dtype=bool), 2)
-    cross_map(x, rows, Hidden(rows, rows, rows + 1), kept)
+    cross_map(x, rows, Exclusion(rows, rows, rows + 1), kept)
     distances = np.linalg.norm(x[:, None] - x, axis=2)
     nearest = distances.argsort(axis=1)[:, 1:4]
     near = np.take_along_axis(distances, nearest, axis=1)

@@ -11,9 +11,9 @@ from pandas.testing import assert_frame_equal
 
 import hiergp as hg
 from hiergp._utils import memory as limits
+from hiergp.edm.smap.intervals import Estimate
 from hiergp.plots.base import offscreen
 from hiergp.predictive import Predictive
-from hiergp.edm.smap.intervals import Estimate
 
 MODELS = {
     "simplex": hg.Simplex,
@@ -95,7 +95,7 @@ def test_nothing_crosses_from_one_site_to_the_next(model):
     sites[1]["time"] += 40
     table = pd.concat(sites, ignore_index=True)
     fit = model(group="site", E=2).fit(table, seed=1)
-    reach = fit.rule().library.predictors
+    reach = fit.one_step().library.predictors
     assert list(np.flatnonzero(fit.fitted()["mean"].isna())) == [
         *range(reach),
         *range(40, 40 + reach),

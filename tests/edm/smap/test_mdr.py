@@ -195,4 +195,4 @@ def test_with_no_driver_the_view_is_the_targets_own_past(network):
 def test_a_fit_without_a_seed_states_the_one_that_repeats_it(network):
     model = hg.MDRSMap(y="x1", x=NAMES, time="time", E=4, views=20)
     fit = model.fit(network)
-    pd.testing.assert_frame_equal(fit.views(), model.fit(network, **fit.fit_settings()).views())
+    pd.testing.assert_frame_equal(fit.views(), model.fit(network, **fit._fit_arguments()).views())

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hiergp as hg
-from hiergp.edm.smap.exclusion import Hidden
-from hiergp.edm.smap.local_regression import Regressions
 from hiergp.edm._native.kdtree import Tree
+from hiergp.edm.smap.exclusion import Exclusion
+from hiergp.edm.smap.local_regression import Regressions
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pyEDM")
 
@@ -36,7 +36,7 @@ def test_the_tree_finds_what_sorting_finds(seed, size, axes, levels):
     shape = size + 50, axes
     cloud = rng.integers(levels, size=shape) * 1.0 if levels else rng.lognormal(size=shape)
     keys, start = rng.permutation(size + 50) * 1.0, rng.integers(size, size=50)
-    hidden = Hidden(rng.permutation(size), start, start + rng.integers(size // 2 + 1, size=50))
+    hidden = Exclusion(rng.permutation(size), start, start + rng.integers(size // 2 + 1, size=50))
     tree = Tree(cloud[:size], keys[:size])
     distances, rows = tree.nearest(cloud[size:], keys[size:], axes + 1, hidden)
     for q in range(50):

@@ -10,9 +10,10 @@ import pytest
 
 from hiergp import DataError, SettingError
 from hiergp._utils import memory as limits
-from hiergp.io import saved as storage
-from hiergp.data.table import Table
 from hiergp._utils.records import Record
+from hiergp.data.table import Table
+from hiergp.io.saved.archive import read as read_archive
+from hiergp.io.saved.archive import write
 
 DAYS = pd.date_range("2024-03-30", periods=3)
 COLUMNS = {
@@ -43,11 +44,11 @@ def path(tmp_path):
 
 
 def read(path):
-    return storage.read(path, Record.kinds.__getitem__, None)[0]
+    return read_archive(path, Record._classes_by_tag.__getitem__, None)[0]
 
 
 def round_trip(value, path):
-    storage.write(path, value, list)
+    write(path, value, list)
     return read(path)
 
 
@@ -95,12 +96,12 @@ def test_what_cannot_be_saved_is_named(path):
 
     for value, name in ((Mine(), "Mine"), (np.array([object()]), "object")):
         with pytest.raises(SettingError, match=name):
-            storage.write(path, value, list)
+            write(path, value, list)
 
 
 def test_damage_anywhere_is_noticed_or_harmless(path):
     frame = pd.DataFrame(COLUMNS)[["float", "zoned"]]
-    storage.write(path, Table(frame), list)
+    write(path, Table(frame), list)
     whole, noticed = path.read_bytes(), 0
     for place in range(0, len(whole), 7):
         for content in (whole[:place], whole[:place] + b"\xa5" + whole[place + 1 :]):
@@ -113,14 +114,14 @@ def test_damage_anywhere_is_noticed_or_harmless(path):
 
 
 def test_a_newer_format_is_named(path):
-    storage.write(path, 1, list)
-    rewrite(path, lambda _: {"manifest.json": json.dumps({"format": 2})})
+    write(path, 1, list)
+    rewrite(path, lambda _: {"manifest.json": json.dumps({"format": 99})})
     with pytest.raises(DataError, match="newer hiergp"):
         read(path)
 
 
 def test_a_pickled_array_is_never_opened(path):
-    storage.write(path, np.ones(1), list)
+    write(path, np.ones(1), list)
     np.save(pickled := io.BytesIO(), np.array([{}]), allow_pickle=True)
     rewrite(path, lambda _: {"arrays/0.npy": pickled.getvalue()})
     with pytest.raises(DataError, match="damaged"):
@@ -128,7 +129,7 @@ def test_a_pickled_array_is_never_opened(path):
 
 
 def test_a_file_too_large_for_memory_is_refused(path, monkeypatch):
-    storage.write(path, np.ones(2_000_000), list)
+    write(path, np.ones(2_000_000), list)
     monkeypatch.setattr(limits, "free_memory", lambda: 1e6)
     with pytest.raises(DataError, match="needs about 32 MB"):
         read(path)

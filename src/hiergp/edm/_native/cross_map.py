@@ -12,7 +12,7 @@ import numpy as np
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.jit import compiled
 from hiergp.edm._native.distances import Views
-from hiergp.edm.smap.exclusion import Hidden
+from hiergp.edm.smap.exclusion import Exclusion
 from hiergp.edm.smap.simplex import simplex_weights
 
 _CELLS_PER_BLOCK = 1 << 16
@@ -39,7 +39,7 @@ class Libraries(ABC):
         """Take the neighbours of some rows, as (neighbours, asked, libraries)."""
 
 
-class Tally(Libraries):
+class CrossMapSkill(Libraries):
     """The skill so far of Simplex estimates of `values` (rows, series) from each library."""
 
     def __init__(self, values: FloatArray, members: BoolArray, E: int) -> None:
@@ -86,7 +86,7 @@ class Neighbours(Libraries):
         return correlation(*sums).reshape(-1, values.shape[1])
 
 
-def cross_map(x: FloatArray, asked: IntArray, hidden: Hidden, *tallies: Libraries) -> None:
+def cross_map(x: FloatArray, asked: IntArray, hidden: Exclusion, *tallies: Libraries) -> None:
     """Add to each tally the rows `asked` of the states `x`, without the rows `hidden` from them."""
     by_lag, views = np.ascontiguousarray(x.T), Views.euclidean(x.shape[1])
     size = max(4, _CELLS_PER_BLOCK // max(len(x), *(tally.cells for tally in tallies)))

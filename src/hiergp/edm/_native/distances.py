@@ -8,13 +8,13 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.jit import compiled
 from hiergp._utils.records import Record
-from hiergp.edm.smap.exclusion import Hidden
+from hiergp.edm.smap.exclusion import Exclusion
 
 _STRETCH = 1024  # library rows that are worked on together, so that they stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
-class Views(Record):
+class Views(Record, tag="views"):
     """The distance Σ_c shares[c] ‖u - v‖ over the lags `columns[c]` of each view c."""
 
     columns: IntArray
@@ -25,7 +25,7 @@ class Views(Record):
         return cls(np.arange(lags)[None], np.ones(1))
 
     def distances(
-        self, library: FloatArray, states: FloatArray, hidden: Hidden
+        self, library: FloatArray, states: FloatArray, hidden: Exclusion
     ) -> tuple[FloatArray, FloatArray]:
         """(states, rows), infinite where hidden; and each state's mean over the rest.
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.jit import compiled
-from hiergp.edm.smap.exclusion import Hidden
 from hiergp.edm._native.search import home_leaves, search
+from hiergp.edm.smap.exclusion import Exclusion
 
 _LEAF = 32
 
@@ -30,7 +30,7 @@ class Tree:
         )
 
     def nearest(
-        self, queries: FloatArray, keys: FloatArray, count: int, hidden: Hidden
+        self, queries: FloatArray, keys: FloatArray, count: int, hidden: Exclusion
     ) -> tuple[FloatArray, IntArray]:
         """Distances and rows, each (count, queries). A neighbour that is lacking is at infinity."""
         asked, shape = _columns(queries, keys), (count, len(queries))

@@ -20,15 +20,15 @@ from hiergp._utils.jit import compiled
 _Build = Callable[[Any, bool, Any, Any], Any]
 
 
-class Lanes(types.Type):
+class SimdVector(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Lanes({dtype}, {count})")
 
 
-@register_model(Lanes)
+@register_model(SimdVector)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
+    def __init__(self, manager: Any, kind: SimdVector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
@@ -37,7 +37,7 @@ def _load(_: Any, array: Any, start: Any, count: Any) -> Any:
     """`count` values of a C-ordered array from the flat position `start`, which is not checked."""
     if not isinstance(count, types.IntegerLiteral) or array.layout != "C":
         return None
-    kind = Lanes(array.dtype, count.literal_value)
+    kind = SimdVector(array.dtype, count.literal_value)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         place = _address(context, builder, array, kind, *values[:2])
@@ -58,7 +58,7 @@ def _store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 def _bits(_: Any, lanes: Any) -> Any:
     """Floats as the integers with the same bits. Those not below zero keep their order."""
-    kind = Lanes(types.Integer.from_bitwidth(lanes.dtype.bitwidth), lanes.count)
+    kind = SimdVector(types.Integer.from_bitwidth(lanes.dtype.bitwidth), lanes.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(kind))
@@ -85,7 +85,7 @@ def _root(_: Any, lanes: Any) -> Any:
 
 
 def _where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
-    kind = yes if isinstance(yes, Lanes) else no
+    kind = yes if isinstance(yes, SimdVector) else no
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sides = (_spread(context, builder, kind, signature.args[i], values[i]) for i in (1, 2))
@@ -121,14 +121,16 @@ def aligned(size: int, dtype: Any) -> Any:
     return array[first : first + size]
 
 
-def _address(context: Any, builder: Any, kind: Any, lanes: Lanes, array: Any, start: Any) -> Any:
+def _address(
+    context: Any, builder: Any, kind: Any, lanes: SimdVector, array: Any, start: Any
+) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [start]), context.get_value_type(lanes).as_pointer())
 
 
-def _spread(context: Any, builder: Any, lanes: Lanes, kind: Any, value: Any) -> Any:
+def _spread(context: Any, builder: Any, lanes: SimdVector, kind: Any, value: Any) -> Any:
     """Lanes as they are, or a number in every lane."""
-    if isinstance(kind, Lanes):
+    if isinstance(kind, SimdVector):
         return value
     empty = context.get_value_type(lanes)(ir.Undefined)
     number = context.cast(builder, value, kind, lanes.dtype)
@@ -138,13 +140,13 @@ def _spread(context: Any, builder: Any, lanes: Lanes, kind: Any, value: Any) -> 
 
 def _define(function: Any, build: _Build, *, compares: bool = False) -> None:
     def typed(_: Any, a: Any, b: Any) -> Any:
-        kind = a if isinstance(a, Lanes) else b
+        kind = a if isinstance(a, SimdVector) else b
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             sides = (_spread(context, builder, kind, signature.args[i], values[i]) for i in (0, 1))
             return build(builder, isinstance(kind.dtype, types.Float), *sides)
 
-        return (Lanes(types.boolean, kind.count) if compares else kind)(a, b), generate
+        return (SimdVector(types.boolean, kind.count) if compares else kind)(a, b), generate
 
     apply: Any = intrinsic(typed)
 
@@ -153,7 +155,7 @@ def _define(function: Any, build: _Build, *, compares: bool = False) -> None:
         def call(a: Any, b: Any) -> Any:
             return apply(a, b)
 
-        return call if isinstance(a, Lanes) or isinstance(b, Lanes) else None
+        return call if isinstance(a, SimdVector) or isinstance(b, SimdVector) else None
 
 
 def _arithmetic(name: str) -> _Build:

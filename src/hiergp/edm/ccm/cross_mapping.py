@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hiergp._utils.arrays import BoolArray, FloatArray, IntArray, spread_out
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray, spaced_positions
+from hiergp._utils.memory import require_memory
+from hiergp._utils.random import seeded, settled_seed
 from hiergp.data.lags import Lag, States, require_usable
 from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, as_names
-from hiergp.edm.holdout import Holdout
-from hiergp.edm.model import Embedding
-from hiergp.errors import DataError, SettingError, require_between, require_choice, require_count
-from hiergp._utils.memory import require_memory
-from hiergp.parallel import core_count, parallel_map
-from hiergp.predictive import summarise_draws
+from hiergp.edm._native.cross_map import CrossMapSkill, Neighbours, cross_map, pearson
 from hiergp.edm.ccm.significance import Evidence, window_lags
 from hiergp.edm.ccm.surrogates import NULLS, find_season, surrogates
-from hiergp.edm._native.cross_map import Neighbours, Tally, cross_map, pearson
+from hiergp.edm.holdout import Holdout
+from hiergp.edm.model import Embedding
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.scaling import scaled_column
-from hiergp._utils.random import seeded, settled_seed
 from hiergp.edm.smap.simplex import Simplex
+from hiergp.errors import DataError, SettingError, require_between, require_choice, require_count
+from hiergp.parallel import core_count, parallel_map
+from hiergp.predictive import summarise_draws
 
 MOST_ROWS_ESTIMATED = 2000
 _SIZES = 10
@@ -137,20 +137,22 @@ class Plan:
         source, target, E = job
         lags = [Lag(target, k * self.tau - self.lag) for k in range(E)]
         library = NeighbourLibrary.of(panel, source, lags, _scaling(panel))
-        require_usable(panel, library.examples, source, lags, E + 4)
+        require_usable(panel, library.training_set, source, lags, E + 4)
         library.require_rows_beyond(self.exclude)
         rng, rows = seeded(self.seed, source, target), len(library)
         sizes = self._sizes(rows, E)
         members = _random_libraries(rows, sizes, self.samples, rng)
-        curve = Tally(library.y[:, None], np.vstack(members), E)
+        curve = CrossMapSkill(library.y[:, None], np.vstack(members), E)
         series = panel.take(~np.isnan(panel.columns[source]))
         values, kinds, null = self._with_stand_ins(series, source, rng)
         extremes = _random_libraries(rows, [rows, _small(rows, E)], _SMALL_LIBRARIES_TESTED, rng)
         whole, small = (Neighbours(each, E) for each in extremes)
-        asked = spread_out(rows, MOST_ROWS_ESTIMATED)
-        hidden = library.hidden(library.examples.take(asked), Holdout("loo", self.exclude))
+        asked = spaced_positions(rows, MOST_ROWS_ESTIMATED)
+        hidden = library.hidden(library.training_set.take(asked), Holdout("loo", self.exclude))
         cross_map(library.x, asked, hidden, curve, whole, small)
-        evidence = Evidence(values, kinds, self._places(series, library.examples, E), whole, small)
+        evidence = Evidence(
+            values, kinds, self._places(series, library.training_set, E), whole, small
+        )
         columns: dict[str, Any] = {"source": source, "target": target, "library_size": sizes}
         columns |= self._by_size(curve.skill()[:, 0], members) | {"E": E, "rows": rows}
         columns |= evidence.timing(_correlation(series, source, target)) | evidence.p_values()
@@ -203,7 +205,7 @@ def _distinct(columns: Names) -> tuple[str, ...]:
 
 def _scaling(panel: Panel) -> str:
     """Unscaled, a state would give away its group's level, which says nothing of causes."""
-    return "local" if len(panel.layout.groups) > 1 else "none"
+    return "local" if len(panel.panel_index.groups) > 1 else "none"
 
 
 def _small(rows: int, E: int) -> int:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from hiergp._utils.atomic import PathName, require_not_a_table, write_file
 from hiergp.data.table import Table
 from hiergp.errors import DataError, in_words, require_between, require_choice
-from hiergp._utils.atomic import PathName, require_not_a_table, write_file
-from hiergp.report.content import Exhibit, Overview
+from hiergp.report.content import Overview, Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,7 +48,7 @@ def ccm_report(table: pd.DataFrame, path: PathName = "report.html") -> Path:
     from hiergp.report.html import as_page
 
     require_not_a_table(path, ".html")
-    page = as_page(ccm_overview(table), ccm_exhibits(table), {})
+    page = as_page(ccm_overview(table), ccm_sections(table), {})
     return write_file(path, lambda file: file.write_text(page, encoding="utf-8"))
 
 
@@ -73,8 +73,8 @@ def ccm_overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
     return Overview(title, findings, cautions, choices, _unused(table, data), shown)
 
 
-def ccm_exhibits(table: pd.DataFrame) -> list[Exhibit]:
-    curves = Exhibit(
+def ccm_sections(table: pd.DataFrame) -> list[Section]:
+    curves = Section(
         "ccm",
         "Skill against library size",
         "If a variable drives another, the other's lags estimate it, and better as the library "
@@ -85,7 +85,7 @@ def ccm_exhibits(table: pd.DataFrame) -> list[Exhibit]:
         figure=partial(ccm_plot, table),
         show_table=False,
     )
-    matrix = Exhibit(
+    matrix = Section(
         "pairs",
         "Every pair",
         "The skill of the effect's later values. A frame marks a supported link.",

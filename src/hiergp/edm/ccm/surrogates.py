@@ -91,8 +91,8 @@ def _basis(shapes: FloatArray) -> FloatArray:
 
 def find_season(series: Panel, values: FloatArray) -> float | None:
     """The steps in a year if the dates show it twice; otherwise the period of any sharp cycle."""
-    clock, groups = series.layout.clock, _groups(series)
-    year = _UNITS_IN_A_YEAR.get(clock.unit, 0) / clock.size
+    time_step, groups = series.panel_index.time_step, _groups(series)
+    year = _UNITS_IN_A_YEAR.get(time_step.unit, 0) / time_step.size
     spans = np.array([np.ptp(series.step[g]) + 1 for g in groups])
     if year >= 2 and (np.ptp(series.step) + 1 >= 2 * year or np.sum(spans >= year) >= 2):
         return year

@@ -12,42 +12,44 @@ from hiergp.data.lags import Lag
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source, Table
 from hiergp.data.transforms import TransformName
-from hiergp.edm.gpedm.selection import Chooser
 from hiergp.edm.fishery.results import FisheryFit
 from hiergp.edm.gpedm.features import ESCAPEMENT_GROWTH, GROWTH, Escapement
 from hiergp.edm.gpedm.model import GPEDM
-from hiergp.edm.gpedm.one_step import GPRule
-from hiergp.edm.gpedm.training import Recipe
+from hiergp.edm.gpedm.one_step import GPOneStep
+from hiergp.edm.gpedm.selection import GPEDMSelector
+from hiergp.edm.gpedm.training import Candidate
 from hiergp.errors import DataError, SettingError, in_words, require_between, require_choice
 
 # Shares of the largest catchability that leaves something of the stock in every year.
 _GRID = np.array([0.02, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.87, 0.93, 0.97, 0.999])
 
 
-class _CatchabilityChooser(Chooser):
+class _CatchabilitySelector(GPEDMSelector):
     """Searches shares of the upper bound, so that the unit of the catch cannot matter."""
 
     model: "Fishery"
 
-    def complete(self, recipe: Recipe) -> Recipe:
-        model, groups = self.model, self.panel.layout.groups
+    def complete(self, candidate: Candidate) -> Candidate:
+        model, groups = self.model, self.panel.panel_index.groups
         if isinstance(model.catchability, Mapping):
             given = {groups.code(label): value for label, value in model.catchability.items()}
             if absent := [name for code, name in enumerate(groups.names) if code not in given]:
                 raise SettingError(f"catchability has no value for {in_words(absent)}.")
-            return self._with(recipe, np.array([given[code] for code in range(len(groups))]))
+            return self._with(candidate, np.array([given[code] for code in range(len(groups))]))
         if not isinstance(model.catchability, str):
-            return self._with(recipe, np.array([model.catchability]))
-        return self._with(recipe, *self._search(recipe, self._bounds()))
+            return self._with(candidate, np.array([model.catchability]))
+        return self._with(candidate, *self._search(candidate, self._bounds()))
 
-    def _with(self, recipe: Recipe, catchability: FloatArray, latitude: float = 1) -> Recipe:
+    def _with(
+        self, candidate: Candidate, catchability: FloatArray, latitude: float = 1
+    ) -> Candidate:
         escapement = Escapement(self.target, self.model.catch, catchability.astype(float), latitude)
-        return replace(recipe, escapement=escapement)
+        return replace(candidate, escapement=escapement)
 
     def _bounds(self) -> FloatArray:
         index, catch = (self.panel.columns[column] for column in (self.target, self.model.catch))
         fished = (catch > 0) & (index > 0)
-        bounds = np.full(len(self.panel.layout.groups), np.inf)
+        bounds = np.full(len(self.panel.panel_index.groups), np.inf)
         np.minimum.at(bounds, self.panel.group[fished], index[fished] / catch[fished])
         if np.isinf(bounds).all():
             raise DataError(
@@ -58,15 +60,15 @@ class _CatchabilityChooser(Chooser):
             return bounds.min(keepdims=True)
         return np.where(np.isinf(bounds), bounds.min(), bounds)
 
-    def _search(self, recipe: Recipe, bounds: FloatArray) -> tuple[FloatArray, float]:
+    def _search(self, candidate: Candidate, bounds: FloatArray) -> tuple[FloatArray, float]:
         """All shares together on a grid; then each in turn, until they settle."""
-        latest: list[GPRule] = []
+        latest: list[GPOneStep] = []
 
         def misfit(shares: FloatArray) -> float:
-            latest[:] = [self.trial(self._with(recipe, shares * bounds), *latest)]
+            latest[:] = [self.trial(self._with(candidate, shares * bounds), *latest)]
             # A growth rate's scale changes with the catchability, so the scaling's Jacobian counts.
-            surface = latest[0].surface
-            return surface.log_likelihood - surface.log_posterior - latest[0].likelihood
+            gp = latest[0].gp
+            return gp.log_likelihood - gp.log_posterior - latest[0].likelihood
 
         share, latitude = _least(lambda share: misfit(np.full(len(bounds), share)))
         shares, latitudes = np.full(len(bounds), share), np.full(len(bounds), latitude)
@@ -97,7 +99,7 @@ def _least(misfit: Callable[[float], float]) -> tuple[float, float]:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Fishery(GPEDM):
+class Fishery(GPEDM, tag="fishery"):
     """GP-EDM on escapement, y - catchability x catch, where `y` is an index of the stock.
 
     By default the GP models departures from a Ricker curve for each stock: log(y / escapement) has
@@ -114,7 +116,7 @@ class Fishery(GPEDM):
     transform: TransformName = ESCAPEMENT_GROWTH
     linear_prior: str | None = "local"
 
-    chooser: ClassVar[type[Chooser]] = _CatchabilityChooser
+    selector: ClassVar[type[GPEDMSelector]] = _CatchabilitySelector
     result: ClassVar[type[FisheryFit]] = FisheryFit
 
     def __post_init__(self) -> None:

@@ -10,13 +10,13 @@ import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.table import Source, with_keys
+from hiergp.edm.forecasting import ForecastPaths
 from hiergp.edm.gpedm.conditionals import along
-from hiergp.edm.gpedm.report import GPEDMFit
 from hiergp.edm.gpedm.features import Escapement, of_group
-from hiergp.edm.forecasting import Simulation
+from hiergp.edm.gpedm.report import GPEDMFit
 from hiergp.errors import DataError, SettingError, in_words, require_between, require_count
 from hiergp.predictive import summarise_draws
-from hiergp.report.content import Exhibit
+from hiergp.report.content import Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +28,7 @@ _MOST_TOLD = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FisheryFit(GPEDMFit):
+class FisheryFit(GPEDMFit, tag="fishery_fit"):
     """A harvest rate is the share of the stock that is caught in a step, from 0 to below 1."""
 
     @property
@@ -38,7 +38,7 @@ class FisheryFit(GPEDMFit):
     @property
     def catchability(self) -> Any:
         """Index for each unit of stock: one number, or a series by group."""
-        values, groups = self._escapement.catchability, self.layout.groups
+        values, groups = self._escapement.catchability, self.panel_index.groups
         return float(values[0]) if len(values) == 1 else pd.Series(values, groups.names)
 
     def harvest(
@@ -96,7 +96,7 @@ class FisheryFit(GPEDMFit):
         )
         counted = np.ones(len(simulation.group))
         if group is not None:
-            counted *= simulation.group == self.layout.groups.code(group)
+            counted *= simulation.group == self.panel_index.groups.code(group)
         index, catch = (
             (simulation.ahead(column)[..., -keep:].mean(axis=2) @ counted).reshape(-1, len(grid))
             for column in (self._escapement.index, self._escapement.catch)
@@ -111,7 +111,9 @@ class FisheryFit(GPEDMFit):
         usual = rates is None and not options
         table = self._default_yields if usual else self.yields(rates, **options)
         best = _best_row(table).rename("msy")
-        record = np.nanmax(self.panel.columns[self._escapement.index]) * len(self.layout.groups)
+        record = np.nanmax(self.panel.columns[self._escapement.index]) * len(
+            self.panel_index.groups
+        )
         at_edge = rates is None and best["harvest_rate"] == table["harvest_rate"].max()
         if at_edge or best["index"] > 10 * record or not best["median"] > 0:
             raise DataError(
@@ -127,14 +129,16 @@ class FisheryFit(GPEDMFit):
     def choices(self) -> dict[str, str]:
         values = [f"{value:.4g}" for value in self._escapement.catchability]
         if len(values) > 1:
-            values = [f"{v} in {n}" for v, n in zip(values, self.layout.groups.names, strict=True)]
+            values = [
+                f"{v} in {n}" for v, n in zip(values, self.panel_index.groups.names, strict=True)
+            ]
         return super().choices() | {"catchability": in_words(values, most=12)}
 
     def figures(self) -> dict[str, Callable[..., "Figure"]]:
         return super().figures() | {"yields": self._plot_yields}
 
-    def exhibits(self) -> Iterator[Exhibit]:
-        yield from super().exhibits()
+    def sections(self) -> Iterator[Section]:
+        yield from super().sections()
         if self._escapement.latitude > _VAGUE:
             return
         finding = caution = None
@@ -142,8 +146,8 @@ class FisheryFit(GPEDMFit):
             finding = self._yield_finding()
         except DataError as error:
             caution = str(error)
-        total = " of all stocks together" * (len(self.layout.groups) > 1)
-        yield Exhibit(
+        total = " of all stocks together" * (len(self.panel_index.groups) > 1)
+        yield Section(
             "yields",
             "Sustainable yield",
             f"The catch{total} after 40 to 50 steps at each harvest rate: the median and 95% of "
@@ -155,15 +159,15 @@ class FisheryFit(GPEDMFit):
             show_table=False,
         )
 
-    def harvest_exhibit(self, rate: float, steps: int, seed: int | None) -> Exhibit:
+    def harvest_section(self, rate: float, steps: int, seed: int | None) -> Section:
         table = self.harvest(rate, steps, seed=seed)
         caption = f"The index and the catch if {rate:.0%} of the stock is caught each step."
         figure = partial(self.plot, "forecast", table=table)
-        return Exhibit("harvest", "The harvest scenario", caption, table, figure, show_table=False)
+        return Section("harvest", "The harvest scenario", caption, table, figure, show_table=False)
 
     @property
     def _escapement(self) -> Escapement:
-        return self.rules[0].inputs.escapement
+        return self.one_steps[0].inputs.escapement
 
     @property
     def _vagueness(self) -> str:
@@ -178,7 +182,7 @@ class FisheryFit(GPEDMFit):
             catch = float(f"{best['median']:.3g}")
             return f"{catch:,.10g} a step at a harvest rate of {best['harvest_rate']:.0%}"
 
-        names, total = self.layout.groups.names, described(self.msy())
+        names, total = self.panel_index.groups.names, described(self.msy())
         if len(names) == 1:
             return f"The largest sustainable catch is about {total}."
         each = [f"{described(self.msy(group=name))} in {name}" for name in names[:_MOST_TOLD]]
@@ -193,7 +197,7 @@ class FisheryFit(GPEDMFit):
 
     def _fished(
         self, rates: FloatArray, steps: int, drivers: Drivers, rng: np.random.Generator | None
-    ) -> Simulation:
+    ) -> ForecastPaths:
         """One path for each of `rates`."""
         if not (rates.size and ((rates >= 0) & (rates < 1)).all()):
             raise SettingError("A harvest rate is a share of the stock: at least 0, and below 1.")

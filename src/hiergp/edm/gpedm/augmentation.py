@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hiergp.data.groups import MISSING
-from hiergp.data.lags import Examples, Lag, complete_visits, visit_values
+from hiergp.data.lags import Lag, TrainingSet, complete_visits, visit_values
 from hiergp.data.panel import Panel
 from hiergp.data.table import Table
 from hiergp.errors import DataError
@@ -16,16 +16,20 @@ _MOST_PATTERNS = 400
 _ENOUGH = 10
 
 
-def given_rows(frame: pd.DataFrame, panel: Panel, target: str, lags: tuple[Lag, ...]) -> Examples:
+def given_rows(
+    frame: pd.DataFrame, panel: Panel, target: str, lags: tuple[Lag, ...]
+) -> TrainingSet:
     """Rows with a column for each lag. Those with no time are never hidden in validation."""
-    table, layout = Table(frame), panel.layout
-    group = layout.groups.codes(table)
+    table, panel_index = Table(frame), panel.panel_index
+    group = panel_index.groups.codes(table)
     step = np.full(len(table), -np.inf)
-    if all(column in table for column in layout.axis.columns):
-        position = layout.clock.position(layout.axis.values(table))
-        step = np.nan_to_num(np.round(position) if layout.clock.regular else position, nan=-np.inf)
+    if all(column in table for column in panel_index.axis.columns):
+        position = panel_index.time_step.position(panel_index.axis.values(table))
+        step = np.nan_to_num(
+            np.round(position) if panel_index.time_step.regular else position, nan=-np.inf
+        )
     values = np.column_stack([table.numbers(lag.name) for lag in lags])
-    rows = Examples(values, group, step, table.numbers(target))
+    rows = TrainingSet(values, group, step, table.numbers(target))
     if (bad := ~rows.complete | (group == MISSING)).any():
         raise DataError(
             f"The augmenting table has a missing value or an unknown group in {table.where(bad)}. "
@@ -34,7 +38,7 @@ def given_rows(frame: pd.DataFrame, panel: Panel, target: str, lags: tuple[Lag, 
     return rows.take(step <= panel.step.max())  # a validation fold must not see its future
 
 
-def skipping_rows(panel: Panel, library: Examples, lags: tuple[Lag, ...]) -> Examples:
+def skipping_rows(panel: Panel, library: TrainingSet, lags: tuple[Lag, ...]) -> TrainingSet:
     """Rows for the patterns of intervals that are rare in `library`, up to ten of each pattern.
 
     A long interval is seen only where visits were missed. Passing over visits that were made
@@ -50,7 +54,7 @@ def skipping_rows(panel: Panel, library: Examples, lags: tuple[Lag, ...]) -> Exa
         values[:, visiting] = visit_values(
             visits, [lags[place] for place in visiting], library.group, library.step, earlier
         )
-        more = Examples(values, library.group, library.step, library.y)
+        more = TrainingSet(values, library.group, library.step, library.y)
         candidates = candidates.joined(more.take(more.complete))
     keys = np.column_stack([candidates.group, candidates.values[:, intervals].round(6)])
     pattern = np.unique(keys, axis=0, return_inverse=True)[1].ravel()

@@ -12,8 +12,8 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.data.groups import Groups
 from hiergp.errors import DataError, SettingError, in_words
 from hiergp.parallel import parallel_map
-from hiergp.regression.objective import Density
-from hiergp.regression.fitting import Effort, fit_surface
+from hiergp.regression.fitting import FitOptions, fit_gp
+from hiergp.regression.objective import LogPosterior
 
 MOST_PAIRWISE_GROUPS = 100
 _LEAST_EIGENVALUE = 1e-8
@@ -37,7 +37,9 @@ def given_matrix(rho: Any, groups: Groups) -> FloatArray:
     return matrix
 
 
-def pairwise_matrix(density: Density, start: FloatArray, size: int, effort: Effort) -> FloatArray:
+def pairwise_matrix(
+    density: LogPosterior, start: FloatArray, size: int, fit_options: FitOptions
+) -> FloatArray:
     """rho from a fit to each pair of groups alone, all on the same scaling."""
     if size > MOST_PAIRWISE_GROUPS:
         raise DataError(
@@ -45,7 +47,7 @@ def pairwise_matrix(density: Density, start: FloatArray, size: int, effort: Effo
             "Fit one rho, or relate the groups by group_covariates."
         )
     pairs = list(combinations(range(size), 2))
-    fit = partial(_pair_rho, density, start, effort.quick(rough=False))
+    fit = partial(_pair_rho, density, start, fit_options.quick(rough=False))
     matrix = np.eye(size)
     for pair, rho in zip(pairs, parallel_map(fit, pairs, "Pairs of groups"), strict=True):
         matrix[pair] = matrix[pair[::-1]] = rho
@@ -69,12 +71,14 @@ def nearest_correlation(matrix: FloatArray) -> FloatArray:
     return definite / np.outer(scale, scale)
 
 
-def _pair_rho(density: Density, start: FloatArray, effort: Effort, pair: tuple[int, int]) -> float:
+def _pair_rho(
+    density: LogPosterior, start: FloatArray, fit_options: FitOptions, pair: tuple[int, int]
+) -> float:
     rows = np.isin(density.points.group, pair)
     if not rows.any():
         return 0.5
     own = replace(density, points=density.points.take(rows), y=density.y[rows])
-    return float(fit_surface(own, [start], effort).params["rho"])
+    return float(fit_gp(own, [start], fit_options).params["rho"])
 
 
 def _label(label: object) -> str:

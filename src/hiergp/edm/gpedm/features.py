@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.records import Record
 from hiergp.data.lags import Lag, States
 from hiergp.data.transforms import Transform
 from hiergp.edm.baselines import seasonal_waves
-from hiergp._utils.records import Record
 
 GROWTH, ESCAPEMENT_GROWTH, DIFFERENCE = "growth", "escapement_growth", "difference"
 
@@ -20,7 +20,7 @@ def of_group(table: FloatArray, group: IntArray) -> FloatArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Escapement(Record):
+class Escapement(Record, tag="escapement"):
     """index - catchability x catch: the stock left after fishing, in units of the index."""
 
     index: str
@@ -37,7 +37,7 @@ class Escapement(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs(Record):
+class Inputs(Record, tag="inputs"):
     lags: tuple[Lag, ...]
     nonlinear: tuple[int, ...]
     """The positions of the lags that the GP sees. Others reach only the linear partner."""
@@ -99,7 +99,7 @@ class Inputs(Record):
 
 
 @dataclass(frozen=True)
-class Response(Record):
+class Response(Record, tag="response"):
     """The transformed response, less the same transform of one lag if it is a growth rate."""
 
     transform: Transform

@@ -7,17 +7,17 @@ from typing import Any, ClassVar
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source, Table
 from hiergp.data.transforms import Transform
-from hiergp.edm.gpedm.selection import Chooser
-from hiergp.edm.gpedm.report import GPEDMFit
 from hiergp.edm.gpedm.features import DIFFERENCE
-from hiergp.edm.gpedm.one_step import GPRule
+from hiergp.edm.gpedm.one_step import GPOneStep
+from hiergp.edm.gpedm.report import GPEDMFit
+from hiergp.edm.gpedm.selection import GPEDMSelector
 from hiergp.edm.gpedm.settings import GPSettings
 from hiergp.errors import FitWarning
-from hiergp.regression.fitting import Effort
+from hiergp.regression.fitting import FitOptions
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class GPEDM(GPSettings):
+class GPEDM(GPSettings, tag="gpedm"):
     """y = f(lags) + noise, where f has the kernel sigma2 exp(-Σ phi_k gap_k²) R(group, group').
 
     y, time, group, x, E, tau, horizon: the columns and their lags. `x` lists columns that each
@@ -37,7 +37,7 @@ class GPEDM(GPSettings):
     fixed, priors: {parameter: value or prior}, where 'phi' stands for every phi.
     """
 
-    chooser: ClassVar[type[Chooser]] = Chooser
+    selector: ClassVar[type[GPEDMSelector]] = GPEDMSelector
     result: ClassVar[type[GPEDMFit]] = GPEDMFit
 
     def fit(
@@ -57,8 +57,8 @@ class GPEDM(GPSettings):
         `restarts` searches from more starts. `solver` is 'exact' or 'inducing'; 'auto' is exact
         up to 3,000 rows. `inducing` is the most inducing points.
         """
-        effort = Effort(method, restarts, solver, inducing, chains, draws, seed)
-        fit = self.result.of(self, table, **effort.changes())
+        fit_options = FitOptions(method, restarts, solver, inducing, chains, draws, seed)
+        fit = self.result.of(self, table, **fit_options.changes())
         for caution in fit.cautions():
             warnings.warn(caution, FitWarning, stacklevel=2)
         return fit
@@ -74,5 +74,5 @@ class GPEDM(GPSettings):
                 Transform.named(name).require_domain(table, target)
         return table, panel
 
-    def learn(self, panel: Panel, target: str, start: Any = None, **options: Any) -> GPRule:
-        return self.chooser(self, panel, target, Effort(**options)).learn(start)
+    def fit_target(self, panel: Panel, target: str, start: Any = None, **options: Any) -> GPOneStep:
+        return self.selector(self, panel, target, FitOptions(**options)).fit_target(start)

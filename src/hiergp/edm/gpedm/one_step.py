@@ -9,17 +9,17 @@ import pandas as pd
 from scipy.special import ndtri
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.data.lags import Examples, States
+from hiergp.data.lags import States, TrainingSet
 from hiergp.data.transforms import Transform
-from hiergp.edm.gpedm.features import GROWTH, Inputs, Response, of_group
-from hiergp.edm.scaling import Line, Scaling
-from hiergp.edm.holdout import Holdout
 from hiergp.edm.baselines import Autoregression
-from hiergp.edm.one_step import Rule
+from hiergp.edm.gpedm.features import GROWTH, Inputs, Response, of_group
+from hiergp.edm.holdout import Holdout
+from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.scaling import Line, Scaling
 from hiergp.gp.pairs import Points
 from hiergp.gp.solvers.base import Moments, Solver
 from hiergp.predictive import Predictive
-from hiergp.regression.posterior import Surface
+from hiergp.regression.posterior import GPPosterior
 from hiergp.regression.slopes import through_transform
 
 _WILD = 0.5
@@ -28,28 +28,28 @@ _SLICES = ndtri((np.arange(15) + 0.5) / 15)
 
 
 @dataclass(frozen=True, eq=False)
-class GPRule(Rule):
+class GPOneStep(OneStepModel, tag="gp_one_step"):
     """transform(y) = offset + (1 - blend) (line + GP) + blend (linear autoregression) + noise."""
 
     inputs: Inputs
     response: Response
     scaling: Scaling
     line: Line | None
-    library: Examples
+    library: TrainingSet
     """The training rows: the complete ones, then any that augment them."""
-    surface: Surface
+    gp: GPPosterior
     blend: float = 0.0
     new_groups: str | None = None
 
     @property
     def phi(self) -> pd.Series:
-        return self.surface.params.iloc[: len(self.inputs.names)].set_axis(self.inputs.names)
+        return self.gp.params.iloc[: len(self.inputs.names)].set_axis(self.inputs.names)
 
     @property
     def likelihood(self) -> float:
         """The log likelihood of the transformed response, before it was scaled."""
         spreads = self.scaling.spread(self.library.group)[:, -1]
-        return self.surface.log_likelihood - float(np.log(spreads).sum())
+        return self.gp.log_likelihood - float(np.log(spreads).sum())
 
     def refuses_new_groups(self) -> str | None:
         return self.new_groups
@@ -69,21 +69,21 @@ class GPRule(Rule):
         sliced = np.minimum(loc + apart, top).reshape(shape)
         return Predictive(sliced, scale.reshape(shape), self.response.transform)
 
-    def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
-        component = path % len(self.surface.thetas)
-        loc = self._on_path(states, component, luck)
+    def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
+        component = path % len(self.gp.thetas)
+        loc = self._on_path(states, component, path_noise)
         high = np.flatnonzero((states.values > of_group(self._records, states.group)).any(axis=1))
         if self.response.transform.power != 1 and not self.inputs.escapement and high.size:
-            ceiling = self._past_record(states.take(high), component[high], luck[high])
+            ceiling = self._past_record(states.take(high), component[high], path_noise[high])
             loc[high] = np.minimum(loc[high], ceiling)
         noise = self._noise(states)[component, np.arange(len(states))]
         return Predictive.normal(loc, np.sqrt(noise), self.response.transform)
 
-    def typical(self, states: States) -> FloatArray:
+    def point_prediction(self, states: States) -> FloatArray:
         mean = self._latent(states, means_only=True).mean
         return self.response.transform.inverse(mean[:, 0].mean(axis=0))
 
-    def typical_slopes(self, states: States) -> FloatArray:
+    def point_slopes(self, states: States) -> FloatArray:
         """The slopes of `typical`: (dynamic lags, n)."""
         mean = self._latent(states, slopes=True, means_only=True).mean.mean(axis=0)
         return self.response.transform.inverse_slope(mean[0]) * mean[1:][self._dynamic]
@@ -98,7 +98,7 @@ class GPRule(Rule):
         """The linear model on all lags that a blended fit is averaged with."""
         rows = self.library.take(self.library.complete)
         y = self.response.transform.forward(rows.y) - self.response.offset(self.inputs, rows)
-        library = Examples(self._partner_inputs.features(rows), rows.group, rows.step, y)
+        library = TrainingSet(self._partner_inputs.features(rows), rows.group, rows.step, y)
         return Autoregression(library, self.inputs.season)
 
     @cached_property
@@ -106,9 +106,9 @@ class GPRule(Rule):
         return np.flatnonzero([lag.dynamic for lag in self.lags])
 
     @cached_property
-    def _sketch(self) -> "GPRule":
+    def _sketch(self) -> "GPOneStep":
         """For the many states of a simulation, whose own scatter dwarfs its error."""
-        return replace(self, surface=self.surface.sketch())
+        return replace(self, gp=self.gp.sparse_approximation())
 
     @cached_property
     def _partner_inputs(self) -> Inputs:
@@ -130,20 +130,22 @@ class GPRule(Rule):
         fed_back = np.isin(np.arange(len(self.lags)), self.inputs.fed_back)
         return np.where(fed_back & ~np.isnan(records), records, np.inf)
 
-    def _on_path(self, states: States, component: IntArray, luck: FloatArray) -> FloatArray:
+    def _on_path(self, states: States, component: IntArray, path_noise: FloatArray) -> FloatArray:
         mean, variance, _ = self._sketch._latent(states)
         own = component, 0, np.arange(len(states))
         loc, doubt = mean[own], np.sqrt(variance[own])
-        return np.minimum(loc + luck * doubt, self._top(loc, doubt))
+        return np.minimum(loc + path_noise * doubt, self._top(loc, doubt))
 
-    def _past_record(self, states: States, component: IntArray, luck: FloatArray) -> FloatArray:
+    def _past_record(
+        self, states: States, component: IntArray, path_noise: FloatArray
+    ) -> FloatArray:
         """The function at the record, plus the share of the excess that usually lasts a step.
 
         Past its data the GP forgets what checks growth, and a transformed error compounds.
         """
         record = of_group(self._records, states.group)
         edge = replace(states, values=np.minimum(states.values, record))
-        ceiling = self._on_path(edge, component, luck)
+        ceiling = self._on_path(edge, component, path_noise)
         if not self._lasting_share:
             return ceiling
         return ceiling + self._lasting_share * (self._latest(states) - self._latest(edge))
@@ -177,7 +179,7 @@ class GPRule(Rule):
         return np.where(wild, top, np.inf)
 
     def _noise(self, states: States) -> FloatArray:
-        own = self.surface.noise[:, None] * self.scaling.spread(states.group)[:, -1] ** 2
+        own = self.gp.noise[:, None] * self.scaling.spread(states.group)[:, -1] ** 2
         return (1 - self.blend) * own + self.blend * self.partner.noise if self.blend else own
 
     def _latent(
@@ -221,7 +223,7 @@ class GPRule(Rule):
         means = methodcaller("means", points, columns)
         ask = means if means_only else partial(self._ask, points, x[:, 0], columns, holdout)
         cheap = means if columns and not (holdout or means_only) else None
-        mean, variance, covariance = self.surface.moments(ask, cheap)
+        mean, variance, covariance = self.gp.moments(ask, cheap)
         units = spread[:, -1] / np.vstack([np.ones(len(group)), spread[:, columns].T])
         moments = np.zeros((3, len(mean), 1 + slopes * len(self.lags), len(group)))
         rows = [0, *(1 + nonlinear[column] for column in columns)]

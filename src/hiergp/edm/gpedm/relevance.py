@@ -5,10 +5,10 @@ from operator import methodcaller
 import numpy as np
 import pandas as pd
 
-from hiergp._utils.arrays import FloatArray, spread_out
+from hiergp._utils.arrays import FloatArray, spaced_positions
 from hiergp.edm.gpedm.features import of_group
-from hiergp.edm.gpedm.one_step import GPRule
-from hiergp.regression.posterior import Surface
+from hiergp.edm.gpedm.one_step import GPOneStep
+from hiergp.regression.posterior import GPPosterior
 
 DROPPED_BELOW = 0.005
 NONLINEAR_FROM = 0.05  # below it, a curve hardly bends over ±2 sd of the predictor
@@ -17,33 +17,33 @@ CLEAR, LIKELY = 2.0, 1.25
 _ROWS_FOR_EFFECTS = 30
 
 
-def roles(rule: GPRule, *, scaled: bool) -> pd.DataFrame:
+def roles(one_step: GPOneStep, *, scaled: bool) -> pd.DataFrame:
     """A row for each of the GP's predictors, at the mode: no draw of a phi is ever zero.
 
     `role` comes from phi. `effect` is the root mean square slope, in sds of the predictor and of
     the response; `z` is the same in the slope's own posterior sds.
     """
-    surface, names = rule.surface.at_mode(), rule.inputs.names
-    phi = surface.mode[: len(names)] * (1 if scaled else surface.x.var(axis=0))
+    gp, names = one_step.gp.at_mode(), one_step.inputs.names
+    phi = gp.mode[: len(names)] * (1 if scaled else gp.x.var(axis=0))
     level = np.searchsorted([DROPPED_BELOW, NONLINEAR_FROM], phi, side="right")
-    level[0] = max(level[0], rule.line is not None)  # the line acts whatever the GP does
-    slopes, variances, response_sd = _slopes(rule, surface)
-    effect = np.sqrt(np.mean(slopes**2, axis=1)) * surface.x.std(axis=0) / response_sd
+    level[0] = max(level[0], one_step.line is not None)  # the line acts whatever the GP does
+    slopes, variances, response_sd = _slopes(one_step, gp)
+    effect = np.sqrt(np.mean(slopes**2, axis=1)) * gp.x.std(axis=0) / response_sd
     z = np.sqrt(np.mean(slopes**2 / np.maximum(variances, 1e-300), axis=1))
     role = np.array(["dropped", "near-linear", "nonlinear"])[level]
     return pd.DataFrame({"role": role, "effect": effect.round(3), "z": z * (effect > 0.005)}, names)
 
 
-def _slopes(rule: GPRule, surface: Surface) -> tuple[FloatArray, FloatArray, float]:
+def _slopes(one_step: GPOneStep, gp: GPPosterior) -> tuple[FloatArray, FloatArray, float]:
     """Means and variances, (predictors, rows), with any line put back; and the response's sd."""
-    rows = spread_out(len(surface.y), _ROWS_FOR_EFFECTS)
-    asked = surface.points.take(rows), range(len(rule.inputs.names))
-    moments = surface.moments(methodcaller("predict", *asked), methodcaller("means", *asked))
-    slopes, variances, y = moments.mean[0, 1:], moments.variance[0, 1:], surface.y
-    if rule.line is not None:
-        spread = rule.scaling.spread(surface.group)
-        line = of_group(rule.line.slopes, surface.group) * spread[:, 0] / spread[:, -1]
+    rows = spaced_positions(len(gp.y), _ROWS_FOR_EFFECTS)
+    asked = gp.points.take(rows), range(len(one_step.inputs.names))
+    moments = gp.moments(methodcaller("predict", *asked), methodcaller("means", *asked))
+    slopes, variances, y = moments.mean[0, 1:], moments.variance[0, 1:], gp.y
+    if one_step.line is not None:
+        spread = one_step.scaling.spread(gp.group)
+        line = of_group(one_step.line.slopes, gp.group) * spread[:, 0] / spread[:, -1]
         slopes[0] += line[rows]
-        variances[0] += surface.noise[0] * len(rule.line.slopes) / len(y) / surface.x[:, 0].var()
-        y = y + line * surface.x[:, 0]
+        variances[0] += gp.noise[0] * len(one_step.line.slopes) / len(y) / gp.x[:, 0].var()
+        y = y + line * gp.x[:, 0]
     return slopes, variances, float(y.std()) or 1.0

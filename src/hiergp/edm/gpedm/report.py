@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from hiergp.edm.gpedm.features import DIFFERENCE
-from hiergp.edm.gpedm.results import GPResults
+from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.relevance import CLEAR, DROPPED_BELOW, LIKELY, NONLINEAR_FROM
-from hiergp.edm.gpedm.one_step import GPRule
+from hiergp.edm.gpedm.results import GPResults
 from hiergp.errors import in_words
-from hiergp.report.content import Exhibit
+from hiergp.report.content import Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,7 +24,7 @@ _ALIKE = np.array([0.4, 0.8])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GPEDMFit(GPResults):
+class GPEDMFit(GPResults, tag="gpedm_fit"):
     """A fitted GP-EDM model."""
 
     @property
@@ -35,14 +35,18 @@ class GPEDMFit(GPResults):
         model = self.model
         choices = {
             "predictors": self.each(self._predictors, automatic=model.chooses_E),
-            "transform": self.each(lambda rule: rule.response, automatic=model.transform == "auto"),
+            "transform": self.each(
+                lambda one_step: one_step.response, automatic=model.transform == "auto"
+            ),
             "scaling": str(model.scaling).lower(),
-            "solver": self.each(lambda rule: rule.surface.solver_name()),
+            "solver": self.each(lambda one_step: one_step.gp.solver_name()),
         }
-        if len(self.rules) <= _MOST_RESPONSES_TOLD:
-            choices["method"] = self.each(lambda rule: rule.surface.method())
-        if any(rule.blend for rule in self.rules):
-            share = self.each(lambda rule: f"{rule.blend:.0%}", automatic=model.blend == "auto")
+        if len(self.one_steps) <= _MOST_RESPONSES_TOLD:
+            choices["method"] = self.each(lambda one_step: one_step.gp.method())
+        if any(one_step.blend for one_step in self.one_steps):
+            share = self.each(
+                lambda one_step: f"{one_step.blend:.0%}", automatic=model.blend == "auto"
+            )
             choices["weight of the linear model"] = share
         if model.linear_prior:
             choices["linear prior"] = (
@@ -56,8 +60,10 @@ class GPEDMFit(GPResults):
         return choices
 
     def findings(self) -> list[str]:
-        few = len(self.rules) <= _MOST_RESPONSES_TOLD
-        found = [self._dependence(rule) for rule in self.rules] if few else self._links()
+        few = len(self.one_steps) <= _MOST_RESPONSES_TOLD
+        found = (
+            [self._dependence(one_step) for one_step in self.one_steps] if few else self._links()
+        )
         found += self._likeness() if few and not self.model.group_covariates else []
         if self.model.x_transform is None and (skewed := self._skewed_predictors()):
             found.append(
@@ -67,11 +73,13 @@ class GPEDMFit(GPResults):
         return found
 
     def cautions(self) -> list[str]:
-        prefixes = [f"{rule.target}: " * (len(self.rules) > 1) for rule in self.rules]
+        prefixes = [
+            f"{one_step.target}: " * (len(self.one_steps) > 1) for one_step in self.one_steps
+        ]
         return super().cautions() + [
             prefix + caution
-            for prefix, rule in zip(prefixes, self.rules, strict=True)
-            for caution in rule.surface.cautions()
+            for prefix, one_step in zip(prefixes, self.one_steps, strict=True)
+            for caution in one_step.gp.cautions()
         ]
 
     def figures(self) -> dict[str, Callable[..., "Figure"]]:
@@ -81,32 +89,32 @@ class GPEDMFit(GPResults):
             kind: partial(getattr(figures, kind), self) for kind in _FIGURES
         }
 
-    def exhibits(self) -> Iterator[Exhibit]:
-        yield from super().exhibits()
-        yield Exhibit(
+    def sections(self) -> Iterator[Section]:
+        yield from super().sections()
+        yield Section(
             "relevance",
             "Relevance of each predictor",
             "phi is near zero for a predictor with little effect, and large where the response "
             "bends sharply along it.",
             figure=partial(self.plot, "relevance"),
         )
-        yield Exhibit(
+        yield Section(
             "conditionals",
             "Conditional responses",
-            f"The next value of {self.rules[0].target} along each of the most relevant predictors, "
-            "with the others at their means. The bands leave out the noise.",
+            f"The next value of {self.one_steps[0].target} along each of the most relevant "
+            "predictors, with the others at their means. The bands leave out the noise.",
             figure=partial(self.plot, "conditional"),
         )
         varied = self.model.group_covariates or isinstance(
             self.model.rho, str | dict | pd.DataFrame
         )
-        if varied and len(self.layout.groups) <= 200:
-            table = self.correlations(self.rules[0].target)
+        if varied and len(self.panel_index.groups) <= 200:
+            table = self.correlations(self.one_steps[0].target)
             caption = "rho is 1 for groups with the same dynamics, and 0 for unrelated ones."
             figure = partial(self.plot, "correlations")
-            yield Exhibit("rho", "Likeness of the groups", caption, table, figure, show_table=False)
+            yield Section("rho", "Likeness of the groups", caption, table, figure, show_table=False)
 
-    def stability_exhibits(self, seed: int | None = 0) -> Iterator[Exhibit]:
+    def stability_sections(self, seed: int | None = 0) -> Iterator[Section]:
         exponents, local = self.lyapunov(seed=seed), self.stability(seed=seed)
         chaotic, stable = (exponents["lower"] > 0).sum(), (exponents["upper"] < 0).sum()
         verdicts = {
@@ -119,7 +127,7 @@ class GPEDMFit(GPResults):
         ]
         trend = self.trend_caution()
         verdict = f"By their Lyapunov exponent the dynamics are {in_words(counted)}."
-        yield Exhibit(
+        yield Section(
             "lyapunov",
             "The largest Lyapunov exponent",
             "The rate for each step at which nearby states part. Above zero is chaos.",
@@ -129,11 +137,11 @@ class GPEDMFit(GPResults):
         )
         caption = "Where the largest eigenvalue is below 1 in size, a small disturbance fades."
         figure = partial(self.plot, "stability", table=local)
-        yield Exhibit("stability", "Local stability", caption, local, figure, show_table=False)
+        yield Section("stability", "Local stability", caption, local, figure, show_table=False)
 
-    def bifurcation_exhibit(self, driver: str) -> Exhibit:
+    def bifurcation_section(self, driver: str) -> Section:
         table = self.bifurcation(driver)
-        return Exhibit(
+        return Section(
             "bifurcation",
             "The long run",
             f"Where the fitted map settles, without noise, when {driver} is held steady.",
@@ -143,30 +151,34 @@ class GPEDMFit(GPResults):
             caution=self.idle_caution(driver),
         )
 
-    def _predictors(self, rule: GPRule) -> str:
-        if len(self.rules) > 1 and self.model.chooses_E:
-            return f"E = {self.model.dimension(rule.lags[at] for at in rule.inputs.nonlinear)}"
-        return in_words(rule.inputs.names, most=12)
+    def _predictors(self, one_step: GPOneStep) -> str:
+        if len(self.one_steps) > 1 and self.model.chooses_E:
+            return (
+                f"E = {self.model.dimension(one_step.lags[at] for at in one_step.inputs.nonlinear)}"
+            )
+        return in_words(one_step.inputs.names, most=12)
 
-    def _dependence(self, rule: GPRule) -> str:
-        roles = self.roles(rule).query(f"z > {LIKELY}")["role"]
+    def _dependence(self, one_step: GPOneStep) -> str:
+        roles = self.roles(one_step).query(f"z > {LIKELY}")["role"]
         ways = {"nonlinear": "nonlinearly", "near-linear": "almost linearly", "dropped": "linearly"}
         parts = [
             f"{way} on {in_words(list(roles.index[roles == kind]))}"
             for kind, way in ways.items()
             if (roles == kind).any()
         ]
-        kind = {None: "next value", DIFFERENCE: "change"}.get(rule.response.growth, "growth rate")
-        subject = f"The {kind} of {rule.target}"
+        kind = {None: "next value", DIFFERENCE: "change"}.get(
+            one_step.response.growth, "growth rate"
+        )
+        subject = f"The {kind} of {one_step.target}"
         if not parts:
             return f"{subject} shows no clear dependence on its predictors."
         return f"{subject} depends {', and '.join(parts)}."
 
     def _likeness(self) -> list[str]:
         found = []
-        for rule in self.rules:
-            if "rho" in (params := rule.surface.params) and np.ptp(rule.library.group):
-                rho, of = params["rho"], f" in {rule.target}" * (len(self.rules) > 1)
+        for one_step in self.one_steps:
+            if "rho" in (params := one_step.gp.params) and np.ptp(one_step.library.group):
+                rho, of = params["rho"], f" in {one_step.target}" * (len(self.one_steps) > 1)
                 alike = ("largely different", "related", "much the same")[sum(rho > _ALIKE)]
                 found.append(f"The groups follow {alike} dynamics{of} (rho {rho:.2f} out of 1).")
         return found
@@ -175,11 +187,14 @@ class GPEDMFit(GPResults):
         """The clear effects of one response on another, strongest first."""
         targets = self.model.targets
         effects: dict[str, float] = {}
-        for rule in self.rules:
-            seen = zip(rule.inputs.nonlinear, self.roles(rule).itertuples(), strict=False)
+        for one_step in self.one_steps:
+            seen = zip(one_step.inputs.nonlinear, self.roles(one_step).itertuples(), strict=False)
             for place, own in seen:
-                if own.z > CLEAR and rule.target != (source := rule.lags[place].column) in targets:
-                    link = f"{source} on {rule.target}"
+                if (
+                    own.z > CLEAR
+                    and one_step.target != (source := one_step.lags[place].column) in targets
+                ):
+                    link = f"{source} on {one_step.target}"
                     effects[link] = max(own.effect, effects.get(link, 0))
         count = f"{len(effects)} of the {len(targets) * (len(targets) - 1)} effects"
         strongest = in_words(sorted(effects, key=lambda link: -effects[link])[:3])
@@ -194,3 +209,11 @@ class GPEDMFit(GPResults):
             for name, values in columns.items()
             if np.nanmin(values) >= 0 and np.nanmax(values) > 30 * np.nanmedian(values) > 30
         ]
+
+
+def overview(fit):  # type: ignore[no-untyped-def]
+    return fit.overview()
+
+
+def sections(fit):  # type: ignore[no-untyped-def]
+    return fit.sections()

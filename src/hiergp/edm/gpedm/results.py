@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from hiergp._utils.memory import require_memory
 from hiergp.data.lags import traits
 from hiergp.data.panel import Panel
 from hiergp.data.table import RESULT_COLUMNS, Source, Table, as_names, with_keys
 from hiergp.data.transforms import Transform
 from hiergp.edm.gpedm.conditionals import along, conditional
+from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.relevance import LIKELY, roles
-from hiergp.edm.gpedm.one_step import GPRule
 from hiergp.edm.gpedm.settings import GPSettings
 from hiergp.edm.gpedm.stability import Linearisation
-from hiergp.edm.report import LagFit
+from hiergp.edm.report import EDMFit
 from hiergp.edm.tables import by_target
 from hiergp.errors import (
     DataError,
@@ -30,14 +31,13 @@ from hiergp.errors import (
     require_count,
 )
 from hiergp.gp.pairs import Grid, Points
-from hiergp._utils.memory import require_memory
 from hiergp.predictive import Predictive, central_levels
 
 _TREND = 0.9  # a rank correlation with time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GPResults(LagFit):
+class GPResults(EDMFit):
     model: GPSettings
 
     @property
@@ -46,7 +46,10 @@ class GPResults(LagFit):
 
         The mode, or the posterior medians. With several responses, a frame with a column for each.
         """
-        each = {rule.target: self._summary(rule, rule.surface.params) for rule in self.rules}
+        each = {
+            one_step.target: self._summary(one_step, one_step.gp.params)
+            for one_step in self.one_steps
+        }
         return pd.concat(each, axis=1) if len(each) > 1 else each.popitem()[1]
 
     def summary(self) -> pd.DataFrame:
@@ -56,52 +59,54 @@ class GPResults(LagFit):
         in sds of it and of the response: a straight line can have much of that and almost no phi.
         """
         tables = {}
-        for rule in self.rules:
-            table, own = rule.surface.summary(), self.roles(rule).add_prefix("phi.", axis=0)
+        for one_step in self.one_steps:
+            table, own = one_step.gp.summary(), self.roles(one_step).add_prefix("phi.", axis=0)
             table = table.assign(role=own["role"], effect=own["effect"], prior=table.pop("prior"))
             table = table.fillna({"role": ""})
-            tables[rule.target] = self._summary(rule, table)
+            tables[one_step.target] = self._summary(one_step, table)
         return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
 
-    def roles(self, rule: GPRule) -> pd.DataFrame:
-        return self._roles[rule.target]
+    def roles(self, one_step: GPOneStep) -> pd.DataFrame:
+        return self._roles[one_step.target]
 
     @cached_property
     def _roles(self) -> dict[str, pd.DataFrame]:
         scaled = self.model.scaling in ("global", "local")
-        return {rule.target: roles(rule, scaled=scaled) for rule in self.rules}
+        return {one_step.target: roles(one_step, scaled=scaled) for one_step in self.one_steps}
 
     def convergence(self) -> pd.DataFrame:
         """How the search for each response's mode ended, and the log posterior there."""
         rows = {
-            rule.target: vars(rule.surface.convergence)
-            | {"log_posterior": rule.surface.log_posterior}
-            for rule in self.rules
+            one_step.target: vars(one_step.gp.convergence)
+            | {"log_posterior": one_step.gp.log_posterior}
+            for one_step in self.one_steps
         }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("target")
 
     def to_arviz(self, target: str | None = None) -> Any:
         """The draws of a sampled fit."""
-        return self.rule(target).surface.to_arviz()
+        return self.one_step(target).gp.to_arviz()
 
     def correlations(self, target: str | None = None, *, repaired: bool = True) -> pd.DataFrame:
         """rho between each two groups, the fall with their covariates included.
 
         Unless `repaired`, a pairwise or given matrix is shown before it was made positive definite.
         """
-        rule, groups = self.rule(target), self.layout.groups
+        one_step, groups = self.one_step(target), self.panel_index.groups
         if not groups.columns:
             raise SettingError("There are no groups to correlate. Name the group column.")
         job = f"The correlations of {len(groups):,} groups"
         require_memory(40.0 * len(groups) ** 2, job, "Read rho in params instead.")
-        codes, kernel = np.arange(len(groups)), rule.surface.process.kernel
-        x = np.zeros((len(codes), len(rule.inputs.names)))
-        for column, position in enumerate(rule.inputs.nonlinear):
-            if (lag := rule.lags[position]).kind == "trait":
-                values = rule.inputs.transforms[position].forward(traits(self.panel, lag.column))
-                x[:, column] = values / rule.scaling.spreads[-1, column]
+        codes, kernel = np.arange(len(groups)), one_step.gp.prior.kernel
+        x = np.zeros((len(codes), len(one_step.inputs.names)))
+        for column, position in enumerate(one_step.inputs.nonlinear):
+            if (lag := one_step.lags[position]).kind == "trait":
+                values = one_step.inputs.transforms[position].forward(
+                    traits(self.panel, lag.column)
+                )
+                x[:, column] = values / one_step.scaling.spreads[-1, column]
         points = Points(np.nan_to_num(x), codes)
-        matrix = kernel.value(rule.surface.params.to_numpy()[:-1], Grid(points, points))
+        matrix = kernel.value(one_step.gp.params.to_numpy()[:-1], Grid(points, points))
         raw = None if repaired else kernel.parts[1].unrepaired
         names = pd.Index(groups.names, name=", ".join(groups.columns))
         return pd.DataFrame(matrix / matrix[0, 0] if raw is None else raw, names, names)
@@ -123,21 +128,23 @@ class GPResults(LagFit):
         `values` lists the predictor's values, or counts them over its range. The others are held
         at their means, or as in `at`. Each group and response gets a block of rows, unless named.
         """
-        groups, varied = self.layout.groups, (*as_names(predictors), *as_names(second))
+        groups, varied = self.panel_index.groups, (*as_names(predictors), *as_names(second))
         codes = range(len(groups)) if group is None else [groups.code(group)]
-        rules = self.rules if target is None else [self.rule(target)]
+        one_steps = self.one_steps if target is None else [self.one_step(target)]
         tables = [
-            conditional(rule, self.layout, varied, at or {}, codes, values, include_noise, level)
-            for rule in rules
+            conditional(
+                one_step, self.panel_index, varied, at or {}, codes, values, include_noise, level
+            )
+            for one_step in one_steps
         ]
         if len(tables) > 1:
-            for rule, table in zip(rules, tables, strict=True):
-                table.insert(len(groups.columns), "target", rule.target)
+            for one_step, table in zip(one_steps, tables, strict=True):
+                table.insert(len(groups.columns), "target", one_step.target)
         return pd.concat(tables, ignore_index=True)
 
     def lyapunov(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
         """The largest Lyapunov exponent for each time step, in each group. Above zero is chaos."""
-        linear, groups = Linearisation(self.rules, self.panel, seed), self.layout.groups
+        linear, groups = Linearisation(self.one_steps, self.panel, seed), self.panel_index.groups
         if caution := self.trend_caution():
             warnings.warn(caution, FitWarning, stacklevel=2)
         factor, spread = np.array([linear.lyapunov(code) for code in range(len(groups))]).T
@@ -162,7 +169,7 @@ class GPResults(LagFit):
 
     def stability(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
         """The largest modulus of the Jacobian's eigenvalues at each time. Below 1, nudges fade."""
-        linear = Linearisation(self.rules, self.panel, seed)
+        linear = Linearisation(self.one_steps, self.panel, seed)
         radius, spread = linear.radii()
         predictive = Predictive.normal(radius, spread, Transform(floored=True))
         keys = self._keys(self.table).iloc[self.panel.row[linear.rows]].reset_index(drop=True)
@@ -199,13 +206,17 @@ class GPResults(LagFit):
         simulation = self.simulation(steps, len(grid), held)
         simulation.drive(driver, grid[:, None, None])
         origins = simulation.group
-        if shared and self.layout.groups.columns and not self.rules[0].refuses_new_groups():
-            simulation.group = np.full(len(origins), len(self.layout.groups))
+        if (
+            shared
+            and self.panel_index.groups.columns
+            and not self.one_steps[0].refuses_new_groups()
+        ):
+            simulation.group = np.full(len(origins), len(self.panel_index.groups))
         simulation.finish(None)
         path, group, step = (
             i.ravel() for i in np.indices((len(grid), len(simulation.group), keep))
         )
-        keys = self.layout.groups.keys(origins[group])
+        keys = self.panel_index.groups.keys(origins[group])
         keys = keys.rename(columns={driver: f"{driver}_of_group"}).assign(**{driver: grid[path]})
         results = {
             name: {
@@ -218,10 +229,10 @@ class GPResults(LagFit):
 
     def idle_caution(self, driver: str) -> str | None:
         """What to say if no response has a clear slope in any lag of `driver`."""
-        for rule in self.rules:
-            seen = zip(rule.inputs.nonlinear, self.roles(rule)["z"] > LIKELY, strict=False)
-            acts = any(acting for place, acting in seen if rule.lags[place].column == driver)
-            if acts or rule.blend or rule.inputs.escapement:
+        for one_step in self.one_steps:
+            seen = zip(one_step.inputs.nonlinear, self.roles(one_step)["z"] > LIKELY, strict=False)
+            acts = any(acting for place, acting in seen if one_step.lags[place].column == driver)
+            if acts or one_step.blend or one_step.inputs.escapement:
                 return None
         return f"The fit found no clear effect of {driver}, so the long run along it says little."
 
@@ -229,14 +240,14 @@ class GPResults(LagFit):
         rows, panel = super()._joined(source)
         for column in as_names(self.model.group_covariates):
             unknown = np.isnan(traits(panel, column))[panel.group] & (panel.row >= 0)
-            if (unknown & (panel.group >= len(self.layout.groups))).any():
+            if (unknown & (panel.group >= len(self.panel_index.groups))).any():
                 raise DataError(
                     f"Column {column!r} has no value for the new group in "
                     f"{rows.where(np.sort(panel.row[unknown]))}. Give it one."
                 )
         return rows, panel
 
-    def _summary(self, rule: GPRule, table: Any) -> Any:
+    def _summary(self, one_step: GPOneStep, table: Any) -> Any:
         """A table by parameter, under GPEDM's names and in its order."""
         last = [name for name in ("ve", "sigma2", "rho") if name in table.index]
-        return table.loc[[*table.index[: len(rule.inputs.names)], *last]]
+        return table.loc[[*table.index[: len(one_step.inputs.names)], *last]]

@@ -9,18 +9,18 @@ from functools import cached_property
 
 import numpy as np
 
-from hiergp._utils.arrays import BoolArray, spread_out
-from hiergp.data.lags import Lag, examples, latest_own_lag
+from hiergp._utils.arrays import BoolArray, spaced_positions
+from hiergp.data.lags import Lag, latest_own_lag, training_set
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import TransformName
-from hiergp.edm.gpedm.features import DIFFERENCE
-from hiergp.edm.gpedm.relevance import DROPPED_BELOW
-from hiergp.edm.gpedm.one_step import GPRule
-from hiergp.edm.gpedm.settings import GPSettings
-from hiergp.edm.gpedm.training import FEWEST_ROWS, Recipe, Training
-from hiergp.edm.holdout import Holdout
 from hiergp.edm.baselines import centred_within
-from hiergp.regression.fitting import Effort
+from hiergp.edm.gpedm.features import DIFFERENCE
+from hiergp.edm.gpedm.one_step import GPOneStep
+from hiergp.edm.gpedm.relevance import DROPPED_BELOW
+from hiergp.edm.gpedm.settings import GPSettings
+from hiergp.edm.gpedm.training import FEWEST_ROWS, Candidate, Training
+from hiergp.edm.holdout import Holdout
+from hiergp.regression.fitting import FitOptions
 
 _LADDER = (1, 2, 3, 4, 5, 6, 8, 10)
 _MOST_AUTOMATIC_LAGS = 24
@@ -31,31 +31,33 @@ _TIE = 0.01
 _HANDICAPS: dict[TransformName, float] = {None: 0.0, DIFFERENCE: _TIE, "sqrt": 0.03}
 
 
-class Chooser:
+class GPEDMSelector:
     """Learns one response. `complete` settles what a recipe leaves open, such as a catchability."""
 
-    def __init__(self, model: GPSettings, panel: Panel, target: str, effort: Effort) -> None:
+    def __init__(
+        self, model: GPSettings, panel: Panel, target: str, fit_options: FitOptions
+    ) -> None:
         self.model, self.panel, self.target = model, panel, target
         self.ladder = self._ladder() if model.chooses_E else [None]
         lags = (*model.lags(self.ladder[-1]), *self._seasonal_lags, *self._linear_lags)
-        self.training = Training(model, panel, target, tuple(dict.fromkeys(lags)), effort)
+        self.training = Training(model, panel, target, tuple(dict.fromkeys(lags)), fit_options)
 
-    def learn(self, start: GPRule | None) -> GPRule:
+    def fit_target(self, start: GPOneStep | None) -> GPOneStep:
         model = self.model
         pilot = model.lags(self.ladder[:3][-1 if len(model.sources) < 3 else 0])
-        recipes = {name: self.complete(Recipe(pilot, name)) for name in self._transforms()}
-        recipe, rule = next(iter(recipes.values())), start
+        recipes = {name: self.complete(Candidate(pilot, name)) for name in self._transforms()}
+        candidate, one_step = next(iter(recipes.values())), start
         if len(recipes) > 1:
-            recipe, rule = self._best_transform(recipes)
+            candidate, one_step = self._best_transform(recipes)
         if len(self.ladder) > 1:
-            recipe, rule = self._best_lags(recipe)
-            recipe = self.complete(recipe)
+            candidate, one_step = self._best_lags(candidate)
+            candidate = self.complete(candidate)
         if model.blend != "auto" or self._linear_lags:
-            recipe = self._with_partner(recipe)
-        return self.training.fit(recipe, rule)
+            candidate = self._with_partner(candidate)
+        return self.training.fit(candidate, one_step)
 
-    def complete(self, recipe: Recipe) -> Recipe:
-        return recipe
+    def complete(self, candidate: Candidate) -> Candidate:
+        return candidate
 
     def _transforms(self) -> list[TransformName]:
         model, values = self.model, self.panel.columns[self.target]
@@ -91,46 +93,58 @@ class Chooser:
         complete = np.flatnonzero(self.training.rows.complete)
         size = int(np.clip(len(complete) / 4, 400, 600))
         return np.isin(
-            np.arange(len(self.training.rows)), complete[spread_out(len(complete), size)]
+            np.arange(len(self.training.rows)), complete[spaced_positions(len(complete), size)]
         )
 
-    def trial(self, recipe: Recipe, start: GPRule | None = None) -> GPRule:
-        return self.training.fit(recipe, start, self.among)
+    def trial(self, candidate: Candidate, start: GPOneStep | None = None) -> GPOneStep:
+        return self.training.fit(candidate, start, self.among)
 
-    def _best_transform(self, recipes: dict[TransformName, Recipe]) -> tuple[Recipe, GPRule]:
+    def _best_transform(
+        self, recipes: dict[TransformName, Candidate]
+    ) -> tuple[Candidate, GPOneStep]:
         """The logarithm and its growth rate share a scale, so likelihood decides between them."""
-        rules = {name: self.trial(recipe) for name, recipe in recipes.items()}
-        logarithm = max(rules.keys() - _HANDICAPS.keys(), key=lambda name: rules[name].likelihood)
-        handicaps = {n: _HANDICAPS.get(n, _TIE) for n in rules if n in (logarithm, *_HANDICAPS)}
-        best = min(handicaps, key=lambda name: self._loss(rules[name]) + handicaps[name])
-        return recipes[best], rules[best]
+        one_steps = {name: self.trial(candidate) for name, candidate in recipes.items()}
+        logarithm = max(
+            one_steps.keys() - _HANDICAPS.keys(), key=lambda name: one_steps[name].likelihood
+        )
+        handicaps = {n: _HANDICAPS.get(n, _TIE) for n in one_steps if n in (logarithm, *_HANDICAPS)}
+        best = min(handicaps, key=lambda name: self._loss(one_steps[name]) + handicaps[name])
+        return recipes[best], one_steps[best]
 
-    def _best_lags(self, recipe: Recipe) -> tuple[Recipe, GPRule]:
+    def _best_lags(self, candidate: Candidate) -> tuple[Candidate, GPOneStep]:
         """The highest likelihood, less a cost for each lag in use and a little for idle ones."""
-        tried, rule = [], None
+        tried, one_step = [], None
         for E in self.ladder:
             lags = tuple(dict.fromkeys([*self.model.lags(E), *self._seasonal_lags]))
-            rule = self.trial(replace(recipe, lags=lags), rule)
-            costs = np.where(rule.phi > DROPPED_BELOW / 50, _COST_OF_A_LAG, _COST_OF_AN_IDLE_LAG)
-            tried.append((rule.likelihood - costs.sum(), replace(recipe, lags=lags), rule))
+            one_step = self.trial(replace(candidate, lags=lags), one_step)
+            costs = np.where(
+                one_step.phi > DROPPED_BELOW / 50, _COST_OF_A_LAG, _COST_OF_AN_IDLE_LAG
+            )
+            tried.append(
+                (one_step.likelihood - costs.sum(), replace(candidate, lags=lags), one_step)
+            )
         return max(tried, key=lambda each: each[0])[1:]
 
-    def _with_partner(self, recipe: Recipe) -> Recipe:
+    def _with_partner(self, candidate: Candidate) -> Candidate:
         """Average with the linear model, unless that is clearly worse on held-out times."""
         if self.model.blend != "auto":
             blend = float(self.model.blend)
-            return replace(recipe, linear_lags=self._linear_lags, blend=blend)
-        blended = replace(recipe, linear_lags=self._linear_lags, blend=0.5)
-        rule = self.trial(blended)
-        return blended if self._loss(rule) < self._loss(replace(rule, blend=0.0)) + 0.15 else recipe
+            return replace(candidate, linear_lags=self._linear_lags, blend=blend)
+        blended = replace(candidate, linear_lags=self._linear_lags, blend=0.5)
+        one_step = self.trial(blended)
+        return (
+            blended
+            if self._loss(one_step) < self._loss(replace(one_step, blend=0.0)) + 0.15
+            else candidate
+        )
 
-    def _loss(self, rule: GPRule) -> float:
+    def _loss(self, one_step: GPOneStep) -> float:
         """The mean logarithm of CRPS and RMSE in the user's units, leaving out each time in turn.
 
         CRPS judges the whole distribution; RMSE catches a mean that a logarithm has blown up.
         """
-        rows = rule.library.take(slice(int(self.among.sum())))
-        predictive = rule.predict(rows, holdout=Holdout("lto", self.model.lead - 1))
+        rows = one_step.library.take(slice(int(self.among.sum())))
+        predictive = one_step.predict(rows, holdout=Holdout("lto", self.model.lead - 1))
         unit = rows.y.std()
         squared = np.mean(((predictive.moments()[0] - rows.y) / unit) ** 2)
         return float(
@@ -156,7 +170,7 @@ class Chooser:
             return 0
         cycle = math.ceil(model.lead / model.season) * round(model.season)
         own = tuple(Lag(self.target, k) for k in {cycle, *self._recent(cycle)})
-        count = examples(self.panel, self.target, own).complete.sum()
+        count = training_set(self.panel, self.target, own).complete.sum()
         enough = count >= max(
             0.6 * np.isfinite(self.panel.columns[self.target]).sum(), 5 * len(own)
         )

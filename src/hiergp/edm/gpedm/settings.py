@@ -12,7 +12,7 @@ from hiergp.data.transforms import Transform, TransformName
 from hiergp.edm.gpedm.features import DIFFERENCE, GROWTH
 from hiergp.edm.model import LagModel
 from hiergp.errors import SettingError, in_words, require_between, require_choice
-from hiergp.gp.priors import Beta, HalfNormal, Prior, Setting
+from hiergp.gp.priors import Beta, HalfNormal, Prior, PriorOrValue
 
 # The priors that GPEDM really optimises: it reports a variance of π/2 for phi, and uses π/4.
 DEFAULT_PRIORS: dict[str, Prior] = {
@@ -89,7 +89,7 @@ class GPSettings(LagModel):
             raise SettingError(f"x_transform names {in_words(unknown)}, which is no predictor.")
         return tuple(Transform.named(chosen.get(lag.column)) for lag in lags)
 
-    def setting(self, name: str) -> Setting:
+    def setting(self, name: str) -> PriorOrValue:
         """A parameter's fixed value or prior. 'phi' stands for every phi that is not named."""
         given: dict[str, Any] = {**(self.priors or {}), **(self.fixed or {})}
         if isinstance(self.rho, Real):

@@ -9,8 +9,8 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 from hiergp._utils.jit import compiled
 from hiergp.edm._native.elastic_net import covariances, describe, evaluate, residual_variance, solve
-from hiergp.edm.smap.penalties import Penalties
 from hiergp.edm.smap.local_regression import Regressions
+from hiergp.edm.smap.penalties import Penalties
 
 FOLDS = 5
 ALPHAS = np.arange(1, 20) / 20

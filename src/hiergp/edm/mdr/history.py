@@ -10,10 +10,10 @@ from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp._utils.jit import compiled
 from hiergp.data.lags import Lag, States, states_at
 from hiergp.data.panel import Panel
-from hiergp.edm.holdout import Holdout
 from hiergp.edm._native.cross_map import pearson
 from hiergp.edm._native.distances import Views
-from hiergp.edm.smap.exclusion import Hidden
+from hiergp.edm.holdout import Holdout
+from hiergp.edm.smap.exclusion import Exclusion
 from hiergp.edm.smap.scaling import column_scale, scaled_column
 
 MOST_STATES = 1000
@@ -54,10 +54,10 @@ class History:
     def future(self, column: str) -> FloatArray:
         return self.values([Lag(column, -self.lead)])
 
-    def hidden(self, rows: BoolArray) -> Hidden:
+    def hidden(self, rows: BoolArray) -> Exclusion:
         """Among these rows, each hides itself and any whose future overlaps its own."""
         states = self.states.take(rows)
-        return Hidden.by(Holdout("loo", self.lead - 1), states, states)
+        return Exclusion.by(Holdout("loo", self.lead - 1), states, states)
 
     def skill(self, x: FloatArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The leave-one-out RMSE and r of Simplex for each column of `values`, from the states `x`.

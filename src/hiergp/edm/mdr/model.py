@@ -7,25 +7,25 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.random import seeded, settled_seed
 from hiergp.data.lags import Lag, States
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source
-from hiergp.edm.holdout import Holdout
-from hiergp.errors import SettingError, require_choice, require_count
 from hiergp.edm._native.distances import Views
-from hiergp.edm.smap.library import NeighbourLibrary
+from hiergp.edm.holdout import Holdout
 from hiergp.edm.mdr.adaptive import adaptive_net
-from hiergp.edm.mdr.results import MDRFit
 from hiergp.edm.mdr.history import History
+from hiergp.edm.mdr.results import MDRFit
 from hiergp.edm.mdr.screening import embedding_dimension, screen
 from hiergp.edm.mdr.views import best_views, distinct_rows
-from hiergp.edm.smap.base import calibrated_rule
-from hiergp.edm.smap.penalties import Penalties
+from hiergp.edm.smap.base import calibrated_one_step
+from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.local_regression import MOST_ROWS_TUNED_ON, Regressions
+from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod, NeighbourOneStep
+from hiergp.edm.smap.penalties import Penalties
 from hiergp.edm.smap.regularised import PENALTIES, PenalisedModel, elastic_net, grid_errors
-from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod, NeighbourRule
-from hiergp._utils.random import seeded, settled_seed
 from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, grid_values
+from hiergp.errors import SettingError, require_choice, require_count
 
 THETAS = (0, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8)
 ALPHAS = np.arange(1, 10) / 10
@@ -38,7 +38,7 @@ MOST_VIEW_LAGS = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Multiview(NeighbourMethod):
+class Multiview(NeighbourMethod, tag="multiview"):
     """One target's choices. `views` are rows of positions among its rule's lags, best first."""
 
     screening: dict[str, FloatArray]
@@ -73,7 +73,7 @@ class Multiview(NeighbourMethod):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class MDRSMap(PenalisedModel):
+class MDRSMap(PenalisedModel, tag="mdr_smap"):
     """Regress each response on the present of every variable, with weights exp(-theta D / mean D).
 
     D averages the distances in the best `keep` of `views` random views: sets of E lags of the
@@ -107,18 +107,20 @@ class MDRSMap(PenalisedModel):
         """Learn from a frame or a file. `seed` fixes the views that are drawn."""
         return MDRFit.of(self, table, seed=settled_seed(seed))
 
-    def learn(self, panel: Panel, target: str, start: Any = None, **options: Any) -> NeighbourRule:
+    def fit_target(
+        self, panel: Panel, target: str, start: Any = None, **options: Any
+    ) -> NeighbourOneStep:
         """Given a `start` from earlier rows, its choices stand and only the library grows."""
         holdout = self.holdout(panel, target)
         if start is not None:
             library, choice = self.library(panel, target, start.lags), Choice(start.method, 0, {})
-            return calibrated_rule(target, start.lags, library, choice, holdout)
+            return calibrated_one_step(target, start.lags, library, choice, holdout)
         self.library(panel, target, self.lags(1))  # refuse too few rows before the long search
         lags, method, profiles = self._find_views(panel, target, options["seed"])
         library = self.library(panel, target, lags)
         choice = self._tune(method, Trial.of(library, holdout, MOST_ROWS_SCORED))
         choice = choice._replace(profiles=profiles | choice.profiles)
-        return calibrated_rule(target, lags, library, choice, holdout)
+        return calibrated_one_step(target, lags, library, choice, holdout)
 
     def _find_views(
         self, panel: Panel, target: str, seed: int

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from hiergp.report.content import Exhibit
 from hiergp.edm.smap.results import NeighbourFit
+from hiergp.report.content import Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDRFit(NeighbourFit):
+class MDRFit(NeighbourFit, tag="mdr_fit"):
     def screening(self) -> pd.DataFrame:
         """Whether each `source` drives each `target`, and so may enter its views.
 
@@ -23,25 +23,28 @@ class MDRFit(NeighbourFit):
         """
         parts = [
             pd.DataFrame(
-                {"target": rule.target, "source": self.model.sources} | rule.method.screening
+                {"target": one_step.target, "source": self.model.sources}
+                | one_step.method.screening
             )
-            for rule in self.rules
+            for one_step in self.one_steps
         ]
         return pd.concat(parts, ignore_index=True)
 
     def views(self) -> pd.DataFrame:
         """Each target's views, best first: the lags, Simplex skill `rho`, and `weight`."""
         parts = []
-        for rule in self.rules:
-            method = rule.method
-            views = [", ".join(rule.lags[place].name for place in view) for view in method.views]
-            columns = {"target": rule.target, "rank": range(1, len(views) + 1), "view": views}
+        for one_step in self.one_steps:
+            method = one_step.method
+            views = [
+                ", ".join(one_step.lags[place].name for place in view) for view in method.views
+            ]
+            columns = {"target": one_step.target, "rank": range(1, len(views) + 1), "view": views}
             parts.append(pd.DataFrame(columns | {"rho": method.skill, "weight": method.shares}))
         return pd.concat(parts, ignore_index=True)
 
     def summary(self) -> pd.DataFrame:
         """As for other S-maps, with the number of accepted `drivers`."""
-        drivers = [int(rule.method.screening["accepted"].sum()) for rule in self.rules]
+        drivers = [int(one_step.method.screening["accepted"].sum()) for one_step in self.one_steps]
         return super().summary().assign(drivers=drivers)
 
     def choices(self) -> dict[str, str]:
@@ -53,9 +56,9 @@ class MDRFit(NeighbourFit):
     def figures(self) -> dict[str, Callable[..., "Figure"]]:
         return super().figures() | {"screening": self._plot_screening}
 
-    def exhibits(self) -> Iterator[Exhibit]:
-        yield from super().exhibits()
-        yield Exhibit(
+    def sections(self) -> Iterator[Section]:
+        yield from super().sections()
+        yield Section(
             "screening",
             "Which variables enter the views",
             "Cross-map skill. A frame marks an accepted driver. The screen is lenient, and shared "
@@ -65,7 +68,7 @@ class MDRFit(NeighbourFit):
             show_table=False,
         )
         caption = "The sets of lags in which each response measures how alike two states are."
-        yield Exhibit("views", "Views", caption, table=self.views(), show_table=False)
+        yield Section("views", "Views", caption, table=self.views(), show_table=False)
 
     def _plot_screening(self, ax: Any = None) -> "Figure":
         from hiergp.plots.smap import cross_map_matrix

@@ -7,7 +7,7 @@ from scipy.special import ndtr, stdtrit
 
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.data.lags import Lag
-from hiergp.edm._native.cross_map import Tally, cross_map
+from hiergp.edm._native.cross_map import CrossMapSkill, cross_map
 from hiergp.edm.mdr.history import History, usable_sets
 from hiergp.edm.smap.base import MOST_E
 from hiergp.edm.smap.scaling import variance_within
@@ -92,6 +92,6 @@ def _convergence(
     runs = count if count <= _MOST_RUNS else _MOST_RUNS // 4
     places = (np.arange(count) - np.arange(runs)[:, None] * count // runs) % count
     members = (places < sizes[:, None, None]).reshape(-1, count)
-    tally = Tally(values, members, x.shape[1])
+    tally = CrossMapSkill(values, members, x.shape[1])
     cross_map(x, np.arange(count), history.hidden(rows), tally)
     return np.maximum(tally.skill().reshape(len(sizes), runs, -1).mean(axis=1).T, 0)

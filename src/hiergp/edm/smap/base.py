@@ -7,21 +7,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hiergp._utils.arrays import spread_out
-from hiergp.data.lags import Examples, Lag, examples, require_rows, require_usable, states_at
+from hiergp._utils.arrays import spaced_positions
+from hiergp.data.lags import Lag, TrainingSet, require_rows, require_usable, states_at, training_set
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source, Table
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.edm.holdout import Holdout
-from hiergp.edm.one_step import Rule
 from hiergp.edm.model import LagModel
-from hiergp.errors import require_choice, require_count
-from hiergp.edm.smap.results import NeighbourFit
+from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.smap.intervals import ErrorVariance
 from hiergp.edm.smap.library import NeighbourLibrary
-from hiergp.edm.smap.one_step import NeighbourRule
+from hiergp.edm.smap.one_step import NeighbourOneStep
+from hiergp.edm.smap.results import NeighbourFit
 from hiergp.edm.smap.scaling import SCALINGS
 from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, exclusion_radius
+from hiergp.errors import require_choice, require_count
 
 MOST_E = 10
 _MOST_LAGS_TRIED = 30
@@ -67,13 +67,13 @@ class NeighbourModel(LagModel):
             Transform.named(self.transform).require_domain(table, target)
         return table, panel
 
-    def learn_all(self, panel: Panel, options: Mapping[str, Any]) -> tuple[Rule, ...]:
+    def fit_targets(self, panel: Panel, options: Mapping[str, Any]) -> tuple[OneStepModel, ...]:
         """Refuse a constant column here, and not in folds, which a rare species may well miss."""
         lags = self.lags(1)
         for target in self.targets:
-            every = examples(panel, target, lags)
+            every = training_set(panel, target, lags)
             require_usable(panel, every.take(every.complete), target, lags, least=3)
-        return super().learn_all(panel, options)
+        return super().fit_targets(panel, options)
 
     def holdout(self, panel: Panel, target: str) -> Holdout:
         if self.exclude == "auto":
@@ -94,7 +94,7 @@ class NeighbourModel(LagModel):
     def _scaling(self, panel: Panel) -> str:
         """One variable is left as it is: rescaling would change nothing but break exact ties."""
         scaling = self.scaling
-        if scaling == "local" and len(panel.layout.groups) == 1:
+        if scaling == "local" and len(panel.panel_index.groups) == 1:
             scaling = "global"
         alone = len(self.sources) == 1 and not self.penalised
         return "none" if alone and scaling == "global" else scaling
@@ -111,14 +111,16 @@ class DelayModel(NeighbourModel):
     def choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
         """The method's own settings. `coarse` asks for a quick search, and always its error."""
 
-    def learn(self, panel: Panel, target: str, start: Any = None, **options: Any) -> NeighbourRule:
+    def fit_target(
+        self, panel: Panel, target: str, start: Any = None, **options: Any
+    ) -> NeighbourOneStep:
         holdout = self.holdout(panel, target)
         E, profiles = self.choose_E(panel, target, holdout) if self.chooses_E else (None, {})
         lags = self.lags(E)
         library = self.library(panel, target, lags)
         choice = self.choose(Trial.of(library, holdout, MOST_ROWS_SCORED))
         choice = choice._replace(profiles=profiles | choice.profiles)
-        return calibrated_rule(target, lags, library, choice, holdout)
+        return calibrated_one_step(target, lags, library, choice, holdout)
 
     def choose_E(self, panel: Panel, target: str, holdout: Holdout) -> tuple[int, Profiles]:
         """Every E is scored on the same rows: those that have the lags of the largest."""
@@ -137,10 +139,10 @@ class DelayModel(NeighbourModel):
         chosen = best(np.maximum(errors, trial.rounding), axes, tolerance)
         return chosen["E"], trial.profiles(errors, axes)
 
-    def _scored_rows(self, panel: Panel, target: str, E: int) -> Examples:
-        every = examples(panel, target, self.lags(E))
+    def _scored_rows(self, panel: Panel, target: str, E: int) -> TrainingSet:
+        every = training_set(panel, target, self.lags(E))
         complete = np.flatnonzero(every.complete)
-        return every.take(complete[spread_out(len(complete), MOST_ROWS_SCORED)])
+        return every.take(complete[spaced_positions(len(complete), MOST_ROWS_SCORED)])
 
     def _largest_E(self, panel: Panel, target: str) -> int:
         """The last E that keeps half of the usable rows, and three rows for each lag."""
@@ -151,15 +153,15 @@ class DelayModel(NeighbourModel):
         return max(int(enough.sum()), 1)
 
 
-def calibrated_rule(
+def calibrated_one_step(
     target: str, lags: Sequence[Lag], library: NeighbourLibrary, choice: Choice, holdout: Holdout
-) -> NeighbourRule:
+) -> NeighbourOneStep:
     """The rule, with intervals sized by its errors on training rows that it was not shown."""
-    method, rows = choice.method, spread_out(len(library), _ROWS_FOR_INTERVALS)
-    trial = Trial(library, library.examples.take(rows), holdout)
+    method, rows = choice.method, spaced_positions(len(library), _ROWS_FOR_INTERVALS)
+    trial = Trial(library, library.training_set.take(rows), holdout)
     # Where it is quick, make now the pass that `fitted()` needs, and read these rows off it.
-    whole = holdout == NeighbourRule.in_sample and len(library) <= method.quick_rows
-    fits = method.fits(library, library.examples if whole else trial.asked, holdout)
+    whole = holdout == NeighbourOneStep.in_sample and len(library) <= method.quick_rows
+    fits = method.fits(library, library.training_set if whole else trial.asked, holdout)
     value, variance, nearest = (part[rows] if whole else part for part in fits[:3])
     misses = trial.errors(value)
     # The easy rows of an extinct group would narrow the intervals of the living.
@@ -168,7 +170,9 @@ def calibrated_rule(
     errors = ErrorVariance.of(misses[living], np.nan_to_num(variance[living]), nearest[living])
     skill = {name: float(x) for name, x in trial.skill(np.mean(misses**2)).items()}
     validation = {"exclude": holdout.radius} | skill
-    rule = NeighbourRule(target, tuple(lags), library, method, errors, validation, choice.profiles)
+    one_step = NeighbourOneStep(
+        target, tuple(lags), library, method, errors, validation, choice.profiles
+    )
     if whole:
-        vars(rule)["left_out"] = fits
-    return rule
+        vars(one_step)["left_out"] = fits
+    return one_step

@@ -9,7 +9,7 @@ from hiergp.data.lags import States
 from hiergp.edm.holdout import Holdout
 
 
-class Hidden(NamedTuple):
+class Exclusion(NamedTuple):
     """Query q may not use a library row whose `rank` is from `start[q]` to before `stop[q]`."""
 
     rank: IntArray
@@ -17,7 +17,7 @@ class Hidden(NamedTuple):
     stop: IntArray
 
     @classmethod
-    def by(cls, holdout: Holdout | None, library: States, asked: States) -> "Hidden":
+    def by(cls, holdout: Holdout | None, library: States, asked: States) -> "Exclusion":
         rank = np.arange(len(library))
         if holdout is None:
             return cls(rank, *np.zeros((2, len(asked)), dtype=np.intp))
@@ -25,5 +25,5 @@ class Hidden(NamedTuple):
         rank[order] = rank.copy()
         return cls(rank, start, stop)
 
-    def take(self, queries: slice) -> "Hidden":
-        return Hidden(self.rank, self.start[queries], self.stop[queries])
+    def take(self, queries: slice) -> "Exclusion":
+        return Exclusion(self.rank, self.start[queries], self.stop[queries])

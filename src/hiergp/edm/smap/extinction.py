@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
-from hiergp.data.lags import Examples, States
+from hiergp.data.lags import States, TrainingSet
 
 _SHORTEST_ABSENCE = 5
 
@@ -19,10 +19,10 @@ class Extinction:
     since: FloatArray
 
     @classmethod
-    def of(cls, examples: Examples) -> "Extinction":
+    def of(cls, training_set: TrainingSet) -> "Extinction":
         """A last absence counts if no group came back from one as long, nor its own from half."""
-        level, group = float(examples.y.min()), examples.group
-        absent = examples.y == level
+        level, group = float(training_set.y.min()), training_set.group
+        absent = training_set.y == level
         goes_on = absent[1:] & absent[:-1] & (group[1:] == group[:-1])
         starts = np.flatnonzero(absent & ~np.append(False, goes_on))
         ends = np.flatnonzero(absent & ~np.append(goes_on, False))
@@ -32,7 +32,7 @@ class Extinction:
         np.maximum.at(survived, whose[~last], length[~last])
         gone = last & (length > np.maximum(2 * survived[whose], survived.max()))
         gone &= length >= _SHORTEST_ABSENCE
-        return cls(level, whose[gone], examples.step[starts[gone]])
+        return cls(level, whose[gone], training_set.step[starts[gone]])
 
     def covers(self, states: States) -> BoolArray:
         """Whether each state's group had died out before its step."""

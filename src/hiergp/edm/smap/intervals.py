@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.predictive import Predictive
 from hiergp._utils.records import Record
+from hiergp.predictive import Predictive
 
 _LEVEL = 0.95
 _LOCAL_SHARES = np.array([0, 0.3, 0.6, 0.8, 0.9, 0.97])
@@ -23,7 +23,7 @@ _MOST_WIDENING = 3  # unbounded, a simulated path that strays would be thrown ev
 
 
 @dataclass(frozen=True)
-class ErrorVariance(Record):
+class ErrorVariance(Record, tag="error_variance"):
     """The variance of a prediction's error: `constant` + `slope` × the local variance.
 
     It is larger for a state whose nearest row is beyond `reach`, where nearly all training states

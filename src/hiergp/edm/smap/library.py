@@ -6,18 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray, IntArray, spread_out
-from hiergp.data.lags import Examples, Lag, States, examples
-from hiergp.data.panel import Panel
-from hiergp.data.transforms import Transform
-from hiergp.edm.holdout import Holdout
-from hiergp.errors import DataError
+from hiergp._utils.arrays import FloatArray, IntArray, spaced_positions
 from hiergp._utils.memory import require_memory
 from hiergp._utils.records import Record
-from hiergp.edm.smap.extinction import Extinction
-from hiergp.edm.smap.exclusion import Hidden
-from hiergp.edm.smap.scaling import column_scale
+from hiergp.data.lags import Lag, States, TrainingSet, training_set
+from hiergp.data.panel import Panel
+from hiergp.data.transforms import Transform
 from hiergp.edm._native.kdtree import Tree
+from hiergp.edm.holdout import Holdout
+from hiergp.edm.smap.exclusion import Exclusion
+from hiergp.edm.smap.extinction import Extinction
+from hiergp.edm.smap.scaling import column_scale
+from hiergp.errors import DataError
 
 NO_TRANSFORM = Transform()
 _RANGE_MARGIN = 0.05
@@ -26,14 +26,14 @@ _GROUPS_APART = 2.0**32  # in a tie, rows of the same group come first
 
 
 @dataclass(frozen=True, eq=False)
-class NeighbourLibrary(Record):
+class NeighbourLibrary(Record, tag="neighbour_library"):
     """Complete examples in the user's units, and how to scale them.
 
     `centre` and `spread` have a column for each lag and then the response, and one row or a row
     for each group. The first `predictors` lags enter local regressions; any others only distances.
     """
 
-    examples: Examples
+    training_set: TrainingSet
     centre: FloatArray
     spread: FloatArray
     predictors: int
@@ -54,7 +54,7 @@ class NeighbourLibrary(Record):
             f"A library of {len(panel):,} rows and {len(lags):,} lags",
             "Use fewer lags or rows.",
         )
-        every = examples(panel, target, lags)
+        every = training_set(panel, target, lags)
         names = [*(lag.column for lag in lags), target]
         scales = {name: column_scale(panel, name, scaling) for name in set(names)}
         ordered = [scales[name] for name in names]
@@ -66,11 +66,11 @@ class NeighbourLibrary(Record):
         return cls(every.take(every.complete), centre, spread, predictors, transform)
 
     def __len__(self) -> int:
-        return len(self.examples)
+        return len(self.training_set)
 
     def require_rows_beyond(self, exclude: int) -> None:
         """Refuse a radius that leaves no row with a neighbour, whose skill would read as zero."""
-        group, step = self.examples.group, self.examples.step
+        group, step = self.training_set.group, self.training_set.step
         if group[0] == group[-1] and (span := step[-1] - step[0]) <= exclude:
             raise DataError(
                 f"exclude={exclude} hides every row from every other: the usable rows span only "
@@ -79,14 +79,14 @@ class NeighbourLibrary(Record):
 
     def holds_just(self, states: States) -> bool:
         """Whether these are the library's own states, in its order."""
-        own = self.examples
+        own = self.training_set
         pairs = (own.step, states.step), (own.group, states.group), (own.values, states.values)
         return all(np.array_equal(*pair) for pair in pairs)
 
     def thinned(self, most: int) -> "NeighbourLibrary":
         if len(self) <= most:
             return self
-        return replace(self, examples=self.examples.take(spread_out(len(self), most)))
+        return replace(self, training_set=self.training_set.take(spaced_positions(len(self), most)))
 
     def units(self, group: IntArray) -> tuple[FloatArray, FloatArray]:
         """The centres and spreads for rows of these groups; they broadcast to (rows, lags + 1)."""
@@ -100,25 +100,25 @@ class NeighbourLibrary(Record):
         scaled /= spread[:, :-1]
         return scaled
 
-    def responses(self, examples: Examples) -> FloatArray:
-        centre, spread = self.units(examples.group)
-        return (self.transform.forward(examples.y) - centre[:, -1]) / spread[:, -1]
+    def responses(self, training_set: TrainingSet) -> FloatArray:
+        centre, spread = self.units(training_set.group)
+        return (self.transform.forward(training_set.y) - centre[:, -1]) / spread[:, -1]
 
     @cached_property
     def x(self) -> FloatArray:
-        return self.scaled(self.examples)
+        return self.scaled(self.training_set)
 
     @cached_property
     def y(self) -> FloatArray:
-        return self.responses(self.examples)
+        return self.responses(self.training_set)
 
     @cached_property
     def tree(self) -> Tree:
-        return Tree(self.x, time_keys(self.examples))
+        return Tree(self.x, time_keys(self.training_set))
 
     @cached_property
     def extinction(self) -> Extinction:
-        return Extinction.of(self.examples)
+        return Extinction.of(self.training_set)
 
     def plausible_range(self, states: States) -> tuple[FloatArray, FloatArray]:
         """Scaled: that of the responses, stretched to where a linear fit to all rows leads.
@@ -143,8 +143,8 @@ class NeighbourLibrary(Record):
         spread = np.sqrt(self.x[:, : self.predictors].var(axis=0).mean()) or np.inf
         return float(_STANDARD_ERRORS * self.y.std() / spread / np.sqrt(len(self)))
 
-    def hidden(self, states: States, holdout: Holdout | None) -> Hidden:
-        return Hidden.by(holdout, self.examples, states)
+    def hidden(self, states: States, holdout: Holdout | None) -> Exclusion:
+        return Exclusion.by(holdout, self.training_set, states)
 
 
 def time_keys(states: States) -> FloatArray:

@@ -10,17 +10,17 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.data.lags import States
-from hiergp.edm.holdout import Holdout
-from hiergp.errors import DataError
 from hiergp._utils.memory import require_memory
-from hiergp.parallel import parallel_map
+from hiergp.data.lags import States
 from hiergp.edm._native.distances import Views
+from hiergp.edm.holdout import Holdout
 from hiergp.edm.smap.library import NeighbourLibrary
-from hiergp.edm.smap.penalties import Penalties
 from hiergp.edm.smap.one_step import LocalFits
+from hiergp.edm.smap.penalties import Penalties
 from hiergp.edm.smap.tuning import Trial
 from hiergp.edm.smap.weights import kernel_weights
+from hiergp.errors import DataError
+from hiergp.parallel import parallel_map
 
 Result = TypeVar("Result")
 Solve: TypeAlias = Callable[["Regressions", FloatArray, FloatArray], FloatArray]

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.records import Record
 from hiergp.data.lags import States, latest_own_lag
 from hiergp.edm.holdout import Holdout
-from hiergp.edm.one_step import Rule
-from hiergp.predictive import Predictive
-from hiergp._utils.records import Record
+from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.smap.intervals import ErrorVariance, Estimate
 from hiergp.edm.smap.library import NeighbourLibrary
+from hiergp.predictive import Predictive
 
 _MOST_LASTING = 0.9  # of a step's sd
 
@@ -48,7 +48,7 @@ class NeighbourMethod(Record, ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class NeighbourRule(Rule):
+class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
     library: NeighbourLibrary
     method: NeighbourMethod
     errors: ErrorVariance
@@ -68,17 +68,17 @@ class NeighbourRule(Rule):
         estimate = self._estimate(states, fits.value, sd if noise else sd * np.nan)
         return estimate if holdout else self._unless_extinct(states, estimate)
 
-    def along_paths(self, states: States, path: IntArray, luck: FloatArray) -> Predictive:
+    def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
         """Part of an error is the rule's own, and recurs on a path instead of averaging out.
 
         That part grows with the distance to the library, over which a doubtful slope is carried.
         """
         value, sd, nearest = self._held_in_range(states)
         lasting = np.minimum(self.library.slope_doubt * nearest, _MOST_LASTING * sd)
-        estimate = self._estimate(states, value + luck * lasting, np.sqrt(sd**2 - lasting**2))
+        estimate = self._estimate(states, value + path_noise * lasting, np.sqrt(sd**2 - lasting**2))
         return self._unless_extinct(states, estimate)
 
-    def typical(self, states: States) -> FloatArray:
+    def point_prediction(self, states: States) -> FloatArray:
         estimate = self._estimate(states, *self._held_in_range(states)[:2])
         return self._unless_extinct(states, estimate).centre
 
@@ -103,7 +103,7 @@ class NeighbourRule(Rule):
     @cached_property
     def left_out(self) -> LocalFits:
         """The fit at each library row, from the others."""
-        return self.method.fits(self.library, self.library.examples, self.in_sample)
+        return self.method.fits(self.library, self.library.training_set, self.in_sample)
 
     def _held_in_range(self, states: States) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Off the attractor local slopes mean nothing, and would throw a path ever further."""
@@ -116,7 +116,7 @@ class NeighbourRule(Rule):
     def _estimate(self, states: States, value: FloatArray, sd: FloatArray) -> Estimate:
         """From the library's scale to the user's units."""
         centre, spread = (part[:, -1] for part in self.library.units(states.group))
-        floor = 0 if self.library.examples.y.min() >= 0 else -np.inf
+        floor = 0 if self.library.training_set.y.min() >= 0 else -np.inf
         loc, scale = (value * spread + centre)[None], (sd * spread)[None]
         return Estimate(loc, scale, self.library.transform, floor=floor)
 

@@ -9,14 +9,14 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import States
 from hiergp.edm.holdout import Holdout
-from hiergp.errors import require_choice
-from hiergp.edm.smap.library import NeighbourLibrary, time_keys
 from hiergp.edm.smap.base import DelayModel, NeighbourModel
-from hiergp.edm.smap.penalties import Penalties
+from hiergp.edm.smap.library import NeighbourLibrary, time_keys
 from hiergp.edm.smap.local_regression import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
+from hiergp.edm.smap.penalties import Penalties
 from hiergp.edm.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
 from hiergp.edm.smap.weights import KERNELS
+from hiergp.errors import require_choice
 
 PENALTIES = np.logspace(-3, 0, 15)
 THETAS = np.logspace(-2, 1.2, 15)
@@ -24,7 +24,7 @@ ALPHAS = (0, 0.1, 0.5, 0.9, 1)
 
 
 @dataclass(frozen=True)
-class LocalElasticNet(NeighbourMethod):
+class LocalElasticNet(NeighbourMethod, tag="local_elastic_net"):
     kernel: str
     theta: float
     alpha: float
@@ -57,7 +57,7 @@ class PenalisedModel(NeighbourModel):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class RegularisedSMap(PenalisedModel, DelayModel):
+class RegularisedSMap(PenalisedModel, DelayModel, tag="regularised_smap"):
     """On z-scores, around each state,
 
         minimise  Σ w (y - c₀ - c·x)² / (2 Σ w) + penalty (alpha ‖c‖₁ + (1 - alpha) ‖c‖² / 2).

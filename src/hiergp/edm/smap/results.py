@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from hiergp.edm.report import LagFit
 from hiergp.edm.holdout import Holdout
-from hiergp.errors import SettingError, in_words, require_choice
-from hiergp.report.content import Exhibit
-from hiergp.edm.smap.one_step import NeighbourRule
+from hiergp.edm.report import EDMFit
+from hiergp.edm.smap.one_step import NeighbourOneStep
 from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, Trial
+from hiergp.errors import SettingError, in_words, require_choice
+from hiergp.report.content import Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +23,7 @@ _CLEARLY_BETTER = 0.9  # of the linear fit's RMSE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NeighbourFit(LagFit):
+class NeighbourFit(EDMFit, tag="neighbour_fit"):
     """`fitted()` and `jacobian()` leave each row out of its own estimate.
 
     The Jacobian has no intervals: its `sd`, `lower`, `upper` and `p_positive` are NaN.
@@ -46,30 +46,30 @@ class NeighbourFit(LagFit):
         `cross_validate()` does not.
         """
         rows = [
-            self.settings(rule)
-            | {"rows": len(rule.library), "exclude": rule.validation["exclude"]}
-            | {f"loo_{name}": rule.validation[name] for name in ("rmse", "r2")}
-            for rule in self.rules
+            self.settings(one_step)
+            | {"rows": len(one_step.library), "exclude": one_step.validation["exclude"]}
+            | {f"loo_{name}": one_step.validation[name] for name in ("rmse", "r2")}
+            for one_step in self.one_steps
         ]
         return pd.DataFrame(rows, index=pd.Index(self.model.targets, name="target"))
 
     @property
     def params(self) -> pd.Series:
         """The settings in force; with several responses, named like `X.theta`."""
-        several = len(self.rules) > 1
+        several = len(self.one_steps) > 1
         return pd.Series(
             {
-                f"{rule.target}." * several + name: value
-                for rule in self.rules
-                for name, value in self.settings(rule).items()
+                f"{one_step.target}." * several + name: value
+                for one_step in self.one_steps
+                for name, value in self.settings(one_step).items()
             }
         )
 
-    def settings(self, rule: NeighbourRule) -> dict[str, Any]:
+    def settings(self, one_step: NeighbourOneStep) -> dict[str, Any]:
         """E, unless `x` listed the lags, and the method's own settings."""
-        lags = rule.lags[: rule.library.predictors]
+        lags = one_step.lags[: one_step.library.predictors]
         E = {"E": self.model.dimension(lags)} if self.model.embedded else {}
-        return E | rule.method.settings()
+        return E | one_step.method.settings()
 
     def tuning(self, setting: str | None = None) -> pd.DataFrame:
         """Leave-one-out skill at each value tried, with the other settings at their best.
@@ -77,13 +77,13 @@ class NeighbourFit(LagFit):
         Columns: target, setting, value, rmse, r2, chosen. Naming a `setting` that was given
         rather than chosen tries its usual values now.
         """
-        rules = self.rules if setting is None else self._rules_that_tried(setting)
+        one_steps = self.one_steps if setting is None else self._rules_that_tried(setting)
         parts = [
-            pd.DataFrame({"target": rule.target, "setting": name} | profile).assign(
+            pd.DataFrame({"target": one_step.target, "setting": name} | profile).assign(
                 chosen=np.isclose(profile["value"], self.settings(own).get(name, np.nan))
             )
-            for rule, own in zip(rules, self.rules, strict=True)
-            for name, profile in rule.profiles.items()
+            for one_step, own in zip(one_steps, self.one_steps, strict=True)
+            for name, profile in one_step.profiles.items()
             if setting in (None, name)
         ]
         columns = ["target", "setting", "value", "rmse", "r2", "chosen"]
@@ -91,19 +91,19 @@ class NeighbourFit(LagFit):
 
     def choices(self) -> dict[str, str]:
         shown = {}
-        for name in self.settings(self.rules[0]):
+        for name in self.settings(self.one_steps[0]):
             given = getattr(self.model, name)
             automatic = np.ndim(given) > 0 or given == "auto"
-            values = {self.settings(rule)[name] for rule in self.rules}
+            values = {self.settings(one_step)[name] for one_step in self.one_steps}
             text = "see the table" if len(values) > 1 else _as_text(values.pop())
             shown[name] = text + " (chosen automatically)" * automatic
         if self.has_slopes:
             shown["strengths"] = "without intervals, as local slopes are biased; GP-EDM has them"
-        shown["transform"] = str(self.rules[0].library.transform)
+        shown["transform"] = str(self.one_steps[0].library.transform)
         return shown | {"tau": str(self.model.tau), "steps ahead": str(self.model.lead)}
 
     def findings(self) -> list[str]:
-        ratios = {rule.target: _gain_over_linear(rule) for rule in self.rules}
+        ratios = {one_step.target: _gain_over_linear(one_step) for one_step in self.one_steps}
         if not (tested := [name for name, ratio in ratios.items() if not np.isnan(ratio)]):
             return []
         if nonlinear := [name for name in tested if ratios[name] < _CLEARLY_BETTER]:
@@ -116,13 +116,15 @@ class NeighbourFit(LagFit):
 
     def cautions(self) -> list[str]:
         cautions = super().cautions()
-        mean = "each group's mean" if len(self.layout.groups) > 1 else "the mean"
-        if weak := [rule.target for rule in self.rules if not rule.validation["r2"] > 0]:
+        mean = "each group's mean" if len(self.panel_index.groups) > 1 else "the mean"
+        if weak := [
+            one_step.target for one_step in self.one_steps if not one_step.validation["r2"] > 0
+        ]:
             cautions.append(
                 f"The model predicts {in_words(weak)} no better than {mean} does. Do not rely on "
                 "those forecasts or strengths; try other predictors, or another tau."
             )
-        if few := [rule.target for rule in self.rules if len(rule.library) < 30]:
+        if few := [one_step.target for one_step in self.one_steps if len(one_step.library) < 30]:
             cautions.append(
                 f"Fewer than 30 rows were usable for {in_words(few)}, so states have few close "
                 "neighbours. Treat the results as rough, or add rows from similar series as groups."
@@ -134,10 +136,10 @@ class NeighbourFit(LagFit):
         own = {name: partial(self._plot_tuning, name) for name in settings}
         return super().figures() | own | {"tuning": partial(self._plot_tuning, None)}
 
-    def exhibits(self) -> Iterator[Exhibit]:
-        yield from super().exhibits()
+    def sections(self) -> Iterator[Section]:
+        yield from super().sections()
         if len(table := self.tuning()):
-            yield Exhibit(
+            yield Section(
                 "tuning",
                 "Skill against each setting",
                 "Leave-one-out R² at each value tried. A ring marks the value in use.",
@@ -146,11 +148,11 @@ class NeighbourFit(LagFit):
                 show_table=False,
             )
 
-    def _rules_that_tried(self, setting: str) -> tuple[NeighbourRule, ...]:
+    def _rules_that_tried(self, setting: str) -> tuple[NeighbourOneStep, ...]:
         require_choice("setting", setting, [x for x in _SETTINGS if hasattr(self.model, x)])
-        if any(setting in rule.profiles for rule in self.rules):
-            return self.rules
-        return replace(self.model, **{setting: "auto"}).learn_all(self.panel, self.options)
+        if any(setting in one_step.profiles for one_step in self.one_steps):
+            return self.one_steps
+        return replace(self.model, **{setting: "auto"}).fit_targets(self.panel, self.options)
 
     def _plot_tuning(
         self, setting: str | None, ax: Any = None, table: pd.DataFrame | None = None
@@ -163,19 +165,19 @@ class NeighbourFit(LagFit):
         return skill_profiles(table, ax)
 
 
-def _gain_over_linear(rule: NeighbourRule) -> float:
+def _gain_over_linear(one_step: NeighbourOneStep) -> float:
     """The best RMSE as a share of a linear fit's, if theta = 0 was tried.
 
     Favouring similar states also tells groups apart, so the linear fit may know their levels.
     """
-    profile = rule.profiles.get("theta")
-    kernel = rule.method.settings().get("kernel", "exponential")
+    profile = one_step.profiles.get("theta")
+    kernel = one_step.method.settings().get("kernel", "exponential")
     if profile is None or kernel != "exponential" or profile["value"][0] > 0.01:
         return np.nan
     if not profile["r2"][0] < 0.999999:
         return 1.0
-    holdout = Holdout("loo", int(rule.validation["exclude"]))
-    levelled = Trial.of(rule.library, holdout, MOST_ROWS_SCORED).linear_rmse()
+    holdout = Holdout("loo", int(one_step.validation["exclude"]))
+    levelled = Trial.of(one_step.library, holdout, MOST_ROWS_SCORED).linear_rmse()
     return float(profile["rmse"].min() / min(profile["rmse"][0], levelled))
 
 

@@ -16,13 +16,13 @@ def column_scale(panel: Panel, column: str, scaling: str) -> FloatArray:
     values = panel.columns[column]
     known = ~np.isnan(values)
     if scaling == "none" or known.sum() < 2:
-        return np.tile([[0.0], [1.0]], len(panel.layout.groups) if scaling == "local" else 1)
+        return np.tile([[0.0], [1.0]], len(panel.panel_index.groups) if scaling == "local" else 1)
     values = values[known]
     mean = values.mean()
     overall = _unless_constant(values.std(ddof=1), mean, 1.0)
     if scaling == "global":
         return np.array([[mean], [overall]])
-    group, groups = panel.group[known], len(panel.layout.groups)
+    group, groups = panel.group[known], len(panel.panel_index.groups)
     means = group_means(values[:, None], group)[:, 0]
     centre = means[np.minimum(np.arange(groups), len(means) - 1)]
     squares = np.bincount(group, (values - centre[group]) ** 2, groups)

@@ -8,20 +8,20 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import States
-from hiergp.edm.holdout import Holdout
-from hiergp.parallel import parallel_map
-from hiergp.edm.smap.exclusion import Hidden
-from hiergp.edm.smap.library import NeighbourLibrary, time_keys
-from hiergp.edm.smap.base import DelayModel
-from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
 from hiergp.edm._native.kdtree import Tree
+from hiergp.edm.holdout import Holdout
+from hiergp.edm.smap.base import DelayModel
+from hiergp.edm.smap.exclusion import Exclusion
+from hiergp.edm.smap.library import NeighbourLibrary, time_keys
+from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
 from hiergp.edm.smap.tuning import Choice, Trial
+from hiergp.parallel import parallel_map
 
 _STATES_PER_JOB = 10_000
 
 
 @dataclass(frozen=True)
-class Projection(NeighbourMethod):
+class SimplexMethod(NeighbourMethod, tag="simplex_method"):
     quick_rows: ClassVar[int] = _STATES_PER_JOB
 
     def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
@@ -35,7 +35,7 @@ class Projection(NeighbourMethod):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Simplex(DelayModel):
+class Simplex(DelayModel, tag="simplex"):
     """Predict by what followed the nearest past states, weighted by exp(-d / nearest d).
 
     With D lags in a state there are D + 1 neighbours. A tie goes to the nearest in time.
@@ -46,9 +46,9 @@ class Simplex(DelayModel):
 
     def choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
         if not coarse:
-            return Choice(Projection(), np.nan, {})
-        value = Projection().fits(trial.library, trial.asked, trial.holdout).value
-        return Choice(Projection(), trial.losses(value)[0], {})
+            return Choice(SimplexMethod(), np.nan, {})
+        value = SimplexMethod().fits(trial.library, trial.asked, trial.holdout).value
+        return Choice(SimplexMethod(), trial.losses(value)[0], {})
 
 
 def simplex_weights(distances: FloatArray, floor: float = 1e-100) -> FloatArray:
@@ -66,7 +66,7 @@ def _project(
     floor: float,
     x: FloatArray,
     keys: FloatArray,
-    hidden: Hidden,
+    hidden: Exclusion,
     job: slice,
 ) -> FloatArray:
     distances, rows = tree.nearest(x[job], keys[job], x.shape[1] + 1, hidden.take(job))

@@ -8,11 +8,11 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import States
 from hiergp.edm.holdout import Holdout
-from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.base import DelayModel
-from hiergp.edm.smap.penalties import Penalties
+from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.local_regression import MOST_ROWS_TUNED_ON, Regressions
 from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
+from hiergp.edm.smap.penalties import Penalties
 from hiergp.edm.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
 
 THETAS = (0, 0.1, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12)
@@ -23,7 +23,7 @@ _LEAST_PIVOT = 1e-11
 
 
 @dataclass(frozen=True)
-class LocalLeastSquares(NeighbourMethod):
+class LocalLeastSquares(NeighbourMethod, tag="local_least_squares"):
     theta: float
 
     def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
@@ -34,7 +34,7 @@ class LocalLeastSquares(NeighbourMethod):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class SMap(DelayModel):
+class SMap(DelayModel, tag="smap"):
     """Predict by a linear fit in which each row is multiplied by exp(-theta d / mean d).
 
     That is pyEDM's theta: squared residuals get the weight squared. At 0 the model is linear.

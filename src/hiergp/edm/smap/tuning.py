@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray, spread_out
-from hiergp.data.lags import Examples
+from hiergp._utils.arrays import FloatArray, spaced_positions
+from hiergp.data.lags import TrainingSet
 from hiergp.data.panel import Panel
-from hiergp.edm.holdout import Holdout
 from hiergp.edm.baselines import centred_within
-from hiergp.errors import SettingError
+from hiergp.edm.holdout import Holdout
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import NeighbourMethod
 from hiergp.edm.smap.scaling import scaled_column, variance_within
+from hiergp.errors import SettingError
 
 Grid: TypeAlias = str | float | Sequence[float]
 """'auto', one value, or the values to choose among."""
@@ -40,12 +40,14 @@ class Trial:
     """Predict the rows `asked` from `library`, with `holdout` hidden."""
 
     library: NeighbourLibrary
-    asked: Examples
+    asked: TrainingSet
     holdout: Holdout
 
     @classmethod
     def of(cls, library: NeighbourLibrary, holdout: Holdout, most: int) -> "Trial":
-        return cls(library, library.examples.take(spread_out(len(library), most)), holdout)
+        return cls(
+            library, library.training_set.take(spaced_positions(len(library), most)), holdout
+        )
 
     @cached_property
     def observed(self) -> FloatArray:
@@ -128,7 +130,7 @@ def exclusion_radius(panel: Panel, target: str, lead: int) -> int:
     Rows less than `lead` apart share their surprises, and in a smooth series the nearest states are
     the rows just before and after. Either would reward settings that interpolate in time.
     """
-    values, longest = panel.columns[target], len(panel) // (10 * len(panel.layout.groups))
+    values, longest = panel.columns[target], len(panel) // (10 * len(panel.panel_index.groups))
     known = ~np.isnan(values)
     scaled = scaled_column(panel, target, "local" if panel.group[-1] else "global")
     values, group = scaled[known], panel.group[known]

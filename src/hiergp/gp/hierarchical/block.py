@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.memory import require_memory
 from hiergp.gp.hierarchical.block_diagonal import Batch, batches
-from hiergp.gp.hierarchical.posterior import Conditional
+from hiergp.gp.hierarchical.block_posterior import BlockPosterior
+from hiergp.gp.hierarchical.covariance import EFFECT_VARIANCE, Evaluation, HierarchicalCovariance
 from hiergp.gp.hierarchical.inducing import Basis
-from hiergp.gp.hierarchical.block_posterior import BlockConditional
-from hiergp.gp.hierarchical.woodbury import Level, Moments
 from hiergp.gp.hierarchical.inputs import Sites, runs
-from hiergp.gp.hierarchical.covariance import EFFECT_VARIANCE, Evaluation, Structure
+from hiergp.gp.hierarchical.posterior import CurvePosterior
+from hiergp.gp.hierarchical.woodbury import Level, Moments
 from hiergp.gp.kernels.base import contract
 from hiergp.gp.pairs import Pairs
-from hiergp._utils.memory import require_memory
 
 
 class BlockSolver:
@@ -31,7 +31,12 @@ class BlockSolver:
     """
 
     def __init__(
-        self, structure: Structure, visits: Sites, basis: Basis, arms: int, share: bool = True
+        self,
+        structure: HierarchicalCovariance,
+        visits: Sites,
+        basis: Basis,
+        arms: int,
+        share: bool = True,
     ) -> None:
         self.structure, self.visits, self.basis, self.arms = structure, visits, basis, arms
         rows, size = len(visits.time), len(basis)
@@ -89,7 +94,7 @@ class BlockSolver:
             precision[batch.rows] = alpha[batch.rows] ** 2 - by_row
         return Evaluation(value, gradient, alpha, precision)
 
-    def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> Conditional:
+    def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> CurvePosterior:
         """`y` and `extra` have a row for each draw in `thetas`."""
         draws = [
             self._forward(theta, own_y, own_extra if own_extra.any() else None)[1]
@@ -104,7 +109,7 @@ class BlockSolver:
         extents = np.zeros((2, self.visits.individual.max() + 2), dtype=np.intp)
         extents[:, self.visits.individual[starts]] = starts, counts
         data = self.visits.time, self.design, self.basis.points, extents
-        return BlockConditional(self.structure, thetas, *data, y, extra, priors, grams)
+        return BlockPosterior(self.structure, thetas, *data, y, extra, priors, grams)
 
     def prior(self, name: str, at_points: FloatArray) -> FloatArray:
         """K for a level, from its kernel at the inducing times."""
@@ -125,7 +130,7 @@ class BlockSolver:
             if kept is None:
                 at_points = kernel.value(own, self._pairs)
             else:
-                at_points, terms = kernel.terms(own, self._pairs)
+                at_points, terms = kernel.value_and_gradient(own, self._pairs)
                 kept.append(terms)
             prior = self.prior(name, at_points)
             shared[name] = [Level.absorb(gram, prior) for gram in grams]

@@ -6,7 +6,12 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.gp.hierarchical.inputs import Sites, runs
-from hiergp.gp.hierarchical.packed_cholesky import Triangles, add_products, whiten, whiten_transposed
+from hiergp.gp.hierarchical.packed_cholesky import (
+    Triangles,
+    add_products,
+    whiten,
+    whiten_transposed,
+)
 from hiergp.gp.pairs import Pairs
 
 _MOST_ENTRIES = 60_000

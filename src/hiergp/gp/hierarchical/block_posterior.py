@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.gp.hierarchical.posterior import Conditional, Explained, Projection
-from hiergp.gp.hierarchical.inputs import Sites, padded
 from hiergp.gp.hierarchical.covariance import EFFECT_VARIANCE
+from hiergp.gp.hierarchical.inputs import Sites, padded
+from hiergp.gp.hierarchical.posterior import CovarianceReduction, CurvePosterior, JointPrediction
 from hiergp.gp.pairs import Pairs
 
 
 @dataclass(frozen=True, eq=False)
-class BlockConditional(Conditional):
+class BlockPosterior(CurvePosterior):
     """A site's curve depends on the data through its own rows, then its arm, then everyone."""
 
     times: FloatArray
@@ -25,7 +25,7 @@ class BlockConditional(Conditional):
     priors: dict[str, FloatArray]
     grams: dict[str, FloatArray]
 
-    def take(self, draws: slice | IntArray) -> "BlockConditional":
+    def take(self, draws: slice | IntArray) -> "BlockPosterior":
         priors, grams = ({k: v[draws] for k, v in d.items()} for d in (self.priors, self.grams))
         arrays = {name: getattr(self, name)[draws] for name in ("thetas", "y", "extra")}
         return replace(self, priors=priors, grams=grams, **arrays)
@@ -40,7 +40,7 @@ class BlockConditional(Conditional):
         width = self.design.shape[1]
         return rows * (rows + times) + width * (2 * times + rows + width * ("arm" in self.grams))
 
-    def project(self, sites: Sites) -> Projection:
+    def project(self, sites: Sites) -> JointPrediction:
         # `reach` weighs the columns of [H y]; its last entry is the mean so far.
         reach, own = self._own_level(sites)
         explained = [own]
@@ -49,12 +49,12 @@ class BlockConditional(Conditional):
             gram = self.grams[name][:, owner[:, 0]] if name == "arm" else self.grams[name]
             cross = self._cross(name, sites)
             gap = cross - reach @ prior[:, None]
-            explained.append(Explained(owner, cross, reach))
+            explained.append(CovarianceReduction(owner, cross, reach))
             reach = reach + gap @ gram
-            explained.append(Explained(owner, reach, gap))
-        return Projection(self, sites, reach[..., -1], explained)
+            explained.append(CovarianceReduction(owner, reach, gap))
+        return JointPrediction(self, sites, reach[..., -1], explained)
 
-    def _own_level(self, sites: Sites) -> tuple[FloatArray, Explained]:
+    def _own_level(self, sites: Sites) -> tuple[FloatArray, CovarianceReduction]:
         who = sites.individual
         rows, real = padded(*self.extents_of(who[:, 0]))
         *own, noise = self.structure.own(self.thetas, who[..., None])
@@ -67,7 +67,7 @@ class BlockConditional(Conditional):
         weights = np.linalg.solve(block, cross.mT).mT
         reach = weights @ self.design[rows]
         reach[..., -1] = np.einsum("...mn,...n", weights, self.y[:, rows])
-        return reach, Explained(who, cross, weights)
+        return reach, CovarianceReduction(who, cross, weights)
 
     def _cross(self, name: str, sites: Sites) -> FloatArray:
         """The prior covariance of a level at the sites with its coefficients."""

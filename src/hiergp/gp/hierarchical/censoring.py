@@ -19,7 +19,7 @@ _LEAST_INFORMATION = 1e-5
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
-class StandIns(NamedTuple):
+class EPSites(NamedTuple):
     """The pseudo-observation of each censored row: its offset from the limit, and its variance."""
 
     rows: IntArray
@@ -27,7 +27,7 @@ class StandIns(NamedTuple):
     variance: FloatArray
 
     @classmethod
-    def at_limits(cls, rows: IntArray) -> "StandIns":
+    def at_limits(cls, rows: IntArray) -> "EPSites":
         return cls(rows, np.zeros(len(rows)), np.full(len(rows), 0.25))
 
     def applied(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -38,12 +38,12 @@ class StandIns(NamedTuple):
         return y, extra
 
 
-def propagate(
+def expectation_propagation(
     evaluate: Callable[[FloatArray, FloatArray], Evaluation],
     y: FloatArray,
-    sites: StandIns,
+    sites: EPSites,
     tolerance: float,
-) -> tuple[Evaluation, StandIns]:
+) -> tuple[Evaluation, EPSites]:
     """Update all stand-ins at once until they settle. The value's error is about tolerance²."""
     damping, last_change = 0.9, np.inf
     for _ in range(_MOST_SWEEPS):
@@ -65,24 +65,22 @@ def propagate(
     return evaluation._replace(value=evaluation.value + (log_mass + stand_in).sum()), sites
 
 
-def _truncate(
-    rows: IntArray, mean: FloatArray, variance: FloatArray
-) -> tuple[FloatArray, StandIns]:
+def _truncate(rows: IntArray, mean: FloatArray, variance: FloatArray) -> tuple[FloatArray, EPSites]:
     """A normal's log mass below zero, and the stand-ins that give it the moments of that part."""
     sd = np.sqrt(variance)
     margin = -mean / sd
     log_mass = log_ndtr(margin)
     hazard = np.exp(-(margin**2) / 2 - _LOG_ROOT_TAU - log_mass)
     shrinkage = np.clip(hazard * (hazard + margin), _LEAST_INFORMATION, 1 - 1e-6)
-    return log_mass, StandIns(rows, mean - sd * hazard / shrinkage, variance * (1 / shrinkage - 1))
+    return log_mass, EPSites(rows, mean - sd * hazard / shrinkage, variance * (1 / shrinkage - 1))
 
 
-def _effect(sites: StandIns, mean: FloatArray, variance: FloatArray) -> FloatArray:
+def _effect(sites: EPSites, mean: FloatArray, variance: FloatArray) -> FloatArray:
     """How far each stand-in shrinks its reading's variance and moves its mean, without units."""
     gain = variance / (variance + sites.variance)
     return np.array([gain, gain * (sites.offset - mean) / np.sqrt(variance)])
 
 
-def _blend(old: StandIns, new: StandIns, share: float) -> StandIns:
+def _blend(old: EPSites, new: EPSites, share: float) -> EPSites:
     a, b = (1 - share) / old.variance, share / new.variance
-    return StandIns(old.rows, (a * old.offset + b * new.offset) / (a + b), 1 / (a + b))
+    return EPSites(old.rows, (a * old.offset + b * new.offset) / (a + b), 1 / (a + b))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.gp.hierarchical.inputs import TYPICAL, Sites
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, Sites
 from hiergp.gp.kernels.base import Kernel, Term, contract
 from hiergp.gp.pairs import Pairs
 
@@ -34,7 +34,7 @@ class Evaluation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Structure:
+class HierarchicalCovariance:
     population: Kernel
     arm: Kernel | None
     individual: Kernel
@@ -90,7 +90,7 @@ class Structure:
             total = total + (a.arm == b.arm) * self.level(theta, "arm", a.time, b.time)
         if a.covariates.shape[-1]:
             total = total + EFFECT_VARIANCE * np.einsum("...k,...k", a.covariates, b.covariates)
-        same = (a.individual == b.individual) & (a.individual != TYPICAL)
+        same = (a.individual == b.individual) & (a.individual != NO_INDIVIDUAL)
         if not same.any():
             return total
         own = self.own(theta, a.individual)[:-1]
@@ -101,7 +101,7 @@ class Structure:
     ) -> tuple[FloatArray, list[Term]]:
         """The individual kernel plus noise where `diagonal` is 1, and its derivatives."""
         *own, noise = self.own(theta, who)
-        value, terms = self.individual.terms(own, pairs)
+        value, terms = self.individual.value_and_gradient(own, pairs)
         return value + noise**2 * diagonal, [*terms, Term(2 * noise, diagonal)]
 
     def own_gradient(

@@ -6,18 +6,18 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.gp.hierarchical.posterior import Conditional, Unconditioned
+from hiergp._utils.memory import require_memory
+from hiergp.gp.hierarchical.covariance import Evaluation, HierarchicalCovariance
 from hiergp.gp.hierarchical.inputs import Sites
-from hiergp.gp.hierarchical.covariance import Evaluation, Structure
+from hiergp.gp.hierarchical.posterior import CurvePosterior, Unconditioned
 from hiergp.gp.kernels.base import contract
 from hiergp.gp.pairs import Pairs
-from hiergp._utils.memory import require_memory
 
 
 class DenseSolver:
     """`y` is the response less its mean, and `extra` a further noise variance for each row."""
 
-    def __init__(self, structure: Structure, visits: Sites) -> None:
+    def __init__(self, structure: HierarchicalCovariance, visits: Sites) -> None:
         rows = len(visits.time)
         require_memory(130.0 * rows**2, f"The dense solver on {rows:,} rows", "Use solver='auto'.")
         self.structure, self.visits = structure, visits
@@ -47,12 +47,12 @@ class DenseSolver:
         within = weights * (a.individual == b.individual)
         gradient = structure.own_gradient(theta, terms, pairs, a.individual, within)
         for name, kernel in structure.shared.items():
-            _, terms = kernel.terms(structure.part(theta, name), pairs)
+            _, terms = kernel.value_and_gradient(structure.part(theta, name), pairs)
             within = weights * (a.arm == b.arm) if name == "arm" else weights
             gradient[structure.places[name]] = contract(terms, pairs, within)
         return Evaluation(value, gradient, alpha, precision.diagonal())
 
-    def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> Conditional:
+    def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> CurvePosterior:
         """`y` and `extra` have a row for each draw in `thetas`."""
         need = 8.0 * (len(thetas) + 10) * y.shape[1] ** 2
         require_memory(need, "Prediction with the dense solver", "Use solver='auto'.")

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from hiergp._utils.arrays import FloatArray, chunks
-from hiergp.gp.hierarchical.covariance import Structure
+from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 
 _ALWAYS_EXACT = 16
 _MOST_CANDIDATES = 3000
@@ -21,7 +21,7 @@ _ROUNDING = 3e-14
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    structure: Structure
+    structure: HierarchicalCovariance
     thetas: FloatArray
     points: FloatArray
     factor: FloatArray | None = None
@@ -46,7 +46,7 @@ class Basis:
 
 
 def choose_basis(
-    structure: Structure,
+    structure: HierarchicalCovariance,
     thetas: FloatArray,
     times: FloatArray,
     tolerance: float,
@@ -81,14 +81,14 @@ def choose_basis(
     return Basis(structure, thetas, candidates[pivots], factor, float(missed.max()) ** 0.5)
 
 
-def extremes(structure: Structure, thetas: FloatArray) -> FloatArray:
+def extremes(structure: HierarchicalCovariance, thetas: FloatArray) -> FloatArray:
     """The draws in which some parameter of a shared kernel is at its lowest or highest."""
     shared = thetas[:, : structure.places["own"].start]
     return thetas[np.unique([shared.argmin(axis=0), shared.argmax(axis=0)])]
 
 
 def _reference(
-    structure: Structure, thetas: FloatArray, s: FloatArray, t: FloatArray
+    structure: HierarchicalCovariance, thetas: FloatArray, s: FloatArray, t: FloatArray
 ) -> FloatArray:
     levels = [structure.level(thetas, name, s, t).sum(axis=0) for name in structure.shared]
     return np.sum(levels, axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 
-TYPICAL = -1
+NO_INDIVIDUAL = -1
 """The individual code that stands for an arm's own curve, with no individual departure."""
 
 _CELLS = 1 << 19

@@ -12,13 +12,13 @@ import numpy as np
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp._utils.jit import compiled
 from hiergp.gp.hierarchical.block import BlockSolver
-from hiergp.gp.hierarchical.posterior import Conditional, Explained
-from hiergp.gp.hierarchical.block_posterior import BlockConditional
+from hiergp.gp.hierarchical.block_posterior import BlockPosterior
 from hiergp.gp.hierarchical.inputs import Sites, runs
+from hiergp.gp.hierarchical.posterior import CovarianceReduction, CurvePosterior
 from hiergp.gp.kernels.base import Kernel, Sum, Theta
 from hiergp.gp.kernels.basic import Constant, Linear
-from hiergp.gp.kernels.stationary import Matern12, Matern32, Matern52
 from hiergp.gp.kernels.nonstationary import Brownian, IntegratedOU
+from hiergp.gp.kernels.stationary import Matern12, Matern32, Matern52
 from hiergp.gp.pairs import Pairs
 
 # The stationary covariance of a Matérn curve and its derivatives, where the rate and sigma are 1.
@@ -41,7 +41,7 @@ class Steps(NamedTuple):
     read: FloatArray | float = 1.0
 
 
-class FilterSolver(BlockSolver):
+class KalmanSolver(BlockSolver):
     """Values and predictions come from the filter; gradients stay those of the block solver."""
 
     def __str__(self) -> str:
@@ -53,8 +53,8 @@ class FilterSolver(BlockSolver):
         known = (Constant, Linear, Brownian, IntegratedOU, *_MATERN)
         return all(type(p) in known and getattr(p, "origin", earliest) <= earliest for p in parts)
 
-    def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> Conditional:
-        return FilterConditional(**vars(super().condition(thetas, y, extra)))
+    def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> CurvePosterior:
+        return KalmanPosterior(**vars(super().condition(thetas, y, extra)))
 
     def _grams(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, kept: Any
@@ -74,10 +74,10 @@ class FilterSolver(BlockSolver):
         return (3e-7 + 5e-9 * self.width) * len(self.design)
 
 
-class FilterConditional(BlockConditional):
+class KalmanPosterior(BlockPosterior):
     """The filter whitens the covariances with the sites too, so no block is ever formed."""
 
-    def _own_level(self, sites: Sites) -> tuple[FloatArray, Explained]:
+    def _own_level(self, sites: Sites) -> tuple[FloatArray, CovarianceReduction]:
         starts, counts = self.extents_of(sites.individual[:, 0])
         kernel, width = self.structure.individual, self.design.shape[1]
         reach = np.zeros((len(self.thetas), *sites.time.shape, width))
@@ -91,7 +91,7 @@ class FilterConditional(BlockConditional):
             _whiten(kernel, own, times, np.arange(count) == 0, matrix)
             white[draw, place, :, :count] = matrix[:, width:].T
             reach[draw, place] = matrix[:, width:].T @ matrix[:, :width]
-        return reach, Explained(sites.individual, white, white)
+        return reach, CovarianceReduction(sites.individual, white, white)
 
 
 def _whiten(

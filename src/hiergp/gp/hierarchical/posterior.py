@@ -9,14 +9,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 from hiergp.gp.hierarchical.inputs import Sites, in_batches, padded, runs
-from hiergp.gp.hierarchical.covariance import Structure
 
 _MOST_CELLS = 1 << 21
 _LONGEST_SET = 2500
 
 
-class Explained(NamedTuple):
+class CovarianceReduction(NamedTuple):
     """The data take left · right off the prior covariance of two sites with the same owner."""
 
     owner: IntArray
@@ -25,13 +25,13 @@ class Explained(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Projection:
+class JointPrediction:
     """The normal distribution of the curves at (sets, times) sites, without noise."""
 
-    source: "Conditional"
+    source: "CurvePosterior"
     sites: Sites
     mean: FloatArray
-    explained: list[Explained]
+    explained: list[CovarianceReduction]
 
     def variance(self) -> FloatArray:
         return np.maximum(self.between(slice(None), slice(None)), 0)
@@ -54,7 +54,7 @@ class Projection:
             total -= left @ right.mT
         return total
 
-    def against(self, other: "Projection") -> FloatArray:
+    def against(self, other: "JointPrediction") -> FloatArray:
         """Between every site of this and every site of `other`: (draws, sites, sites)."""
         a, b = self.sites.flat(), other.sites.flat()
         total = self.source.prior(a.take(np.s_[:, None]), b.take(np.s_[None]))
@@ -66,20 +66,20 @@ class Projection:
             total -= same * (left @ right.mT)
         return total
 
-    def _owners(self, part: Explained) -> IntArray:
+    def _owners(self, part: CovarianceReduction) -> IntArray:
         return np.broadcast_to(part.owner, self.sites.time.shape).ravel()
 
 
 @dataclass(frozen=True, eq=False)
-class Conditional(ABC):
-    structure: Structure
+class CurvePosterior(ABC):
+    structure: HierarchicalCovariance
     thetas: FloatArray
 
     @abstractmethod
-    def project(self, sites: Sites) -> Projection:
+    def project(self, sites: Sites) -> JointPrediction:
         """The curves at (sets, times) sites."""
 
-    def take(self, draws: slice | IntArray) -> "Conditional":
+    def take(self, draws: slice | IntArray) -> "CurvePosterior":
         return replace(self, thetas=self.thetas[draws])
 
     def rows_behind(self, individuals: IntArray) -> IntArray:
@@ -113,7 +113,7 @@ class Conditional(ABC):
         return Updated(self.structure, self.thetas, self, seen, whiteners, surprise)
 
     def in_pieces(
-        self, sites: Sites, read: Callable[[Projection], FloatArray], more_cells: int = 0
+        self, sites: Sites, read: Callable[[JointPrediction], FloatArray], more_cells: int = 0
     ) -> FloatArray:
         """`read(self.project(sites))`, a few draws at a time if its arrays would be large."""
         cells = len(sites.time) * (self._largest(sites) + more_cells)
@@ -143,18 +143,18 @@ class Conditional(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Unconditioned(Conditional):
+class Unconditioned(CurvePosterior):
     """The prior."""
 
-    def project(self, sites: Sites) -> Projection:
-        return Projection(self, sites, np.zeros((len(self.thetas), *sites.time.shape)), [])
+    def project(self, sites: Sites) -> JointPrediction:
+        return JointPrediction(self, sites, np.zeros((len(self.thetas), *sites.time.shape)), [])
 
 
 @dataclass(frozen=True, eq=False)
-class Updated(Conditional):
+class Updated(CurvePosterior):
     """`base` after some more rows, by the textbook formulas."""
 
-    base: Conditional
+    base: CurvePosterior
     seen: Sites
     whiteners: FloatArray
     surprise: FloatArray
@@ -170,13 +170,13 @@ class Updated(Conditional):
     def cells(self, rows: int, times: int) -> int:
         return self.base.cells(rows, times) + 2 * times * len(self.seen.time)
 
-    def project(self, sites: Sites) -> Projection:
+    def project(self, sites: Sites) -> JointPrediction:
         before = self.base.project(sites)
         white = before.against(self.base.project(self.seen)) @ self.whiteners.mT
         mean = before.mean + _times(white, self.surprise).reshape(before.mean.shape)
         white = white.reshape(*mean.shape, -1)
-        news = Explained(np.zeros_like(sites.arm), white, white)
-        return Projection(self, sites, mean, [*before.explained, news])
+        news = CovarianceReduction(np.zeros_like(sites.arm), white, white)
+        return JointPrediction(self, sites, mean, [*before.explained, news])
 
 
 def _changes(sites: Sites, steps: IntArray) -> IntArray:

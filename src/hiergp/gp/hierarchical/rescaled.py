@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.gp.hierarchical.posterior import Conditional, Projection
 from hiergp.gp.hierarchical.inputs import Sites
+from hiergp.gp.hierarchical.posterior import CurvePosterior, JointPrediction
 
 
 @dataclass(frozen=True, eq=False)
-class Rescaled(Conditional):
+class Rescaled(CurvePosterior):
     """`base`, with each individual's standard deviations multiplied by a factor for each draw."""
 
-    base: Conditional
+    base: CurvePosterior
     factors: FloatArray
     """(draws, individuals). The last individual stands for all later ones, and for arms' curves."""
 
@@ -33,13 +33,13 @@ class Rescaled(Conditional):
     def factor(self, individuals: IntArray) -> FloatArray:
         return self.factors[:, np.minimum(individuals, self.factors.shape[1] - 1)]
 
-    def project(self, sites: Sites) -> Projection:
+    def project(self, sites: Sites) -> JointPrediction:
         plain, factor = self.base.project(sites), self.factor(sites.individual)[..., None]
         explained = [
             part._replace(left=part.left * factor, right=part.right * factor)
             for part in plain.explained
         ]
-        return Projection(self, sites, plain.mean, explained)
+        return JointPrediction(self, sites, plain.mean, explained)
 
     def prior(self, a: Sites, b: Sites) -> FloatArray:
         return self.base.prior(a, b) * (self.factor(a.individual) * self.factor(b.individual))

@@ -1,6 +1,6 @@
 """What a kernel is, and sums and products of kernels.
 
-`theta` is a kernel's own parameters in the order of `settings()`. Each is a number, or an array
+`theta` is a kernel's own parameters in the order of `parameters()`. Each is a number, or an array
 that broadcasts against the pairs (a stack of draws, a value for each individual).
 """
 
@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.records import Record
 from hiergp.errors import SettingError, require_between
 from hiergp.gp.pairs import Pairs
-from hiergp.gp.priors import HalfNormal, LogNormal, Prior, Setting, with_short_numbers
-from hiergp._utils.records import Record
+from hiergp.gp.priors import HalfNormal, LogNormal, Prior, PriorOrValue, with_short_numbers
 
 Theta: TypeAlias = Sequence[Any] | FloatArray
 Kept = TypeVar("Kept")
@@ -81,10 +81,10 @@ class Kernel(Record, ABC):
 
     @cached_property
     def size(self) -> int:
-        return len(self.settings())
+        return len(self.parameters())
 
     @abstractmethod
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         """Each parameter's name and prior."""
 
     @abstractmethod
@@ -93,11 +93,11 @@ class Kernel(Record, ABC):
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
         """k at the pairs, as a new array."""
-        return self.terms(theta, pairs)[0]
+        return self.value_and_gradient(theta, pairs)[0]
 
     @abstractmethod
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        """k, and its derivatives in the order of `settings()`. A term's base may be k itself."""
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        """k, and its derivatives in the order of `parameters()`. A term's base may be k itself."""
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
         """∂k/∂s: the covariance of the slope at the left input with the curve at the right."""
@@ -138,7 +138,7 @@ def remembered(pairs: Pairs, key: Hashable, work: Callable[[], Kept], most: floa
 
 def require_positive(kernel: Kernel) -> None:
     """Refuse a setting that would let a parameter be zero or less."""
-    for name, setting in kernel.settings().items():
+    for name, setting in kernel.parameters().items():
         label = f"{type(kernel).__name__}'s {name}"
         if isinstance(setting, Prior) and setting.support[0] < 0:
             raise SettingError(f"{label} needs a prior on positive numbers, not {setting!r}.")
@@ -146,7 +146,7 @@ def require_positive(kernel: Kernel) -> None:
             require_between(label, setting)
 
 
-def or_default(setting: Setting, default: Setting) -> Setting:
+def or_default(setting: PriorOrValue, default: PriorOrValue) -> PriorOrValue:
     return default if setting is None else setting
 
 
@@ -166,14 +166,14 @@ class Combination(Kernel):
         for part in self.parts:
             yield from part.leaves() if isinstance(part, Combination) else [part]
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         """Names are prefixed by their kernel's, numbered where a kind occurs twice."""
         leaves = list(self.leaves())
         kinds = [type(leaf).__name__.lower() for leaf in leaves]
-        settings: dict[str, Setting] = {}
+        settings: dict[str, PriorOrValue] = {}
         for place, (leaf, kind) in enumerate(zip(leaves, kinds, strict=True), start=1):
             prefix = f"{kind}_{kinds[:place].count(kind)}" if kinds.count(kind) > 1 else kind
-            settings |= {f"{prefix}.{name}": s for name, s in leaf.settings().items()}
+            settings |= {f"{prefix}.{name}": s for name, s in leaf.parameters().items()}
         return settings
 
     def with_defaults(self, scales: Scales) -> Self:
@@ -188,7 +188,7 @@ class Combination(Kernel):
 
 
 @dataclass(frozen=True, repr=False)
-class Sum(Combination):
+class Sum(Combination, tag="sum"):
     """The covariance of a sum of independent curves."""
 
     def __repr__(self) -> str:
@@ -197,8 +197,8 @@ class Sum(Combination):
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
         return _total([part.value(own, pairs) for part, own in self.split(theta)])
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        parts = [part.terms(own, pairs) for part, own in self.split(theta)]
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        parts = [part.value_and_gradient(own, pairs) for part, own in self.split(theta)]
         return _total([value for value, _ in parts]), [t for _, terms in parts for t in terms]
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
@@ -209,7 +209,7 @@ class Sum(Combination):
 
 
 @dataclass(frozen=True, repr=False)
-class Product(Combination):
+class Product(Combination, tag="product"):
     """The product of covariances. Unless set, the amplitudes after the first are fixed at 1."""
 
     def __repr__(self) -> str:
@@ -228,8 +228,10 @@ class Product(Combination):
         (a, own_a), (b, own_b) = self._halves(theta)
         return a.value(own_a, pairs) * b.value(own_b, pairs)
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        (a, terms_a), (b, terms_b) = (k.terms(own, pairs) for k, own in self._halves(theta))
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        (a, terms_a), (b, terms_b) = (
+            k.value_and_gradient(own, pairs) for k, own in self._halves(theta)
+        )
         value = a * b
         return value, [
             term._replace(base=value if term.base is own else term.base * other)

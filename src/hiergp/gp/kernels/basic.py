@@ -19,7 +19,7 @@ from hiergp.gp.kernels.base import (
     require_positive,
 )
 from hiergp.gp.pairs import Pairs
-from hiergp.gp.priors import LogNormal, Setting
+from hiergp.gp.priors import LogNormal, PriorOrValue
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,13 +29,13 @@ class Simple(Kernel):
     def __post_init__(self) -> None:
         require_positive(self)
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         return {f.name: vars(self)[f.name] for f in fields(self) if f.name != "origin"}
 
     @abstractmethod
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray: ...
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         """For a kernel whose only parameter is its sigma."""
         value = self.value(theta, pairs)
         return value, [Term(2 / theta[-1], value)]
@@ -50,10 +50,10 @@ class Simple(Kernel):
 
 
 @dataclass(frozen=True, repr=False)
-class Constant(Simple):
+class Constant(Simple, tag="constant"):
     """sigma²: a level that does not change."""
 
-    sigma: Setting = None
+    sigma: PriorOrValue = None
 
     @property
     def stationary(self) -> bool:
@@ -72,13 +72,13 @@ class Constant(Simple):
 
 
 @dataclass(frozen=True, repr=False)
-class Linear(Simple):
+class Linear(Simple, tag="linear"):
     """sigma² Σ_j (s_j - origin_j)(t_j - origin_j): a line whose slope has sd sigma.
 
     The line is zero at `origin`, by default the lowest value of each predictor.
     """
 
-    sigma: Setting = None
+    sigma: PriorOrValue = None
     origin: float | tuple[float, ...] | None = None
 
     def with_defaults(self, scales: Scales) -> Self:
@@ -112,12 +112,12 @@ class Linear(Simple):
 
 
 @dataclass(frozen=True, repr=False)
-class Periodic(Simple):
+class Periodic(Simple, tag="periodic"):
     """sigma² exp(-2 sin²(π gap / period) / length²). `length` has no unit; below 1 gives spikes."""
 
-    period: Setting = None
-    length: Setting = None
-    sigma: Setting = None
+    period: PriorOrValue = None
+    length: PriorOrValue = None
+    sigma: PriorOrValue = None
 
     @property
     def stationary(self) -> bool:
@@ -131,7 +131,7 @@ class Periodic(Simple):
             sigma=or_default(self.sigma, scales.sigma_prior()),
         )
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         period, length, sigma = theta
         angle, value = self._angle(theta, pairs), self.value(theta, pairs)
         return value, [
@@ -158,17 +158,17 @@ class Periodic(Simple):
 
 
 @dataclass(frozen=True, repr=False)
-class ExponentialBasis(Simple):
+class ExponentialBasis(Simple, tag="exponential_basis"):
     """Shrink, then regrow: a exp(-decay t) + b exp(growth t), with normal a and b.
 
     k = decay_sigma² exp(-decay (s + t)) + growth_sigma² exp(growth (s + t)), with times counted
     from `origin`, by default the earliest. It describes size itself, so it suits `transform=None`.
     """
 
-    decay: Setting = None
-    decay_sigma: Setting = None
-    growth: Setting = None
-    growth_sigma: Setting = None
+    decay: PriorOrValue = None
+    decay_sigma: PriorOrValue = None
+    growth: PriorOrValue = None
+    growth_sigma: PriorOrValue = None
     origin: float | None = None
 
     def with_defaults(self, scales: Scales) -> Self:
@@ -184,7 +184,7 @@ class ExponentialBasis(Simple):
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
         return np.add(*self._halves(theta, pairs)[1:])
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         elapsed, falling, rising = self._halves(theta, pairs)
         return falling + rising, [
             Term(-1.0, elapsed * falling),

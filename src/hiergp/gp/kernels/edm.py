@@ -10,17 +10,17 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, Term, Theta
 from hiergp.gp.kernels.stationary import Gaussian
 from hiergp.gp.pairs import Pairs
-from hiergp.gp.priors import Setting
+from hiergp.gp.priors import PriorOrValue
 
 
 @dataclass(frozen=True)
-class Relevance(Gaussian):
+class ARD(Gaussian, tag="ard"):
     """sigma2 exp(-Σ_j phi_j gap_j²): the RBF kernel, in which phi_j = 0 drops predictor j."""
 
-    phi: Mapping[str, Setting]
-    sigma2: Setting
+    phi: Mapping[str, PriorOrValue]
+    sigma2: PriorOrValue
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         return {f"phi.{name}": phi for name, phi in self.phi.items()} | {"sigma2": self.sigma2}
 
     def with_defaults(self, scales: Scales) -> Self:
@@ -34,20 +34,20 @@ class Relevance(Gaussian):
 
 
 @dataclass(frozen=True, eq=False)
-class GroupCorrelation(Kernel):
+class GroupCorrelation(Kernel, tag="group_correlation"):
     """1 within a group. Between groups, `rho`: one parameter, or a matrix over the group codes."""
 
-    rho: Setting | FloatArray
+    rho: PriorOrValue | FloatArray
     unrepaired: FloatArray | None = None
     """The matrix before it was made positive definite."""
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         return {} if isinstance(self.rho, np.ndarray) else {"rho": self.rho}
 
     def with_defaults(self, scales: Scales) -> Self:
         return self
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         left, right = pairs.groups
         if isinstance(self.rho, np.ndarray):
             return self.rho[left, right], []
@@ -61,23 +61,23 @@ class GroupCorrelation(Kernel):
 
 
 @dataclass(frozen=True, repr=False)
-class Hierarchy(Product):
-    """`Relevance` times `GroupCorrelation`, whose parameters keep their plain names."""
+class GroupedKernel(Product, tag="grouped_kernel"):
+    """`ARD` times `GroupCorrelation`, whose parameters keep their plain names."""
 
-    def settings(self) -> dict[str, Setting]:
-        return {name: s for part in self.parts for name, s in part.settings().items()}
+    def parameters(self) -> dict[str, PriorOrValue]:
+        return {name: s for part in self.parts for name, s in part.parameters().items()}
 
 
 @dataclass(frozen=True, repr=False)
-class Extended(Sum):
+class KernelPlusMean(Sum, tag="kernel_plus_mean"):
     """A user's kernel plus a mean with no parameters, which leaves its names as they are."""
 
-    def settings(self) -> dict[str, Setting]:
-        return self.parts[0].settings()
+    def parameters(self) -> dict[str, PriorOrValue]:
+        return self.parts[0].parameters()
 
 
 @dataclass(frozen=True, eq=False)
-class DotProduct(Kernel):
+class DotProduct(Kernel, tag="dot_product"):
     """A linear model through `centres`, whose coefficients have the prior `variances`."""
 
     centres: Any = 0.0
@@ -85,13 +85,13 @@ class DotProduct(Kernel):
     level: float = 0.0
     """The prior variance of the value at `centres`."""
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         return {}
 
     def with_defaults(self, scales: Scales) -> Self:
         return self
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         return pairs.dot(*self._by_column(pairs)) + self.level, []
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:

@@ -13,11 +13,11 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.gp.kernels.base import Scales, Term, Theta, or_default, remembered
 from hiergp.gp.kernels.basic import Simple
 from hiergp.gp.pairs import Pairs
-from hiergp.gp.priors import Setting
+from hiergp.gp.priors import PriorOrValue
 
 
 @dataclass(frozen=True, repr=False)
-class Wandering(Simple):
+class StationaryIncrements(Simple):
     """Add `Constant()` for the level at the origin, which by default is the earliest time."""
 
     def _times(self, pairs: Pairs) -> tuple[FloatArray, FloatArray]:
@@ -35,10 +35,10 @@ class Wandering(Simple):
 
 
 @dataclass(frozen=True, repr=False)
-class Brownian(Wandering):
+class Brownian(StationaryIncrements, tag="brownian"):
     """sigma² min(s, t): a random walk that spreads by sigma in one unit of time."""
 
-    sigma: Setting = None
+    sigma: PriorOrValue = None
     origin: float | None = None
 
     @property
@@ -55,14 +55,14 @@ class Brownian(Wandering):
 
 
 @dataclass(frozen=True, repr=False)
-class IntegratedOU(Wandering):
+class IntegratedOU(StationaryIncrements, tag="integrated_ou"):
     """A curve whose slope has sd `sigma`, and keeps its direction for about `length`.
 
     k = sigma² l² (2 min(s, t)/l + exp(-s/l) + exp(-t/l) - 1 - exp(-|s - t|/l))
     """
 
-    length: Setting = None
-    sigma: Setting = None
+    length: PriorOrValue = None
+    sigma: PriorOrValue = None
     origin: float | None = None
 
     def with_defaults(self, scales: Scales) -> Self:
@@ -78,8 +78,8 @@ class IntegratedOU(Wandering):
         s, t, gap = (np.expm1(x) - x for x in self._exponents(length, pairs))
         return (sigma * length) ** 2 * (s + t - gap)
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        value, by_sigma = super().terms(theta, pairs)
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+        value, by_sigma = super().value_and_gradient(theta, pairs)
         length, sigma = theta
         s, t, gap = (x * np.expm1(x) for x in self._exponents(length, pairs))
         return value, [

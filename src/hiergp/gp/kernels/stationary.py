@@ -12,7 +12,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError, in_words
 from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, or_default, require_positive
 from hiergp.gp.pairs import Pairs
-from hiergp.gp.priors import Setting
+from hiergp.gp.priors import PriorOrValue
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +27,7 @@ class Radial(Kernel):
         weights, variance = self._geometry(theta)
         return self._profile(pairs.squared_distance(weights), variance)
 
-    def terms(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
+    def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         value, decay = self._value_and_decay(theta, pairs)
         by_weight, by_variance = self._factors(theta)
         return value, [Term(by_weight, decay, per_column=True), Term(by_variance, value)]
@@ -78,13 +78,13 @@ class Radial(Kernel):
 class Stationary(Radial):
     """With several predictors each has its own length (ARD); a mapping sets them by name."""
 
-    length: Setting | Mapping[str, Setting] = None
-    sigma: Setting = None
+    length: PriorOrValue | Mapping[str, PriorOrValue] = None
+    sigma: PriorOrValue = None
 
     def __post_init__(self) -> None:
         require_positive(self)
 
-    def settings(self) -> dict[str, Setting]:
+    def parameters(self) -> dict[str, PriorOrValue]:
         if isinstance(self.length, Mapping):
             return {f"length.{name}": s for name, s in self.length.items()} | {"sigma": self.sigma}
         return {"length": self.length, "sigma": self.sigma}
@@ -128,12 +128,12 @@ class Gaussian(Radial):
 
 
 @dataclass(frozen=True, repr=False)
-class RBF(Stationary, Gaussian):
+class RBF(Stationary, Gaussian, tag="rbf"):
     """sigma² exp(-r² / 2): very smooth curves."""
 
 
 @dataclass(frozen=True, repr=False)
-class Matern12(Stationary):
+class Matern12(Stationary, tag="matern12"):
     """sigma² exp(-r): jagged curves, the Ornstein-Uhlenbeck process."""
 
     @property
@@ -148,7 +148,7 @@ class Matern12(Stationary):
 
 
 @dataclass(frozen=True, repr=False)
-class Matern32(Stationary):
+class Matern32(Stationary, tag="matern32"):
     """sigma² (1 + a) exp(-a) with a = √3 r: curves with a jagged slope."""
 
     def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
@@ -163,7 +163,7 @@ class Matern32(Stationary):
 
 
 @dataclass(frozen=True, repr=False)
-class Matern52(Stationary):
+class Matern52(Stationary, tag="matern52"):
     """sigma² (1 + a + a²/3) exp(-a) with a = √5 r: curves with a smooth slope."""
 
     def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:

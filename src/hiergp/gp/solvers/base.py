@@ -35,7 +35,7 @@ class Curvature(NamedTuple):
 
 
 class Solver(ABC):
-    anchors: Points
+    inducing_points: Points
     alpha: FloatArray
     scores: FloatArray
     shrink: Any
@@ -138,7 +138,7 @@ class Solver(ABC):
         return self._moments(points, slopes, v) + np.sum(changes, axis=-1).reshape(3, len(v), -1)
 
     def _cross(self, points: Points, column: int | None) -> FloatArray:
-        grid = Grid(points, self.anchors)
+        grid = Grid(points, self.inducing_points)
         if column is None:
             return self.kernel.value(self.theta, grid)
         return self.kernel.slope(self.theta, grid, column)

@@ -22,9 +22,9 @@ class ExactSolver(Solver):
         self, kernel: Kernel, theta: FloatArray, noise: float, points: Points, y: FloatArray
     ) -> None:
         super().__init__(kernel, theta, noise, points, y)
-        self.anchors = points
+        self.inducing_points = points
         self._grid = points.grid
-        value, self._terms = kernel.terms(theta, self._grid)
+        value, self._terms = kernel.value_and_gradient(theta, self._grid)
         self.factor = cholesky(value, noise)
         self.scores = blas.dtrsv(self.factor, y, lower=1)
         self.alpha = blas.dtrsv(self.factor, self.scores, lower=1, trans=1)

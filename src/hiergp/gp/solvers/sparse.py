@@ -33,13 +33,13 @@ class SparseSolver(Solver):
         noise: float,
         points: Points,
         y: FloatArray,
-        anchors: Points,
+        inducing_points: Points,
         bound: bool = True,
     ) -> None:
         """Without `bound` the trace is left out: no bound then, but closer to the exact value."""
         super().__init__(kernel, theta, noise, points, y)
-        self.anchors, self._penalty = anchors, float(bound)
-        among, self._among_terms = kernel.terms(theta, anchors.grid)
+        self.inducing_points, self._penalty = inducing_points, float(bound)
+        among, self._among_terms = kernel.value_and_gradient(theta, inducing_points.grid)
         self._unmix = invert_lower(cholesky(among, _JITTER * among.diagonal()))
         self._gram, projected = np.zeros(among.shape), np.zeros(len(among))
         # A single piece is kept for the gradient.
@@ -69,13 +69,15 @@ class SparseSolver(Solver):
         gain = (self._penalty * np.eye(size) - inverse) / noise
         cross_gain = unmix.T @ gain @ unmix
 
-        among, terms = self.anchors.grid, self._among_terms
+        among, terms = self.inducing_points.grid, self._among_terms
         inner = np.outer(self._coefficients, self._coefficients) + self._gram @ gain
         by_among = (unmix.T @ inner @ unmix / -2) * (1 + _JITTER * np.eye(size))
         gradient = contract(terms, among, by_among)
         same = self.points.with_itself()
         gradient += contract(
-            kernel.terms(theta, same)[1], same, np.full(len(self.y), -self._penalty / (2 * noise))
+            kernel.value_and_gradient(theta, same)[1],
+            same,
+            np.full(len(self.y), -self._penalty / (2 * noise)),
         )
 
         # dS alpha = direct + K_xz K_zz⁻¹ carried: the first part is known row by row.
@@ -173,11 +175,11 @@ class SparseSolver(Solver):
 
     def _piece(self, rows: slice) -> tuple[slice, Grid, FloatArray, list[Term]]:
         """Some rows, their grid with the anchors, and the kernel's value and derivatives on it."""
-        grid = Grid(self.points.take(rows), self.anchors)
-        return rows, grid, *self.kernel.terms(self.theta, grid)
+        grid = Grid(self.points.take(rows), self.inducing_points)
+        return rows, grid, *self.kernel.value_and_gradient(self.theta, grid)
 
 
-def choose_anchors(
+def choose_inducing_points(
     kernel: Kernel, theta: FloatArray, candidates: Points, tolerance: float, most: int
 ) -> IntArray:
     """Rows picked one by one where the variance is least explained (a pivoted Cholesky factor).

@@ -4,17 +4,19 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hiergp import __version__
-from hiergp.errors import DataError, SettingError
 from hiergp._utils.memory import require_memory
 from hiergp._utils.records import Record
+from hiergp.errors import DataError, SettingError
 from hiergp.io.saved.decoding import Decoder
 from hiergp.io.saved.encoding import Encoder
+from hiergp.io.saved.records import ClassFinder, build, map_records
+from hiergp.io.saved.upgrades import FORMAT, upgrade
 
-FORMAT = 1
 _MANIFEST = "manifest.json"
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, TypeError, LookupError,
@@ -32,14 +34,16 @@ def write(path: Path, root: Record, probe: Callable[[], Any]) -> None:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
-def read(path: Path, kind_named: Callable[[str], type[Record]], mean: Any) -> tuple[Any, Any]:
-    """The saved tree and its probe. `kind_named` finds a record's class; `mean` is the user's."""
+def read(path: Path, find_class: ClassFinder, mean: Any) -> tuple[Any, Any]:
+    """The saved tree and its probe. `find_class` looks up a tag; `mean` is the user's."""
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 manifest = _manifest(archive, path)
-                decoder = Decoder(archive, kind_named, mean)
-                return decoder.decode(manifest["fit"]), decoder.decode(manifest["probe"])
+                decoder = Decoder(archive, mean)
+                tree = upgrade(decoder.decode(manifest["fit"]), manifest["format"])
+                root = map_records(partial(build, find_class), tree)
+                return root, decoder.decode(manifest["probe"])
         except (DataError, SettingError):
             raise
         except _DAMAGE as error:
@@ -57,6 +61,6 @@ def _manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
     if manifest["format"] > FORMAT:
         raise DataError(
             f"{path} was saved by a newer hiergp, in format {manifest['format']}. Version "
-            f"{__version__} reads format {FORMAT}: upgrade hiergp."
+            f"{__version__} reads formats up to {FORMAT}: upgrade hiergp."
         )
     return dict(manifest)

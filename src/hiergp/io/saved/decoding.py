@@ -1,6 +1,5 @@
-"""JSON nodes back to values. Only hiergp's own records are ever built."""
+"""JSON nodes back to values. Nothing in a file can name code to run."""
 
-import dataclasses
 import datetime
 import decimal
 import io
@@ -13,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hiergp.errors import SettingError
-from hiergp._utils.records import Record
+from hiergp.io.saved.records import SavedRecord
 
 _SCALARS: dict[str, Callable[[Any], Any]] = {
     "missing": lambda name: {"<NA>": pd.NA, "NaT": pd.NaT}[name],
@@ -31,14 +30,8 @@ _SCALARS: dict[str, Callable[[Any], Any]] = {
 
 
 class Decoder:
-    def __init__(
-        self,
-        archive: zipfile.ZipFile,
-        kind_named: Callable[[str], type[Record]],
-        mean: Any,
-    ) -> None:
+    def __init__(self, archive: zipfile.ZipFile, mean: Any) -> None:
         self._archive = archive
-        self._kind_named = kind_named
         self._mean = mean
         self._arrays: dict[str, Any] = {}
 
@@ -59,14 +52,8 @@ class Decoder:
         return dict(self.decode(pairs))
 
     def _read_record(self, content: Any) -> Any:
-        name, fields = content
-        kind: Any = self._kind_named(name)
-        if fields.keys() != {field.name for field in dataclasses.fields(kind)}:
-            raise ValueError(f"{name} has other fields than {list(fields)}")
-        record = object.__new__(kind)  # the fields were checked and settled before saving
-        for field, node in fields.items():
-            object.__setattr__(record, field, self.decode(node))
-        return record
+        tag, fields = content
+        return SavedRecord(tag, {name: self.decode(node) for name, node in fields.items()})
 
     def _read_function(self, name: str) -> Any:
         if not callable(self._mean):

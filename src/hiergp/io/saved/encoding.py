@@ -1,6 +1,5 @@
 """Values to JSON nodes. A node is a plain value, a list, or `{tag: content}`."""
 
-import dataclasses
 import datetime
 import decimal
 import math
@@ -12,8 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hiergp.errors import SettingError
 from hiergp._utils.records import Record
+from hiergp.errors import SettingError
+from hiergp.io.saved.records import saved_fields
 
 
 class Encoder:
@@ -45,12 +45,14 @@ class Encoder:
         return _scalar(value)
 
     def _record(self, record: Any) -> Any:
-        kind = type(record).__name__
-        if type(record) not in Record.kinds.values():
+        if record._tag is None:
+            kind = type(record).__name__
             raise SettingError(f"A fit that uses your own class {kind} cannot be saved.")
-        names = [field.name for field in dataclasses.fields(record)]
-        fields = {name: self.encode(getattr(record, name)) for name in names}
-        return {"record": [kind, fields]}
+        fields = {
+            name: self.encode(getattr(record, field.name))
+            for name, field in saved_fields(record).items()
+        }
+        return {"record": [record._tag, fields]}
 
     def _bulk(self, value: Any) -> Any:
         if isinstance(value, pd.DataFrame):

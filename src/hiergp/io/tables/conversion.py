@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype, is_bool_dtype, is_complex_dtype, is_numeric_dtype
 
+from hiergp.errors import DataError
 from hiergp.io.tables.cells import NOT_AVAILABLE, Spelling, is_text, matches, present, to_labels
 from hiergp.io.tables.columns import Wanted, Where, culprit
 from hiergp.io.tables.dates import COMPACT, to_datetimes
 from hiergp.io.tables.numbers import numeric_cells, to_numbers
-from hiergp.errors import DataError
 
 _GLANCE = 1000
 _CODES = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999)

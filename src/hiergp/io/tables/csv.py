@@ -15,9 +15,9 @@ from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from hiergp._utils.arrays import IntArray
+from hiergp.errors import DataError, SettingError
 from hiergp.io.tables.columns import Wanted, folded
 from hiergp.io.tables.sheet import HEADER_WITHIN, Sheet, find_header, tidied
-from hiergp.errors import DataError, SettingError
 
 _SEPARATORS = "\t;,| "
 _SAMPLE_LETTERS = 1 << 20

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hiergp._utils.arrays import BoolArray, FloatArray
+from hiergp.errors import DataError
 from hiergp.io.tables.cells import Spelling, matches, present
 from hiergp.io.tables.columns import Where, culprit
-from hiergp.errors import DataError
 
 _MONTHS = "january february march april may june july august september october november december"
 MONTH_NUMBERS = {

@@ -12,10 +12,10 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from hiergp._utils.memory import require_memory
+from hiergp.errors import DataError, in_words
 from hiergp.io.tables.columns import Wanted, locate
 from hiergp.io.tables.sheet import Sheet, find_header, tidied
-from hiergp.errors import DataError, in_words
-from hiergp._utils.memory import require_memory
 
 
 def read_workbook(path: Path, wanted: Wanted, sheet: str | int | None) -> Sheet:

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hiergp._utils.arrays import BoolArray, FloatArray
+from hiergp.errors import DataError
 from hiergp.io.tables.cells import Spelling, flags, matches, present
 from hiergp.io.tables.columns import Where, culprit, quoted
-from hiergp.errors import DataError
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, and between thousands
 _SETTLE = "with --decimal point or --decimal comma (in Python, decimal= of hg.read_table)"

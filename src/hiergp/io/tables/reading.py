@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from hiergp._utils.atomic import PathName
+from hiergp._utils.memory import require_memory
+from hiergp.errors import DataError, SettingError, require_choice
 from hiergp.io.tables.cells import Spelling
 from hiergp.io.tables.columns import Names, Wanted, as_names, locate, require_found, rows_in_words
 from hiergp.io.tables.conversion import Converter
 from hiergp.io.tables.sheet import Sheet, lengthened
-from hiergp.errors import DataError, SettingError, require_choice
-from hiergp._utils.atomic import PathName
-from hiergp._utils.memory import require_memory
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from hiergp._utils.arrays import IntArray
+from hiergp.errors import DataError, in_words
 from hiergp.io.tables.cells import as_arrow, flags, to_labels
 from hiergp.io.tables.columns import Wanted, folded, locate, quoted
 from hiergp.io.tables.dates import MONTH_NUMBERS
-from hiergp.errors import DataError, in_words
 
 HEADER_WITHIN = 200
 _MOST_NOTES = 30

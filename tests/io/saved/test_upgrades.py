@@ -1,0 +1,69 @@
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hiergp as hg
+from hiergp._utils.records import Record
+from hiergp.io.saved.records import SavedRecord, build
+from hiergp.io.saved.upgrades import upgrade
+from hiergp.loading import find_class
+
+FORMAT_1 = Path(__file__).parent / "format1"
+NAMES = sorted(file.stem for file in FORMAT_1.glob("*.hiergp"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_files_of_format_1_still_predict_what_they_did(name, tmp_path):
+    expected = json.loads((FORMAT_1 / f"{name}.json").read_text())
+    fit = hg.load(FORMAT_1 / f"{name}.hiergp")
+    predicted = fit.predict(expected["rows"])
+    assert expected["predicted"]["mean"]
+    for column, values in expected["predicted"].items():
+        np.testing.assert_allclose(predicted[column].dropna(), values, rtol=1e-5, atol=1e-8)
+
+    resaved = hg.load(fit.save(tmp_path / "fit.hiergp"))
+    pd.testing.assert_frame_equal(resaved.predict(expected["rows"]), predicted)
+    assert repr(resaved) == repr(fit)
+
+
+def test_every_kernel_mean_and_prior_of_format_1_can_still_be_built():
+    released = json.loads((FORMAT_1 / "records.json").read_text())
+    exported = {
+        name: getattr(module, name)
+        for module in (hg.kernels, hg.means, hg.priors)
+        for name in module.__all__
+        if name in released
+    }
+    assert len(exported) == 20
+    for name, kind in exported.items():
+        saved = upgrade(SavedRecord(name, dict.fromkeys(released[name])), 1)
+        assert type(build(find_class, saved)) is kind
+
+
+@dataclass(frozen=True)
+class Grown(Record):
+    _size: int
+    unit: str = "mm"
+    notes: list = field(default_factory=list)
+
+
+def test_fields_that_a_file_lacks_take_their_defaults():
+    assert build(lambda tag: Grown, SavedRecord("grown", {"size": 3})) == Grown(3)
+
+
+@pytest.mark.parametrize("fields", [{}, {"size": 3, "colour": "red"}])
+def test_a_required_field_must_be_there_and_an_unknown_one_must_not(fields):
+    with pytest.raises(ValueError, match="field"):
+        build(lambda tag: Grown, SavedRecord("grown", fields))
+
+
+def test_two_classes_cannot_share_a_tag():
+    hg.kernels.RBF()
+    with pytest.raises(TypeError, match="share the tag"):
+
+        class Other(Record, tag="rbf"):
+            pass
