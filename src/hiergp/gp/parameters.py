@@ -7,24 +7,44 @@ real line. Both have the parameters along their last axis, so a stack of draws w
 import math
 from collections.abc import Mapping
 from numbers import Real
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.special import expit, logit, ndtr
 
-from hiergp._utils.arrays import FloatArray
+from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import SettingError
 from hiergp.gp.priors import Prior, PriorOrValue
 
 _ONE_SD = float(ndtr(1))
 
+Role: TypeAlias = Literal[
+    "lengthscale",
+    "inverse_lengthscale",
+    "amplitude",
+    "period",
+    "rate",
+    "correlation",
+    "noise",
+    "mean",
+    "random_effect_sd",
+    "other",
+]
+"""What a parameter does. Searches and defaults go by this, never by the parameter's name."""
+
 
 class Parameters:
-    def __init__(self, settings: Mapping[str, PriorOrValue]) -> None:
+    """Named parameters, each with a prior or a fixed value, and a role ("other" unless given)."""
+
+    def __init__(
+        self, settings: Mapping[str, PriorOrValue], roles: Mapping[str, Role] | None = None
+    ) -> None:
         for name, setting in settings.items():
             fixed = isinstance(setting, Real) and math.isfinite(setting)
             if not (fixed or isinstance(setting, Prior)):
                 raise SettingError(f"{name} needs a prior or a number, not {setting!r}.")
         self.names = tuple(settings)
+        self.roles: dict[str, Role] = {n: (roles or {}).get(n, "other") for n in self.names}
         self.priors = {name: s for name, s in settings.items() if isinstance(s, Prior)}
         self.free = np.array([self.names.index(name) for name in self.priors], dtype=np.intp)
         self._template = np.array(
@@ -43,6 +63,10 @@ class Parameters:
         self._each = list(
             zip(self.free.tolist(), self.priors.values(), widths, self.upper.tolist(), strict=True)
         )
+
+    def with_role(self, *roles: Role) -> BoolArray:
+        """For each free parameter (each entry of u), whether it has one of `roles`."""
+        return np.array([self.roles[name] in roles for name in self.priors], dtype=bool)
 
     def medians(self) -> FloatArray:
         """theta with every free parameter at its prior median."""

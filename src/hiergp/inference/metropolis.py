@@ -27,7 +27,8 @@ _GOOD_ENOUGH = (0.6, 0.6, 0.6, 0.55, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2)
 _LEAST_EFFICIENCY = 0.08
 _RUN_LENGTHS = (1, 1, 2, 2, 4)
 _HARMLESS_WEIGHT = 4.0
-_BATCH_SECONDS = 0.03
+_MIN_BATCHES = 16  # enough to share among cores
+_MAX_BATCH_SIZE = 256
 _NOWHERE = -1e299  # a log density of zero is kept finite, below this
 _FLATTENING = 0.8
 """Proposals are fitted to this power of the density, whose tails are a little longer."""
@@ -69,8 +70,8 @@ class _Pool:
 
     def extend(self, proposal: Proposal, count: int) -> tuple[FloatArray, FloatArray]:
         """New points and their log importance weights."""
-        points, seconds = proposal.draw(self.rng, count), self.target.seconds
-        batches = np.array_split(points, int(np.clip(count * seconds / _BATCH_SECONDS, 1, count)))
+        points = proposal.draw(self.rng, count)
+        batches = np.array_split(points, min(count, max(_MIN_BATCHES, count // _MAX_BATCH_SIZE)))
         values = parallel_map(self.target.at_each, batches, "Sampling", threads=self.target.threads)
         self.rounds.append((proposal, points, np.maximum(np.concatenate(values), 10 * _NOWHERE)))
         log_weights = self.rounds[-1][2] - proposal.log_density(points)
@@ -79,9 +80,9 @@ class _Pool:
 
     def adapt(self, proposal: Proposal) -> Proposal:
         """In two rounds at least, because one small trial can overlook a tail."""
-        size, costly = len(self.target.names), self.target.costly
+        size = len(self.target.names)
         for done, enough in enumerate(_GOOD_ENOUGH):
-            self.extend(proposal, 100 + size * (20 if done < 1 + 2 * costly else 50 + 10 * done))
+            self.extend(proposal, 100 + size * (20 if done == 0 else 50 + 10 * done))
             good = self.efficiencies[-1] > enough
             proposal = self.refit(proposal)
             if good and done:

@@ -16,6 +16,7 @@ from hiergp.inference.optimize import Laplace, laplace_cov_factor
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.target import Target
 
+_DEFAULT_DRAWS = 1000
 _MOST_FOR_METROPOLIS = 30
 
 
@@ -26,7 +27,7 @@ class Sampling(Record, tag="sampling"):
     method: str = "auto"
     chains: int = 4
     draws: int | None = None
-    """For each chain. None means 1,000, or 300 where the density is costly."""
+    """For each chain. None means 1,000."""
     seed: int | None = None
     target_accept: float | None = None
     """For NUTS. None starts low, and raises it for another run if any draw diverges."""
@@ -54,7 +55,7 @@ class Sampling(Record, tag="sampling"):
         from the curvature at `mode`. `others` are lower peaks that should not be missed.
         """
         rng = np.random.default_rng(self.seed)
-        draws = self.draws or (300 if target.costly else 1000)
+        draws = self.draws or _DEFAULT_DRAWS
         require_memory(60.0 * self.chains * draws * len(mode), "Sampling", "Ask for fewer draws.")
         spread = laplace_cov_factor(target, mode) if spread is None else spread
         shape = None

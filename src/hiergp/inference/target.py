@@ -21,14 +21,9 @@ class Target:
     values: Callable[[FloatArray], FloatArray] | None = None
     """The log density at each row, -inf where it is zero, if that costs less than gradients."""
     seconds: float = 1e-3
-    """The rough cost of one value. Work it out from sizes: a clock would break repeatability."""
+    """Unused."""
     threads: bool = False
     """Whether a value spends its time in long calls that release the GIL."""
-
-    @property
-    def costly(self) -> bool:
-        """Whether thousands of values would keep the user waiting."""
-        return self.seconds > 0.005
 
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
         """The value and gradient, with -inf for every kind of numerical failure."""

@@ -163,7 +163,6 @@ def _surface(density: LogPosterior, optimum: OptimizeResult, excess_noise: float
 
 def _sample(density: LogPosterior, gp: GPPosterior, fit_options: FitOptions) -> Posterior:
     parameters = density.prior.parameters
-    size = len(density.y if density.inducing_points is None else density.inducing_points.x)
     evaluate = partial(density.evaluate, jacobian=True)
 
     def value_and_gradient(u: FloatArray) -> tuple[float, FloatArray]:
@@ -175,7 +174,6 @@ def _sample(density: LogPosterior, gp: GPPosterior, fit_options: FitOptions) -> 
         value_and_gradient,
         lambda u: parameters.constrain(u)[..., parameters.free],
         lambda points: np.array([evaluate(u).value for u in points]),
-        seconds=1e-4 + 2e-11 * len(density.y) * size * (size + 300),
     )
     # With the Jacobian no relevance peaks at zero, so the peak of u lies nearer to `inflated_mode`.
     start, none = (

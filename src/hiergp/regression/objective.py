@@ -35,7 +35,10 @@ class GPPrior(Record, tag="gp_prior"):
 
     @cached_property
     def parameters(self) -> Parameters:
-        return Parameters(self.kernel.parameters() | {self.noise_name: self.noise})
+        return Parameters(
+            self.kernel.parameters() | {self.noise_name: self.noise},
+            {**self.kernel.roles(), self.noise_name: "noise"},
+        )
 
     @property
     def noise_power(self) -> int:
@@ -96,15 +99,15 @@ class LogPosterior:
         return lowest
 
     def zero_allowed(self) -> BoolArray:
-        """Relevances whose prior allows a mode at zero."""
-        priors = self.prior.parameters.priors.items()
-        marks = [name.startswith("phi.") and isinstance(p, HalfNormal) for name, p in priors]
-        return np.array(marks, dtype=bool)
+        """Inverse lengthscales whose prior allows a mode at zero."""
+        parameters = self.prior.parameters
+        half_normal = [isinstance(prior, HalfNormal) for prior in parameters.priors.values()]
+        return parameters.with_role("inverse_lengthscale") & np.array(half_normal, dtype=bool)
 
     def rougher(self) -> FloatArray:
         """For each entry of u, the direction in which the function gets rougher, or 0."""
-        names = [name.split(".") for name in self.prior.parameters.priors]
-        return np.array([1 if parts[0] == "phi" else -("length" in parts) for parts in names])
+        with_role = self.prior.parameters.with_role
+        return with_role("inverse_lengthscale").astype(int) - with_role("lengthscale")
 
     def _derivatives(
         self, solver: Solver, u: FloatArray, theta: FloatArray, jacobian: bool

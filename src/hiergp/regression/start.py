@@ -15,19 +15,14 @@ def starting_points(density: LogPosterior) -> list[FloatArray]:
     From a long length alone, a curve with many wiggles is taken for noise.
     """
     parameters, x = density.prior.parameters, density.points.x
-    start, names = parameters.medians(), list(parameters.priors)
-    periods = [
-        place
-        for place, name in zip(parameters.free, names, strict=True)
-        if "period" in name.split(".")
-    ]
-    if periods and x.shape[1] == 1:
+    start, periods = parameters.medians(), parameters.free[parameters.with_role("period")]
+    if periods.size and x.shape[1] == 1:
         start[periods] = _strongest_period(density)
     finest = min(len(x) ** (1 / x.shape[1]) / 6, _MOST_CYCLES)
     if finest < 1.5 or not density.rougher().any():
         return [start]
     u = parameters.unconstrain(start)
-    quieter = np.array([name == "noise" for name in names])
+    quieter = parameters.with_role("noise")
     steps = np.log(finest) * np.array([0, 0.5, 1] if finest > 4 else [0, 1])
     return [
         parameters.constrain(u + step * density.rougher() - quieter * (step > 0)) for step in steps

@@ -17,6 +17,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.records import Record
 from hiergp.errors import SettingError, require_between
 from hiergp.gp.pairs import Pairs
+from hiergp.gp.parameters import Role
 from hiergp.gp.priors import HalfNormal, LogNormal, Prior, PriorOrValue, with_short_numbers
 
 Theta: TypeAlias = Sequence[Any] | FloatArray
@@ -86,6 +87,10 @@ class Kernel(Record, ABC):
     @abstractmethod
     def parameters(self) -> dict[str, PriorOrValue]:
         """Each parameter's name and prior."""
+
+    def roles(self) -> dict[str, Role]:
+        """Each parameter's name and role, in the order of `parameters()`."""
+        return dict.fromkeys(self.parameters(), "other")
 
     @abstractmethod
     def with_defaults(self, scales: Scales) -> Self:
@@ -175,6 +180,10 @@ class Combination(Kernel):
             prefix = f"{kind}_{kinds[:place].count(kind)}" if kinds.count(kind) > 1 else kind
             settings |= {f"{prefix}.{name}": s for name, s in leaf.parameters().items()}
         return settings
+
+    def roles(self) -> dict[str, Role]:
+        roles = [role for leaf in self.leaves() for role in leaf.roles().values()]
+        return dict(zip(self.parameters(), roles, strict=True))
 
     def with_defaults(self, scales: Scales) -> Self:
         return replace(self, parts=tuple(part.with_defaults(scales) for part in self.parts))

@@ -19,6 +19,7 @@ from hiergp.gp.kernels.base import (
     require_positive,
 )
 from hiergp.gp.pairs import Pairs
+from hiergp.gp.parameters import Role
 from hiergp.gp.priors import LogNormal, PriorOrValue
 
 
@@ -59,6 +60,9 @@ class Constant(Simple, tag="constant"):
     def stationary(self) -> bool:
         return True
 
+    def roles(self) -> dict[str, Role]:
+        return {"sigma": "amplitude"}
+
     def with_defaults(self, scales: Scales) -> Self:
         return replace(self, sigma=or_default(self.sigma, scales.sigma_prior()))
 
@@ -80,6 +84,9 @@ class Linear(Simple, tag="linear"):
 
     sigma: PriorOrValue = None
     origin: float | tuple[float, ...] | None = None
+
+    def roles(self) -> dict[str, Role]:
+        return {"sigma": "amplitude"}
 
     def with_defaults(self, scales: Scales) -> Self:
         lowest = tuple(float(low) for low, _ in scales.ranges.values())
@@ -122,6 +129,9 @@ class Periodic(Simple, tag="periodic"):
     @property
     def stationary(self) -> bool:
         return True
+
+    def roles(self) -> dict[str, Role]:
+        return {"period": "period", "length": "lengthscale", "sigma": "amplitude"}
 
     def with_defaults(self, scales: Scales) -> Self:
         return replace(
@@ -170,6 +180,14 @@ class ExponentialBasis(Simple, tag="exponential_basis"):
     growth: PriorOrValue = None
     growth_sigma: PriorOrValue = None
     origin: float | None = None
+
+    def roles(self) -> dict[str, Role]:
+        return {
+            "decay": "rate",
+            "decay_sigma": "amplitude",
+            "growth": "rate",
+            "growth_sigma": "amplitude",
+        }
 
     def with_defaults(self, scales: Scales) -> Self:
         return replace(

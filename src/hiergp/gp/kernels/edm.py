@@ -10,6 +10,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, Term, Theta
 from hiergp.gp.kernels.stationary import Gaussian
 from hiergp.gp.pairs import Pairs
+from hiergp.gp.parameters import Role
 from hiergp.gp.priors import PriorOrValue
 
 
@@ -22,6 +23,9 @@ class ARD(Gaussian, tag="ard"):
 
     def parameters(self) -> dict[str, PriorOrValue]:
         return {f"phi.{name}": phi for name, phi in self.phi.items()} | {"sigma2": self.sigma2}
+
+    def roles(self) -> dict[str, Role]:
+        return {**dict.fromkeys(self.parameters(), "inverse_lengthscale"), "sigma2": "amplitude"}
 
     def with_defaults(self, scales: Scales) -> Self:
         return self
@@ -43,6 +47,9 @@ class GroupCorrelation(Kernel, tag="group_correlation"):
 
     def parameters(self) -> dict[str, PriorOrValue]:
         return {} if isinstance(self.rho, np.ndarray) else {"rho": self.rho}
+
+    def roles(self) -> dict[str, Role]:
+        return dict.fromkeys(self.parameters(), "correlation")
 
     def with_defaults(self, scales: Scales) -> Self:
         return self

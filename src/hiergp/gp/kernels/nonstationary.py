@@ -13,6 +13,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.gp.kernels.base import Scales, Term, Theta, or_default, remembered
 from hiergp.gp.kernels.basic import Simple
 from hiergp.gp.pairs import Pairs
+from hiergp.gp.parameters import Role
 from hiergp.gp.priors import PriorOrValue
 
 
@@ -45,6 +46,9 @@ class Brownian(StationaryIncrements, tag="brownian"):
     def smooth(self) -> bool:
         return False
 
+    def roles(self) -> dict[str, Role]:
+        return {"sigma": "amplitude"}
+
     def with_defaults(self, scales: Scales) -> Self:
         sigma = or_default(self.sigma, scales.sigma_prior(per=scales.span() ** 0.5))
         return replace(self, sigma=sigma, origin=self._origin(scales))
@@ -64,6 +68,9 @@ class IntegratedOU(StationaryIncrements, tag="integrated_ou"):
     length: PriorOrValue = None
     sigma: PriorOrValue = None
     origin: float | None = None
+
+    def roles(self) -> dict[str, Role]:
+        return {"length": "lengthscale", "sigma": "amplitude"}
 
     def with_defaults(self, scales: Scales) -> Self:
         return replace(

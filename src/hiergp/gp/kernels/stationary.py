@@ -12,6 +12,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.errors import SettingError, in_words
 from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, or_default, require_positive
 from hiergp.gp.pairs import Pairs
+from hiergp.gp.parameters import Role
 from hiergp.gp.priors import PriorOrValue
 
 
@@ -88,6 +89,9 @@ class Stationary(Radial):
         if isinstance(self.length, Mapping):
             return {f"length.{name}": s for name, s in self.length.items()} | {"sigma": self.sigma}
         return {"length": self.length, "sigma": self.sigma}
+
+    def roles(self) -> dict[str, Role]:
+        return {**dict.fromkeys(self.parameters(), "lengthscale"), "sigma": "amplitude"}
 
     def with_defaults(self, scales: Scales) -> Self:
         length = self.length
