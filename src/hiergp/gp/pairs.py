@@ -4,15 +4,18 @@ A kernel sees only this interface, so it is written once for every solver: `Pair
 of inputs (the entries of small blocks, a diagonal), `Grid` for all rows against all rows.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.errors import SettingError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Pairs:
         groups: tuple[Any, Any] = (0, 0),
     ) -> None:
         self.left, self.right, self.groups = left, right, groups
+        self._cache: dict[Hashable, Any] = {}
 
     @classmethod
     def of_times(cls, s: FloatArray, t: FloatArray) -> "Pairs":
@@ -62,6 +66,15 @@ class Pairs:
                 "This kernel takes one predictor. For several, use RBF or a Matérn kernel."
             )
         return self.left[0], self.right[0]
+
+    def cached(self, key: Hashable, compute: Callable[[], T], max_pairs: float = 20_000) -> T:
+        """`compute()`, kept unless there are more than `max_pairs`: each theta asks again."""
+        if key in self._cache:
+            return self._cache[key]
+        value = compute()
+        if math.prod(self.shape) <= max_pairs:
+            self._cache[key] = value
+        return value
 
     def swapped(self) -> "Pairs":
         return Pairs(self.right, self.left, self.groups[::-1])

@@ -24,7 +24,11 @@ class Laplace(NamedTuple):
     """A peak, and a factor of the covariance around it."""
 
     centre: FloatArray
-    spread: FloatArray
+    cov_factor: FloatArray
+
+    @property
+    def spread(self) -> FloatArray:
+        return self.cov_factor
 
 
 def find_mode(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from hiergp.inference.nuts import Nuts
 from hiergp.inference.optimize import Laplace, laplace_cov_factor
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.target import Target
+
+Method: TypeAlias = Literal["auto", "nuts", "map"]
 
 _DEFAULT_DRAWS = 1000
 _MOST_FOR_METROPOLIS = 30

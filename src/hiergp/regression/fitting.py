@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from hiergp.parallel import parallel_map
 from hiergp.regression.objective import LogPosterior
 from hiergp.regression.optimize import TOLERANCE, find_mode
 from hiergp.regression.posterior import GPPosterior
+
+SolverName: TypeAlias = Literal["auto", "exact", "inducing"]
 
 MOST_EXACT_ROWS = 3000
 MAX_INDUCING_POINTS = 600
@@ -49,6 +51,15 @@ class FitOptions:
                     "The exact solver has no inducing points. Leave out one or the other."
                 )
         self.sampling()
+
+    @classmethod
+    def from_arguments(cls, **arguments: Any) -> "FitOptions":
+        """From the keywords of a model's `fit`."""
+        return cls(**arguments)
+
+    def non_default_arguments(self) -> dict[str, Any]:
+        """The keywords of `fit` that repeat these options."""
+        return self.changes()
 
     def sampling(self) -> Sampling:
         return Sampling(self.method, self.chains, self.draws, self.seed)

@@ -4,12 +4,11 @@
 that broadcasts against the pairs (a stack of draws, a value for each individual).
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -132,13 +131,7 @@ def contract(terms: Sequence[Term], pairs: Pairs, weights: FloatArray) -> FloatA
 
 def remembered(pairs: Pairs, key: Hashable, work: Callable[[], Kept], most: float = 20_000) -> Kept:
     """`work()`, kept with up to `most` pairs: a solver returns to them with every theta."""
-    known = vars(pairs).setdefault("remembered", {})
-    if key in known:
-        return cast(Kept, known[key])
-    found = work()
-    if math.prod(pairs.shape) <= most:
-        known[key] = found
-    return found
+    return pairs.cached(key, work, most)
 
 
 def require_positive(kernel: Kernel) -> None:
