@@ -4,10 +4,9 @@ A validation table is a result table with `observed`, usually `crps`, and for ea
 `baseline_<name>` and perhaps `baseline_<name>_crps`.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.table import Names, as_names
@@ -19,17 +18,40 @@ _SCORES = ["n", "r2", "rmse", "mae", "r", "crps", "coverage"]
 
 def score(
     predictions: pd.DataFrame,
-    observed: Any = "observed",
+    observed: str | ArrayLike = "observed",
     *,
     by: Names | None = None,
     within: Names | None = None,
 ) -> pd.DataFrame:
-    """One row of scores for the model, and one for each baseline in the table, on the same rows.
+    """Score predictions, and each baseline in their table on the same rows.
 
-    R² (1 - SSE/SST), RMSE and Pearson's r judge the predicted mean; MAE judges the median;
-    `coverage` is the share of observations from `lower` to `upper`. `observed` is a column name or
-    the values. `by` gives separate rows for each group; several responses are always kept apart.
-    `within` adds R² after centring (`r2_centred`) and standardising (`r2_scaled`) each group.
+    Parameters
+    ----------
+    predictions : pandas.DataFrame
+        A table from `cross_validate`, `backtest`, `fitted` or `predict`.
+    observed : str or array-like, default "observed"
+        The column of true values, or the values themselves, one for each row.
+    by : str or sequence of str, optional
+        Columns whose groups are scored separately. Several responses are always kept apart.
+    within : str or sequence of str, optional
+        Columns whose groups are centred (`r2_centred`) and standardised (`r2_scaled`) for two
+        further values of R², which give no credit for differences between the groups.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for the model and one for each baseline. `n` counts the rows scored. `r2`
+        (1 - SSE/SST), `rmse` and Pearson's `r` judge the predicted mean, `mae` the median, and
+        `crps` the whole distribution. `coverage` is the share of observations from `lower` to
+        `upper`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import hiergp as hg
+    >>> predictions = pd.DataFrame({"mean": [1.0, 2.0, 4.0]})
+    >>> hg.score(predictions, observed=[1, 2, 3])[["n", "r2"]].to_dict("index")
+    {'model': {'n': 3, 'r2': 0.5}}
     """
     if not isinstance(predictions, pd.DataFrame):
         raise SettingError("score takes a table of predictions, such as fit.cross_validate().")
@@ -44,8 +66,9 @@ def score(
     if len(values) != len(predictions):
         raise DataError(f"There are {len(predictions)} predictions but {len(values)} observations.")
     table = predictions.assign(observed=values).reset_index(drop=True)
-    several = "target" in table.columns and table["target"].nunique() > 1
-    keys = list(dict.fromkeys([*["target"] * several, *as_names(by)]))
+    keys = list(dict.fromkeys(as_names(by)))
+    if "target" in table.columns and table["target"].nunique() > 1:
+        keys = list(dict.fromkeys(["target", *keys]))
     if not keys:
         return _score_methods(table, as_names(within))
     parts = table.groupby(keys, sort=False, observed=True)
@@ -70,8 +93,8 @@ def _score_methods(table: pd.DataFrame, within: tuple[str, ...]) -> pd.DataFrame
     methods = {"model": (mean, column("median") if "median" in table else mean, column("crps"))}
     for name in map(str, table.columns):
         if name.startswith(BASELINE) and not name.endswith("_crps"):
-            guess = column(name)
-            methods[name.removeprefix(BASELINE)] = guess, guess, column(f"{name}_crps")
+            baseline = column(name)
+            methods[name.removeprefix(BASELINE)] = baseline, baseline, column(f"{name}_crps")
     used = ~np.isnan(observed + mean)
     scores = pd.DataFrame(
         [_scores(observed[used], *(part[used] for part in parts)) for parts in methods.values()],
@@ -83,8 +106,8 @@ def _score_methods(table: pd.DataFrame, within: tuple[str, ...]) -> pd.DataFrame
         scores.loc["model", "coverage"] = inside[used].mean()
     if within:
         groups = table.groupby(list(within), observed=True)["observed"]
-        centre, spread = groups.transform("mean").to_numpy(), groups.transform("std").to_numpy()
-        for name, unit in (("r2_centred", 1), ("r2_scaled", np.where(spread > 0, spread, np.nan))):
+        centre, sd = groups.transform("mean").to_numpy(), groups.transform("std").to_numpy()
+        for name, unit in (("r2_centred", 1), ("r2_scaled", np.where(sd > 0, sd, np.nan))):
             scaled = np.where(used, (observed - centre) / unit, np.nan)
             scores[name] = [r_squared(scaled, (m - centre) / unit) for m, _, _ in methods.values()]
     return scores

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import hiergp as hg
 from hiergp.cli.app import app
-from hiergp.report import html as page
+from hiergp.report import html
 
 SIMPLEX = "dynamics data.csv --y abundance --time time --group population -E 2 --model simplex"
 
@@ -17,7 +17,7 @@ SIMPLEX = "dynamics data.csv --y abundance --time time --group population -E 2 -
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("HIERGP_DEBUG", raising=False)
-    monkeypatch.setattr("hiergp.report.pictures.picture", lambda draw: None)
+    monkeypatch.setattr("hiergp.report.images.render_image", lambda draw: None)
     hg.simulate.theta_logistic(20).replace("P1", "=1+1").to_csv("data.csv", index=False)
     return tmp_path
 
@@ -95,5 +95,5 @@ def test_a_warning_is_one_line(monkeypatch):
         warnings.warn("Careful.", hg.FitWarning, stacklevel=1)
         return ""
 
-    monkeypatch.setattr(page, "as_page", warn)
+    monkeypatch.setattr(html, "as_page", warn)
     assert run(f"{SIMPLEX} --out out").stderr == "Warning: Careful.\n"

@@ -42,8 +42,8 @@ def test_ids_from_a_file_find_those_from_a_frame():
     numbers, text = table(id=[7, 8]), table(id=["8", "7", "x", None])
     assert Groups.of(numbers, ("id",)).codes(text).tolist() == [1, 0, MISSING, MISSING]
     assert Groups.of(text, ("id",)).codes(numbers).tolist() == [0, 1]
-    flags = Groups.of(table(id=[False, True]), ("id",))
-    assert flags.codes(table(id=["TRUE", "False"])).tolist() == [1, 0]
+    to_mask = Groups.of(table(id=[False, True]), ("id",))
+    assert to_mask.codes(table(id=["TRUE", "False"])).tolist() == [1, 0]
     dates = Groups.of(table(id=pd.to_datetime(["2024-01-01"])), ("id",))
     assert dates.codes(table(id=["2024-01-01"])).tolist() == [0]
 

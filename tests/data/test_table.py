@@ -81,7 +81,7 @@ def test_columns_that_are_absent_twice_there_or_optional():
     assert "z" not in select(frame, numbers=["y", "z"], optional=["z"])
 
 
-def test_a_covariate_is_numbers_or_labels_but_a_slip_is_neither(tmp_path):
+def test_a_covariate_is_numbers_or_labels_but_a_typo_is_neither(tmp_path):
     ages = [str(age) for age in range(40, 60)]
     frame = pd.DataFrame({"age": ages, "sex": ["f", "NA"] * 10, "slip": [*ages[1:], "4o"]})
     frame.to_csv(tmp_path / "t.csv", index=False)

@@ -98,7 +98,7 @@ def test_no_steady_harvest_beats_the_true_msy():
     assert best == pytest.approx(msy["catch"])
 
 
-def test_the_wiggles_are_a_matern_half_process():
+def test_the_trend_departs_by_a_matern_half_process():
     states = simulate.trend.with_truth(20001, span=10000, length=2).truth["states"]
     wiggles = states["y"] - 1 - 0.5 * states["x"]
     assert wiggles.std() == pytest.approx(0.5, rel=0.05)

@@ -4,11 +4,11 @@ import hashlib
 import itertools
 import json
 import os
-import signal
-import tempfile
-import threading
+import re
+import shutil
+import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,7 +17,8 @@ from hiergp.errors import SettingError
 PathName: TypeAlias = str | os.PathLike[str]
 Writer: TypeAlias = Callable[[Path], object]
 
-_LEDGER = ".hiergp-files.json"
+_CHECKSUMS = ".hiergp-files.json"
+_LOCK = ".hiergp.lock"
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
 
 
@@ -26,9 +27,9 @@ def write_file(path: PathName, write: Writer, inputs: Collection[Path] = ()) -> 
     target = Path(path).expanduser()
     require_replaceable(target, inputs)
     real = target.resolve()
-    with _staging(real.parent) as stage:
-        write(stage / real.name)
-        _move(stage / real.name, real)
+    with _staging_folder(real.parent) as stage:
+        _write_staged(write, stage / real.name, real)
+        (stage / real.name).replace(real)
     return target
 
 
@@ -39,22 +40,27 @@ def write_folder(
 
     A file of the user's that is in the way is renamed; the old and new names are returned.
     """
+    from filelock import FileLock
+
     for name in writers:
         require_replaceable(folder / name, inputs)
-    with _staging(folder) as stage:
+    with _staging_folder(folder) as stage:
         for name, write in writers.items():
-            write(stage / name)
-        ledger = {name: _digest(stage / name) for name in writers}
-        (stage / _LEDGER).write_text(json.dumps(ledger, indent=1))
-        earlier = _earlier_results(folder)
-        theirs = [folder / name for name in writers if folder / name not in earlier]
-        with _uninterrupted():
-            renamed = {path: path.rename(_spare_name(path)) for path in theirs if path.exists()}
-            for name in [*writers, _LEDGER]:
-                _move(stage / name, folder / name)
-            for path in earlier:
-                if path.name not in writers and not _among(path, inputs):
-                    path.unlink()
+            _write_staged(write, stage / name, folder / name)
+        checksums = {name: _checksum(stage / name) for name in writers}
+        (stage / _CHECKSUMS).write_text(json.dumps(checksums, indent=1))
+        with FileLock(folder / _LOCK):
+            earlier = [path for path in _earlier_results(folder) if not _among(path, inputs)]
+            targets = [folder / name for name in writers]
+            renamed = {p: _spare_name(p) for p in targets if p.exists() and p not in earlier}
+            # In this order the folder never mixes two runs, even if the process is killed.
+            _move_all_or_none(
+                [
+                    *((path, stage / f"{path.name}.old") for path in earlier),
+                    *renamed.items(),
+                    *((stage / name, folder / name) for name in [_CHECKSUMS, *writers]),
+                ]
+            )
     return renamed
 
 
@@ -75,7 +81,7 @@ def require_folder(folder: Path) -> None:
 
 
 def require_not_a_table(path: PathName, suffix: str) -> None:
-    """Keep a slip such as `fit.save("data.csv")` from destroying the data."""
+    """Keep a mistake such as `fit.save("data.csv")` from destroying the data."""
     target = Path(path).expanduser()
     if target.suffix.lower() in _TABLE_SUFFIXES and target.exists():
         raise SettingError(f"{target} is a table. Choose a name that ends in {suffix}.")
@@ -86,13 +92,14 @@ def _among(path: Path, others: Collection[Path]) -> bool:
 
 
 def _earlier_results(folder: Path) -> list[Path]:
-    """The files that the last run wrote here. One that has been edited since is the user's."""
+    """The last run's files, and then their list. One that has been edited since is the user's."""
     try:
-        ledger = dict(json.loads((folder / _LEDGER).read_text()))
+        checksums = dict(json.loads((folder / _CHECKSUMS).read_text()))
     except (OSError, ValueError, TypeError):
         return []
-    listed = [path for path in folder.iterdir() if path.name in ledger]
-    return [path for path in listed if path.is_file() and _digest(path) == ledger[path.name]]
+    listed = [path for path in folder.iterdir() if path.name in checksums and path.is_file()]
+    unedited = [path for path in listed if _checksum(path) == checksums[path.name]]
+    return [*unedited, folder / _CHECKSUMS]
 
 
 def _spare_name(path: Path) -> Path:
@@ -100,41 +107,55 @@ def _spare_name(path: Path) -> Path:
     return next(name for name in names if not name.exists())
 
 
-def _digest(path: Path) -> str:
+def _checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _move(source: Path, target: Path) -> None:
-    with source.open("r+b") as file:
+def _write_staged(write: Writer, staged: Path, target: Path) -> None:
+    write(staged)
+    with staged.open("r+b") as file:
         os.fsync(file.fileno())
     if target.exists():
-        source.chmod(target.stat().st_mode)  # a result that was made private stays private
-    source.replace(target)
+        shutil.copymode(target, staged)  # a result that was made private stays private
+
+
+def _move_all_or_none(moves: list[tuple[Path, Path]]) -> None:
+    started = []
+    try:
+        for source, target in moves:
+            started.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(started):
+            if not source.exists():
+                target.rename(source)
+        raise
 
 
 @contextmanager
-def _staging(folder: Path) -> Iterator[Path]:
-    """A scratch folder inside `folder`, so on the same disk. A failure leaves no new folder."""
-    new = [path for path in [folder, *folder.parents] if not path.exists()]
+def _staging_folder(folder: Path) -> Iterator[Path]:
+    """A hidden folder inside `folder`. Those whose lock is free were left by a killed process."""
+    from filelock import FileLock
+
     folder.mkdir(parents=True, exist_ok=True)
+    for abandoned in filter(_is_staging_folder, list(folder.glob(".hiergp-*"))):
+        with suppress(OSError):  # in use, or another user's
+            with FileLock(f"{abandoned}.lock", timeout=0):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            Path(f"{abandoned}.lock").unlink()
+    stage = folder / f".hiergp-{uuid.uuid4().hex[:8]}"
     try:
-        with tempfile.TemporaryDirectory(prefix=".hiergp-", dir=folder) as stage:
-            yield Path(stage)
+        with FileLock(f"{stage}.lock"):
+            stage.mkdir()  # not mkdtemp, whose owner-only permissions files inherit on Windows
+            try:
+                yield stage
+            finally:
+                shutil.rmtree(stage, ignore_errors=True)
     finally:
-        for path in new:
-            if not any(path.iterdir()):
-                path.rmdir()
+        with suppress(OSError):
+            Path(f"{stage}.lock").unlink()
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignore Ctrl-C for the moment in which old and new results stand side by side."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
+def _is_staging_folder(path: Path) -> bool:
+    return bool(re.fullmatch(r"\.hiergp-\w{8}", path.name)) and path.is_dir()

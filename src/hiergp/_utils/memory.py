@@ -11,10 +11,10 @@ from hiergp.errors import DataError
 _NEGLIGIBLE_BYTES = 20e6
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
-# By controller, which version 2 leaves blank: the cap, the use, and the cache within that use.
+# By controller, which version 2 leaves blank: the cap, the use, and its statistics' prefix.
 _CGROUP_FILES = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
 
 
@@ -29,21 +29,23 @@ def require_memory(needed_bytes: float, job: str, remedy: str) -> None:
 
 def free_memory() -> float:
     """The bytes that this process can still take: the least that any cap on it leaves."""
-    return max(0, min([psutil.virtual_memory().available, *_left_by_caps()]))
+    return max(0, min([psutil.virtual_memory().available, *_headroom_under_caps()]))
 
 
-def _left_by_caps() -> Iterator[float]:
+def _headroom_under_caps() -> Iterator[float]:
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         used = process.memory_info()
         for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             if (cap := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 yield cap - taken
-    for folder, (cap_file, use_file, cache) in _control_groups():
+    for folder, (cap_file, use_file, prefix) in _control_groups():
         with suppress(OSError, ValueError):  # no such group here, or a cap of "max"
             cap, use = (int((folder / name).read_text()) for name in (cap_file, use_file))
             counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-            yield cap - use + int(counts.get(cache, 0))
+            # The kernel gives up the file cache, active or not, before it refuses memory.
+            cache = sum(int(counts.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive"))
+            yield cap - use + cache
 
 
 def _control_groups() -> Iterator[tuple[Path, tuple[str, str, str]]]:

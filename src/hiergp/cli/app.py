@@ -28,8 +28,8 @@ for name in COMMANDS:
     app.command(name)(command(getattr(import_module(f"hiergp.cli.{name}"), name)))
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(requested: bool) -> None:
+    if requested:
         print(f"hiergp {__version__}")
         raise typer.Exit
 

@@ -32,7 +32,7 @@ class Input:
     wide: options.Wide = False
     encoding: options.Encoding = None
     inputs: list[Path] = field(default_factory=list, init=False)
-    said: list[str] = field(default_factory=list, init=False)
+    printed_cautions: list[str] = field(default_factory=list, init=False)
 
     def read(self, other: Path | None = None) -> Any:
         """FILE, or another table spelt the same way, as `.fit` and `.predict` take it."""
@@ -93,7 +93,7 @@ class Job(Input):
         overview: "Overview",
         sections: Iterable["Section"],
         files: Mapping[str, Writer] | None = None,
-        recipes: Mapping[str, str] | None = None,
+        commands: Mapping[str, str] | None = None,
     ) -> None:
         """Write summary.csv, report.html, each section's table and `files`; print the overview."""
         from hiergp.report.csv import write_csv
@@ -101,24 +101,24 @@ class Job(Input):
         from hiergp.report.text import as_text
 
         sections = list(sections)
-        typed = shlex.join(["hiergp", *sys.argv[1:]])
+        command = shlex.join(["hiergp", *sys.argv[1:]])
         page = as_page(
-            overview, sections, {"Command": typed, **(recipes or {})}, beside_tables=True
+            overview, sections, {"Command": command, **(commands or {})}, beside_tables=True
         )
         writers: dict[str, Writer] = {
             "report.html": lambda file: file.write_text(page, "utf-8", errors="replace"),
             "summary.csv": partial(write_csv, overview.summary),
             **(files or {}),
             **{
-                f"{e.name}.csv": partial(write_csv, e.table)
-                for e in sections
-                if e.table is not None
+                f"{section.name}.csv": partial(write_csv, section.table)
+                for section in sections
+                if section.table is not None
             },
         }
         renamed = write_folder(self.out, writers, self.inputs)
-        whole = overview.including(sections)
-        self.said += whole.cautions
-        print(as_text(whole), end="\n\n")
+        complete = overview.including(sections)
+        self.printed_cautions += complete.cautions
+        print(as_text(complete), end="\n\n")
         print(printable(f"Wrote to {self.out}: {', '.join(writers)}"))
         for old, new in renamed.items():
             print(printable(f"Your own {old} was in the way, and is now {new}."))

@@ -25,7 +25,7 @@ def emit(table: "pd.DataFrame", out: Path | None, inputs: Collection[Path] = ())
     from hiergp.report.csv import write_csv
 
     if out is None:
-        write_csv(_harmless(table) if sys.stdout.isatty() else table, sys.stdout.buffer)
+        write_csv(_printable_table(table) if sys.stdout.isatty() else table, sys.stdout.buffer)
         sys.stdout.flush()
         return
     if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".hiergp", ".html"):
@@ -34,7 +34,7 @@ def emit(table: "pd.DataFrame", out: Path | None, inputs: Collection[Path] = ())
     print(printable(f"Wrote {len(table):,} rows to {out}"))
 
 
-def _harmless(table: "pd.DataFrame") -> "pd.DataFrame":
+def _printable_table(table: "pd.DataFrame") -> "pd.DataFrame":
     texts = {name: cells for name, cells in table.items() if cells.dtype.kind in "OU"}
     shown = {name: cells.map(printable, na_action="ignore") for name, cells in texts.items()}
     return table.assign(**shown).rename(columns=printable)

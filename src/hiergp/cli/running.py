@@ -19,16 +19,18 @@ from hiergp.report.escaping import printable
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """`function` for typer. A parameter of type `Input` or `Job` becomes that class's options."""
     own = dict(inspect.signature(function, eval_str=True).parameters)
-    bundles = {name: own.pop(name).annotation for name in list(own) if _is_bundle(own[name])}
-    shared = {name: inspect.signature(kind).parameters for name, kind in bundles.items()}
+    option_groups = {
+        name: own.pop(name).annotation for name in list(own) if _is_option_group(own[name])
+    }
+    shared = {name: inspect.signature(kind).parameters for name, kind in option_groups.items()}
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
         jobs = {
             name: kind(**{option: given.pop(option) for option in shared[name]})
-            for name, kind in bundles.items()
+            for name, kind in option_groups.items()
         }
-        with _short_failures(), _short_warnings(list(jobs.values())), ExitStack() as stack:
+        with _error_messages(), _collected_warnings(list(jobs.values())), ExitStack() as stack:
             for job in jobs.values():
                 stack.enter_context(job.running())
             function(**given, **jobs)
@@ -41,23 +43,23 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _is_bundle(parameter: inspect.Parameter) -> bool:
+def _is_option_group(parameter: inspect.Parameter) -> bool:
     return parameter.annotation in (Input, *Input.__subclasses__())
 
 
 @contextmanager
-def _short_warnings(jobs: list[Input]) -> Iterator[None]:
-    """Each warning once, after the results, unless they have already said it."""
+def _collected_warnings(jobs: list[Input]) -> Iterator[None]:
+    """Each warning once, after the results, unless they include it as a caution."""
     with warnings.catch_warnings(record=True) as caught:
         yield
-    said = [caution for job in jobs for caution in job.said]
+    printed = [caution for job in jobs for caution in job.printed_cautions]
     for message in dict.fromkeys(str(warning.message) for warning in caught):
-        if not any(caution in message for caution in said):
+        if not any(caution in message for caution in printed):
             print(f"Warning: {printable(message)}", file=sys.stderr)
 
 
 @contextmanager
-def _short_failures() -> Iterator[None]:
+def _error_messages() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
@@ -67,10 +69,10 @@ def _short_failures() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("HIERGP_DEBUG"):
             raise
-        _stop(f"Error: {_explained(error)}", 1)
+        _stop(f"Error: {_error_message(error)}", 1)
 
 
-def _explained(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, DataError | SettingError):
         return str(error)
     if isinstance(error, OSError):

@@ -14,7 +14,7 @@ from hiergp._utils.arrays import IntArray
 from hiergp._utils.records import Record
 from hiergp.data.table import Table
 from hiergp.errors import DataError, FitWarning, in_words
-from hiergp.io.tables.columns import folded
+from hiergp.io.tables.columns import normalised
 
 MISSING = -1
 _WHOLE_PART = re.compile(r"(?<!\d)(?<!\d\.)\d+")
@@ -33,7 +33,7 @@ class Groups(Record, tag="groups"):
             return cls(pd.DataFrame(index=range(1)))
         distinct = table.frame[list(columns)].dropna().drop_duplicates().reset_index(drop=True)
         for column in columns:
-            _warn_of_twins(distinct[column])
+            _warn_of_near_duplicates(distinct[column])
         keys = [key for column in columns for key in _sort_keys(distinct[column])]
         order = pd.concat(keys, axis=1, ignore_index=True).sort_values(list(range(len(keys)))).index
         return cls(distinct.iloc[order].reset_index(drop=True))
@@ -103,14 +103,14 @@ def _name(label: object) -> str:
     return text if isinstance(label, str) else text.removesuffix(".0").removesuffix(" 00:00:00")
 
 
-def _warn_of_twins(column: pd.Series) -> None:
+def _warn_of_near_duplicates(column: pd.Series) -> None:
     """'North' and 'north.' may be one site or two, and only the user knows."""
     if is_numeric_dtype(column):
         return
     labels = pd.Series(column.astype(str).unique())
-    looks = labels.map(folded).astype(str).str.rstrip(".")
-    if (twins := looks[looks.duplicated()]).size:
-        alike = in_words([repr(label) for label in labels[looks == twins.iloc[0]]])
+    keys = labels.map(normalised).astype(str).str.rstrip(".")
+    if (duplicates := keys[keys.duplicated()]).size:
+        alike = in_words([repr(label) for label in labels[keys == duplicates.iloc[0]]])
         message = (
             f"Column {column.name!r} has {alike}, which count as different. "
             "If they are the same, spell them alike."
@@ -145,10 +145,16 @@ def _as_typed(labels: pd.Series, others: pd.Series) -> pd.Series:
     if infer_dtype(others) == "string":
         return labels
     distinct = set(others.dropna())
-    typed = {_meaning(_name(other)): other for other in distinct if not isinstance(other, str)}
+    typed = {
+        _canonical_value(_name(other)): other for other in distinct if not isinstance(other, str)
+    }
     spellings: dict[object, str] = {}
     for text in labels.unique():
-        if not isinstance(text, str) or text in distinct or (key := _meaning(text)) not in typed:
+        if (
+            not isinstance(text, str)
+            or text in distinct
+            or (key := _canonical_value(text)) not in typed
+        ):
             continue
         if spellings.setdefault(key, text) != text:
             raise DataError(
@@ -160,5 +166,5 @@ def _as_typed(labels: pd.Series, others: pd.Series) -> pd.Series:
     return pd.Series(replaced, labels.index, dtype=object, name=labels.name)
 
 
-def _meaning(text: str) -> object:
+def _canonical_value(text: str) -> object:
     return Decimal(text) if re.fullmatch(r"-?\d+\.?\d*", text) else text.lower()

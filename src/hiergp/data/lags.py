@@ -1,8 +1,8 @@
 """Lagged states. Lags follow the time column and stay inside a group."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Lag(Record, tag="lag"):
 
     column: str
     lag: int
-    kind: str = "step"
+    kind: Literal["step", "trait", "visit", "interval", "context"] = "step"
 
     @property
     def name(self) -> str:
@@ -62,11 +62,12 @@ class States(Record, tag="states"):
 
     def take(self, rows: Any) -> Self:
         rows = np.arange(len(self))[rows]  # ndarray.take is much quicker than a mask on rows
-        return replace(self, **{name: a.take(rows, axis=0) for name, a in vars(self).items()})
+        arrays = {f.name: getattr(self, f.name).take(rows, axis=0) for f in fields(self)}
+        return replace(self, **arrays)
 
     def joined(self, other: Self) -> Self:
-        both = {name: np.concatenate([a, vars(other)[name]]) for name, a in vars(self).items()}
-        return replace(self, **both)
+        pairs = {f.name: [getattr(self, f.name), getattr(other, f.name)] for f in fields(self)}
+        return replace(self, **{name: np.concatenate(pair) for name, pair in pairs.items()})
 
     def followed_by(self, y: FloatArray) -> "TrainingSet":
         return TrainingSet(self.values, self.group, self.step, y)

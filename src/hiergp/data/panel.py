@@ -30,7 +30,7 @@ class PanelIndex(Record, tag="panel_index"):
     ) -> "PanelIndex":
         axis, groups = TimeAxis.of(table, time), Groups.of(table, group)
         times, codes = axis.values(table), groups.codes(table)
-        rows = _placed(times, codes)
+        rows = _sorted_rows(times, codes)
         if len(rows) < 2:
             raise DataError(
                 f"Column {axis.name!r} gives a time for {len(rows)} of {len(table)} rows. "
@@ -62,10 +62,10 @@ class Panel:
 
     @classmethod
     def of(cls, table: Table, panel_index: PanelIndex, columns: tuple[str, ...]) -> "Panel":
-        """Place `table`. Groups that the layout lacks join it; absent columns are all missing."""
+        """Place `table`. Groups that the index lacks join it; absent columns are all missing."""
         groups, codes = panel_index.groups.extended(table)
         times = panel_index.axis.values(table)
-        rows = _placed(times, codes)
+        rows = _sorted_rows(times, codes)
         values = {
             column: table.numbers(column)[rows] if column in table else np.full(len(rows), np.nan)
             for column in columns
@@ -93,8 +93,8 @@ class Panel:
         order = np.lexsort((time, group))
         step, between = self.panel_index.time_step.steps(time[order], group[order])
         if between.any():
-            strays = order[between | np.roll(between, -1)] - len(self)
-            _require_on_step(table, self.panel_index, new.row[strays[strays >= 0]])
+            off_step = order[between | np.roll(between, -1)] - len(self)
+            _require_on_step(table, self.panel_index, new.row[off_step[off_step >= 0]])
         first = (np.diff(step, prepend=np.nan) != 0) | (np.diff(group[order], prepend=-1) != 0)
         place = np.empty(len(order), dtype=np.intp)
         place[order] = np.cumsum(first) - 1
@@ -146,17 +146,17 @@ def sort_keys(group: IntArray, step: FloatArray) -> Any:
     return keys
 
 
-def _placed(times: FloatArray, codes: IntArray) -> IntArray:
+def _sorted_rows(times: FloatArray, codes: IntArray) -> IntArray:
     rows = np.flatnonzero(~np.isnan(times) & (codes != MISSING))
     return rows[np.argsort(sort_keys(codes[rows], times[rows]), kind="stable")]
 
 
-def _require_on_step(table: Table, panel_index: PanelIndex, strays: IntArray) -> None:
-    if strays.size:
+def _require_on_step(table: Table, panel_index: PanelIndex, off_step: IntArray) -> None:
+    if off_step.size:
         raise DataError(
             f"The times in {panel_index.axis.name!r} mostly advance by "
             f"{panel_index.time_step}, but not in "
-            f"{table.where(np.sort(strays))}. Move those times onto the step or remove them; "
+            f"{table.where(np.sort(off_step))}. Move those times onto the step or remove them; "
             "for uneven visits, GP-EDM has variable_step."
         )
 
@@ -165,10 +165,9 @@ def _require_distinct(table: Table, panel: Panel) -> None:
     again = np.flatnonzero((np.diff(panel.step) == 0) & (np.diff(panel.group) == 0))
     if again.size:
         rows = np.unique(panel.row[np.append(again, again + 1)])
-        grouped = panel.panel_index.groups.columns
+        scope = " within a group" if panel.panel_index.groups.columns else ""
         raise DataError(
-            f"A time in {panel.panel_index.axis.name!r} is repeated"
-            f"{' within a group' * bool(grouped)} "
+            f"A time in {panel.panel_index.axis.name!r} is repeated{scope} "
             f"({table.where(rows)}). Lags need one row for each time: average the repeats, "
             "add the month or day to the time, or name the column that tells the series apart as "
             "the group."

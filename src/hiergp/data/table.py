@@ -12,15 +12,15 @@ import pandas as pd
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.errors import DataError, in_words
-from hiergp.io.tables.cells import Spelling
+from hiergp.io.tables.cells import CellFormat
 from hiergp.io.tables.columns import (
+    ColumnRoles,
     Names,
-    Wanted,
     as_names,
+    close_matches,
+    describe_rows,
     locate,
     require_found,
-    rows_in_words,
-    similar,
 )
 from hiergp.io.tables.conversion import Converter
 from hiergp.io.tables.reading import TableFile
@@ -63,11 +63,11 @@ class Table(Record, tag="table"):
 
     def where(self, rows: IntArray | BoolArray) -> str:
         """Rows as the user can find them: 'lines 3 and 9' of a file, 'row 7' of a frame."""
-        return rows_in_words(self.frame.index, self.lines, rows)
+        return describe_rows(self.frame.index, self.lines, rows)
 
 
 Source: TypeAlias = (
-    pd.DataFrame | ArrowFrame | Mapping[str, Any] | str | os.PathLike[str] | TableFile | Table
+    pd.DataFrame | ArrowFrame | Mapping[str, object] | str | os.PathLike[str] | TableFile | Table
 )
 """What a model reads: a frame, a dict of columns, or the path of a file."""
 
@@ -88,17 +88,17 @@ def select(
     `TimeAxis` to read). `either` is for covariates: numbers if every
     cell is one, else labels. Names that are also in `optional` may be absent.
     """
-    wanted = Wanted(*map(tuple, (labels, time, numbers, either, optional)))
+    roles = ColumnRoles(*map(tuple, (labels, time, numbers, either, optional)))
     if isinstance(source, str | os.PathLike):
         source = TableFile(Path(source))
     if isinstance(source, TableFile):
-        sheet, converter = source.read(wanted)
+        sheet, converter = source.read(roles)
         table = Table(sheet.cells, sheet.lines)
     else:
-        table = source if isinstance(source, Table) else Table(_as_pandas(source, wanted))
-        converter = Converter(table.where, Spelling(), untyped=False)
-    columns = _named_columns(table.frame, wanted)
-    converted = {name: converter.convert(column, wanted) for name, column in columns.items()}
+        table = source if isinstance(source, Table) else Table(_as_pandas(source, roles))
+        converter = Converter(table.where, CellFormat(), untyped=False)
+    columns = _named_columns(table.frame, roles)
+    converted = {name: converter.convert(column, roles) for name, column in columns.items()}
     frame = pd.DataFrame(converted, pd.RangeIndex(len(table)), copy=True)
     # pandas cannot group or sort by a name that is both a column and a level of the index.
     index = table.frame.index
@@ -106,7 +106,7 @@ def select(
     return Table(frame, table.lines)
 
 
-def _as_pandas(source: Any, wanted: Wanted) -> pd.DataFrame:
+def _as_pandas(source: Any, roles: ColumnRoles) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return source
     if isinstance(source, pd.Series):
@@ -124,24 +124,24 @@ def _as_pandas(source: Any, wanted: Wanted) -> pd.DataFrame:
             f"The table must be a pandas or polars frame or a path, not {type(source).__name__}."
         )
     headings = frame.collect_schema().names()
-    require_found(wanted, found := locate(headings, wanted.names), headings)
+    require_found(roles, found := locate(headings, roles.names), headings)
     return frame.lazy().select(*{headings[place] for place in found.values()}).collect().to_pandas()
 
 
-def _named_columns(frame: pd.DataFrame, wanted: Wanted) -> dict[str, pd.Series]:
+def _named_columns(frame: pd.DataFrame, roles: ColumnRoles) -> dict[str, pd.Series]:
     """The wanted columns, numbered from 0. The index can stand in for those that are absent."""
     headings, index = list(frame.columns), frame.index
-    found = {name: frame.iloc[:, i] for name, i in locate(headings, wanted.names).items()}
+    found = {name: frame.iloc[:, i] for name, i in locate(headings, roles.names).items()}
     levels = [name or "" for name in index.names]
-    absent = [name for name in wanted.names if name not in found]
+    absent = [name for name in roles.names if name not in found]
     found |= {name: index.get_level_values(i) for name, i in locate(levels, absent).items()}
     dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.name is None
-    if dated and len(wanted.time) == 1 and not similar(wanted.time[0], headings):
-        found.setdefault(wanted.time[0], index)
-    require_found(wanted, found, [*headings, *levels])
+    if dated and len(roles.time) == 1 and not close_matches(roles.time[0], headings):
+        found.setdefault(roles.time[0], index)
+    require_found(roles, found, [*headings, *levels])
     return {
         name: pd.Series(found[name].array, dtype=found[name].dtype, name=name, copy=False)
-        for name in wanted.names
+        for name in roles.names
         if name in found
     }
 

@@ -13,7 +13,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.records import Record
 from hiergp.data.table import Table, select
 from hiergp.errors import DataError, SettingError
-from hiergp.io.tables.cells import Spelling
+from hiergp.io.tables.cells import CellFormat
 from hiergp.io.tables.dates import MONTH_NUMBERS, to_datetimes
 from hiergp.io.tables.reading import TableFile
 
@@ -80,10 +80,10 @@ class TimeAxis(Record, tag="time_axis"):
                 raise DataError(f"Column {self.name!r} has no real date in {table.where(bad)}.")
             return to_days(dates)
         if is_numeric_dtype(column) == self.dated:
-            wanted = "dates" if self.dated else "numbers"
+            expected = "dates" if self.dated else "numbers"
             raise DataError(
-                f"Column {self.name!r} held {wanted} in the fit, but has {column.dropna().iloc[0]} "
-                f"here. Give {wanted} here too."
+                f"Column {self.name!r} held {expected} in the fit, but has "
+                f"{column.dropna().iloc[0]} here. Give {expected} here too."
             )
         if not self.dated:
             return table.numbers(self.columns[0])
@@ -124,8 +124,10 @@ class TimeAxis(Record, tag="time_axis"):
         elif not self.dated:
             column = pd.Series(values, dtype=float)
             if pd.api.types.is_integer_dtype(dtype) and (values == np.round(values)).all():
-                room = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-                column = column.astype(dtype if column.between(room.min, room.max).all() else int)
+                limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+                column = column.astype(
+                    dtype if column.between(limits.min, limits.max).all() else int
+                )
         elif isinstance(dtype, pd.PeriodDtype):
             column = to_dates(values).dt.to_period(dtype.freq)
         else:
@@ -206,7 +208,7 @@ def _dates(table: Table, name: str, usual_order: str | None) -> tuple[pd.Series,
         column = column.astype(object).infer_objects()
     if column.dtype.kind == "M":
         return column, None
-    return to_datetimes(column, table.where, Spelling(), usual_order)
+    return to_datetimes(column, table.where, CellFormat(), usual_order)
 
 
 def _date_digits(column: pd.Series) -> str | None:

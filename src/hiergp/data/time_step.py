@@ -8,9 +8,10 @@ import pandas as pd
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.time_axis import to_dates, to_days
+from hiergp.errors import plural
 
 # A visit a day early or late is still weekly. Gaps further from a whole step are refused.
-_SLACK = 0.2
+_TOLERANCE = 0.2
 _CALENDAR = {"year": ("datetime64[Y]", 365.25, 12), "month": ("datetime64[M]", 30.44, 1)}
 
 
@@ -30,7 +31,7 @@ class TimeStep(Record, tag="time_step"):
         unit = _unit(time, group, regular) if dated else "number"
         ordinal = _ordinal(time, unit)
         gaps = _gaps(ordinal, group)
-        size = 1.0 if not gaps.size else _usual_gap(gaps) if regular else np.median(gaps)
+        size = 1.0 if not gaps.size else _typical_gap(gaps) if regular else np.median(gaps)
         month_end = unit in _CALENDAR and bool(to_dates(time).dt.is_month_end.all())
         return cls(unit, float(size), float(ordinal.min()), regular, month_end)
 
@@ -41,7 +42,8 @@ class TimeStep(Record, tag="time_step"):
         for smaller, factor in (("hour", 24), ("minute", 60), ("second", 60)):
             if size < 0.999:
                 size, unit = size * factor, smaller
-        return f"{size:.4g} {unit}{'s' * (f'{size:.4g}' != '1')}"
+        rounded = f"{size:.4g}"
+        return f"{rounded} {plural(unit, float(rounded))}"
 
     def position(self, time: FloatArray) -> FloatArray:
         return (_ordinal(time, self.unit) - self.origin) / self.size
@@ -59,7 +61,7 @@ class TimeStep(Record, tag="time_step"):
         gaps = np.where(first, 0, np.diff(position, prepend=0))
         counted = np.cumsum(np.round(gaps))
         start = np.floor(position[first] + 0.49) - counted[first]
-        return counted + start[np.cumsum(first) - 1], np.abs(gaps - np.round(gaps)) > _SLACK
+        return counted + start[np.cumsum(first) - 1], np.abs(gaps - np.round(gaps)) > _TOLERANCE
 
     def advance(self, time: FloatArray, steps: IntArray) -> FloatArray:
         """Each time, so many steps later."""
@@ -93,7 +95,7 @@ def _unit(time: FloatArray, group: IntArray, regular: bool) -> str:
     return "day"
 
 
-def _usual_gap(gaps: FloatArray) -> float:
+def _typical_gap(gaps: FloatArray) -> float:
     """The shortest gap that is common; a stray time must not halve the step."""
     if gaps.min() == gaps.max():
         return float(gaps[0])

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
@@ -14,7 +14,8 @@ from hiergp._utils.records import Record
 from hiergp.data.table import Table
 from hiergp.errors import DataError, SettingError
 
-TransformName: TypeAlias = str | float | None
+TransformName: TypeAlias = Literal["none", "log", "log1p", "sqrt", "cbrt"] | str | float | None
+"""Other text is a shifted log such as 'log+5', and a number is a power."""
 
 _NAMED = {"none": (1, 0), "log": (0, 0), "log1p": (0, 1), "sqrt": (1 / 2, 0), "cbrt": (1 / 3, 0)}
 _NODES, _NODE_WEIGHTS = normal_nodes(20)

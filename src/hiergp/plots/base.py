@@ -1,4 +1,4 @@
-"""What every figure shares: axes, the house style, colours, and text that stays text."""
+"""What every figure shares: axes, the default style, colours, and text that stays text."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 _offscreen = ContextVar("offscreen", default=False)
 
 
-class _ShownOnce(Figure):
+class _NotebookFigure(Figure):
     def _repr_mimebundle_(self, **_: Any) -> None:
         """A notebook shows a cell's value, and then every open figure again."""
         if "inline" in mpl.get_backend():
@@ -44,7 +44,7 @@ def offscreen() -> Iterator[None]:
 
 
 def single(ax: Axes | None = None, size: tuple[float, float] = (6.4, 4.0)) -> tuple[Figure, Axes]:
-    """The user's axes as they are, or new ones in the house style; and their figure."""
+    """The user's axes as they are, or new ones in the default style; and their figure."""
     figure, axes = panels(1, ax, size=size)
     return figure, axes[0]
 
@@ -72,12 +72,12 @@ def panels(
         figure = _new_figure((width * columns, height * rows))
         grid = figure.add_gridspec(rows, columns)
     else:
-        figure, grid = cast(Figure, ax.figure), _divided(ax, rows, columns)
+        figure, grid = cast(Figure, ax.figure), _subdivide(ax, rows, columns)
     axes: list[Axes] = []
     for place in range(count):
         shared = {"sharex": sharex, "sharey": sharey}
-        links = {name: axes[0] for name, wanted in shared.items() if wanted and axes}
-        axes.append(_styled(figure.add_subplot(grid[place], **links), small=count > 1))
+        share_with = {name: axes[0] for name, share in shared.items() if share and axes}
+        axes.append(_styled(figure.add_subplot(grid[place], **share_with), small=count > 1))
         axes[-1].tick_params(
             labelbottom=not sharex or place + columns >= count,
             labelleft=not sharey or place % columns == 0,
@@ -92,7 +92,7 @@ def plain(text: object) -> str:
 
 
 def label(ax: Axes, x: object = None, y: object = None, title: object = None) -> None:
-    """Name the axes in the user's words. Call it after drawing: it also tidies dates."""
+    """Name the axes in the user's words. Call it after drawing: it also formats dates."""
     if x is not None:
         ax.set_xlabel(plain(x))
     if y is not None:
@@ -162,8 +162,8 @@ def curve(ax: Axes, x: Any, table: Any, colour: Any = BLUE, centre: str = "media
 
 def points(ax: Axes, x: Any, y: Any, colour: Any = INK) -> Any:
     """Dots that get smaller and fainter as they get more numerous."""
-    crowding = max(1.0, len(x) / 100)
-    size, alpha = max(1.2, 4 / crowding**0.2), max(0.1, 0.8 / crowding**0.3)
+    density = max(1.0, len(x) / 100)
+    size, alpha = max(1.2, 4 / density**0.2), max(0.1, 0.8 / density**0.3)
     style = {"color": colour, "markersize": size, "alpha": alpha, "markeredgewidth": 0}
     return ax.plot(x, y, "o", rasterized=len(x) > 2000, **style)[0]
 
@@ -173,14 +173,14 @@ def _new_figure(size: tuple[float, float]) -> Figure:
         return Figure(figsize=size, layout="constrained")
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=size, layout="constrained", FigureClass=_ShownOnce)
+    return pyplot.figure(figsize=size, layout="constrained", FigureClass=_NotebookFigure)
 
 
 def _figure_of(ax: Axes) -> Figure:
     return cast(Figure, ax.figure.figure)  # the axes may be in a subfigure
 
 
-def _divided(ax: Axes, rows: int, columns: int) -> Any:
+def _subdivide(ax: Axes, rows: int, columns: int) -> Any:
     place = ax.get_subplotspec()
     if place is None:
         raise SettingError("These axes cannot be divided. Pass a list of axes, one for each panel.")

@@ -1,4 +1,4 @@
-"""What a fit has to say, before it is laid out as text, HTML or files."""
+"""The content of a report, before it is laid out as text, HTML or files."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Overview:
-    """The quick account that printing a fit gives. Every string is plain text."""
+    """What printing a fit shows. Every string is plain text."""
 
     title: str
     findings: Sequence[str]
@@ -27,9 +27,11 @@ class Overview:
 
     def including(self, sections: Sequence["Section"]) -> "Overview":
         """This, and what the sections found."""
-        found = [section.finding for section in sections if section.finding]
-        feared = [section.caution for section in sections if section.caution]
-        return replace(self, findings=[*self.findings, *found], cautions=[*self.cautions, *feared])
+        findings = [section.finding for section in sections if section.finding]
+        cautions = [section.caution for section in sections if section.caution]
+        return replace(
+            self, findings=[*self.findings, *findings], cautions=[*self.cautions, *cautions]
+        )
 
 
 @dataclass(frozen=True)

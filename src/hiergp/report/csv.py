@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow.csv import WriteOptions
 from pyarrow.csv import write_csv as write_rows
 
-from hiergp.report.cells import flat
+from hiergp.report.tables import index_to_columns
 
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
 _SIGNED_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -22,9 +22,9 @@ def write_csv(table: pd.DataFrame, target: Path | IO[bytes]) -> None:
     if isinstance(target, Path):
         with target.open("wb") as file:
             return write_csv(table, file)
-    table = flat(table)
+    table = index_to_columns(table)
     header = io.StringIO()
-    names = _defused(pa.array([str(name) for name in table.columns], pa.string()))
+    names = _escape_formulas(pa.array([str(name) for name in table.columns], pa.string()))
     csv.writer(header).writerow(names.to_pylist())
     target.write(f"{header.getvalue()[:-2]}\n".encode())
     columns = [_cells(column) for _, column in table.items()]
@@ -38,10 +38,10 @@ def _cells(column: pd.Series) -> pa.Array:
     if column.dtype.kind in "iuf":
         return pa.array(column, from_pandas=True)
     text = pa.array(column.astype(str).where(column.notna()), from_pandas=True)
-    return _defused(text.cast(pa.string()))
+    return _escape_formulas(text.cast(pa.string()))
 
 
-def _defused(text: pa.Array) -> pa.Array:
+def _escape_formulas(text: pa.Array) -> pa.Array:
     formula = pc.and_not(
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
     )

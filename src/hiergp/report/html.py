@@ -7,33 +7,33 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hiergp import __version__
 from hiergp.parallel import core_count, parallel_map, using
-from hiergp.report.cells import shown
 from hiergp.report.content import Overview, Section
+from hiergp.report.tables import format_table
 
 
 def as_page(
     overview: Overview,
     sections: Sequence[Section],
-    recipes: Mapping[str, str],
+    commands: Mapping[str, str],
     *,
     beside_tables: bool = False,
 ) -> str:
-    """One HTML page that needs no other file. `recipes` are the ways to repeat the result.
+    """One HTML page that needs no other file. `commands` are the ways to repeat the result.
 
     `beside_tables` says that each section's table is also being written as CSV.
     """
-    from hiergp.report.pictures import picture
+    from hiergp.report.images import render_image
 
-    drawings = [section.figure for section in sections if section.figure]
+    figures = [section.figure for section in sections if section.figure]
     with using(cores=core_count()):  # not worth the trip to a cluster
-        pictures = iter(parallel_map(picture, drawings, "Drawing the report"))
-    shown_here = [s for s in sections if s.figure or s.show_table or beside_tables]
-    drawn = [(section, section.figure and next(pictures)) for section in shown_here]
+        images = iter(parallel_map(render_image, figures, "Drawing the report"))
+    visible = [s for s in sections if s.figure or s.show_table or beside_tables]
+    illustrated = [(section, section.figure and next(images)) for section in visible]
     page = _templates().get_template("page.html")
     return page.render(
         overview=overview.including(sections),
-        sections=drawn,
-        recipes=recipes,
+        sections=illustrated,
+        commands=commands,
         beside_tables=beside_tables,
         version=__version__,
     )
@@ -52,5 +52,5 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals["shown"] = shown
+    templates.globals["format_table"] = format_table
     return templates

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from hiergp.report.cells import shown
 from hiergp.report.content import Overview
 from hiergp.report.escaping import printable
+from hiergp.report.tables import format_table
 
-_MOST_ROWS = 30
+_MAX_ROWS = 30
 
 
 def as_text(overview: Overview) -> str:
@@ -21,10 +21,12 @@ def as_text(overview: Overview) -> str:
     sections = [
         [printable(overview.title)],
         _bullets(overview.findings),
-        _headed("Cautions", _bullets(overview.cautions, "! ")),
+        _with_heading("Cautions", _bullets(overview.cautions, "! ")),
         table_lines(overview.summary),
-        _headed("Settings", _bullets((f"{k}: {v}" for k, v in overview.choices.items()), "  ")),
-        _headed("Rows left out", _bullets(unused, "  ")),
+        _with_heading(
+            "Settings", _bullets((f"{k}: {v}" for k, v in overview.choices.items()), "  ")
+        ),
+        _with_heading("Rows left out", _bullets(unused, "  ")),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -32,15 +34,20 @@ def as_text(overview: Overview) -> str:
 def table_lines(table: pd.DataFrame) -> list[str]:
     if table.empty:
         return []
-    header, rows, numeric, omitted = shown(table, _MOST_ROWS)
+    header, rows, numeric, omitted = format_table(table, _MAX_ROWS)
     cells = [[printable(cell) for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    layout = "  ".join(f"{{:{'<>'[n]}{w}}}" for n, w in zip(numeric, widths, strict=True))
-    lines = [layout.format(*row).rstrip() for row in cells]
+    lines = [
+        "  ".join(
+            cell.rjust(width) if is_number else cell.ljust(width)
+            for cell, width, is_number in zip(row, widths, numeric, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
     return [*lines, f"... and {omitted:,} more rows"] if omitted else lines
 
 
-def _headed(title: str, lines: list[str]) -> list[str]:
+def _with_heading(title: str, lines: list[str]) -> list[str]:
     return [title, *lines] if lines else []
 
 

@@ -13,38 +13,65 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.memory import require_memory
 from hiergp.errors import SettingError, require_count
 
-Settings = ParamSpec("Settings")
+Arguments = ParamSpec("Arguments")
 Truth: TypeAlias = dict[str, pd.DataFrame]
-Outcome: TypeAlias = tuple[pd.DataFrame, Callable[[], Truth]]
+LazySimulation: TypeAlias = tuple[pd.DataFrame, Callable[[], Truth]]
 """The data, and how to work out the truth, which can be far larger."""
 
 BURN_IN = 300
 
 
 class Simulation(NamedTuple):
+    """Simulated data, and what produced them.
+
+    Attributes
+    ----------
+    data : pandas.DataFrame
+        The table to fit.
+    truth : dict of str to pandas.DataFrame
+        Tables by name. `states` has the rows and columns of `data`, without measurement error.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> data, truth = hg.simulate.ricker.with_truth(steps=20)
+    >>> list(truth)
+    ['states', 'jacobian']
+    """
+
     data: pd.DataFrame
     truth: Truth
-    """Tables by name. `states` has the rows and columns of `data`, without measurement error."""
 
 
-class Simulator(Generic[Settings]):
+class Simulator(Generic[Arguments]):
     """Called, it returns the data. `with_truth` takes the same arguments."""
 
-    def __init__(self, run: Callable[Settings, Outcome]) -> None:
+    def __init__(self, run: Callable[Arguments, LazySimulation]) -> None:
         self._run = run
         functools.update_wrapper(self, run)
         self.__signature__ = inspect.signature(run).replace(return_annotation=pd.DataFrame)
 
-    def __call__(self, *args: Settings.args, **settings: Settings.kwargs) -> pd.DataFrame:
-        return self._run(*args, **settings)[0]
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> pd.DataFrame:
+        return self._run(*args, **kwargs)[0]
 
-    def with_truth(self, *args: Settings.args, **settings: Settings.kwargs) -> Simulation:
-        """The same data, and the tables of what produced them."""
-        data, truth = self._run(*args, **settings)
+    def with_truth(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Simulation:
+        """Simulate the same data, with the tables of what produced them.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The simulator's arguments.
+
+        Returns
+        -------
+        Simulation
+            The data and the true tables.
+        """
+        data, truth = self._run(*args, **kwargs)
         return Simulation(data, truth())
 
 
-def generator(seed: int | None, sizes: dict[str, int], **noises: float) -> np.random.Generator:
+def checked_rng(seed: int | None, sizes: dict[str, int], **noises: float) -> np.random.Generator:
     """The random numbers of one simulation, once its sizes and noise levels are checked."""
     for name, size in sizes.items():
         require_count(name, size)
@@ -58,27 +85,29 @@ def generator(seed: int | None, sizes: dict[str, int], **noises: float) -> np.ra
     return np.random.default_rng(seed)
 
 
-def measured(states: FloatArray, noise: float, rng: np.random.Generator) -> FloatArray:
+def with_observation_noise(
+    states: FloatArray, noise: float, rng: np.random.Generator
+) -> FloatArray:
     """`states` with log-normal measurement error, whose median is 1."""
     return states * np.exp(noise * rng.standard_normal(states.shape))
 
 
-def series(states: FloatArray, names: Sequence[str]) -> pd.DataFrame:
+def series_table(states: FloatArray, names: Sequence[str]) -> pd.DataFrame:
     """A row for each time from 1, and a column for each variable."""
     columns = dict(zip(names, states.T, strict=True))
     return pd.DataFrame({"time": np.arange(1, len(states) + 1), **columns})
 
 
-def jacobian_table(slopes: FloatArray, names: Sequence[str]) -> pd.DataFrame:
+def jacobian_table(jacobians: FloatArray, names: Sequence[str]) -> pd.DataFrame:
     """`slopes[t, i, j]`, the effect of j in row t on i in the next row, at the target's time."""
-    steps, size = len(slopes), len(names)
+    steps, size = len(jacobians), len(names)
     return pd.DataFrame(
         {
             "time": np.repeat(np.arange(2, steps + 2), size * size),
             "target": np.tile(np.repeat(names, size), steps),
             "source": np.tile(names, steps * size),
             "lag": 1,
-            "value": slopes.ravel(),
+            "value": jacobians.ravel(),
         }
     )
 

@@ -8,10 +8,16 @@ from scipy.special import expit, logit
 
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import SettingError, require_between
-from hiergp.simulate.base import Outcome, Simulator, Truth, generator, measured
+from hiergp.simulate.base import (
+    LazySimulation,
+    Simulator,
+    Truth,
+    checked_rng,
+    with_observation_noise,
+)
 
 _TYPICAL = {"initial": 100.0, "fraction": 0.9, "decay": 0.1, "growth": 0.025}
-_SPREAD = {"initial": 0.2, "fraction": 0.3, "decay": 0.2, "growth": 0.12}
+_BETWEEN_PATIENT_SD = {"initial": 0.2, "fraction": 0.3, "decay": 0.2, "growth": 0.12}
 
 
 @Simulator
@@ -25,19 +31,50 @@ def tumours(
     dropout: float = 0.0,
     noise: float = 0.08,
     seed: int | None = 0,
-) -> Outcome:
-    """Columns patient, (arm,) time and volume = V0 (f exp(-d t) + (1 - f) exp(g t)) x noise.
+) -> LazySimulation:
+    """Simulate tumours that shrink under treatment and then regrow.
 
-    Visits are evenly spaced and common to all, or with `irregular` uniform for each patient.
-    `arms` takes patients in turn. It maps each name to a factor on the regrowth rate g, or to
-    typical values for any of initial (V0 = 100), fraction (f = 0.9), decay (d = 0.1) and growth
-    (g = 0.025). `dropout` is the chance of leaving after each visit.
+    The volume is V0 (f exp(-d t) + (1 - f) exp(g t)). Each patient's parameters vary about those
+    of the arm: `initial` (V0 = 100), `fraction` (f = 0.9), `decay` (d = 0.1) and `growth`
+    (g = 0.025).
 
-    Truth: `states`; `individuals` and `typical` (one row an arm), with the four parameters and
-    the `nadir_time` and `nadir_volume` within the study.
+    Parameters
+    ----------
+    individuals : int, default 10
+        The number of patients.
+    visits : int, default 20
+        The number of visits planned for each.
+    irregular : bool, default False
+        Draw each patient's times uniformly. Otherwise they are evenly spaced and common to all.
+    days : float, default 100
+        The length of the study.
+    arms : mapping, optional
+        For each arm's name, a factor on g, or a mapping with typical values for any of the four
+        parameters. Arms take patients in turn.
+    dropout : float, default 0
+        The chance of leaving after each visit.
+    noise : float, default 0.08
+        The standard deviation of log-normal measurement error.
+    seed : int or None, default 0
+        Equal seeds give equal data. None gives new data each time.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Columns `patient`, `arm` (if there are arms), `time` and `volume`.
+        ``tumours.with_truth(...)`` also returns `states`, and `individuals` and `typical` (a
+        row for each arm), with the four parameters and the `nadir_time` and `nadir_volume`
+        within the study.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> table = hg.simulate.tumours(6, 5, arms={"control": 1, "treated": 0.6})
+    >>> list(table.columns), len(table)
+    (['patient', 'arm', 'time', 'volume'], 30)
     """
     sizes = {"individuals": individuals, "visits": visits}
-    rng = generator(seed, sizes, noise=noise, dropout=dropout)
+    rng = checked_rng(seed, sizes, noise=noise, dropout=dropout)
     require_between("days", days)
     require_between("dropout", dropout, -1, 1)
     typical = _typical(arms)
@@ -46,7 +83,7 @@ def tumours(
     if irregular:
         times = np.sort(rng.uniform(0, days, times.shape), axis=1)
     volumes = _volume(patients, times.T).T
-    readings = measured(volumes, noise, rng)
+    readings = with_observation_noise(volumes, noise, rng)
     seen = _attended(times.shape, dropout, rng)
     keys = patients.drop(columns=list(_TYPICAL)).iloc[np.nonzero(seen)[0]].reset_index(drop=True)
 
@@ -81,9 +118,9 @@ def _typical(arms: Mapping[str, float | Mapping[str, float]] | None) -> pd.DataF
 def _patients(typical: pd.DataFrame, count: int, rng: np.random.Generator) -> pd.DataFrame:
     patients = typical.iloc[np.arange(count) % len(typical)].reset_index(drop=True)
     patients.insert(0, "patient", np.arange(1, count + 1))
-    for name, spread in _SPREAD.items():
-        there, back = (logit, expit) if name == "fraction" else (np.log, np.exp)
-        patients[name] = back(rng.normal(there(patients[name].to_numpy(dtype=float)), spread))
+    for name, sd in _BETWEEN_PATIENT_SD.items():
+        link, inverse_link = (logit, expit) if name == "fraction" else (np.log, np.exp)
+        patients[name] = inverse_link(rng.normal(link(patients[name].to_numpy(dtype=float)), sd))
     return patients
 
 

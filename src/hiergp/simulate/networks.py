@@ -8,13 +8,13 @@ from hiergp._utils.memory import require_memory
 from hiergp.errors import SettingError, require_count
 from hiergp.simulate.base import (
     BURN_IN,
-    Outcome,
+    LazySimulation,
     Simulator,
     Truth,
-    generator,
+    checked_rng,
     jacobian_table,
-    measured,
-    series,
+    series_table,
+    with_observation_noise,
 )
 
 _ATTEMPTS = 500
@@ -30,14 +30,41 @@ def ricker_network(
     noise: float = 0.1,
     observation_noise: float = 0.0,
     seed: int | None = 0,
-) -> Outcome:
-    """Columns time, x1, x2, ...: x_i <- x_i exp(Σ_j B_ij (x_j / K_j - 1) + e - noise² / 2).
+) -> LazySimulation:
+    """Simulate a community with sparse interactions.
 
-    Each species is driven by itself and `links` others: by default 2, or 4 from 10 species up.
-    Truth: `states`, `jacobian`, and `interactions` (target, source, value = B, capacity = K).
+    x_i <- x_i exp(Σ_j B_ij (x_j / K_j - 1) + e - noise² / 2), with B and K drawn at random.
+
+    Parameters
+    ----------
+    species : int, default 5
+        The number of species.
+    steps : int, default 200
+        The number of time steps.
+    links : int, optional
+        How many other species drive each one: by default 2, or 4 from 10 species up.
+    noise : float, default 0.1
+        The standard deviation of the process noise e.
+    observation_noise : float, default 0
+        The standard deviation of log-normal measurement error, which does not feed back.
+    seed : int or None, default 0
+        Equal seeds give equal data. None gives new data each time.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Columns `time`, `x1`, `x2`, ... ``ricker_network.with_truth(...)`` also returns
+        `states`, `jacobian` and `interactions` (target, source, value = B, capacity = K).
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> table = hg.simulate.ricker_network(3, 30)
+    >>> list(table.columns), len(table)
+    (['time', 'x1', 'x2', 'x3'], 30)
     """
     sizes = {"species": species, "steps": steps}
-    rng = generator(seed, sizes, noise=noise, observation_noise=observation_noise)
+    rng = checked_rng(seed, sizes, noise=noise, observation_noise=observation_noise)
     require_memory(24.0 * species**2, "This network", "Lower species.")
     links = min(species - 1, 2 if species < 10 else 4) if links is None else links
     require_count("links", links, least=0)
@@ -50,16 +77,16 @@ def ricker_network(
     def truth() -> Truth:
         require_memory(200.0 * steps * species**2, "The true Jacobian", "Lower species or steps.")
         growth = np.exp((relative[:-1] - 1) @ effects.T)[:, :, None]
-        slopes = growth * (np.eye(species) + states[:-1, :, None] * effects / capacity)
+        jacobians = growth * (np.eye(species) + states[:-1, :, None] * effects / capacity)
         pairs = pd.MultiIndex.from_product([names, names], names=["target", "source"])
         interactions = {"value": effects.ravel(), "capacity": np.tile(capacity, species)}
         return {
-            "states": series(states, names),
-            "jacobian": jacobian_table(slopes, names),
+            "states": series_table(states, names),
+            "jacobian": jacobian_table(jacobians, names),
             "interactions": pd.DataFrame(interactions, pairs).reset_index(),
         }
 
-    return series(measured(states, observation_noise, rng), names), truth
+    return series_table(with_observation_noise(states, observation_noise, rng), names), truth
 
 
 def _bounded_network(
@@ -70,10 +97,10 @@ def _bounded_network(
     for _ in range(_ATTEMPTS):
         relative = rng.normal(-(noise**2) / 2, noise, (BURN_IN + steps, species))
         state = rng.uniform(0.8, 1.2, species)
-        for step, shock in enumerate(relative):
-            relative[step] = state = state * np.exp(effects @ (state - 1) + shock)
-            if step < _CHECKED_STEPS and (lost := (state < 0.001) | (state > 8)).any():
-                target = int(lost.argmax())
+        for step, error in enumerate(relative):
+            relative[step] = state = state * np.exp(effects @ (state - 1) + error)
+            if step < _CHECKED_STEPS and (out_of_bounds := (state < 0.001) | (state > 8)).any():
+                target = int(out_of_bounds.argmax())
                 effects[target] = _effects_on(target, species, links, rng)
                 break
         else:

@@ -1,4 +1,4 @@
-"""Cells of text: how a table spells things, missing values, and IDs."""
+"""Cells as text: missing values and IDs."""
 
 import datetime
 import re
@@ -21,8 +21,8 @@ _MISSING = (
 
 
 @dataclass(frozen=True)
-class Spelling:
-    """What the user has said of a table's cells, and the decimal mark that the file suggests."""
+class CellFormat:
+    """The user's reading options, and the decimal mark that the file suggests."""
 
     dates: str | None = None
     decimal: str | None = None
@@ -36,24 +36,26 @@ def is_text(column: pd.Series) -> bool:
 
 def as_arrow(column: pd.Series) -> pa.Array:
     """The cells as trimmed text; null where there is none."""
-    text = pa.array(column if is_text(column) else column.map(_written), from_pandas=True)
+    text = pa.array(column if is_text(column) else column.map(_as_text), from_pandas=True)
     whole = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
     return pc.utf8_trim_whitespace(whole.cast(pa.large_string()))
 
 
-def present(column: pd.Series, spelling: Spelling) -> pa.Array:
+def non_missing(column: pd.Series, cell_format: CellFormat) -> pa.Array:
     """The cells as trimmed text; null where they spell a missing value."""
     text = as_arrow(column)
-    words = pa.array([*_MISSING, *(word.strip().lower() for word in spelling.missing)], text.type)
+    words = pa.array(
+        [*_MISSING, *(word.strip().lower() for word in cell_format.missing)], text.type
+    )
     return pc.if_else(pc.is_in(pc.utf8_lower(text), words), None, text)
 
 
 def matches(text: pa.Array, pattern: str) -> BoolArray:
     """Which cells `pattern` matches from end to end."""
-    return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+    return to_mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
-def flags(truths: pa.Array) -> BoolArray:
+def to_mask(truths: pa.Array) -> BoolArray:
     return truths.fill_null(False).to_numpy(zero_copy_only=False)
 
 
@@ -62,18 +64,18 @@ def to_labels(column: pd.Series, missing: tuple[str, ...] = ("",)) -> pd.Series:
     coded = as_arrow(column).dictionary_encode()
     names = coded.dictionary
     if not matches(names, r"[ -&(-~]*").all():
-        names = pa.array(map(_tidied, names.to_pylist()), names.type)
+        names = pa.array(map(_normalised_label, names.to_pylist()), names.type)
     names = pc.if_else(pc.is_in(pc.utf8_lower(names), pa.array(missing, names.type)), None, names)
     return names.take(coded.indices).to_pandas().set_axis(column.index).rename(column.name)
 
 
-def _tidied(label: str) -> str:
+def _normalised_label(label: str) -> str:
     """One spelling for labels that look the same, less the apostrophe that guards a formula."""
     label = unicodedata.normalize("NFC", label).replace("\xa0", " ")
     return re.sub(r"^'(?=[-=+@])", "", label.strip("\0\u200b\ufeff "))
 
 
-def _written(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     """A typed cell as a spreadsheet shows it."""
     if isinstance(value, str):
         return value

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, IntArray
-from hiergp.errors import DataError, SettingError, in_words
+from hiergp.errors import DataError, SettingError, in_words, plural
 
 Names: TypeAlias = str | Sequence[str]
-Where: TypeAlias = Callable[[IntArray | BoolArray], str]
+RowDescriber: TypeAlias = Callable[[IntArray | BoolArray], str]
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ColumnRoles:
     """The columns that a model asks for, by what they should hold."""
 
     labels: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ def as_names(columns: Names | None) -> tuple[str, ...]:
     return names
 
 
-def folded(heading: object) -> str:
+def normalised(heading: object) -> str:
     """A heading without its letter case and stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", str(heading)).casefold().split())
 
@@ -53,10 +53,10 @@ def locate(headings: Sequence[Any], names: Sequence[str]) -> dict[str, int]:
     for place, heading in enumerate(map(str, headings)):
         exact.setdefault(heading, []).append(place)
         if heading not in names:
-            loose.setdefault(folded(heading), []).append(place)
+            loose.setdefault(normalised(heading), []).append(place)
     found = {}
     for name in names:
-        places = exact.get(name) or loose.get(folded(name), [])
+        places = exact.get(name) or loose.get(normalised(name), [])
         if len(places) > 1:
             raise DataError(
                 f"Columns {in_words([place + 1 for place in places])} are all called {name!r}. "
@@ -67,18 +67,18 @@ def locate(headings: Sequence[Any], names: Sequence[str]) -> dict[str, int]:
     return found
 
 
-def similar(name: str, headings: Sequence[Any]) -> list[str]:
-    """The heading that `name` may be a slip for, if any."""
-    spellings = {folded(heading): str(heading) for heading in headings}
-    return [spellings[key] for key in difflib.get_close_matches(folded(name), spellings, n=1)]
+def close_matches(name: str, headings: Sequence[Any]) -> list[str]:
+    """The heading that `name` may be a misspelling of, if any."""
+    spellings = {normalised(heading): str(heading) for heading in headings}
+    return [spellings[key] for key in difflib.get_close_matches(normalised(name), spellings, n=1)]
 
 
-def require_found(wanted: Wanted, found: Collection[str], headings: Sequence[Any]) -> None:
-    absent = [name for name in wanted.names if name not in found and name not in wanted.optional]
+def require_found(roles: ColumnRoles, found: Collection[str], headings: Sequence[Any]) -> None:
+    absent = [name for name in roles.names if name not in found and name not in roles.optional]
     if not absent:
         return
     listed = in_words([quoted(heading) for heading in headings if heading != ""], most=12)
-    guesses = [repr(guess) for name in absent for guess in similar(name, headings)]
+    guesses = [repr(guess) for name in absent for guess in close_matches(name, headings)]
     raise DataError(
         f"There is no column {in_words([repr(name) for name in absent], 'or')}. "
         + (f"Did you mean {in_words(guesses)}? " if guesses else "")
@@ -91,16 +91,16 @@ def quoted(cell: object) -> str:
     return repr(text if len(text) <= 40 else f"{text[:39]}…")
 
 
-def rows_in_words(index: pd.Index, lines: IntArray | None, rows: IntArray | BoolArray) -> str:
+def describe_rows(index: pd.Index, lines: IntArray | None, rows: IntArray | BoolArray) -> str:
     """Rows as the user can find them: 'lines 3 and 9' of a file, 'row 7' of a frame."""
     noun, chosen = ("row", index[rows]) if lines is None else ("line", pd.unique(lines[rows]))
-    return f"{noun}{'s' * (len(chosen) != 1)} {in_words(chosen)}"
+    return f"{plural(noun, len(chosen))} {in_words(chosen)}"
 
 
-def culprit(column: pd.Series, bad: BoolArray, where: Where) -> str:
+def describe_cells(column: pd.Series, bad: BoolArray, where: RowDescriber) -> str:
     """The start of a message about cells: "Column 'size' has '<5' in lines 3 and 9"."""
     first = column.iloc[int(bad.argmax())]
     same = bad & (column == first).to_numpy(dtype=bool, na_value=False)
     others = int(bad.sum() - same.sum())
-    more = f" (and {others:,} more such cell{'s' * (others > 1)})" if others else ""
+    more = f" (and {others:,} more such {plural('cell', others)})" if others else ""
     return f"Column {column.name!r} has {quoted(first)} in {where(same)}{more}"

@@ -10,12 +10,19 @@ import pyarrow as pa
 from pandas.api.types import infer_dtype, is_bool_dtype, is_complex_dtype, is_numeric_dtype
 
 from hiergp.errors import DataError
-from hiergp.io.tables.cells import NOT_AVAILABLE, Spelling, is_text, matches, present, to_labels
-from hiergp.io.tables.columns import Wanted, Where, culprit
+from hiergp.io.tables.cells import (
+    NOT_AVAILABLE,
+    CellFormat,
+    is_text,
+    matches,
+    non_missing,
+    to_labels,
+)
+from hiergp.io.tables.columns import ColumnRoles, RowDescriber, describe_cells
 from hiergp.io.tables.dates import COMPACT, to_datetimes
 from hiergp.io.tables.numbers import numeric_cells, to_numbers
 
-_GLANCE = 1000
+_SAMPLE_SIZE = 1000
 _CODES = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999)
 
 
@@ -23,16 +30,16 @@ _CODES = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999)
 class Converter:
     """`untyped` cells come from a text file or a workbook; a frame's own types are respected."""
 
-    where: Where
-    spelling: Spelling
+    where: RowDescriber
+    cell_format: CellFormat
     untyped: bool
 
-    def convert(self, column: pd.Series, wanted: Wanted) -> pd.Series:
-        if column.name in wanted.numbers:
+    def convert(self, column: pd.Series, roles: ColumnRoles) -> pd.Series:
+        if column.name in roles.numbers:
             return self.numbers(column)
-        if column.name in wanted.time:
-            return self.time(column, alone=len(wanted.time) == 1)
-        if column.name in wanted.labels:
+        if column.name in roles.time:
+            return self.time(column, alone=len(roles.time) == 1)
+        if column.name in roles.labels:
             return to_labels(column) if self.untyped else column
         return self.either(column)
 
@@ -45,8 +52,8 @@ class Converter:
             raise DataError(
                 f"Column {column.name!r} holds {column.dtype} values, and must hold plain numbers."
             )
-        values = self._finite(column, self.spelling)
-        codes = [pd.to_numeric(word) for word in self.spelling.missing if _is_number(word)]
+        values = self._finite(column, self.cell_format)
+        codes = [pd.to_numeric(word) for word in self.cell_format.missing if _is_number(word)]
         values = values.mask(values.isin(codes)) if codes else values
         if self.untyped:
             self._refuse_codes(column, values)
@@ -54,41 +61,41 @@ class Converter:
 
     def time(self, column: pd.Series, alone: bool) -> pd.Series:
         """Numbers or dates. A frame's dates stay as given, and so do the names of months."""
-        column = _unwrapped(column)
+        column = _category_values(column)
         if column.dtype == object and infer_dtype(column) == "timedelta":
             column = pd.to_timedelta(column)
         if _is_temporal(column):
             return column
         # --missing 0 is meant for measurements, not for day 0.
-        words = tuple(word for word in self.spelling.missing if not _is_number(word))
-        spelling = replace(self.spelling, missing=words)
-        if is_numeric_dtype(column) or not self._looks_dated(column, spelling, alone):
-            values = self._finite(column, spelling)
+        words = tuple(word for word in self.cell_format.missing if not _is_number(word))
+        cell_format = replace(self.cell_format, missing=words)
+        if is_numeric_dtype(column) or not self._looks_dated(column, cell_format, alone):
+            values = self._finite(column, cell_format)
             return _serial_dates(values) if self.untyped else values
         if not alone:
-            return present(column, spelling).to_pandas().set_axis(column.index)
+            return non_missing(column, cell_format).to_pandas().set_axis(column.index)
         if not self.untyped:
             return column
         self._refuse_half_converted(column)
-        return to_datetimes(column, self.where, spelling)[0]
+        return to_datetimes(column, self.where, cell_format)[0]
 
     def either(self, column: pd.Series) -> pd.Series:
         if is_numeric_dtype(column):
             return column if is_bool_dtype(column) else self.numbers(column)
         if column.dtype != object and not is_text(column):
             return column
-        numeric, other = numeric_cells(column, self.spelling)
-        # A few stray words among many numbers are slips, not the levels of a factor.
-        slips = other.sum() < numeric.sum() / 4 and column[numeric].nunique() > 10
-        if numeric.any() and (slips or not other.any()):
+        numeric, other = numeric_cells(column, self.cell_format)
+        # A few stray words among many numbers are typing errors, not the levels of a factor.
+        typos = other.sum() < numeric.sum() / 4 and column[numeric].nunique() > 10
+        if numeric.any() and (typos or not other.any()):
             return self.numbers(column)
-        missing = (*NOT_AVAILABLE, *map(str.lower, self.spelling.missing))
+        missing = (*NOT_AVAILABLE, *map(str.lower, self.cell_format.missing))
         return to_labels(column, missing) if self.untyped else column
 
     def guess(self, column: pd.Series) -> pd.Series:
         """Numbers or dates where nothing is lost by it, and otherwise text."""
-        numeric, other = numeric_cells(column, self.spelling)
-        text = present(column, self.spelling)
+        numeric, other = numeric_cells(column, self.cell_format)
+        text = non_missing(column, self.cell_format)
         if not other.any() and not matches(text, r"\+?0\d+|\d{16,}|(?i:[-+]?inf.*)").any():
             values = self.numbers(column)
             if values.nunique() == len(text.filter(pa.array(values.notna())).unique()):
@@ -96,37 +103,38 @@ class Converter:
         elif not numeric.any():
             self._refuse_half_converted(column)
             try:
-                return to_datetimes(column, self.where, self.spelling)[0]
+                return to_datetimes(column, self.where, self.cell_format)[0]
             except DataError:
                 pass  # a model that is given this column as its time will say what is wrong
-        return to_labels(column, ("", *map(str.lower, self.spelling.missing)))
+        return to_labels(column, ("", *map(str.lower, self.cell_format.missing)))
 
-    def _finite(self, column: pd.Series, spelling: Spelling) -> pd.Series:
-        column = _unwrapped(column)
-        values = column if is_numeric_dtype(column) else to_numbers(column, self.where, spelling)
+    def _finite(self, column: pd.Series, cell_format: CellFormat) -> pd.Series:
+        column = _category_values(column)
+        values = column if is_numeric_dtype(column) else to_numbers(column, self.where, cell_format)
         if (infinite := np.isinf(values.to_numpy(dtype=float, na_value=np.nan))).any():
             raise DataError(
-                f"{culprit(column, infinite, self.where)}, and a value cannot be infinite. "
+                f"{describe_cells(column, infinite, self.where)}, and a value cannot be infinite. "
                 "Correct it, or leave the cell empty."
             )
         return values
 
-    def _looks_dated(self, column: pd.Series, spelling: Spelling, alone: bool) -> bool:
-        sample = column.iloc[:: len(column) // _GLANCE + 1]
-        numeric, other = numeric_cells(sample, spelling)
+    def _looks_dated(self, column: pd.Series, cell_format: CellFormat, alone: bool) -> bool:
+        sample = column.iloc[:: len(column) // _SAMPLE_SIZE + 1]
+        numeric, other = numeric_cells(sample, cell_format)
         if not (numeric.any() or other.any()) and len(sample) < len(column):
-            numeric, other = numeric_cells(column, spelling)
+            numeric, other = numeric_cells(column, cell_format)
         if not alone:
             return bool(other.any())
-        if numeric.any() and matches(present(sample, spelling).drop_null(), COMPACT).all():
-            return bool(matches(present(column, spelling).drop_null(), COMPACT).all())
+        if numeric.any() and matches(non_missing(sample, cell_format).drop_null(), COMPACT).all():
+            return bool(matches(non_missing(column, cell_format).drop_null(), COMPACT).all())
         return bool(other.sum() > numeric.sum())
 
     def _refuse_codes(self, column: pd.Series, values: pd.Series) -> None:
         lowest = values.min()
         if lowest in _CODES and values[values > lowest].min() > lowest / 10:
             raise DataError(
-                f"{culprit(column, (values == lowest).to_numpy(), self.where)}, far below all its "
+                f"{describe_cells(column, (values == lowest).to_numpy(), self.where)}, far "
+                "below all its "
                 f"other values. If that marks a missing value, add --missing={lowest:g} (in "
                 "Python, missing= of hg.read_table). If it is real, change its last decimal."
             )
@@ -136,16 +144,16 @@ class Converter:
         if column.dtype != object:
             return
         days = [cell.day for cell in column if isinstance(cell, datetime.date)]
-        left = matches(present(column, self.spelling), r"\d\d?[-/.]\d\d?[-/.]\d+.*")
+        left = matches(non_missing(column, self.cell_format), r"\d\d?[-/.]\d\d?[-/.]\d+.*")
         if days and max(days) <= 12 and left.any():
             raise DataError(
-                f"{culprit(column, left, self.where)} as text among true dates, so the "
+                f"{describe_cells(column, left, self.where)} as text among true dates, so the "
                 "spreadsheet may have swapped day and month in the others. Check them, and make "
                 "every cell a date."
             )
 
 
-def _unwrapped(column: pd.Series) -> pd.Series:
+def _category_values(column: pd.Series) -> pd.Series:
     """A categorical column as its values."""
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column

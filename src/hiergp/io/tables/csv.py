@@ -16,28 +16,30 @@ from pyarrow import csv as arrow_csv
 
 from hiergp._utils.arrays import IntArray
 from hiergp.errors import DataError, SettingError
-from hiergp.io.tables.columns import Wanted, folded
-from hiergp.io.tables.sheet import HEADER_WITHIN, Sheet, find_header, tidied
+from hiergp.io.tables.columns import ColumnRoles, normalised
+from hiergp.io.tables.sheet import HEADER_WITHIN, Sheet, find_header, trimmed_sheet
 
 _SEPARATORS = "\t;,| "
-_SAMPLE_LETTERS = 1 << 20
+_SAMPLE_CHARACTERS = 1 << 20
 # A line, or a few if a quoted cell such as a wrapped heading runs over them.
 _SHORT_RECORD = re.compile(r'(?:"(?:[^"\n]*\n){0,3}[^"\n]*"(?=[\n\t;,|])|[^"\n]++|")*+\n')
 _DECIMAL = r"\s*-?(0[{0}]\d+|\d+[{0}](\d\d?|\d{{4,}}))\s*"  # and so not a mark of thousands
 
 
-def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Sheet:
+def read_delimited(path: Path, roles: ColumnRoles, encoding: str | None) -> Sheet:
     text = _decoded(path, encoding).replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
-    sample = _SHORT_RECORD.findall(text[:_SAMPLE_LETTERS] + "\n")[:HEADER_WITHIN]
-    separator = max(_SEPARATORS, key=lambda each: _merit(sample, each, wanted))
-    rows = _sampled(sample, separator)
-    above = "".join(sample[: find_header(rows, wanted.names)[0]])
+    sample = _SHORT_RECORD.findall(text[:_SAMPLE_CHARACTERS] + "\n")[:HEADER_WITHIN]
+    separator = max(_SEPARATORS, key=lambda each: _separator_score(sample, each, roles))
+    rows = _split_lines(sample, separator)
+    above = "".join(sample[: find_header(rows, roles.names)[0]])
     text, start = text[len(above) :], above.count("\n")
-    _, header = next(_records(text[:_SAMPLE_LETTERS], separator, start), (0, []))
-    columns, lines = _regular(text, separator, len(header)) or _ragged(text, separator, start)
+    _, header = next(_records(text[:_SAMPLE_CHARACTERS], separator, start), (0, []))
+    columns, lines = _read_rectangular(text, separator, len(header)) or _read_ragged(
+        text, separator, start
+    )
     cells = pd.DataFrame({i: column.to_pandas() for i, column in enumerate(columns)})
-    sheet = tidied(header, cells, lines + start)
-    return sheet._replace(likely_decimal=_likely_decimal(sheet.cells, separator, wanted))
+    sheet = trimmed_sheet(header, cells, lines + start)
+    return sheet._replace(likely_decimal=_likely_decimal(sheet.cells, separator, roles))
 
 
 def _decoded(path: Path, encoding: str | None) -> str:
@@ -61,7 +63,7 @@ def _decoded(path: Path, encoding: str | None) -> str:
     return str(best).removeprefix("\ufeff")
 
 
-def _sampled(lines: list[str], separator: str) -> list[list[str]]:
+def _split_lines(lines: list[str], separator: str) -> list[list[str]]:
     """Each line by itself, so that a stray quotation mark in a title harms nothing."""
     try:
         return [
@@ -71,9 +73,11 @@ def _sampled(lines: list[str], separator: str) -> list[list[str]]:
         return []
 
 
-def _merit(sample: list[str], separator: str, wanted: Wanted) -> tuple[int, bool, int]:
-    rows = _sampled(sample, separator)
-    start, found = find_header(rows, wanted.names)
+def _separator_score(
+    sample: list[str], separator: str, roles: ColumnRoles
+) -> tuple[int, bool, int]:
+    rows = _split_lines(sample, separator)
+    start, found = find_header(rows, roles.names)
     width = len(rows[start]) if rows else 0
     return found, width > 1 and separator != " ", sum(len(row) == width for row in rows)
 
@@ -93,7 +97,9 @@ def _records(text: str, separator: str, skipped: int) -> Iterator[tuple[int, lis
         ) from None
 
 
-def _regular(text: str, separator: str, width: int) -> tuple[list[pa.Array], IntArray] | None:
+def _read_rectangular(
+    text: str, separator: str, width: int
+) -> tuple[list[pa.Array], IntArray] | None:
     """The quick way, for a file with one full record on each line."""
     if separator == " " or f'{separator} "' in text or not width:
         return None
@@ -112,7 +118,7 @@ def _regular(text: str, separator: str, width: int) -> tuple[list[pa.Array], Int
     return [column.combine_chunks() for column in table[1:].columns], np.arange(2, len(table) + 1)
 
 
-def _ragged(text: str, separator: str, skipped: int) -> tuple[list[pa.Array], IntArray]:
+def _read_ragged(text: str, separator: str, skipped: int) -> tuple[list[pa.Array], IntArray]:
     records = _records(text, separator, skipped)
     width = len(next(records, (0, []))[1])
     pieces: list[list[pa.Array]] = [[] for _ in range(width)]
@@ -132,10 +138,10 @@ def _ragged(text: str, separator: str, skipped: int) -> tuple[list[pa.Array], In
     return whole, np.array(lines, dtype=int)
 
 
-def _likely_decimal(cells: pd.DataFrame, separator: str, wanted: Wanted) -> str:
+def _likely_decimal(cells: pd.DataFrame, separator: str, roles: ColumnRoles) -> str:
     """The mark that the first rows show, or else the one that goes with the separator."""
-    ids = set(map(folded, wanted.labels))
-    sample = cells.iloc[:HEADER_WITHIN, [folded(name) not in ids for name in cells.columns]]
+    ids = set(map(normalised, roles.labels))
+    sample = cells.iloc[:HEADER_WITHIN, [normalised(name) not in ids for name in cells.columns]]
     texts = sample.to_numpy().ravel()
     point, comma = (any(map(re.compile(_DECIMAL.format(m)).fullmatch, texts)) for m in ".,")
     return "comma" if (comma if point != comma else separator == ";") else "point"

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import DataError
-from hiergp.io.tables.cells import Spelling, matches, present
-from hiergp.io.tables.columns import Where, culprit
+from hiergp.io.tables.cells import CellFormat, matches, non_missing
+from hiergp.io.tables.columns import RowDescriber, describe_cells
 
 _MONTHS = "january february march april may june july august september october november december"
 MONTH_NUMBERS = {
@@ -40,16 +40,16 @@ _PARTS = (
 
 
 def to_datetimes(
-    column: pd.Series, where: Where, spelling: Spelling, usual: str | None = None
+    column: pd.Series, where: RowDescriber, cell_format: CellFormat, usual: str | None = None
 ) -> tuple[pd.Series, str | None]:
-    """The dates, and the order of day and month if it mattered. `usual` settles a doubt."""
-    coded = present(column, spelling).dictionary_encode()
+    """The dates, and the order of day and month if it mattered. `usual` breaks a tie."""
+    coded = non_missing(column, cell_format).dictionary_encode()
     text, codes = coded.dictionary, coded.indices.fill_null(-1).to_numpy()
     dates, order = _iso(text), None
     if dates is None:
-        readings = _readings(text, spelling.dates)
-        order = _only_order(readings, usual, column, codes, where)
-        dates = pd.DatetimeIndex(readings[order])
+        candidates = _dates_by_order(text, cell_format.dates)
+        order = _unambiguous_order(candidates, usual, column, codes, where)
+        dates = pd.DatetimeIndex(candidates[order])
     dates = dates.take(codes, fill_value=pd.NaT) if len(dates) else [pd.NaT] * len(codes)
     return pd.Series(dates, column.index, name=column.name), order
 
@@ -68,18 +68,21 @@ def _iso(text: pa.Array) -> pd.DatetimeIndex | None:
         return None
 
 
-def _readings(text: pa.Array, order: str | None) -> dict[str, FloatArray]:
+def _dates_by_order(text: pa.Array, order: str | None) -> dict[str, FloatArray]:
     """The dates by each order that could be meant; NaT where it gives none."""
     text = pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
     for pattern, replacement in _REWRITES:
         text = pc.replace_substring_regex(text, pattern, replacement)
     parts = pc.extract_regex(text, _PARTS)
     fields = dict(zip([field.name for field in parts.type], parts.flatten(), strict=True))
-    clock = _clock(fields)
-    return {each: _calendar(fields, each) + clock for each in ([order] if order else _ORDERS)}
+    time_of_day = _time_of_day(fields)
+    return {
+        each: _calendar_dates(fields, each) + time_of_day
+        for each in ([order] if order else _ORDERS)
+    }
 
 
-def _calendar(fields: dict[str, pa.Array], order: str) -> FloatArray:
+def _calendar_dates(fields: dict[str, pa.Array], order: str) -> FloatArray:
     """A leading year or a month's name overrides `order` in its own cell."""
     tokens = [fields[name] for name in "abc"]
     named = np.array([matches(token, "[a-z]+") for token in tokens])
@@ -99,7 +102,7 @@ def _calendar(fields: dict[str, pa.Array], order: str) -> FloatArray:
     )
 
 
-def _clock(fields: dict[str, pa.Array]) -> FloatArray:
+def _time_of_day(fields: dict[str, pa.Array]) -> FloatArray:
     hour, minute, second = (np.nan_to_num(_number(fields[p])) for p in ("hour", "minute", "second"))
     hour = np.where(matches(fields["half"], ".m"), hour % 12, hour)
     seconds = 3600 * (hour + 12 * matches(fields["half"], "pm")) + 60 * minute + second
@@ -116,19 +119,19 @@ def _number(tokens: pa.Array) -> FloatArray:
     return np.array(values, dtype=float)[coded.indices.to_numpy()]
 
 
-def _only_order(
-    readings: dict[str, FloatArray],
+def _unambiguous_order(
+    candidates: dict[str, FloatArray],
     usual: str | None,
     column: pd.Series,
     codes: FloatArray,
-    where: Where,
+    where: RowDescriber,
 ) -> str:
     def cells(distinct: BoolArray) -> str:
-        return culprit(column, distinct[codes] & (codes >= 0), where)
+        return describe_cells(column, distinct[codes] & (codes >= 0), where)
 
-    fitting = {order: dates for order, dates in readings.items() if not np.isnat(dates).any()}
+    fitting = {order: dates for order, dates in candidates.items() if not np.isnat(dates).any()}
     if not fitting:
-        bad = min(map(np.isnat, readings.values()), key=np.count_nonzero)
+        bad = min(map(np.isnat, candidates.values()), key=np.count_nonzero)
         if bad.all():
             raise DataError(
                 f"{cells(bad)}, which is neither a number nor a date. Write dates as 2024-01-31, "
@@ -140,19 +143,19 @@ def _only_order(
         )
     if usual in fitting:
         return usual
-    # Nearly any 31/01/24 could be in 2031; that is a rival only if it brings the dates closer.
+    # Nearly any 31/01/24 could be in 2031; that counts only if it brings the dates closer.
     if "ymd" in fitting and np.ptp(fitting["ymd"]) >= min(
         (np.ptp(dates) for order, dates in fitting.items() if order != "ymd"),
         default=np.timedelta64(10**8, "D"),
     ):
         del fitting["ymd"]
-    (order, dates), *rivals = fitting.items()
-    for rival, other in rivals:
+    (order, dates), *alternatives = fitting.items()
+    for alternative, other in alternatives:
         if (differ := dates != other).any():
             this, that = (f"{pd.Timestamp(d[differ][0]):%d %B %Y}" for d in (dates, other))
             raise DataError(
                 f"{cells(differ)}, which could be {this} or {that}. Say which with --dates "
-                f"{order} or --dates {rival} (in Python, dates= of hg.read_table, or convert the "
-                "column with pandas.to_datetime)."
+                f"{order} or --dates {alternative} (in Python, dates= of hg.read_table, or "
+                "convert the column with pandas.to_datetime)."
             )
     return order

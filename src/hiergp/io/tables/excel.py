@@ -14,22 +14,22 @@ from python_calamine import (
 
 from hiergp._utils.memory import require_memory
 from hiergp.errors import DataError, in_words
-from hiergp.io.tables.columns import Wanted, locate
-from hiergp.io.tables.sheet import Sheet, find_header, tidied
+from hiergp.io.tables.columns import ColumnRoles, locate
+from hiergp.io.tables.sheet import Sheet, find_header, trimmed_sheet
 
 
-def read_workbook(path: Path, wanted: Wanted, sheet: str | int | None) -> Sheet:
+def read_workbook(path: Path, roles: ColumnRoles, sheet: str | int | None) -> Sheet:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            rows = _only_table(book, wanted) if sheet is None else _rows(book, _named(book, sheet))
+            rows = _best_sheet(book, roles) if sheet is None else _rows(book, _named(book, sheet))
     except CalamineError as error:
         raise DataError(
             f"{path} cannot be read as a workbook ({error}). Save it again as .xlsx or .csv."
         ) from None
-    start, _ = find_header(rows, wanted.names)
+    start, _ = find_header(rows, roles.names)
     header = rows[start] if rows else []
     cells = pd.DataFrame(rows[start + 1 :], columns=range(len(header)), dtype=object)
-    return tidied(header, cells, np.arange(len(cells)) + start + 2)
+    return trimmed_sheet(header, cells, np.arange(len(cells)) + start + 2)
 
 
 def _named(book: CalamineWorkbook, sheet: str | int) -> str:
@@ -42,12 +42,12 @@ def _named(book: CalamineWorkbook, sheet: str | int) -> str:
     raise DataError(f"There is no sheet {sheet!r}. Use {listed}, or a number from 1.")
 
 
-def _only_table(book: CalamineWorkbook, wanted: Wanted) -> list[list[Any]]:
+def _best_sheet(book: CalamineWorkbook, roles: ColumnRoles) -> list[list[Any]]:
     """The one visible sheet that has the most of the wanted columns."""
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     sheets = {name: rows for name in visible if (rows := _rows(book, name))}
     found = {
-        name: (find_header(rows, wanted.names)[1], len(rows[0]) > 1)  # notes fill one column
+        name: (find_header(rows, roles.names)[1], len(rows[0]) > 1)  # notes fill one column
         for name, rows in sheets.items()
     }
     best = [name for name in sheets if found[name] == max(found.values())]

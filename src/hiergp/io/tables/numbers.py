@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import DataError
-from hiergp.io.tables.cells import Spelling, flags, matches, present
-from hiergp.io.tables.columns import Where, culprit, quoted
+from hiergp.io.tables.cells import CellFormat, matches, non_missing, to_mask
+from hiergp.io.tables.columns import RowDescriber, describe_cells, quoted
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, and between thousands
-_SETTLE = "with --decimal point or --decimal comma (in Python, decimal= of hg.read_table)"
+_DECIMAL_REMEDY = "with --decimal point or --decimal comma (in Python, decimal= of hg.read_table)"
 _HINTS = {
     r"[<≤].*": "For a reading below a limit, write the limit itself (and for trajectories give "
     "--detection-limit).",
@@ -23,7 +23,7 @@ _HINTS = {
 }
 
 
-def grammar(decimal: str) -> str:
+def number_pattern(decimal: str) -> str:
     mark, group = _MARKS[decimal]
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+"
     return (
@@ -31,69 +31,75 @@ def grammar(decimal: str) -> str:
     )
 
 
-def numeric_cells(column: pd.Series, spelling: Spelling) -> tuple[BoolArray, BoolArray]:
+def numeric_cells(column: pd.Series, cell_format: CellFormat) -> tuple[BoolArray, BoolArray]:
     """Which cells could be numbers, and which are neither that nor missing."""
-    text = present(column, spelling)
-    filled = flags(text.is_valid())
-    numeric = matches(_plain(text), f"{grammar('point')}|{grammar('comma')}")
+    text = non_missing(column, cell_format)
+    filled = to_mask(text.is_valid())
+    numeric = matches(_ascii_numbers(text), f"{number_pattern('point')}|{number_pattern('comma')}")
     return numeric, filled & ~numeric
 
 
-def to_numbers(column: pd.Series, where: Where, spelling: Spelling) -> pd.Series:
+def to_numbers(column: pd.Series, where: RowDescriber, cell_format: CellFormat) -> pd.Series:
     """Text, or a mixture of text and numbers, as integers if all are whole, or else floats."""
     typed = np.zeros(len(column), dtype=bool)
     if column.dtype == object:
         typed = np.array([isinstance(cell, Real | Decimal) for cell in column], dtype=bool)
-    text = present(column.mask(typed) if typed.any() else column, spelling)
-    values = np.array(_parsed(text, column, where, spelling))
+    text = non_missing(column.mask(typed) if typed.any() else column, cell_format)
+    values = np.array(_parsed(text, column, where, cell_format))
     if typed.any():
         values[typed] = column[typed].astype(float)
     whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
     return pd.Series(values.astype("int64") if whole else values, column.index, name=column.name)
 
 
-def _parsed(text: pa.Array, column: pd.Series, where: Where, spelling: Spelling) -> FloatArray:
-    if (spelling.decimal or spelling.likely_decimal) == "point":
+def _parsed(
+    text: pa.Array, column: pd.Series, where: RowDescriber, cell_format: CellFormat
+) -> FloatArray:
+    if (cell_format.decimal or cell_format.likely_decimal) == "point":
         try:
             return _floats(text)
         except pa.ArrowInvalid:
             pass
-    text = _plain(text)
-    mark, group = _MARKS[_decimal_mark(text, column, where, spelling)]
+    text = _ascii_numbers(text)
+    mark, group = _MARKS[_decimal_mark(text, column, where, cell_format)]
     for separator in (group, " ", "'", "’"):
         text = pc.replace_substring(text, separator, "")
     return _floats(pc.replace_substring(text, mark, "."))
 
 
-def _decimal_mark(text: pa.Array, column: pd.Series, where: Where, spelling: Spelling) -> str:
+def _decimal_mark(
+    text: pa.Array, column: pd.Series, where: RowDescriber, cell_format: CellFormat
+) -> str:
     """The one mark by which every cell is a number. Thousands are never taken on trust."""
-    filled = flags(text.is_valid())
-    allowed = [spelling.decimal] if spelling.decimal else list(_MARKS)
-    misfits = {name: filled & ~matches(text, grammar(name)) for name in allowed}
-    fitting = [name for name in allowed if not misfits[name].any()]
+    filled = to_mask(text.is_valid())
+    allowed = [cell_format.decimal] if cell_format.decimal else list(_MARKS)
+    invalid = {name: filled & ~matches(text, number_pattern(name)) for name in allowed}
+    fitting = [name for name in allowed if not invalid[name].any()]
     if not fitting:
-        raise _not_numbers(column, misfits, where)
+        raise _not_numbers(column, invalid, where)
     if len(fitting) == 1:
         return fitting[0]
-    doubtful = flags(pc.match_substring(text, _MARKS[spelling.likely_decimal][1]))
-    if doubtful.any():
+    ambiguous = to_mask(pc.match_substring(text, _MARKS[cell_format.likely_decimal][1]))
+    if ambiguous.any():
         raise DataError(
-            f"{culprit(column, doubtful, where)}, where the mark could be a decimal one or part "
-            f"the thousands. Name the decimal mark {_SETTLE}."
+            f"{describe_cells(column, ambiguous, where)}, where the mark could be a decimal "
+            f"one or part the thousands. Name the decimal mark {_DECIMAL_REMEDY}."
         )
-    return spelling.likely_decimal
+    return cell_format.likely_decimal
 
 
-def _not_numbers(column: pd.Series, misfits: dict[str, BoolArray], where: Where) -> DataError:
-    bad = np.logical_and.reduce(list(misfits.values()))
+def _not_numbers(
+    column: pd.Series, invalid: dict[str, BoolArray], where: RowDescriber
+) -> DataError:
+    bad = np.logical_and.reduce(list(invalid.values()))
     if not bad.any():
-        name = min(misfits, key=lambda name: misfits[name].sum())
+        name = min(invalid, key=lambda name: invalid[name].sum())
         return DataError(
-            f"{culprit(column, misfits[name], where)}, but its other numbers have a decimal "
+            f"{describe_cells(column, invalid[name], where)}, but its other numbers have a decimal "
             f"{name}. Use one decimal mark throughout."
         )
-    mark = f" with a decimal {next(iter(misfits))}" if len(misfits) == 1 else ""
-    start = f"{culprit(column, bad, where)}, which is not a number{mark}."
+    mark = f" with a decimal {next(iter(invalid))}" if len(invalid) == 1 else ""
+    start = f"{describe_cells(column, bad, where)}, which is not a number{mark}."
     cell = str(column.iloc[int(bad.argmax())]).strip()
     if re.fullmatch(r"[-+]?[\d.,]+\s*%", cell):
         return DataError(f"{start} Remove the percent signs: write 5% as 5, or as 0.05.")
@@ -106,7 +112,7 @@ def _not_numbers(column: pd.Series, misfits: dict[str, BoolArray], where: Where)
     )
 
 
-def _plain(text: pa.Array) -> pa.Array:
+def _ascii_numbers(text: pa.Array) -> pa.Array:
     """Without typographic minus signs, spaces and digits."""
     if pc.all(pc.string_is_ascii(text)).as_py() is not False:
         return text

@@ -11,10 +11,17 @@ import pyarrow as pa
 from hiergp._utils.atomic import PathName
 from hiergp._utils.memory import require_memory
 from hiergp.errors import DataError, SettingError, require_choice
-from hiergp.io.tables.cells import Spelling
-from hiergp.io.tables.columns import Names, Wanted, as_names, locate, require_found, rows_in_words
+from hiergp.io.tables.cells import CellFormat
+from hiergp.io.tables.columns import (
+    ColumnRoles,
+    Names,
+    as_names,
+    describe_rows,
+    locate,
+    require_found,
+)
 from hiergp.io.tables.conversion import Converter
-from hiergp.io.tables.sheet import Sheet, lengthened
+from hiergp.io.tables.sheet import Sheet, wide_to_long
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
@@ -36,33 +43,33 @@ class TableFile:
         require_choice("dates", self.dates, ("dmy", "mdy", "ymd", None))
         require_choice("decimal", self.decimal, ("point", "comma", None))
 
-    def read(self, wanted: Wanted) -> tuple[Sheet, Converter]:
+    def read(self, roles: ColumnRoles) -> tuple[Sheet, Converter]:
         """The cells as the file has them, and the means to convert them."""
-        sheet = self._sheet(wanted)
+        sheet = self._sheet(roles)
         if sheet.cells.empty:
             raise DataError(f"{self.path} has no rows of data. It needs a header and rows below.")
         if self.wide:
-            sheet = lengthened(sheet, wanted)
-        spelling = Spelling(self.dates, self.decimal, self.missing, sheet.likely_decimal)
-        where = partial(rows_in_words, sheet.cells.index, sheet.lines)
-        return sheet, Converter(where, spelling, untyped=sheet.lines is not None)
+            sheet = wide_to_long(sheet, roles)
+        cell_format = CellFormat(self.dates, self.decimal, self.missing, sheet.likely_decimal)
+        where = partial(describe_rows, sheet.cells.index, sheet.lines)
+        return sheet, Converter(where, cell_format, untyped=sheet.lines is not None)
 
-    def _sheet(self, wanted: Wanted) -> Sheet:
+    def _sheet(self, roles: ColumnRoles) -> Sheet:
         path = self.path.expanduser()
         suffix = path.suffix.lower()
         if not path.exists():
             raise DataError(f"There is no file {self.path}. Check its name and folder.")
         if suffix in _PARQUET:
             return Sheet(_read_parquet(path), None)
-        swelling = 50 if suffix in (*_WORKBOOKS, ".gz") else 8
-        require_memory(swelling * path.stat().st_size, f"Reading {path}", "Save it as Parquet.")
+        expansion = 50 if suffix in (*_WORKBOOKS, ".gz") else 8
+        require_memory(expansion * path.stat().st_size, f"Reading {path}", "Save it as Parquet.")
         if suffix in _WORKBOOKS:
             from hiergp.io.tables.excel import read_workbook
 
-            return read_workbook(path, wanted, self.sheet)
+            return read_workbook(path, roles, self.sheet)
         from hiergp.io.tables.csv import read_delimited
 
-        return read_delimited(path, wanted, self.encoding)
+        return read_delimited(path, roles, self.encoding)
 
 
 def read_table(
@@ -96,14 +103,14 @@ def read_table(
     decimal = {".": "point", ",": "comma"}.get(str(decimal), decimal)
     file = TableFile(Path(path), sheet, dates, decimal, words, wide is not None, encoding)
     key, value = ((), ()) if wide is None else (wide[:1], wide[1:])
-    wanted = Wanted(labels=as_names(text), numbers=tuple(value), either=(*key, *as_names(keep)))
-    (cells, _, _), converter = file.read(wanted)
-    found = locate(list(cells.columns), wanted.names)
-    require_found(wanted, found, list(cells.columns))
-    stated = {found[name]: name for name in (*wanted.labels, *wanted.numbers)}
+    roles = ColumnRoles(labels=as_names(text), numbers=tuple(value), either=(*key, *as_names(keep)))
+    (cells, _, _), converter = file.read(roles)
+    found = locate(list(cells.columns), roles.names)
+    require_found(roles, found, list(cells.columns))
+    stated = {found[name]: name for name in (*roles.labels, *roles.numbers)}
     for place, (_, column) in enumerate(list(cells.items())):
         if place in stated:
-            cells.isetitem(place, converter.convert(column.rename(stated[place]), wanted))
+            cells.isetitem(place, converter.convert(column.rename(stated[place]), roles))
         elif converter.untyped:
             cells.isetitem(place, converter.guess(column))
     return cells

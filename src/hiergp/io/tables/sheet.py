@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from hiergp._utils.arrays import IntArray
 from hiergp.errors import DataError, in_words
-from hiergp.io.tables.cells import as_arrow, flags, to_labels
-from hiergp.io.tables.columns import Wanted, folded, locate, quoted
+from hiergp.io.tables.cells import as_arrow, to_labels, to_mask
+from hiergp.io.tables.columns import ColumnRoles, locate, normalised, quoted
 from hiergp.io.tables.dates import MONTH_NUMBERS
 
 HEADER_WITHIN = 200
@@ -30,21 +30,21 @@ class Sheet(NamedTuple):
 
 def find_header(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> tuple[int, int]:
     """The first row with the most of `names`, or else the first full one; and how many it has."""
-    keys = set(map(folded, names))
-    texts = [[folded(cell) for cell in row] for row in rows[:HEADER_WITHIN]]
+    keys = set(map(normalised, names))
+    texts = [[normalised(cell) for cell in row] for row in rows[:HEADER_WITHIN]]
     extents = [max((i + 1 for i, cell in enumerate(row) if cell), default=0) for row in texts]
     usual = _commonest([extent for extent in extents if extent])
 
-    def merit(place: int) -> tuple[int, bool, bool]:
+    def score(place: int) -> tuple[int, bool, bool]:
         row = texts[place]
         # The corner above a column of row names is often empty.
         full = extents[place] >= usual and all(row[1:usual])
         headed = extents[place] >= usual and sum(map(bool, row)) > usual / 2
-        lettered = not any(re.fullmatch(r"[-+.,\d]+", cell) for cell in row)
-        return len(keys.intersection(row)), full or (headed and lettered), extents[place] > 0
+        textual = not any(re.fullmatch(r"[-+.,\d]+", cell) for cell in row)
+        return len(keys.intersection(row)), full or (headed and textual), extents[place] > 0
 
-    best = max(range(len(texts)), key=merit, default=0)
-    return best, merit(best)[0] if texts else 0
+    best = max(range(len(texts)), key=score, default=0)
+    return best, score(best)[0] if texts else 0
 
 
 def _commonest(widths: Sequence[int]) -> int:
@@ -52,7 +52,7 @@ def _commonest(widths: Sequence[int]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def tidied(header: Sequence[Any], cells: pd.DataFrame, lines: IntArray) -> Sheet:
+def trimmed_sheet(header: Sequence[Any], cells: pd.DataFrame, lines: IntArray) -> Sheet:
     """Named columns, without blank rows and without the empty columns that have no heading."""
     headings = to_labels(pd.Series(header, dtype=object)).fillna("").tolist()
     headings += [""] * (cells.shape[1] - len(headings))
@@ -69,15 +69,15 @@ def tidied(header: Sequence[Any], cells: pd.DataFrame, lines: IntArray) -> Sheet
     return Sheet(cells, lines)
 
 
-def lengthened(sheet: Sheet, wanted: Wanted) -> Sheet:
+def wide_to_long(sheet: Sheet, roles: ColumnRoles) -> Sheet:
     """One row a cell. The two wanted names that are no columns go to the headings and cells."""
     headings = list(sheet.cells.columns)
-    found = locate(headings, wanted.names)
-    key, value = _new_names(wanted, found)
+    found = locate(headings, roles.names)
+    key, value = _new_names(roles, found)
     spread = [place for place in range(len(headings)) if place not in found.values()]
     names = [str(headings[place]) for place in spread]
     _require_individuals(names)
-    if key in wanted.time:
+    if key in roles.time:
         names = _without_common_word(names)
     rows = np.tile(np.arange(len(sheet.cells)), len(spread))
     cells = sheet.cells.iloc[rows, list(found.values())].reset_index(drop=True)
@@ -87,12 +87,12 @@ def lengthened(sheet: Sheet, wanted: Wanted) -> Sheet:
     return sheet._replace(cells=cells, lines=None if sheet.lines is None else sheet.lines[rows])
 
 
-def _new_names(wanted: Wanted, found: dict[str, int]) -> tuple[str, str | None]:
+def _new_names(roles: ColumnRoles, found: dict[str, int]) -> tuple[str, str | None]:
     """The name for the headings, and that for the cells, which a prediction may not need."""
-    absent = [name for name in wanted.names if name not in found]
-    values = [name for name in absent if name in wanted.numbers]
-    keys = [name for name in absent if name not in values and name not in wanted.optional]
-    if len(keys) != 1 or len(values) != bool(wanted.numbers):
+    absent = [name for name in roles.names if name not in found]
+    values = [name for name in absent if name in roles.numbers]
+    keys = [name for name in absent if name not in values and name not in roles.optional]
+    if len(keys) != 1 or len(values) != bool(roles.numbers):
         listed = in_words([repr(name) for name in absent])
         raise DataError(
             "A wide table needs two new names, one for its cells (--y) and one for its headings "
@@ -106,7 +106,7 @@ def _require_individuals(headings: list[str]) -> None:
     if not headings or "" in headings:
         raise DataError("A wide table needs a heading over each column of measurements. Add it.")
     locate(headings, headings)  # refuses twins
-    if totals := [quoted(name) for name in headings if _TOTAL.fullmatch(folded(name))]:
+    if totals := [quoted(name) for name in headings if _TOTAL.fullmatch(normalised(name))]:
         raise DataError(
             f"Column {in_words(totals)} seems to sum up the others, and would be read as one of "
             "them. Delete it, or rename it if it is one."
@@ -123,14 +123,14 @@ def _without_common_word(headings: list[str]) -> list[str]:
 
 
 def _filled(column: pd.Series) -> Any:
-    return flags(pc.not_equal(as_arrow(column), ""))
+    return to_mask(pc.not_equal(as_arrow(column), ""))
 
 
 def _footnotes_start(cells: pd.DataFrame, lines: IntArray) -> int:
     """Notes are the last rows, set off by a blank one, with words in their first cell alone."""
     start = len(cells)
     for row in range(len(cells) - 1, max(len(cells) - _MOST_NOTES, 0), -1):
-        first, *rest = (folded(cell) for cell in cells.iloc[row].fillna(""))
+        first, *rest = (normalised(cell) for cell in cells.iloc[row].fillna(""))
         if not rest or any(rest) or set(re.findall(r"[^\W\d]{2,}", first)) <= MONTH_NUMBERS.keys():
             break
         if lines[row] > lines[row - 1] + 1:
@@ -140,7 +140,7 @@ def _footnotes_start(cells: pd.DataFrame, lines: IntArray) -> int:
 
 def _refuse_totals(cells: pd.DataFrame, lines: IntArray) -> None:
     for row in range(len(cells))[-3:]:
-        texts = [folded(cell) for cell in cells.iloc[row]]
+        texts = [normalised(cell) for cell in cells.iloc[row]]
         place = next(i for i, text in enumerate(texts) if text or i == len(texts) - 1)
         column = cells.iloc[:, place]
         if _TOTAL.fullmatch(texts[place]) and row > 1 and (column == column.iloc[row]).sum() == 1:

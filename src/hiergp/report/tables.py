@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 
-class Shown(NamedTuple):
+class FormattedTable(NamedTuple):
     """A table as text."""
 
     header: list[str]
@@ -16,7 +16,7 @@ class Shown(NamedTuple):
     omitted: int
 
 
-def flat(table: pd.DataFrame) -> pd.DataFrame:
+def index_to_columns(table: pd.DataFrame) -> pd.DataFrame:
     """`table` with its index as leading columns, unless that only numbers the rows."""
     index = table.index
     if index.nlevels == 1 and index.name is None:
@@ -26,25 +26,28 @@ def flat(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(allow_duplicates=True)
 
 
-def shown(table: pd.DataFrame, most: int) -> Shown:
-    """The first `most` rows of `table`."""
-    head = flat(table.head(most))
+def format_table(table: pd.DataFrame, max_rows: int) -> FormattedTable:
+    """The first `max_rows` rows of `table`."""
+    head = index_to_columns(table.head(max_rows))
     columns = [column for _, column in head.items()]
-    return Shown(
+    return FormattedTable(
         [str(name) for name in head.columns],
-        [list(row) for row in zip(*map(_column, columns), strict=True)],
+        [list(row) for row in zip(*map(_format_column, columns), strict=True)],
         [is_numeric_dtype(column) and not is_bool_dtype(column) for column in columns],
         len(table) - len(head),
     )
 
 
-def _column(column: pd.Series) -> list[str]:
+def _format_column(column: pd.Series) -> list[str]:
     if column.dtype.kind == "M":
         return column.astype(str).where(column.notna(), "").tolist()
-    return [_cell(value, exact=column.name in ("r_hat", "pareto_k")) for value in column.tolist()]
+    return [
+        _format_cell(value, three_decimals=column.name in ("r_hat", "pareto_k"))
+        for value in column.tolist()
+    ]
 
 
-def _cell(value: Any, exact: bool) -> str:
+def _format_cell(value: Any, three_decimals: bool) -> str:
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
     if isinstance(value, bool):
@@ -53,6 +56,6 @@ def _cell(value: Any, exact: bool) -> str:
         return str(value)
     if math.isnan(value):
         return ""
-    if exact:  # these are judged against thresholds such as 1.01
+    if three_decimals:  # these are judged against thresholds such as 1.01
         return f"{value:.3f}"
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e10 else f"{value:.4g}"

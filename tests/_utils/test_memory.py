@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from hiergp import DataError
-from hiergp._utils import memory as limits
+from hiergp._utils import memory
 
 
 @pytest.mark.parametrize(
@@ -18,18 +18,21 @@ from hiergp._utils import memory as limits
         ),
     ],
 )
-def test_a_cap_on_a_parent_control_group_counts(tmp_path, monkeypatch, membership, folder, names):
+def test_a_cap_on_a_parent_control_group_counts_and_file_cache_is_free(
+    tmp_path, monkeypatch, membership, folder, names
+):
     cap, use, cache = names
     (tmp_path / folder / "job").mkdir(parents=True)
-    files = {cap: "300000000\n", use: "250000000\n", "memory.stat": f"{cache} 50000000\n"}
+    stat = f"{cache} 10000000\n{cache.replace('inactive', 'active')} 40000000\n"
+    files = {cap: "300000000\n", use: "250000000\n", "memory.stat": stat}
     for name, text in (files | {f"job/{cap}": "max\n"}).items():
         (tmp_path / folder / name).write_text(text)
     (tmp_path / "membership").write_text(membership)
-    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(limits, "_MEMBERSHIP", tmp_path / "membership")
-    limits.require_memory(99e6, "This", "")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    memory.require_memory(99e6, "This", "")
     with pytest.raises(DataError, match=r"This needs about 2\.0 GB .* 100 MB is free\. Do less"):
-        limits.require_memory(2e9, "This", "Do less.")
+        memory.require_memory(2e9, "This", "Do less.")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this cap")

@@ -2,14 +2,14 @@ import pandas as pd
 import pytest
 
 from hiergp import DataError
-from hiergp.io.tables.cells import Spelling
+from hiergp.io.tables.cells import CellFormat
 from hiergp.io.tables.dates import to_datetimes
 
 DAYS = pd.Series(pd.to_datetime(["2024-01-02", "2024-01-31", None, "2024-09-05"]))
 
 
 def parsed(cells, order=None):
-    return to_datetimes(pd.Series(cells, name="date"), str, Spelling(dates=order))[0]
+    return to_datetimes(pd.Series(cells, name="date"), str, CellFormat(dates=order))[0]
 
 
 @pytest.mark.parametrize(

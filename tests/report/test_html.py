@@ -43,15 +43,15 @@ def reports(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", examples.EXAMPLES)
-def test_users_text_stays_text_and_the_recipe_repeats_the_fit(reports, name):
+def test_users_text_stays_text_and_the_printed_source_repeats_the_fit(reports, name):
     page, fit = reports[name].read_text("utf-8"), examples.fit(name)
     assert not re.search("<script|<b>", page + fit._repr_html_())
-    pictures = [base64.b64decode(code) for code in re.findall(r'base64,([^"]+)', page)]
-    words = " ".join(word for svg in pictures for word in ElementTree.fromstring(svg).itertext())
+    images = [base64.b64decode(code) for code in re.findall(r'base64,([^"]+)', page)]
+    words = " ".join(word for svg in images for word in ElementTree.fromstring(svg).itertext())
     assert "$x^$" in words or examples.SIZE in words
-    recipe = html.unescape(re.search(r"<pre>(.*?)</pre>", page, re.DOTALL)[1])
+    source = html.unescape(re.search(r"<pre>(.*?)</pre>", page, re.DOTALL)[1])
     names = {"table": examples.table(name)}
-    exec(recipe, names)
+    exec(source, names)
     pd.testing.assert_frame_equal(names["fit"].summary(), fit.summary())
 
 

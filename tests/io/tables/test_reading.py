@@ -164,7 +164,7 @@ def test_missing_values_in_their_usual_and_given_spellings(saved):
         (bytes(range(256)), "not text"),
     ],
 )
-def test_a_doubtful_file_gets_a_message_that_names_the_cause(saved, content, message):
+def test_an_ambiguous_file_gets_a_message_that_names_the_cause(saved, content, message):
     with pytest.raises(hg.DataError, match=message):
         chosen(saved(content))
 
@@ -175,7 +175,7 @@ def test_day_numbers_are_dates_only_in_a_column_so_called(saved):
     assert select(path, time=["visit_date"]).frame.iloc[0, 0] == pd.Timestamp("2024-01-31")
 
 
-def test_options_settle_a_doubt(saved):
+def test_options_resolve_an_ambiguity(saved):
     path = saved("day;volume\n01/02/2024;1.234\n")
     first = hg.read_table(path, dates="dmy", decimal="comma").iloc[0].tolist()
     second = hg.read_table(path, dates="mdy", decimal=".").iloc[0].tolist()
@@ -240,7 +240,7 @@ def test_a_wide_table_gives_its_keys_alone_for_prediction(saved):
     assert keys.to_dict("list") == {"mouse": ["a", "b"], "day": [0, 0]}
 
 
-def test_read_table_lengthens_a_wide_table(saved):
+def test_read_table_makes_a_wide_table_long(saved):
     frame = hg.read_table(saved("day,a,b\n0,1,3\n"), wide=("mouse", "volume"), keep="day")
     assert frame.to_dict("list") == {"day": [0, 0], "mouse": ["a", "b"], "volume": [1, 3]}
 
@@ -249,7 +249,7 @@ def test_read_table_lengthens_a_wide_table(saved):
     ("content", "message"),
     [("day,a,Mean\n0,1,1", "'Mean'"), ("day,a,a\n0,1,1", "all called 'a'"), (CLEAN, "two new")],
 )
-def test_a_doubtful_wide_table_is_refused(saved, content, message):
+def test_an_ambiguous_wide_table_is_refused(saved, content, message):
     with pytest.raises(hg.DataError, match=message):
         chosen(saved(content), wide=True)
 
