@@ -54,12 +54,11 @@ def ccm(
 ) -> None:
     """Test which variables drive which, by convergent cross mapping."""
     from hiergp.data.table import select
-    from hiergp.edm.ccm import cross_mapping as mapping
-    from hiergp.edm.ccm import report as display
+    from hiergp.edm.ccm import model, report
 
     measured = [*columns, *(targets or ())]
     table = select(job.read(), numbers=measured, labels=group or (), time=time)
-    result = mapping.ccm(
+    result = model.ccm(
         table,
         columns,
         time=time,
@@ -77,4 +76,4 @@ def ccm(
         level=level,
         seed=seed,
     )
-    job.publish(display.ccm_overview(result, table), display.ccm_sections(result))
+    job.publish(report.overview(result, table), report.sections(result))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -18,7 +19,7 @@ _STAR: dict[str, Any] = {"marker": "*", "markersize": 10, "linestyle": "none"}
 _CELL = 0.42 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
 
 
-def skill_profiles(table: pd.DataFrame, ax: Any = None) -> Figure:
+def skill_profiles(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """A panel for each `setting` and a line for each `target`: `r2` by `value`, `chosen` ringed."""
     settings, targets = table.groupby("setting", sort=False), list(table["target"].unique())
     size = (5.6, 3.6) if len(settings) == 1 else (3.8, 2.7)
@@ -27,16 +28,16 @@ def skill_profiles(table: pd.DataFrame, ax: Any = None) -> Figure:
     colours = base.colours(len(targets)) if named else [base.BLUE] * len(targets)
     style: dict[str, Any] = {"marker": "o", "ms": 3} if named else {"lw": 0.7, "alpha": 0.6}
     lines = {}
-    for panel, (setting, own) in zip(axes, settings, strict=True):
-        for target, curve in own.groupby("target", sort=False):
+    for panel, (setting, rows) in zip(axes, settings, strict=True):
+        for target, curve in rows.groupby("target", sort=False):
             colour = colours[targets.index(target)]
             lines[target] = panel.plot(curve["value"], curve["r2"], color=colour, **style)[0]
-        chosen = own[own["chosen"]]
+        chosen = rows[rows["chosen"]]
         ring = 9 if named else 4
         panel.plot(chosen["value"], chosen["r2"], "o", ms=ring, fillstyle="none", color=base.INK)
-        if own["r2"].min() < -0.5 < own["r2"].max():
-            panel.set_ylim(-0.5, own["r2"].max() + 0.08)
-        if setting == "penalty" and own["value"].min() > 0:
+        if rows["r2"].min() < -0.5 < rows["r2"].max():
+            panel.set_ylim(-0.5, rows["r2"].max() + 0.08)
+        if setting == "penalty" and rows["value"].min() > 0:
             panel.set_xscale("log")
             panel.minorticks_off()
         if setting == "E":
@@ -48,7 +49,7 @@ def skill_profiles(table: pd.DataFrame, ax: Any = None) -> Figure:
     return figure
 
 
-def convergence(table: pd.DataFrame, ax: Any = None) -> Figure:
+def convergence(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """Skill against library size, with both directions of a pair in one panel; strongest first."""
     ends = np.sort(table[["source", "target"]].to_numpy(dtype=str), axis=1)
     pairs = table.groupby([ends[:, 0], ends[:, 1]], sort=False)
@@ -77,7 +78,7 @@ def convergence(table: pd.DataFrame, ax: Any = None) -> Figure:
     return figure
 
 
-def cross_map_matrix(pairs: pd.DataFrame, marked: pd.Series, ax: Any = None) -> Figure:
+def cross_map_matrix(pairs: pd.DataFrame, marked: pd.Series, ax: Axes | None = None) -> Figure:
     """`rho` for each `source` and `target`, with a frame round the cells of the `marked` rows."""
     sources, targets = (pd.Index(pairs[side].unique()) for side in ("source", "target"))
     if set(sources) == set(targets):
@@ -86,13 +87,15 @@ def cross_map_matrix(pairs: pd.DataFrame, marked: pd.Series, ax: Any = None) -> 
     matrix = matrix.rename_axis(index="Effect", columns="Proposed cause")
     figure, ax = base.single(ax, size=(min(3.4 + 0.4 * len(sources), 8.5), _height(len(targets))))
     heat_map(matrix, "Cross-map skill (rho)", ax, limit=1)
-    own = pairs[marked.to_numpy()]
+    rows = pairs[marked.to_numpy()]
     cells = np.column_stack(
-        [sources.get_indexer(own["source"]), targets.get_indexer(own["target"])]
+        [sources.get_indexer(rows["source"]), targets.get_indexer(rows["target"])]
     )
     width = min(1.4, 20 / len(sources))
-    inks = np.where(own["rho"].abs() > 0.6, "white", base.INK)
-    frames = PolyCollection(cells[:, None] + _CELL, facecolor="none", edgecolor=inks, lw=width)
+    edge_colours = np.where(rows["rho"].abs() > 0.6, "white", base.INK)
+    frames = PolyCollection(
+        cells[:, None] + _CELL, facecolor="none", edgecolor=edge_colours, lw=width
+    )
     ax.add_collection(frames, autolim=False)
     return figure
 

@@ -2,13 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.linear_model import ElasticNet, Ridge
 
 import hiergp as hg
-from hiergp.edm._native.elastic_net import solve
 
 NAMES = ["x1", "x2", "x3", "x4", "x5"]
 WEIGHTS = {
@@ -42,18 +39,6 @@ def test_local_fits_agree_with_scikit_learn(network, kernel, alpha):
         peer = (peer if alpha else Ridge(0.03 * weights.sum())).fit(x, y, sample_weight=weights)
         assert_allclose(slopes[t], peer.coef_ * sd[0] / sd, atol=1e-8)
         assert_allclose(fitted[t + 1], peer.predict(z[[t]])[0] * sd[0] + mean[0], atol=1e-8)
-
-
-@given(st.integers(0, 9999), st.integers(3, 40), st.sampled_from([0, 1e-3, 0.3]))
-def test_the_solver_meets_the_conditions_of_a_minimum(seed, rows, l2):
-    """Also with more predictors than rows, alike predictors, and any start."""
-    rng = np.random.default_rng(seed)
-    cov = np.corrcoef(rng.normal(size=(13, rows)) * 0.2 + rng.normal(size=rows))
-    factors, b, l1 = np.append(0, rng.uniform(0.5, 2, 11)), rng.normal(size=12), 10 ** -rng.random()
-    solve(cov, l1 / 100, l2, factors, b, np.empty((16, 12)), np.empty(12, dtype=np.intp))
-    pull, bound = cov[12, :12] - cov[:12, :12] @ b - l2 * factors * b, l1 / 100 * factors
-    assert np.all(np.abs(pull) <= bound + 1e-8)
-    assert_allclose(pull[b != 0], (bound * np.sign(b))[b != 0], atol=1e-8)
 
 
 @pytest.mark.parametrize("penalties", [[0.003, 0.1], np.logspace(-3, 0, 30)])

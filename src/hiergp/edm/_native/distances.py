@@ -1,4 +1,4 @@
-"""Distances from states to every library row, Euclidean or averaged over views."""
+"""Distances from states to every library row, Euclidean or over views, and Simplex's weights."""
 
 import math
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.jit import compiled
 from hiergp._utils.records import Record
-from hiergp.edm.smap.exclusion import Exclusion
+from hiergp.edm._native.exclusion import Exclusion
 
-_STRETCH = 1024  # library rows that are worked on together, so that they stay in the cache
+_CHUNK_ROWS = 1024  # library rows that are worked on together, so that they stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +25,14 @@ class Views(Record, tag="views"):
         return cls(np.arange(lags)[None], np.ones(1))
 
     def distances(
-        self, library: FloatArray, states: FloatArray, hidden: Exclusion
+        self, library: FloatArray, states: FloatArray, exclusion: Exclusion
     ) -> tuple[FloatArray, FloatArray]:
-        """(states, rows), infinite where hidden; and each state's mean over the rest.
+        """(states, rows), infinite where excluded; and each state's mean over the rest.
 
         `library` is (lags, rows). A view that lacks some lags is scaled up from those it has.
         """
         distances, means = np.empty((len(states), library.shape[1])), np.empty(len(states))
-        _distances(library, states, self.columns, self.shares, *hidden, distances, means)
+        _distances(library, states, self.columns, self.shares, *exclusion, distances, means)
         return distances, means
 
 
@@ -48,9 +48,9 @@ def _distances(
     distances: FloatArray,
     means: FloatArray,
 ) -> None:
-    size, squares = library.shape[1], np.empty(_STRETCH)
-    for first in range(0, size, _STRETCH):
-        count = min(_STRETCH, size - first)
+    size, squares = library.shape[1], np.empty(_CHUNK_ROWS)
+    for first in range(0, size, _CHUNK_ROWS):
+        count = min(_CHUNK_ROWS, size - first)
         for q in range(len(states)):
             total = distances[q, first : first + count]
             for s in range(count):
@@ -59,27 +59,27 @@ def _distances(
                 for s in range(count):
                     squares[s] = 0.0
                 for j in columns[view]:
-                    x, stretch = states[q, j], library[j, first : first + count]
+                    x, chunk = states[q, j], library[j, first : first + count]
                     for s in range(count):
-                        squares[s] += (stretch[s] - x) ** 2
+                        squares[s] += (chunk[s] - x) ** 2
                 share = shares[view]
                 for s in range(count):
                     total[s] += share * math.sqrt(squares[s])
     for q in range(len(states)):
         row, low, high = distances[q], start[q], stop[q]
-        visible = 0.0
+        row_sum = 0.0
         for s in range(size):
-            seen = (rank[s] < low) | (rank[s] >= high)
-            visible += row[s] if seen else 0.0
-            row[s] = row[s] if seen else np.inf
-        if not visible < np.inf:
-            visible = 0.0
+            allowed = (rank[s] < low) | (rank[s] >= high)
+            row_sum += row[s] if allowed else 0.0
+            row[s] = row[s] if allowed else np.inf
+        if not row_sum < np.inf:
+            row_sum = 0.0
             for s in range(size):
                 if not low <= rank[s] < high:
                     if not row[s] < np.inf:
                         row[s] = _partial_distance(library, s, states[q], columns, shares)
-                    visible += row[s]
-        means[q] = visible / (size - (high - low))
+                    row_sum += row[s]
+        means[q] = row_sum / (size - (high - low))
 
 
 @compiled
@@ -88,10 +88,19 @@ def _partial_distance(
 ) -> float:
     distance = 0.0
     for view in range(len(columns)):
-        squares, shared = 0.0, 0
+        squares, known_lags = 0.0, 0
         for j in columns[view]:
             square = (library[j, row] - state[j]) ** 2
             if square < np.inf:
-                squares, shared = squares + square, shared + 1
-        distance += shares[view] * math.sqrt(squares * columns.shape[1] / max(shared, 1))
+                squares, known_lags = squares + square, known_lags + 1
+        distance += shares[view] * math.sqrt(squares * columns.shape[1] / max(known_lags, 1))
     return distance
+
+
+def simplex_weights(distances: FloatArray, floor: float = 1e-100) -> FloatArray:
+    """Weights that sum to 1, down each column of distances; NaN if none is finite."""
+    with np.errstate(invalid="ignore"):
+        weights = distances * (-1 / np.maximum(distances.min(axis=0), floor))
+    np.exp(weights, out=weights)
+    weights *= 1 / weights.sum(axis=0)
+    return weights

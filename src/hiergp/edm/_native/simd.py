@@ -1,7 +1,7 @@
-"""Short vectors for compiled loops: one operation acts on every lane, in the processor's registers.
+"""SIMD vectors for compiled loops. This is the only module that uses Numba's and LLVM's internals.
 
 Numba vectorises a simple loop, but passes each result through memory before the next. A search for
-neighbours is a long chain of cheap steps, and runs several times faster on these. They take
+neighbours is a long chain of cheap steps, and is faster when they stay in registers. Vectors take
 + - * & |, comparisons, min and max, with each other or a number. LLVM fits them to any processor.
 """
 
@@ -21,13 +21,15 @@ _Build = Callable[[Any, bool, Any, Any], Any]
 
 
 class SimdVector(types.Type):
+    """The Numba type of `count` numbers in one LLVM vector."""
+
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
-        super().__init__(f"Lanes({dtype}, {count})")
+        super().__init__(f"SimdVector({dtype}, {count})")
 
 
 @register_model(SimdVector)
-class _Model(models.PrimitiveModel):
+class _SimdVectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: SimdVector) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
@@ -46,56 +48,56 @@ def _load(_: Any, array: Any, start: Any, count: Any) -> Any:
     return kind(array, types.intp, count), generate
 
 
-def _store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
-    if array.dtype != lanes.dtype or array.layout != "C":
+def _store(_: Any, array: Any, start: Any, vector: Any) -> Any:
+    if array.dtype != vector.dtype or array.layout != "C":
         return None
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, lanes, *values[:2]), align=1)
+        builder.store(values[2], _address(context, builder, array, vector, *values[:2]), align=1)
 
-    return types.none(array, types.intp, lanes), generate
+    return types.none(array, types.intp, vector), generate
 
 
-def _bits(_: Any, lanes: Any) -> Any:
+def _as_bits(_: Any, vector: Any) -> Any:
     """Floats as the integers with the same bits. Those not below zero keep their order."""
-    kind = SimdVector(types.Integer.from_bitwidth(lanes.dtype.bitwidth), lanes.count)
+    kind = SimdVector(types.Integer.from_bitwidth(vector.dtype.bitwidth), vector.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(kind))
 
-    return kind(lanes), generate
+    return kind(vector), generate
 
 
-def _squared(_: Any, lanes: Any) -> Any:
+def _squared(_: Any, vector: Any) -> Any:
     """Unlike a product, it is never fused with a sum, so every processor rounds it alike."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.fmul(values[0], values[0], flags=["nsz"])  # Numba adds its flags to none
 
-    return lanes(lanes), generate
+    return vector(vector), generate
 
 
-def _root(_: Any, lanes: Any) -> Any:
+def _sqrt(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        kind, name = values[0].type, f"llvm.sqrt.v{lanes.count}f{lanes.dtype.bitwidth}"
+        kind, name = values[0].type, f"llvm.sqrt.v{vector.count}f{vector.dtype.bitwidth}"
         function = get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
         return builder.call(function, values, fastmath=["nsz"])
 
-    return lanes(lanes), generate
+    return vector(vector), generate
 
 
 def _where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
     kind = yes if isinstance(yes, SimdVector) else no
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sides = (_spread(context, builder, kind, signature.args[i], values[i]) for i in (1, 2))
+        sides = (_broadcast(context, builder, kind, signature.args[i], values[i]) for i in (1, 2))
         return builder.select(values[0], *sides)
 
     return kind(condition, yes, no), generate
 
 
-def _some(_: Any, condition: Any) -> Any:
-    """Whether a condition holds in any lane."""
+def _any_true(_: Any, condition: Any) -> Any:
+    """Whether a condition holds in any element."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         mask = builder.bitcast(values[0], ir.IntType(condition.count))
@@ -106,15 +108,15 @@ def _some(_: Any, condition: Any) -> Any:
 
 load: Any = intrinsic(prefer_literal=True)(_load)
 store: Any = intrinsic(_store)
-bits: Any = intrinsic(_bits)
+as_bits: Any = intrinsic(_as_bits)
 squared: Any = intrinsic(_squared)
-root: Any = intrinsic(_root)
+sqrt: Any = intrinsic(_sqrt)
 where: Any = intrinsic(_where)
-some: Any = intrinsic(_some)
+any_true: Any = intrinsic(_any_true)
 
 
 @compiled
-def aligned(size: int, dtype: Any) -> Any:
+def aligned_empty(size: int, dtype: Any) -> Any:
     """An empty array that starts a cache line, so that no load or store straddles two."""
     array = np.empty(size + 64, dtype)
     first = -np.intp(array.ctypes.data) % 64 // array.itemsize
@@ -122,28 +124,32 @@ def aligned(size: int, dtype: Any) -> Any:
 
 
 def _address(
-    context: Any, builder: Any, kind: Any, lanes: SimdVector, array: Any, start: Any
+    context: Any, builder: Any, kind: Any, vector: SimdVector, array: Any, start: Any
 ) -> Any:
     data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [start]), context.get_value_type(lanes).as_pointer())
+    return builder.bitcast(builder.gep(data, [start]), context.get_value_type(vector).as_pointer())
 
 
-def _spread(context: Any, builder: Any, lanes: SimdVector, kind: Any, value: Any) -> Any:
-    """Lanes as they are, or a number in every lane."""
+def _broadcast(context: Any, builder: Any, vector: SimdVector, kind: Any, value: Any) -> Any:
+    """A vector as it is, or a number in every element."""
     if isinstance(kind, SimdVector):
         return value
-    empty = context.get_value_type(lanes)(ir.Undefined)
-    number = context.cast(builder, value, kind, lanes.dtype)
+    empty = context.get_value_type(vector)(ir.Undefined)
+    number = context.cast(builder, value, kind, vector.dtype)
     first = builder.insert_element(empty, number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), lanes.count)(None))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), vector.count)(None))
 
 
 def _define(function: Any, build: _Build, *, compares: bool = False) -> None:
+    """Overload a binary `function` for a vector with another, or with a number."""
+
     def typed(_: Any, a: Any, b: Any) -> Any:
         kind = a if isinstance(a, SimdVector) else b
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            sides = (_spread(context, builder, kind, signature.args[i], values[i]) for i in (0, 1))
+            sides = (
+                _broadcast(context, builder, kind, signature.args[i], values[i]) for i in (0, 1)
+            )
             return build(builder, isinstance(kind.dtype, types.Float), *sides)
 
         return (SimdVector(types.boolean, kind.count) if compares else kind)(a, b), generate
@@ -151,7 +157,7 @@ def _define(function: Any, build: _Build, *, compares: bool = False) -> None:
     apply: Any = intrinsic(typed)
 
     @overload(function)
-    def choose(a: Any, b: Any) -> Any:
+    def implementation(a: Any, b: Any) -> Any:
         def call(a: Any, b: Any) -> Any:
             return apply(a, b)
 
@@ -159,20 +165,27 @@ def _define(function: Any, build: _Build, *, compares: bool = False) -> None:
 
 
 def _arithmetic(name: str) -> _Build:
-    def build(builder: Any, real: bool, a: Any, b: Any) -> Any:
-        return getattr(builder, "f" * real + name)(a, b, flags=["contract"] * real)
+    def build(builder: Any, is_float: bool, a: Any, b: Any) -> Any:
+        if is_float:
+            return getattr(builder, f"f{name}")(a, b, flags=["contract"])
+        return getattr(builder, name)(a, b)
 
     return build
 
 
 def _comparison(sign: str) -> _Build:
-    return lambda builder, real, a, b: (builder.fcmp_ordered if real else builder.icmp_signed)(
-        sign, a, b
-    )
+    def build(builder: Any, is_float: bool, a: Any, b: Any) -> Any:
+        compare = builder.fcmp_ordered if is_float else builder.icmp_signed
+        return compare(sign, a, b)
+
+    return build
 
 
 def _extreme(sign: str) -> _Build:
-    return lambda builder, real, a, b: builder.select(_comparison(sign)(builder, real, a, b), a, b)
+    def build(builder: Any, is_float: bool, a: Any, b: Any) -> Any:
+        return builder.select(_comparison(sign)(builder, is_float, a, b), a, b)
+
+    return build
 
 
 for _name in ("add", "sub", "mul"):

@@ -1,58 +1,52 @@
-"""The table from `ccm` as verdicts, a figure and a report."""
+"""The table from `ccm` as findings, sections and an HTML report."""
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from hiergp._utils.atomic import PathName, require_not_a_table, write_file
 from hiergp.data.table import Table
-from hiergp.errors import DataError, in_words, require_between, require_choice
+from hiergp.edm.ccm.plotting import ccm_plot
+from hiergp.edm.ccm.results import P_VALUES, PAIR, best_of_each_pair, ccm_summary
+from hiergp.errors import in_words
 from hiergp.report.content import Overview, Section
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_PAIR = ["source", "target"]
-_TESTS = ["p_value", "p_convergence"]
-_TIMING = ["rho_after", "rho_before", "rho_same_step", "timely"]
-_SUMMARISED = [*_PAIR, "E", "library_size", "rho", *_TIMING, *_TESTS]
 _MOST_FINDINGS = 8
 
 
-def ccm_summary(table: pd.DataFrame, significance: float = 0.05) -> pd.DataFrame:
-    """A row for each pair, at its largest library. `supported` is timely and passes both tests."""
-    require_between("significance", significance, 0, 1)
-    _require_links(table)
-    largest = table.groupby("hypothesis", sort=False)["library_size"].transform("max")
-    pairs = table[table["library_size"] == largest].set_index("hypothesis")
-    passed = pairs[_TESTS].le(significance).all(axis=1)
-    return pairs[_SUMMARISED].assign(supported=passed & pairs["timely"])
-
-
-def ccm_plot(table: pd.DataFrame, kind: str = "convergence", ax: Any = None) -> "Figure":
-    """'convergence': skill against library size for the strongest pairs. 'matrix': every pair."""
-    from hiergp.plots.smap import convergence, cross_map_matrix
-
-    require_choice("kind", kind, ("convergence", "matrix"))
-    summary = ccm_summary(table)
-    if kind == "convergence":
-        return convergence(table, ax)
-    summary = _best_of_each_pair(summary)
-    return cross_map_matrix(summary.assign(rho=summary["rho_after"]), summary["supported"], ax)
-
-
 def ccm_report(table: pd.DataFrame, path: PathName = "report.html") -> Path:
-    """Write one self-contained HTML page about the pairs, and return its path."""
+    """Write the findings, figures and tables of `ccm` as one self-contained HTML page.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `ccm`, some of its rows, or several results joined by ``pd.concat``.
+    path : str or Path, default "report.html"
+        The file to write.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> chain = hg.simulate.hastings_powell(200)
+    >>> links = hg.ccm(chain, ["X", "Y"], time="time", E=3, samples=10, surrogates=19, seed=1)
+    >>> hg.ccm_report(links, "links.html").name
+    'links.html'
+    """
     from hiergp.report.html import as_page
 
     require_not_a_table(path, ".html")
-    page = as_page(ccm_overview(table), ccm_sections(table), {})
+    page = as_page(overview(table), sections(table), {})
     return write_file(path, lambda file: file.write_text(page, encoding="utf-8"))
 
 
-def ccm_overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
+def overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
     """The findings in `table`; given the `data`, also where its blanks are."""
     summary = ccm_summary(table)
     names = list(dict.fromkeys([*table["source"], *table["target"]]))
@@ -67,13 +61,13 @@ def ccm_overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
             "The largest library has fewer than 30 rows, too few to show most real links. Add "
             "rows, or similar series as groups."
         )
-    shown = summary.drop(columns=_PAIR)
+    shown = summary.drop(columns=PAIR)
     title = f"Cross mapping of {in_words(names)}"
-    findings = _findings(_best_of_each_pair(summary))
-    return Overview(title, findings, cautions, choices, _unused(table, data), shown)
+    findings = _findings(best_of_each_pair(summary))
+    return Overview(title, findings, cautions, choices, _left_out(table, data), shown)
 
 
-def ccm_sections(table: pd.DataFrame) -> list[Section]:
+def sections(table: pd.DataFrame) -> list[Section]:
     curves = Section(
         "ccm",
         "Skill against library size",
@@ -91,25 +85,16 @@ def ccm_sections(table: pd.DataFrame) -> list[Section]:
         "The skill of the effect's later values. A frame marks a supported link.",
         figure=partial(ccm_plot, table, "matrix"),
     )
-    return [curves, matrix] if len(table.drop_duplicates(_PAIR)) > 2 else [curves]
+    return [curves, matrix] if len(table.drop_duplicates(PAIR)) > 2 else [curves]
 
 
-def _require_links(table: pd.DataFrame) -> None:
-    needed = {*_SUMMARISED, "hypothesis", "rows", "left_out"}
-    if not needed <= set(getattr(table, "columns", ())) or table.empty:
-        raise DataError("This needs one or more rows of the table that hg.ccm returns.")
-
-
-def _best_of_each_pair(summary: pd.DataFrame) -> pd.DataFrame:
-    """A pair may have been tried at several lags."""
-    return summary[summary.groupby(_PAIR)["rho_after"].rank("first", ascending=False) == 1]
-
-
-def _unused(table: pd.DataFrame, data: Table | None) -> pd.DataFrame:
+def _left_out(table: pd.DataFrame, data: Table | None) -> pd.DataFrame:
     """The rows that are in no library. Each effect has its own lags, and so its own count."""
     entries = []
-    alike = table[table["left_out"] > 0].groupby(["target", "E", "rows", "left_out"], sort=False)
-    for (target, E, used, count), links in alike:
+    by_library = table[table["left_out"] > 0].groupby(
+        ["target", "E", "rows", "left_out"], sort=False
+    )
+    for (target, E, used, count), links in by_library:
         sources = list(links["source"].unique())
         reason = f"{' or '.join(sources)} is missing, or one of the {E} lags of {target} is"
         notes = [f"{used:,} of {used + count:,} used"]
@@ -130,18 +115,19 @@ def _findings(summary: pd.DataFrame) -> list[str]:
     if len(summary) <= 2:
         return [_verdict(link) for link in ranked.itertuples()]
     links = ranked[ranked["supported"]]
-    untimely = ranked[ranked[_TESTS].le(0.05).all(axis=1) & ~ranked["timely"]]
-    doubt = (
-        "These pass both tests, but their timing cannot tell them from the reverse: "
-        f"{in_words(list(untimely.index), most=_MOST_FINDINGS)}. Links that act within a step, or "
-        "both ways in a smooth cycle, look like this."
-    )
-    return [
+    untimely = ranked[ranked[P_VALUES].le(0.05).all(axis=1) & ~ranked["timely"]]
+    findings = [
         f"{len(links):,} of {len(summary):,} proposed links are timely and pass both tests at 5%. "
         f"If none were real, at most {0.05 * len(summary):.1f} would pass on average.",
         *map(_verdict, links.head(_MOST_FINDINGS).itertuples()),
-        *[doubt] * bool(len(untimely)),
     ]
+    if len(untimely):
+        findings.append(
+            "These pass both tests, but their timing cannot tell them from the reverse: "
+            f"{in_words(list(untimely.index), most=_MOST_FINDINGS)}. Links that act within a step, "
+            "or both ways in a smooth cycle, look like this."
+        )
+    return findings
 
 
 def _verdict(link: Any) -> str:

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.edm._native.cross_map import Neighbours
+from hiergp.edm._native.cross_map import StoredNeighbours
 
 _LONGEST_DELAY = 4  # in units of tau
 # Where the source is itself predictable, earlier windows do as well as later ones, and may win by
 # this many standard errors, but by no more than this share of their skill.
-_CHANCE, _MOST_SHORTFALL = 2.0, 0.15
-_ROWS_FOR_CHANCE = 400  # past this, a difference can be sure and still too small to mean anything
+_MARGIN_IN_STANDARD_ERRORS, _MAX_RELATIVE_MARGIN = 2.0, 0.15
+_MAX_EFFECTIVE_ROWS = 400  # past this, a difference can be significant and yet negligible
 
 
 def window_lags(E: int, tau: int, lag: int) -> IntArray:
@@ -34,28 +34,31 @@ def window_lags(E: int, tau: int, lag: int) -> IntArray:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LinkTests:
     """`values` is (rows, series): the source, then `kinds` equal sets of its surrogates.
 
-    `places` is (2, windows, states): the row of `values` that each state estimates, or -1, for the
-    later windows and the earlier. `whole` has the full library, and `small` very small ones.
+    `source_rows` is (2, windows, states): the row of `values` that each state estimates, or -1, for
+    the later windows and the earlier. `full` has the full library, and `small` very small ones.
     """
 
     values: FloatArray
     kinds: int
-    places: IntArray
-    whole: Neighbours
-    small: Neighbours
+    source_rows: IntArray
+    full: StoredNeighbours
+    small: StoredNeighbours
 
     def timing(self, same_step: float) -> dict[str, Any]:
         """`same_step` is the plain correlation of source and target, which points neither way."""
         source = np.ascontiguousarray(self.values[:, :1])
         after, before = (
-            max(self.whole.skill(source, places).item() for places in side)
+            max(self.full.skill(source, source_rows).item() for source_rows in side)
             for side in self._windows
         )
-        margin = min(_CHANCE * self._error, _MOST_SHORTFALL * abs(_fisher(before)))
-        timely = after > abs(same_step) and _fisher(after) >= _fisher(before) - margin
+        margin = min(
+            _MARGIN_IN_STANDARD_ERRORS * self._standard_error,
+            _MAX_RELATIVE_MARGIN * abs(_fisher_z(before)),
+        )
+        timely = after > abs(same_step) and _fisher_z(after) >= _fisher_z(before) - margin
         skills = {"rho_after": after, "rho_before": before, "rho_same_step": same_step}
         return skills | {"timely": timely}
 
@@ -68,29 +71,35 @@ class Evidence:
             return {"p_value": np.nan, "p_convergence": np.nan}
         later, earlier = self._windows
         windows = [earlier[0], *later]
-        skill = _fisher(np.vstack([self.whole.skill(self.values, places) for places in windows]))
-        skill[2:] -= self._error  # a handicap, so that long delays cost short ones little power
-        best, start = skill.argmax(axis=0), np.empty(skill.shape[1])
+        skill = _fisher_z(
+            np.vstack([self.full.skill(self.values, source_rows) for source_rows in windows])
+        )
+        skill[2:] -= (
+            self._standard_error
+        )  # so that trying long delays costs short ones little power
+        best, small_skill = skill.argmax(axis=0), np.empty(skill.shape[1])
         for window in np.unique(best):
-            own = self.values.compress(best == window, axis=1)
-            start[best == window] = _fisher(self.small.skill(own, windows[window])).mean(axis=0)
-        scores = np.array([skill.max(axis=0), skill.max(axis=0) - start])
+            columns = self.values.compress(best == window, axis=1)
+            small_skill[best == window] = _fisher_z(
+                self.small.skill(columns, windows[window])
+            ).mean(axis=0)
+        scores = np.array([skill.max(axis=0), skill.max(axis=0) - small_skill])
         as_good = (scores[:, 1:] >= scores[:, :1] - 1e-6).reshape(2, self.kinds, -1)
         p_value, p_convergence = (1 + as_good.sum(axis=2).max(axis=1)) / (1 + as_good.shape[2])
         return {"p_value": p_value, "p_convergence": p_convergence}
 
     @cached_property
     def _windows(self) -> IntArray:
-        """`places`, less the windows that short series leave with few rows, and so win by luck."""
-        counts = (self.places >= 0).sum(axis=2).min(axis=0)
-        return self.places[:, 2 * counts >= counts.max()]
+        """`source_rows`, less the windows with few rows, which would win by chance."""
+        counts = (self.source_rows >= 0).sum(axis=2).min(axis=0)
+        return self.source_rows[:, 2 * counts >= counts.max()]
 
     @property
-    def _error(self) -> float:
+    def _standard_error(self) -> float:
         """The standard error of a skill on Fisher's scale."""
-        return min(self.places.shape[2], _ROWS_FOR_CHANCE) ** -0.5
+        return min(self.source_rows.shape[2], _MAX_EFFECTIVE_ROWS) ** -0.5
 
 
-def _fisher(r: Any) -> FloatArray:
+def _fisher_z(r: float | FloatArray) -> FloatArray:
     """On this scale, a rise from 0.95 to 0.99 counts for as much as it should."""
     return np.arctanh(r * (1 - 1e-9))

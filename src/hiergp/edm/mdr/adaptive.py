@@ -8,18 +8,23 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp._utils.jit import compiled
-from hiergp.edm._native.elastic_net import covariances, describe, evaluate, residual_variance, solve
-from hiergp.edm.smap.local_regression import Regressions
-from hiergp.edm.smap.penalties import Penalties
+from hiergp.edm._native.elastic_net import (
+    covariances,
+    evaluate,
+    residual_variance,
+    solve,
+    write_variance_and_slopes,
+)
+from hiergp.edm.smap.local_regression import LocalRegressions, Penalties
 
 FOLDS = 5
 ALPHAS = np.arange(1, 20) / 20
 PATH_LENGTH = 25
-_NEVER = 1e100
+_INFINITE_PENALTY = 1e100
 
 
-def adaptive_net(
-    first: Penalties, seed: int, local: Regressions, weights: FloatArray, states: FloatArray
+def solve_adaptive_net(
+    first: Penalties, seed: int, local: LocalRegressions, weights: FloatArray, states: FloatArray
 ) -> FloatArray:
     """The rows of `fit_each`, from a fit at the penalties `first` and then the adaptive refit."""
     size = len(local.library)
@@ -47,35 +52,36 @@ def _refit(
     fits: FloatArray,
 ) -> None:
     size = len(first_factors)
-    cov, means, units = np.empty((size + 1, size + 1)), np.empty(size + 1), np.empty(size + 1)
+    cov, means, scales = np.empty((size + 1, size + 1)), np.empty(size + 1), np.empty(size + 1)
     work, active = np.empty((size + 4, size)), np.empty(size, dtype=np.intp)
     factors = np.empty(size)
     for q in range(len(states)):
-        covariances(totals[q], True, cov, means, units)
+        covariances(totals[q], True, cov, means, scales)
         b = np.zeros(size)
         solve(cov, l1, l2, first_factors, b, work, active)
         for j in range(size):
-            factors[j] = (1 / abs(b[j]) if b[j] else _NEVER) * (first_factors[j] > 0)
+            factors[j] = (1 / abs(b[j]) if b[j] else _INFINITE_PENALTY) * (first_factors[j] > 0)
             b[j] = 0.0
-        solve(cov, _NEVER, 0.0, factors, b, work, active)
-        largest = 0.0  # the smallest l1 at which every penalised slope is zero
+        solve(cov, _INFINITE_PENALTY, 0.0, factors, b, work, active)
+        max_l1 = 0.0  # the smallest l1 at which every penalised slope is zero
         for j in range(size):
-            if 0 < factors[j] < _NEVER:
-                pull = cov[size, j]
+            if 0 < factors[j] < _INFINITE_PENALTY:
+                gradient = cov[size, j]
                 for r in range(size):
-                    pull -= cov[j, r] * b[r]
-                largest = max(largest, abs(pull) / factors[j])
-        if largest:
+                    gradient -= cov[j, r] * b[r]
+                max_l1 = max(max_l1, abs(gradient) / factors[j])
+        if max_l1:
             errors = np.zeros((len(alphas), len(path)))
             for fold in range(training.shape[1]):
                 if training[q, fold, 0] > 0 and testing[q, fold, 0] > 0:
-                    sides = training[q, fold], testing[q, fold]
-                    _add_errors(sides[0], sides[1], factors, alphas, path, largest, errors)
+                    _add_errors(
+                        training[q, fold], testing[q, fold], factors, alphas, path, max_l1, errors
+                    )
             alpha, step = divmod(errors.argmin(), len(path))
-            chosen = largest * path[step]
+            chosen = max_l1 * path[step]
             solve(cov, chosen, chosen * (1 / alphas[alpha] - 1), factors, b, work, active)
-        fits[q, 0] = evaluate(b, means, units, states[q])
-        describe(b, cov, units, fits[q, 2:])
+        fits[q, 0] = evaluate(b, means, scales, states[q])
+        write_variance_and_slopes(b, cov, scales, fits[q, 2:])
 
 
 @compiled
@@ -85,23 +91,23 @@ def _add_errors(
     factors: FloatArray,
     alphas: FloatArray,
     path: FloatArray,
-    largest: float,
+    max_l1: float,
     errors: FloatArray,
 ) -> None:
     """One fold's weighted squared errors, worked out from its sums without visiting its rows."""
     size = len(factors)
-    cov, means, units = np.empty((size + 1, size + 1)), np.empty(size + 1), np.empty(size + 1)
-    held, held_means = np.empty((size + 1, size + 1)), np.empty(size + 1)
-    covariances(testing, False, held, held_means, units)
-    covariances(training, True, cov, means, units)
+    cov, means, scales = np.empty((size + 1, size + 1)), np.empty(size + 1), np.empty(size + 1)
+    test_cov, test_means = np.empty((size + 1, size + 1)), np.empty(size + 1)
+    covariances(testing, False, test_cov, test_means, scales)
+    covariances(training, True, cov, means, scales)
     work, active = np.empty((size + 4, size)), np.empty(size, dtype=np.intp)
-    unit = units[size] if units[size] < np.inf else 0.0
+    response_scale = scales[size] if scales[size] < np.inf else 0.0
     b, slopes = np.zeros(size), np.empty(size)
     for step in range(len(path)):
-        l1 = largest * path[step]
+        l1 = max_l1 * path[step]
         for alpha in range(len(alphas)):
             solve(cov, l1, l1 * (1 / alphas[alpha] - 1), factors, b, work, active)
             for j in range(size):
-                slopes[j] = b[j] * unit / units[j]
-            bias = held_means[size] - evaluate(b, means, units, held_means)
-            errors[alpha, step] += testing[0] * (bias**2 + residual_variance(slopes, held))
+                slopes[j] = b[j] * response_scale / scales[j]
+            bias = test_means[size] - evaluate(b, means, scales, test_means)
+            errors[alpha, step] += testing[0] * (bias**2 + residual_variance(slopes, test_cov))

@@ -23,16 +23,18 @@ class Extinction:
         """A last absence counts if no group came back from one as long, nor its own from half."""
         level, group = float(training_set.y.min()), training_set.group
         absent = training_set.y == level
-        goes_on = absent[1:] & absent[:-1] & (group[1:] == group[:-1])
-        starts = np.flatnonzero(absent & ~np.append(False, goes_on))
-        ends = np.flatnonzero(absent & ~np.append(goes_on, False))
-        length, whose = ends - starts + 1, group[starts]
-        last = np.append(group, -1)[ends + 1] != whose
-        survived = np.zeros(group[-1] + 1)
-        np.maximum.at(survived, whose[~last], length[~last])
-        gone = last & (length > np.maximum(2 * survived[whose], survived.max()))
-        gone &= length >= _SHORTEST_ABSENCE
-        return cls(level, whose[gone], training_set.step[starts[gone]])
+        continues = absent[1:] & absent[:-1] & (group[1:] == group[:-1])
+        starts = np.flatnonzero(absent & ~np.append(False, continues))
+        ends = np.flatnonzero(absent & ~np.append(continues, False))
+        length, run_group = ends - starts + 1, group[starts]
+        is_final = np.append(group, -1)[ends + 1] != run_group
+        longest_recovery = np.zeros(group[-1] + 1)
+        np.maximum.at(longest_recovery, run_group[~is_final], length[~is_final])
+        extinct = is_final & (
+            length > np.maximum(2 * longest_recovery[run_group], longest_recovery.max())
+        )
+        extinct &= length >= _SHORTEST_ABSENCE
+        return cls(level, run_group[extinct], training_set.step[starts[extinct]])
 
     def covers(self, states: States) -> BoolArray:
         """Whether each state's group had died out before its step."""

@@ -4,8 +4,9 @@ The products of each library row's (1, x, y) are formed once. One matrix product
 of a block of states then gives all their Gram matrices.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias, TypeVar
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
@@ -13,18 +14,20 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.memory import require_memory
 from hiergp.data.lags import States
 from hiergp.edm._native.distances import Views
+from hiergp.edm._native.elastic_net import fit_each, fit_grid
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import LocalFits
-from hiergp.edm.smap.penalties import Penalties
 from hiergp.edm.smap.tuning import Trial
-from hiergp.edm.smap.weights import kernel_weights
 from hiergp.errors import DataError
 from hiergp.parallel import parallel_map
 
 Result = TypeVar("Result")
-Solve: TypeAlias = Callable[["Regressions", FloatArray, FloatArray], FloatArray]
+LocalSolver: TypeAlias = Callable[["LocalRegressions", FloatArray, FloatArray], FloatArray]
 """From the weights and the predictors of some states, to their rows of `fit_each`."""
+
+KernelName: TypeAlias = Literal["exponential", "epanechnikov", "tricube", "matern"]
+KERNELS: tuple[KernelName, ...] = get_args(KernelName)
 
 MOST_ROWS = 1_000_000
 MOST_ROWS_TUNED_ON = 5000
@@ -32,8 +35,44 @@ _CELLS_PER_BLOCK = 1 << 17
 _PAIRS_PER_JOB = 1 << 22
 
 
-class Block(NamedTuple):
-    """Some of the states asked for, with their predictors and their distances to the library."""
+class Penalties(NamedTuple):
+    """Pairs of penalties, each predictor's factor, and whether they act on local z-scores."""
+
+    l1: FloatArray
+    l2: FloatArray
+    factors: FloatArray
+    standardise: bool = False
+
+    @classmethod
+    def grid(
+        cls,
+        alphas: Sequence[float] | FloatArray,
+        penalties: Sequence[float] | FloatArray,
+        factors: FloatArray,
+        standardise: bool = False,
+    ) -> "Penalties":
+        """Every alpha for the first penalty, then for the second, and so on."""
+        alphas, penalties = np.asarray(alphas), np.asarray(penalties)
+        l1, l2 = np.outer(penalties, alphas), np.outer(penalties, 1 - alphas)
+        return cls(l1.ravel(), l2.ravel(), factors, standardise)
+
+    def fits(self, sums: FloatArray, states: FloatArray) -> FloatArray:
+        """The rows of `fit_each` at the first pair of penalties."""
+        fits = np.empty((len(states), len(self.factors) + 3))
+        fit_each(sums, states, self.l1[0], self.l2[0], self.factors, self.standardise, fits)
+        return fits
+
+    def values(self, sums: FloatArray, states: FloatArray) -> FloatArray:
+        """(thetas, states, pairs): the predictions, from sums (thetas, states, products)."""
+        if len(self.l1) == 1:  # so a plain S-map never waits for the grid's solver to compile
+            return np.array([self.fits(theta_sums, states)[:, :1] for theta_sums in sums])
+        values = np.empty((*sums.shape[:2], len(self.l1)))
+        fit_grid(sums, states, *self, values)
+        return values
+
+
+class QueryBlock(NamedTuple):
+    """Some of the query states, with their predictors and their distances to the library."""
 
     rows: slice
     predictors: FloatArray
@@ -41,33 +80,33 @@ class Block(NamedTuple):
     means: FloatArray
 
 
-class Regressions:
+class LocalRegressions:
     """Local regressions on one library. `basis` turns the centred predictors into those fitted."""
 
     def __init__(
         self,
         library: NeighbourLibrary,
-        kernel: str = "exponential",
+        kernel: KernelName = "exponential",
         views: Views | None = None,
         basis: FloatArray | None = None,
     ) -> None:
         size, width = len(library), library.predictors + 2
-        _require_room(size, width)
+        _require_capacity(size, width)
         self.library, self.kernel, self.basis = library, kernel, basis
         self.views = views or Views.euclidean(library.predictors)
         self._by_lag = np.ascontiguousarray(library.x.T)
         self._centre = library.x[:, : library.predictors].mean(axis=0)
-        self.level = float(library.y.mean())
+        self.mean_response = float(library.y.mean())
         self.design = np.column_stack(
-            [np.ones(size), self._predictors(library.x), library.y - self.level]
+            [np.ones(size), self._predictors(library.x), library.y - self.mean_response]
         )
         left, right = np.tril_indices(self.design.shape[1])
         self.products = self.design.take(left, axis=1) * self.design.take(right, axis=1)
 
     def fits(
-        self, theta: float, solve: Solve, states: States, holdout: Holdout | None
+        self, theta: float, solve: LocalSolver, states: States, holdout: Holdout | None
     ) -> LocalFits:
-        def work(block: Block) -> tuple[FloatArray, FloatArray]:
+        def work(block: QueryBlock) -> tuple[FloatArray, FloatArray]:
             nearest = block.distances.min(axis=1)
             weights = kernel_weights(self.kernel, theta, block.distances, block.means)
             return solve(self, weights, block.predictors), nearest
@@ -76,34 +115,34 @@ class Regressions:
         fits, nearest = map(np.concatenate, zip(*parts, strict=True))
         fits[np.isnan(fits[:, 0])] = np.nan
         slopes = fits[:, 3:] if self.basis is None else fits[:, 3:] @ self.basis.T
-        return LocalFits(fits[:, 0] + self.level, fits[:, 2], nearest, slopes)
+        return LocalFits(fits[:, 0] + self.mean_response, fits[:, 2], nearest, slopes)
 
-    def errors(self, trial: Trial, thetas: FloatArray, penalties: Penalties) -> FloatArray:
+    def errors(self, scorer: Trial, thetas: FloatArray, penalties: Penalties) -> FloatArray:
         """(2, thetas, pairs of penalties): the mean squared and the mean absolute error."""
 
-        def work(block: Block) -> FloatArray:
+        def work(block: QueryBlock) -> FloatArray:
             sums = np.empty((len(thetas), len(block.means), self.products.shape[1]))
-            for theta, own in zip(thetas, sums, strict=True):
+            for theta, theta_sums in zip(thetas, sums, strict=True):
                 weights = kernel_weights(self.kernel, theta, block.distances.copy(), block.means)
-                np.matmul(weights, self.products, out=own)
+                np.matmul(weights, self.products, out=theta_sums)
             values = penalties.values(sums, block.predictors)
-            return trial.losses(values.transpose(0, 2, 1) + self.level, block.rows)
+            return scorer.losses(values.transpose(0, 2, 1) + self.mean_response, block.rows)
 
-        return np.sum(self._each_block(work, trial.asked, trial.holdout), axis=0)
+        return np.sum(self._each_block(work, scorer.asked, scorer.holdout), axis=0)
 
     def _each_block(
-        self, work: Callable[[Block], Result], states: States, holdout: Holdout | None
+        self, work: Callable[[QueryBlock], Result], states: States, holdout: Holdout | None
     ) -> list[Result]:
-        """`work` on each block of states in turn, spread over the cores."""
+        """`work` on each block of states in turn, in parallel."""
         x = np.ascontiguousarray(self.library.scaled(states))
-        hidden = self.library.hidden(states, holdout)
+        exclusion = self.library.exclusion(states, holdout)
         size = int(np.clip(_CELLS_PER_BLOCK // len(self.library), 32, 128))
         blocks = [slice(start, start + size) for start in range(0, len(x) or 1, size)]
         per_job = max(1, _PAIRS_PER_JOB // (size * len(self.library)))
 
-        def block(rows: slice) -> Block:
-            measured = self.views.distances(self._by_lag, x[rows], hidden.take(rows))
-            return Block(rows, self._predictors(x[rows]), *measured)
+        def block(rows: slice) -> QueryBlock:
+            measured = self.views.distances(self._by_lag, x[rows], exclusion.take(rows))
+            return QueryBlock(rows, self._predictors(x[rows]), *measured)
 
         def run(first: int) -> list[Result]:
             return [work(block(rows)) for rows in blocks[first : first + per_job]]
@@ -116,7 +155,50 @@ class Regressions:
         return centred if self.basis is None else centred @ self.basis
 
 
-def _require_room(rows: int, width: int) -> None:
+def kernel_weights(
+    kernel: KernelName, theta: float, distances: FloatArray, means: FloatArray
+) -> FloatArray:
+    """exp(-θ d / mean d), or a kernel of radius θ. With no row inside, all get equal weight.
+
+    The distances may be overwritten.
+    """
+    theta = max(theta, 1e-100)  # so that 0 × ∞ gives an excluded row weight 0
+    if kernel == "exponential":
+        distances *= (-theta / np.where(means > 0, means, 1))[:, None]
+        return np.exp(distances, out=distances)
+    u = np.minimum(distances / theta, 1000 if kernel == "matern" else 1)
+    if kernel == "matern":
+        weights = (1 + math.sqrt(3) * u) * np.exp(-math.sqrt(3) * u)
+    elif kernel == "epanechnikov":
+        weights = 0.75 * (1 - u * u)
+    else:
+        near = 1 - u * u * u
+        weights = near * near * near
+    no_neighbours = weights.sum(axis=1) < 1e-200
+    weights[no_neighbours] = np.isfinite(distances[no_neighbours])
+    return weights
+
+
+def grid_errors(
+    local: LocalRegressions,
+    scorer: Trial,
+    axes: dict[str, FloatArray],
+    factors: FloatArray,
+    standardise: bool = False,
+) -> FloatArray:
+    """Mean squared and absolute errors by theta, alpha and penalty, fitted largest first."""
+    penalties = Penalties.grid(axes["alpha"], axes["penalty"][::-1], factors, standardise)
+    errors = local.errors(scorer, axes["theta"], penalties)
+    return errors.reshape(2, len(axes["theta"]), -1, len(axes["alpha"])).mT[..., ::-1]
+
+
+def solve_elastic_net(
+    penalties: Penalties, local: LocalRegressions, weights: FloatArray, states: FloatArray
+) -> FloatArray:
+    return penalties.fits(weights @ local.products, states)
+
+
+def _require_capacity(rows: int, width: int) -> None:
     if rows > MOST_ROWS:
         raise DataError(
             f"An S-map weighs every row for every prediction, and takes at most {MOST_ROWS:,} "

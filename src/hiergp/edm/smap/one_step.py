@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from hiergp.edm.smap.intervals import ErrorVariance, Estimate
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.predictive import Predictive
 
-_MOST_LASTING = 0.9  # of a step's sd
+_MAX_BIAS_FRACTION = 0.9  # of a step's sd
 
 
 class LocalFits(NamedTuple):
@@ -35,12 +34,18 @@ class NeighbourMethod(Record, ABC):
     """A way to estimate from a library, with every setting decided."""
 
     quick_rows: ClassVar[int] = 500
-    """The size of library whose every row it can estimate in a moment."""
+    """The size of library whose every row it can estimate at little cost."""
 
     @abstractmethod
-    def fits(
-        self, library: NeighbourLibrary, states: States, holdout: Holdout | None
-    ) -> LocalFits: ...
+    def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
+        """The estimate at each state, from the library rows that `holdout` allows."""
+
+    def leave_one_out(self, library: NeighbourLibrary) -> LocalFits:
+        """The estimate at each library row from the others, computed once for each library."""
+        cache = library.leave_one_out_cache
+        if self not in cache:
+            cache[self] = self.fits(library, library.training_set, Holdout("loo"))
+        return cache[self]
 
     def settings(self) -> dict[str, Any]:
         """What the summary shows."""
@@ -53,7 +58,7 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
     method: NeighbourMethod
     errors: ErrorVariance
     validation: dict[str, float]
-    """`exclude`, and the `rmse` and `r2` of leaving one out with that many steps hidden."""
+    """`exclude`, and the `rmse` and `r2` of leaving one out with that many steps excluded."""
     profiles: dict[str, dict[str, FloatArray]]
     """For each setting that was chosen: the `value`s tried, with their best `rmse` and `r2`."""
 
@@ -69,55 +74,52 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         return estimate if holdout else self._unless_extinct(states, estimate)
 
     def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
-        """Part of an error is the rule's own, and recurs on a path instead of averaging out.
+        """Part of an error is the method's bias, and recurs on a path instead of averaging out.
 
-        That part grows with the distance to the library, over which a doubtful slope is carried.
+        That part grows with the distance to the library, over which a slope is extrapolated.
         """
-        value, sd, nearest = self._held_in_range(states)
-        lasting = np.minimum(self.library.slope_doubt * nearest, _MOST_LASTING * sd)
-        estimate = self._estimate(states, value + path_noise * lasting, np.sqrt(sd**2 - lasting**2))
+        value, sd, nearest = self._clipped_estimate(states)
+        bias_sd = np.minimum(self.library.slope_sd * nearest, _MAX_BIAS_FRACTION * sd)
+        estimate = self._estimate(states, value + path_noise * bias_sd, np.sqrt(sd**2 - bias_sd**2))
         return self._unless_extinct(states, estimate)
 
     def point_prediction(self, states: States) -> FloatArray:
-        estimate = self._estimate(states, *self._held_in_range(states)[:2])
+        estimate = self._estimate(states, *self._clipped_estimate(states)[:2])
         return self._unless_extinct(states, estimate).centre
 
     def _unless_extinct(self, states: States, estimate: Estimate) -> Estimate:
         """A group that died out stays so, unless its latest value shows that it is back."""
         extinction = self.library.extinction
-        gone = extinction.covers(states)
-        if not gone.any():
+        extinct = extinction.covers(states)
+        if not extinct.any():
             return estimate
-        if (own := latest_own_lag(self.lags, self.target)) is not None:
-            gone &= np.isclose(states.values[:, own], extinction.level, rtol=1e-9, atol=0)
+        if (own_lag := latest_own_lag(self.lags, self.target)) is not None:
+            extinct &= np.isclose(states.values[:, own_lag], extinction.level, rtol=1e-9, atol=0)
         level = self.library.transform.forward(np.array(extinction.level))
-        loc = np.where(gone, level, estimate.loc)
-        return replace(estimate, loc=loc, scale=estimate.scale * ~gone)
+        loc = np.where(extinct, level, estimate.loc)
+        return replace(estimate, loc=loc, scale=estimate.scale * ~extinct)
 
     def _fits(self, states: States, holdout: Holdout | None) -> LocalFits:
         """The fitted values, their figures and the Jacobian share one pass over the library."""
-        if holdout == self.in_sample and self.library.holds_just(states):
-            return self.left_out
+        if holdout == self.in_sample and self.library.has_same_states(states):
+            return self.method.leave_one_out(self.library)
         return self.method.fits(self.library, states, holdout)
 
-    @cached_property
-    def left_out(self) -> LocalFits:
-        """The fit at each library row, from the others."""
-        return self.method.fits(self.library, self.library.training_set, self.in_sample)
-
-    def _held_in_range(self, states: States) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Off the attractor local slopes mean nothing, and would throw a path ever further."""
+    def _clipped_estimate(self, states: States) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Off the attractor local slopes mean nothing, and would make a path diverge."""
         fits = self.method.fits(self.library, states, None)
         value = np.clip(fits.value, *self.library.plausible_range(states))
-        # No spread of the neighbours can make an error wider than a toss between the extremes.
-        most = np.maximum(np.ptp(self.library.y) / 2, self.errors.sd(0 * value, fits.nearest))
-        return value, np.minimum(self.errors.sd(fits.variance, fits.nearest), most), fits.nearest
+        # A response within the observed range has an sd of at most half that range.
+        max_sd = np.maximum(np.ptp(self.library.y) / 2, self.errors.sd(0 * value, fits.nearest))
+        return value, np.minimum(self.errors.sd(fits.variance, fits.nearest), max_sd), fits.nearest
 
     def _estimate(self, states: States, value: FloatArray, sd: FloatArray) -> Estimate:
         """From the library's scale to the user's units."""
-        centre, spread = (part[:, -1] for part in self.library.units(states.group))
+        centre, response_scale = (
+            part[:, -1] for part in self.library.centre_and_scale(states.group)
+        )
         floor = 0 if self.library.training_set.y.min() >= 0 else -np.inf
-        loc, scale = (value * spread + centre)[None], (sd * spread)[None]
+        loc, scale = (value * response_scale + centre)[None], (sd * response_scale)[None]
         return Estimate(loc, scale, self.library.transform, floor=floor)
 
     def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
@@ -125,8 +127,8 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         value, _, _, slopes = self._fits(states, holdout)
         if not slopes.shape[1]:
             return super().slopes(states)
-        spread = self.library.units(states.group)[1]
-        slopes = slopes * spread[:, -1:] / spread[:, : slopes.shape[1]]
+        scale = self.library.centre_and_scale(states.group)[1]
+        slopes = slopes * scale[:, -1:] / scale[:, : slopes.shape[1]]
         if (transform := self.library.transform).power != 1:
             slopes *= transform.inverse_slope(self._estimate(states, value, value).loc).T
         return [Estimate(slope[None], np.full((1, len(states)), np.nan)) for slope in slopes.T]

@@ -8,10 +8,11 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import States
-from hiergp.edm._native.kdtree import Tree
+from hiergp.edm._native.distances import simplex_weights
+from hiergp.edm._native.exclusion import Exclusion
+from hiergp.edm._native.kdtree import KDTree
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.smap.base import DelayModel
-from hiergp.edm.smap.exclusion import Exclusion
 from hiergp.edm.smap.library import NeighbourLibrary, time_keys
 from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
 from hiergp.edm.smap.tuning import Choice, Trial
@@ -22,13 +23,15 @@ _STATES_PER_JOB = 10_000
 
 @dataclass(frozen=True)
 class SimplexMethod(NeighbourMethod, tag="simplex_method"):
+    """The weighted mean response of the nearest library rows."""
+
     quick_rows: ClassVar[int] = _STATES_PER_JOB
 
     def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
         # pyEDM's floor under the nearest distance, lowered for data in very small units.
         floor = min(1e-6, 1e-4 * float(np.ptp(library.x[:, 0]))) or 1e-6
-        asked = library.scaled(states), time_keys(states), library.hidden(states, holdout)
-        run = partial(_project, library.tree, library.y, floor, *asked)
+        queries = library.scaled(states), time_keys(states), library.exclusion(states, holdout)
+        run = partial(_project, library.tree, library.y, floor, *queries)
         jobs = [slice(i, i + _STATES_PER_JOB) for i in range(0, len(states) or 1, _STATES_PER_JOB)]
         value, variance, nearest = np.hstack(parallel_map(run, jobs, "Projecting", threads=True))
         return LocalFits(value, variance, nearest, np.empty((len(states), 0)))
@@ -36,41 +39,72 @@ class SimplexMethod(NeighbourMethod, tag="simplex_method"):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Simplex(DelayModel, tag="simplex"):
-    """Predict by what followed the nearest past states, weighted by exp(-d / nearest d).
+    """Simplex projection: predict by what followed the nearest past states.
 
-    With D lags in a state there are D + 1 neighbours. A tie goes to the nearest in time.
+    With D lags in a state, the prediction is the mean response of the D + 1 nearest states, with
+    weights exp(-d / nearest d) (Sugihara and May 1990). A tie goes to the nearest in time.
+
+    Parameters
+    ----------
+    y : str or list of str
+        The response column. Each of several responses gets its own model.
+    time : str or list of str, optional
+        The time column, or columns such as year and month. By default, the frame's date index.
+    group : str or list of str, optional
+        The columns that name each series. Groups share one library, and lags stay inside a group.
+    x : str, list of str or dict, optional
+        The columns that each give `E` lags; by default, the responses. A dict lists each column's
+        own lags, as in ``{"prey": "E", "rain": [0, 1]}``.
+    E : int or "auto", default "auto"
+        The embedding dimension: lags of each column. "auto" tries 1 to 10 by leave-one-out error.
+    tau : int, default 1
+        Time steps between lags.
+    horizon : int, optional
+        Time steps from the latest lag to the response. By default, `tau`.
+    scaling : {"global", "local", "none"}, default "global"
+        Give each column mean 0 and sd 1 over all rows, do so within each group, or keep its units.
+    transform : {"log", "log1p", "sqrt"} or float, optional
+        A transform of the response only; a number is a power. Results are in the original units.
+    exclude : int or "auto", default "auto"
+        Time steps left out on each side of a row while settings and intervals are estimated.
+        "auto" takes ``horizon - 1``, or more if the response is strongly autocorrelated.
+
+    See Also
+    --------
+    SMap : Local linear fits, which also give interaction strengths.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> series = hg.simulate.henon(200)
+    >>> fit = hg.Simplex(y="x", time="time", E=2).fit(series)
+    >>> fit.summary()["loo_r2"].item() > 0.9
+    True
+    >>> len(fit.forecast(3, seed=1))
+    3
     """
 
     title: ClassVar[str] = "Simplex projection"
     has_slopes: ClassVar[bool] = False
 
-    def choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
+    def choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
         if not coarse:
             return Choice(SimplexMethod(), np.nan, {})
-        value = SimplexMethod().fits(trial.library, trial.asked, trial.holdout).value
-        return Choice(SimplexMethod(), trial.losses(value)[0], {})
-
-
-def simplex_weights(distances: FloatArray, floor: float = 1e-100) -> FloatArray:
-    """Weights that sum to 1, down each column of distances; NaN if none is finite."""
-    with np.errstate(invalid="ignore"):
-        weights = distances * (-1 / np.maximum(distances.min(axis=0), floor))
-    np.exp(weights, out=weights)
-    weights *= 1 / weights.sum(axis=0)
-    return weights
+        value = SimplexMethod().fits(scorer.library, scorer.asked, scorer.holdout).value
+        return Choice(SimplexMethod(), scorer.losses(value)[0], {})
 
 
 def _project(
-    tree: Tree,
+    tree: KDTree,
     y: FloatArray,
     floor: float,
     x: FloatArray,
     keys: FloatArray,
-    hidden: Exclusion,
+    exclusion: Exclusion,
     job: slice,
 ) -> FloatArray:
-    distances, rows = tree.nearest(x[job], keys[job], x.shape[1] + 1, hidden.take(job))
-    weights, followed = simplex_weights(distances, floor), y.take(rows)
-    value = np.einsum("kq,kq->q", weights, followed)
-    followed -= value
-    return np.array([value, np.einsum("kq,kq,kq->q", weights, followed, followed), distances[0]])
+    distances, rows = tree.nearest(x[job], keys[job], x.shape[1] + 1, exclusion.take(job))
+    weights, responses = simplex_weights(distances, floor), y.take(rows)
+    value = np.einsum("kq,kq->q", weights, responses)
+    responses -= value
+    return np.array([value, np.einsum("kq,kq,kq->q", weights, responses, responses), distances[0]])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,17 +18,20 @@ from hiergp.edm.smap.one_step import NeighbourMethod
 from hiergp.edm.smap.scaling import scaled_column, variance_within
 from hiergp.errors import SettingError
 
-Grid: TypeAlias = str | float | Sequence[float]
+Grid: TypeAlias = Literal["auto"] | float | Sequence[float]
 """'auto', one value, or the values to choose among."""
 
 Profiles: TypeAlias = dict[str, dict[str, FloatArray]]
+"""For each setting: the `value`s tried, with the best `rmse` and `r2` at each."""
 
 MOST_ROWS_SCORED = 1000
 _MOST_GRID_VALUES = 200
-_ALIKE = 0.7  # the autocorrelation above which two rows count as one visit to a state
+_MAX_AUTOCORRELATION = 0.7  # rows that are more alike count as one visit to a state
 
 
 class Choice(NamedTuple):
+    """The result of a search over a method's settings."""
+
     method: NeighbourMethod
     error: float
     """The mean squared error; NaN if there was nothing to choose and so nothing was scored."""
@@ -37,16 +40,16 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
-    """Predict the rows `asked` from `library`, with `holdout` hidden."""
+    """Scores predictions of the rows `asked` from `library`, less the rows `holdout` excludes."""
 
     library: NeighbourLibrary
     asked: TrainingSet
     holdout: Holdout
 
     @classmethod
-    def of(cls, library: NeighbourLibrary, holdout: Holdout, most: int) -> "Trial":
+    def of(cls, library: NeighbourLibrary, holdout: Holdout, max_rows: int) -> "Trial":
         return cls(
-            library, library.training_set.take(spaced_positions(len(library), most)), holdout
+            library, library.training_set.take(spaced_positions(len(library), max_rows)), holdout
         )
 
     @cached_property
@@ -69,7 +72,7 @@ class Trial:
 
     def skill(self, errors: Any) -> dict[str, Any]:
         """Mean squared errors as R² within groups, and as RMSE in the user's (mean) units."""
-        unit = self.library.spread[:, -1].mean()
+        unit = self.library.scale[:, -1].mean()
         variance = variance_within(self.observed, self.asked.group)
         return {"rmse": unit * np.sqrt(errors), "r2": 1 - errors / variance}
 
@@ -81,8 +84,8 @@ class Trial:
         group, x = self.asked.group, self.library.scaled(self.asked)[:, : self.library.predictors]
         x, y = centred_within(x, group), centred_within(self.observed[:, None], group)
         rows, terms = len(y), x.shape[1] + len(np.unique(group))
-        left = np.mean((y - x @ np.linalg.lstsq(x, y, rcond=1e-8)[0]) ** 2)
-        line = left * (rows + terms) / (rows - terms) if rows > terms else np.inf
+        residual_mse = np.mean((y - x @ np.linalg.lstsq(x, y, rcond=1e-8)[0]) ** 2)
+        line = residual_mse * (rows + terms) / (rows - terms) if rows > terms else np.inf
         return float(self.skill(min(line, np.mean(y**2)))["rmse"])
 
     def profiles(self, errors: FloatArray, axes: Mapping[str, FloatArray]) -> Profiles:
@@ -103,15 +106,15 @@ def best(errors: FloatArray, axes: Mapping[str, Any], tolerance: float = 0) -> d
     return {name: axes[name][i].item() for name, i in zip(axes, place, strict=True)}
 
 
-def require_grid(name: str, grid: Grid, most: float) -> None:
+def require_grid(name: str, grid: Grid, upper: float) -> None:
     if isinstance(grid, str) and grid == "auto":
         return
     values: list[Any] = list(grid) if np.iterable(grid) else [grid]
     numbers = all(isinstance(x, Real) and not isinstance(x, bool) for x in values)
-    valid = numbers and all(0 <= x <= most for x in values)
+    valid = numbers and all(0 <= x <= upper for x in values)
     if not valid or not 0 < len(values) <= _MOST_GRID_VALUES:
         raise SettingError(
-            f"{name} must be 'auto', a number from 0 to {most:g}, or a list of up to "
+            f"{name} must be 'auto', a number from 0 to {upper:g}, or a list of up to "
             f"{_MOST_GRID_VALUES} such numbers, not {grid!r}."
         )
 
@@ -125,10 +128,10 @@ def grid_values(grid: Grid, default: Any, *, coarse: bool = False) -> FloatArray
 
 
 def exclusion_radius(panel: Panel, target: str, lead: int) -> int:
-    """The steps to hide on each side of a row, so that it is not predicted by its own moment.
+    """The steps to exclude on each side of a row (the Theiler window).
 
-    Rows less than `lead` apart share their surprises, and in a smooth series the nearest states are
-    the rows just before and after. Either would reward settings that interpolate in time.
+    Rows less than `lead` apart share their innovations, and in a smooth series the nearest states
+    are the rows just before and after. Either would reward settings that interpolate in time.
     """
     values, longest = panel.columns[target], len(panel) // (10 * len(panel.panel_index.groups))
     known = ~np.isnan(values)
@@ -137,7 +140,9 @@ def exclusion_radius(panel: Panel, target: str, lead: int) -> int:
     radius, lag = 0, 1
     while lag <= longest:
         changes = (values[lag:] - values[:-lag])[group[lag:] == group[:-lag]]
-        if not changes.size or np.mean(changes**2) >= 2 * (1 - _ALIKE) * np.mean(values**2):
+        if not changes.size or np.mean(changes**2) >= 2 * (1 - _MAX_AUTOCORRELATION) * np.mean(
+            values**2
+        ):
             break
         radius, lag = lag, 2 * lag
     return max(radius, lead - 1)

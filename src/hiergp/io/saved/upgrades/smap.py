@@ -4,5 +4,8 @@ from collections.abc import Callable
 
 from hiergp.io.saved.records import SavedRecord
 
-RENAMED_FIELDS: dict[str, dict[str, str]] = {"neighbour_library": {"examples": "training_set"}}
+RENAMED_FIELDS: dict[str, dict[str, str]] = {
+    "neighbour_library": {"examples": "training_set", "spread": "scale"},
+    "error_variance": {"reach": "typical_distance"},
+}
 RESHAPES: dict[str, Callable[[SavedRecord], SavedRecord]] = {}

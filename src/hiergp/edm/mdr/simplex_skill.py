@@ -1,4 +1,4 @@
-"""The states on which MDR S-map makes its choices, and the Simplex that it judges them by."""
+"""The leave-one-out skill of Simplex, by which MDR S-map chooses E, drivers and views."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,34 +12,35 @@ from hiergp.data.lags import Lag, States, states_at
 from hiergp.data.panel import Panel
 from hiergp.edm._native.cross_map import pearson
 from hiergp.edm._native.distances import Views
+from hiergp.edm._native.exclusion import Exclusion
 from hiergp.edm.holdout import Holdout
-from hiergp.edm.smap.exclusion import Exclusion
+from hiergp.edm.smap.library import exclusion_for
 from hiergp.edm.smap.scaling import column_scale, scaled_column
 
 MOST_STATES = 1000
-_LEAST_WEIGHT = 1e-6
+_MIN_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True)
-class History:
-    """Scaled columns, and the latest rows that have a future. Lag 0 is the state's own time."""
+class SimplexScorer:
+    """Scores sets of lags on the latest rows that have a future. Lag 0 is the row's own time."""
 
     panel: Panel
     states: States
     tau: int
     lead: int
-    units: dict[str, float]
+    scales: dict[str, float]
     """What each column was divided by."""
 
     @classmethod
-    def of(cls, panel: Panel, scaling: str, tau: int, lead: int) -> "History":
+    def of(cls, panel: Panel, scaling: str, tau: int, lead: int) -> "SimplexScorer":
         columns = {name: scaled_column(panel, name, scaling) for name in panel.columns}
-        units = {name: column_scale(panel, name, scaling)[1].mean() for name in columns}
+        scales = {name: column_scale(panel, name, scaling)[1].mean() for name in columns}
         ends = panel.rank(panel.group + 1, np.full(len(panel), panel.step.min())) - 1
         panel = replace(panel, columns=columns).take(panel.step <= panel.step[ends] - lead)
         latest = np.sort(np.argsort(panel.step, kind="stable")[-MOST_STATES:])
         states = States(np.empty((len(latest), 0)), panel.group[latest], panel.step[latest])
-        return cls(panel, states, tau, lead, units)
+        return cls(panel, states, tau, lead, scales)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -54,10 +55,10 @@ class History:
     def future(self, column: str) -> FloatArray:
         return self.values([Lag(column, -self.lead)])
 
-    def hidden(self, rows: BoolArray) -> Exclusion:
-        """Among these rows, each hides itself and any whose future overlaps its own."""
+    def exclusion(self, rows: BoolArray) -> Exclusion:
+        """Among these rows, each excludes itself and any whose future overlaps its own."""
         states = self.states.take(rows)
-        return Exclusion.by(Holdout("loo", self.lead - 1), states, states)
+        return exclusion_for(Holdout("loo", self.lead - 1), states, states)
 
     def skill(self, x: FloatArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The leave-one-out RMSE and r of Simplex for each column of `values`, from the states `x`.
@@ -65,10 +66,10 @@ class History:
         With too few usable rows they are infinity and 0.
         """
         rmse, r = np.full(values.shape[1], np.inf), np.zeros(values.shape[1])
-        for rows, columns in usable_sets(x, values):
+        for rows, columns in group_by_usable_rows(x, values):
             points, observed = x[rows], np.ascontiguousarray(values[rows][:, columns])
             by_lag, views = np.ascontiguousarray(points.T), Views.euclidean(x.shape[1])
-            distances = views.distances(by_lag, points, self.hidden(rows))[0]
+            distances = views.distances(by_lag, points, self.exclusion(rows))[0]
             estimates = np.zeros(observed.shape)
             _project_sharing_ties(distances, x.shape[1] + 1, observed, estimates)
             rmse[columns] = np.sqrt(np.mean((estimates - observed) ** 2, axis=0))
@@ -76,13 +77,15 @@ class History:
         return rmse, r
 
 
-def usable_sets(x: FloatArray, values: FloatArray) -> Iterable[tuple[BoolArray, list[int]]]:
+def group_by_usable_rows(
+    x: FloatArray, values: FloatArray
+) -> Iterable[tuple[BoolArray, list[int]]]:
     """Rows with a state and a value, and the columns of `values` for which those are the same."""
     usable = ~np.isnan(values.T) & ~np.isnan(x).any(axis=1)
-    alike: dict[bytes, list[int]] = {}
+    columns_by_rows: dict[bytes, list[int]] = {}
     for column, rows in enumerate(usable):
-        alike.setdefault(rows.tobytes(), []).append(column)
-    sets = ((usable[columns[0]], columns) for columns in alike.values())
+        columns_by_rows.setdefault(rows.tobytes(), []).append(column)
+    sets = ((usable[columns[0]], columns) for columns in columns_by_rows.values())
     return [(rows, columns) for rows, columns in sets if rows.sum() > x.shape[1] + 2]
 
 
@@ -109,7 +112,7 @@ def _project_sharing_ties(
         for s in range(len(row)):
             if row[s] <= last:
                 weight = math.exp(-row[s] / nearest) if nearest > 0 else 1.0 * (row[s] == 0)
-                weight = max(weight, _LEAST_WEIGHT) * (places / tied if row[s] == last else 1.0)
+                weight = max(weight, _MIN_WEIGHT) * (places / tied if row[s] == last else 1.0)
                 total += weight
                 for j in range(values.shape[1]):
                     estimates[q, j] += weight * values[s, j]

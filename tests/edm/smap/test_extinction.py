@@ -1,40 +1,12 @@
-"""Sites that differ in size, or have died out."""
-
-from functools import partial
+"""Groups that have died out."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from edm.smap.cases import KEYS, S_MAPS, living, sites
 from numpy.testing import assert_allclose
 
 import hiergp as hg
-
-S_MAPS = [hg.SMap, hg.RegularisedSMap, partial(hg.MDRSMap, views=20, keep=3, alpha=0.5)]
-KEYS = {"y": "y", "time": "t", "group": "site"}
-
-
-def sites(*series):
-    parts = [pd.DataFrame({"site": i, "t": range(len(y)), "y": y}) for i, y in enumerate(series)]
-    return pd.concat(parts, ignore_index=True)
-
-
-def living(seed=0):
-    return hg.simulate.ricker(60, seed=seed)["abundance"].to_numpy()
-
-
-@pytest.mark.parametrize("kind", S_MAPS)
-def test_levels_are_neither_skill_nor_nonlinearity(kind):
-    noise = [[1], [3], [10]] * (5 + np.random.default_rng(0).normal(size=(10, 3, 40)))
-    fits = [kind(**KEYS).fit(sites(*series), seed=1) for series in noise]
-    assert sum("look nonlinear" in fit.findings()[0] for fit in fits) <= 3
-    assert np.median([fit.summary()["loo_r2"] for fit in fits]) < 0.15
-    assert np.median([fit.tuning()["r2"].max() for fit in fits]) < 0.25
-    assert any("groups differ" in caution for caution in fits[0].cautions())
-
-
-def test_nonlinear_sites_of_different_sizes_are_still_called_so():
-    fit = hg.SMap(**KEYS).fit(sites(*(size * living(size) for size in (1, 3, 10))))
-    assert "look nonlinear" in fit.findings()[0]
 
 
 @pytest.mark.parametrize("kind", [hg.Simplex, *S_MAPS])
