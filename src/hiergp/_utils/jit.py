@@ -2,12 +2,17 @@
 
 import multiprocessing
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+
+import hiergp
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,24 +23,47 @@ _SAFE_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 def compiled(function: Function) -> Function:
     """Compile a loop over arrays and numbers."""
     loop = numba.njit(nogil=True, fastmath=_SAFE_FAST_MATH, error_model="numpy")(function)
-    # Where neither the package's folder nor the user's cache can be written, each run compiles.
     if hasattr(loop, "enable_caching"):  # not under NUMBA_DISABLE_JIT
-        with suppress(RuntimeError):
+        name = function.__qualname__
+        function.__qualname__ = f"{name}-{_source_version()}"  # Numba names its cache files by this
+        with suppress(RuntimeError):  # no folder can be written, so each run compiles
             loop.enable_caching()
+            _remove_empty_files(loop.stats.cache_path)
+        function.__qualname__ = name
     return cast(Function, loop)
 
 
-class _Announcer(event.Listener):
-    announced = False
+@cache
+def _source_version() -> str:
+    """The version of hiergp, with a checksum of every file that holds compiled code.
+
+    Numba watches a function's own file alone, and pip leaves its cache behind on an upgrade.
+    """
+    sources = (file.read_bytes() for file in sorted(Path(hiergp.__file__).parent.rglob("*.py")))
+    compiled_code = b"".join(text for text in sources if b"@compiled" in text or b"numba" in text)
+    return f"{hiergp.__version__}-{zlib.crc32(compiled_code):08x}"
+
+
+@cache
+def _remove_empty_files(folder: str) -> None:
+    """A crash or a full disk can leave them, and Numba would then fail in every run."""
+    for file in Path(folder).glob("*.nb[ic]"):
+        with suppress(OSError):
+            if not file.stat().st_size:
+                file.unlink()
+
+
+class _CompilationNotice(event.Listener):
+    printed = False
 
     def on_start(self, compilation: Any) -> None:
         ours = compilation.data["dispatcher"].py_func.__module__.startswith("hiergp.")
-        if ours and not self.announced and multiprocessing.parent_process() is None:
-            self.announced = True
+        if ours and not self.printed and multiprocessing.parent_process() is None:
+            self.printed = True
             print("hiergp: compiling for this machine; later runs skip this.", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _CompilationNotice())
