@@ -1,28 +1,39 @@
 import os
 import signal
+import threading
+import time
 import warnings
+from functools import partial
 
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import hiergp as hg
+from hiergp import parallel
 from hiergp.cli.app import app
 from hiergp.parallel import parallel_map, using
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
+
+
+def local_cluster(**options):
+    return distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        **options,
+    )
 
 
 @pytest.fixture(scope="module")
 def address():
     """A scheduler and two worker processes on loopback. A killed worker is replaced."""
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
+    with local_cluster() as cluster:
         yield cluster.scheduler_address
 
 
@@ -100,3 +111,22 @@ def test_the_results_are_the_same_when_a_worker_is_killed_midway(address, tmp_pa
     with using(cores=1):
         here = parallel_map(work, range(8), "Testing")
     pd.testing.assert_frame_equal(pd.concat(here), pd.concat(there), check_exact=True)
+
+
+@pytest.mark.parametrize("lost", ["workers", "scheduler"])
+def test_a_cluster_that_dies_midway_gets_a_message(lost, monkeypatch):
+    monkeypatch.setattr(parallel, "_CLUSTER_TIMEOUT_SECONDS", 1)
+    with local_cluster(processes=False) as cluster, using(scheduler=cluster.scheduler_address):
+        end = partial(cluster.scale, 0) if lost == "workers" else cluster.close
+        threading.Timer(0.5, end).start()
+        with pytest.raises(hg.SettingError, match="Dask"):
+            parallel_map(time.sleep, [0.2] * 200, "Testing")
+
+
+def test_a_job_that_ends_every_worker_that_tries_it_gets_a_message(monkeypatch):
+    monkeypatch.setattr(parallel, "_CLUSTER_TIMEOUT_SECONDS", 2)
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
+        cluster = local_cluster()
+    expected = pytest.raises(hg.SettingError, match="enough memory")
+    with cluster, using(scheduler=cluster.scheduler_address), expected:
+        parallel_map(lambda item: item or os._exit(1), range(3), "Testing")
