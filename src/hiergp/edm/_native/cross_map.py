@@ -24,10 +24,8 @@ class LibrarySet(ABC):
     """`members` is (libraries, rows). Each library gives min(E + 1, size - 1) neighbours."""
 
     def __init__(self, members: BoolArray, E: int) -> None:
-        self._neighbour_counts, self._words = (
-            np.minimum(E + 1, members.sum(axis=1) - 1),
-            _pack_bits(members),
-        )
+        self._neighbour_counts = np.minimum(E + 1, members.sum(axis=1) - 1)
+        self._words = _pack_bits(members)
         self.cells = (E + 1) * len(members)
 
     def add(self, queries: IntArray, distances: FloatArray, order: IntArray) -> None:
@@ -96,9 +94,7 @@ def cross_map(
 ) -> None:
     """Find the neighbours of the states `x[queries]`, and add them to each set of libraries."""
     by_lag, views = np.ascontiguousarray(x.T), Views.euclidean(x.shape[1])
-    size = max(
-        4, _CELLS_PER_BLOCK // max(len(x), *(library_set.cells for library_set in library_sets))
-    )
+    size = max(4, _CELLS_PER_BLOCK // max(len(x), *(each.cells for each in library_sets)))
     for first in range(0, len(queries), size):
         block = slice(first, first + size)
         distances = views.distances(by_lag, x[queries[block]], exclusion.take(block))[0]
@@ -192,10 +188,8 @@ def _accumulate(
                     total = 0.0
                     for k in range(len(weights)):
                         total += weights[k, q, i] * values[rows[k, q, i], j]
-                    estimates[i * series + j], observed[i * series + j] = (
-                        total,
-                        values[queries[q], j],
-                    )
+                    estimates[i * series + j] = total
+                    observed[i * series + j] = values[queries[q], j]
         else:
             query_row = np.uintp(queries[q])
             for i in range(libraries):

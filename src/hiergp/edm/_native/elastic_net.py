@@ -196,10 +196,8 @@ def fit_grid(
     padded = -(-count // _WIDTH) * _WIDTH
     cov, means, scales = np.empty((size + 1, size + 1)), np.empty(size + 1), np.empty(size + 1)
     b, work, active = np.empty(size), np.empty((size + 4, size)), np.empty(size, dtype=np.intp)
-    slopes, inverse_curvatures = (
-        aligned_empty(size * padded, np.float64),
-        aligned_empty(size * padded, np.float64),
-    )
+    slopes = aligned_empty(size * padded, np.float64)
+    inverse_curvatures = aligned_empty(size * padded, np.float64)
     thresholds, changes = np.zeros(padded), np.ones(padded)
     for point in range(padded):
         thresholds[point] = l1[min(point, count - 1)]

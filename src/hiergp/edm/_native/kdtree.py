@@ -139,7 +139,7 @@ def _search(
     distances: FloatArray,
     rows: IntArray,
 ) -> None:
-    """Search for _LANES queries that lie close together at once: home leaves first, then the rest.
+    """Search for a SIMD vector of nearby queries at once: their own leaves, then the rest.
 
     Each keeps its nearest points in order of distance, and then of tag: the bits of the gap between
     the keys, with the point's row in place of the last ones. In data with few decimals rounding
@@ -148,16 +148,12 @@ def _search(
     axes, count, row_bits = len(points) - 1, len(distances), 1
     while row_bits < len(order):
         row_bits = 2 * row_bits + 1
-    query_block, squares = (
-        aligned_empty((axes + 1) * _WIDTH, np.float64),
-        aligned_empty(_BATCH * _WIDTH, np.float64),
-    )
+    query_block = aligned_empty((axes + 1) * _WIDTH, np.float64)
+    squares = aligned_empty(_BATCH * _WIDTH, np.float64)
     best_distances = aligned_empty(count * _WIDTH, np.float64)
     best_tags = aligned_empty(count * _WIDTH, np.float64).view(np.int64)
-    excluded_ranges, candidates = (
-        np.empty(2 * _WIDTH, dtype=np.intp),
-        np.empty(_BATCH, dtype=np.uintp),
-    )
+    excluded_ranges = np.empty(2 * _WIDTH, dtype=np.intp)
+    candidates = np.empty(_BATCH, dtype=np.uintp)
     stack, last = np.empty(len(nodes) + 1, dtype=np.intp), (count - 1) * _WIDTH
     for first in range(0, len(query_order), _WIDTH):
         size = min(_WIDTH, len(query_order) - first)
@@ -168,18 +164,14 @@ def _search(
                 query_block[j * _WIDTH + i] = queries[j, q]
         for i in range(len(best_distances)):
             best_distances[i], best_tags[i] = np.inf, 0
-        home, home_end = (
-            nodes[leaves[query_order[first]], 0],
-            nodes[leaves[query_order[first + size - 1]], 1],
-        )
+        home = nodes[leaves[query_order[first]], 0]
+        home_end = nodes[leaves[query_order[first + size - 1]], 1]
         low, high, stack[0], depth = home, home_end, 0, 1
         while True:
             for batch in range(low, high, _BATCH):
                 # Few points are near enough to matter to any query: filter first, with no branch.
-                radius_squared, candidate_count = (
-                    squared(load(best_distances, last, _WIDTH) * _SQUARE_TOLERANCE),
-                    0,
-                )
+                radius_squared = squared(load(best_distances, last, _WIDTH) * _SQUARE_TOLERANCE)
+                candidate_count = 0
                 for s in range(np.uintp(batch), np.uintp(min(batch + _BATCH, high))):
                     square = squared(load(query_block, 0, _WIDTH) - points[0, s])
                     for j in range(1, axes):
@@ -191,17 +183,15 @@ def _search(
                 for i in range(candidate_count):
                     s = candidates[i]
                     row_rank = rank[np.uintp(order[s])]
-                    excluded = (load(excluded_ranges, 0, _WIDTH) <= row_rank) & (
-                        row_rank < load(excluded_ranges, _WIDTH, _WIDTH)
-                    )
+                    starts = load(excluded_ranges, 0, _WIDTH)
+                    stops = load(excluded_ranges, _WIDTH, _WIDTH)
+                    excluded = (starts <= row_rank) & (row_rank < stops)
                     distance = where(excluded, np.inf, sqrt(load(squares, i * _WIDTH, _WIDTH)))
                     gap = load(query_block, axes * _WIDTH, _WIDTH) - points[np.uintp(axes), s]
                     tag = as_bits(gap) & (_MAGNITUDE_BITS ^ row_bits) | order[s]
                     for k in range(0, count * _WIDTH, _WIDTH):
-                        other, other_tag = (
-                            load(best_distances, k, _WIDTH),
-                            load(best_tags, k, _WIDTH),
-                        )
+                        other = load(best_distances, k, _WIDTH)
+                        other_tag = load(best_tags, k, _WIDTH)
                         closer = (distance < other) | (distance <= other) & (tag < other_tag)
                         store(best_distances, k, min(distance, other))
                         store(best_tags, k, where(closer, tag, other_tag))
@@ -234,7 +224,5 @@ def _search(
         for i in range(size):
             q = np.uintp(query_order[first + i])
             for k in range(count):
-                distances[k, q], rows[k, q] = (
-                    best_distances[k * _WIDTH + i],
-                    best_tags[k * _WIDTH + i] & row_bits,
-                )
+                distances[k, q] = best_distances[k * _WIDTH + i]
+                rows[k, q] = best_tags[k * _WIDTH + i] & row_bits

@@ -127,10 +127,8 @@ def ccm(
     >>> hg.ccm_summary(links)["supported"].to_dict()
     {'temp drives fish': True, 'fish drives temp': False}
     """
-    names, effects = (
-        _distinct_names(columns),
-        _distinct_names(columns if targets is None else targets),
-    )
+    names = _distinct_names(columns)
+    effects = _distinct_names(columns if targets is None else targets)
     embedding = Embedding(
         y=_distinct_names(names + effects), x=names, time=time, group=group, E=E, tau=tau
     )

@@ -156,9 +156,9 @@ def _phase_randomised(
     phases = _PHASES[rng.integers(len(_PHASES), size=(count, len(spectrum)))]
     drawn = np.fft.irfft(spectrum * phases, len(run))
     np.put_along_axis(drawn, drawn.argsort(axis=1), np.sort(run), axis=1)
-    phases = np.fft.rfft(drawn)
-    phases *= np.abs(spectrum) / (np.abs(phases) + 1e-300)
-    return np.fft.irfft(phases, len(run))[:, positions]
+    adjusted = np.fft.rfft(drawn)
+    adjusted *= np.abs(spectrum) / (np.abs(adjusted) + 1e-300)
+    return np.fft.irfft(adjusted, len(run))[:, positions]
 
 
 def _interpolate_gaps(step: FloatArray, values: FloatArray) -> tuple[IntArray, FloatArray]:
