@@ -82,8 +82,8 @@ class Predictive:
 
     def draw(self, rng: np.random.Generator) -> FloatArray:
         """One independent value for each row, in the user's units."""
-        shares = np.cumsum(np.broadcast_to(self._weights, self.loc.shape), axis=0)
-        chosen = (shares[:-1] < rng.random(len(self))).sum(axis=0), np.arange(len(self))
+        cumulative = np.cumsum(np.broadcast_to(self._weights, self.loc.shape), axis=0)
+        chosen = (cumulative[:-1] < rng.random(len(self))).sum(axis=0), np.arange(len(self))
         return self.transform.inverse(rng.normal(self.loc[chosen], self.scale[chosen]))
 
     @property
@@ -105,17 +105,17 @@ class Predictive:
         for _ in range(60):
             if not active.size:
                 break
-            part, here, goal = self.take(active), z[active], target[active]
+            part, current, wanted = self.take(active), z[active], target[active]
             scale = np.maximum(part.scale, 1e-150)
-            standard = np.clip((here - part.loc) / scale, -37, 37)
+            standard = np.clip((current - part.loc) / scale, -37, 37)
             probit = ndtri(np.clip(part._average(ndtr(standard)), 1e-15, 1 - 1e-15))
             rate = part._average(np.exp((probit**2 - standard**2) / 2) / scale)
-            low[active] = np.where(probit < goal, here, low[active])
-            high[active] = np.where(probit < goal, high[active], here)
-            proposal = here + (goal - probit) / np.maximum(rate, 1e-150)
+            low[active] = np.where(probit < wanted, current, low[active])
+            high[active] = np.where(probit < wanted, high[active], current)
+            proposal = current + (wanted - probit) / np.maximum(rate, 1e-150)
             inside = (proposal >= low[active]) & (proposal <= high[active])
             z[active] = np.where(inside, proposal, (low[active] + high[active]) / 2)
-            active = active[np.abs(z[active] - here) > tolerance[active]]
+            active = active[np.abs(z[active] - current) > tolerance[active]]
         return z
 
 
@@ -142,8 +142,8 @@ class PointMassMixture(Predictive):
         rest, wanted = 1 - self.chance, np.array(levels)[:, None]
         before = rest * super().probability_below(self.value)
         inner = np.where(wanted < before, wanted, wanted - self.chance) / rest
-        spike = (wanted >= before) & (wanted < before + self.chance)
-        return np.where(spike, self.value, super().quantiles(np.where(spike, 0.5, inner)))
+        at_mass = (wanted >= before) & (wanted < before + self.chance)
+        return np.where(at_mass, self.value, super().quantiles(np.where(at_mass, 0.5, inner)))
 
     def probability_below(self, y: Any) -> FloatArray:
         return (1 - self.chance) * super().probability_below(y) + self.chance * (y >= self.value)

@@ -37,8 +37,8 @@ def regress(
     from hiergp.regression.model import GPRegression
     from hiergp.report.content import Section
 
-    shape = getattr(kernels, "RBF" if kernel == "rbf" else kernel.capitalize())()
-    model = GPRegression(y, x if len(x) > 1 else x[0], shape, mean, transform=transform)
+    covariance = getattr(kernels, "RBF" if kernel == "rbf" else kernel.capitalize())()
+    model = GPRegression(y, x if len(x) > 1 else x[0], covariance, mean, transform=transform)
     fit = model.fit(job.read(), method=method, solver=solver, inducing=inducing, seed=seed)
     extra = []
     if predict is not None:

@@ -29,29 +29,73 @@ class MeanScales(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Mean(Record, ABC):
+    """The base of every parametric mean curve, in the units of the measurement.
+
+    Each parameter takes a prior, a number that fixes it, or None for a default prior scaled to
+    the data. To write a mean of your own, use `Custom`.
+
+    Parameters
+    ----------
+    origin : float, optional
+        The time from which t is counted. By default the earliest, or 0 if a value at t = 0 is
+        given and the times start near 0.
+    """
+
     origin: float | None = None
-    """Where t counts from: by default the earliest time, or 0 if `initial` or `fraction` is set."""
 
     __repr__ = with_short_numbers
 
     @property
     def describes_start(self) -> bool:
         """Whether the user has said something whose meaning depends on the origin."""
-        return any(vars(self).get(name) is not None for name in ("initial", "fraction", "function"))
+        names = ("initial", "fraction", "function")
+        return any(getattr(self, name, None) is not None for name in names)
 
     def parameters(self) -> dict[str, PriorOrValue]:
-        return {f.name: vars(self)[f.name] for f in fields(self) if f.name != "origin"}
+        """List the parameters with their priors.
 
-    def with_defaults(self, course: MeanScales) -> Self:
-        defaults: dict[str, Any] = {"origin": course.origin, **self._defaults(course)}
-        return replace(self, **{k: v for k, v in defaults.items() if vars(self)[k] is None})
+        Returns
+        -------
+        dict
+            For each name a prior, a fixed number, or None where the default applies.
+        """
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "origin"}
+
+    def with_defaults(self, scales: MeanScales) -> Self:
+        """Fill in the settings that are None with ones that suit the data.
+
+        Parameters
+        ----------
+        scales : MeanScales
+            The origin and range of the times, and typical early and late readings.
+
+        Returns
+        -------
+        Mean
+            A mean of the same class with nothing left open.
+        """
+        defaults: dict[str, Any] = {"origin": scales.origin, **self._defaults(scales)}
+        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
     def value(self, theta: FloatArray, times: FloatArray) -> FloatArray:
-        """The curve for one draw of the parameters, in the order of `parameters()`."""
+        """Evaluate the curve.
+
+        Parameters
+        ----------
+        theta : sequence of float
+            The values of the parameters, in the order of `parameters()`.
+        times : ndarray
+            The times.
+
+        Returns
+        -------
+        ndarray
+            The curve at each time.
+        """
         return self._curve(times - (self.origin or 0.0), *theta)
 
     @abstractmethod
-    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]: ...
+    def _defaults(self, scales: MeanScales) -> dict[str, PriorOrValue]: ...
 
     @abstractmethod
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray: ...
@@ -59,16 +103,41 @@ class Mean(Record, ABC):
 
 @dataclass(frozen=True, repr=False)
 class TwoCompartment(Mean, tag="two_compartment"):
-    """initial (fraction exp(-decay t) + (1 - fraction) exp(growth t)): shrink, then regrow."""
+    """A tumour that shrinks, then regrows: a sensitive and a resistant compartment.
+
+    m(t) = initial (fraction exp(-decay t) + (1 - fraction) exp(growth t)).
+
+    Parameters
+    ----------
+    initial : Prior or float, optional
+        The size at t = 0. By default log-normal around the earliest readings.
+    fraction : Prior or float, optional
+        The sensitive part at t = 0, between 0 and 1. By default ``Beta(1.5, 1.5)``.
+    decay : Prior or float, optional
+        The rate at which that part shrinks. By default log-normal around 5 / the range of times.
+    growth : Prior or float, optional
+        The rate at which the rest grows. By default log-normal around 2 / the range of times.
+    origin : float, optional
+        The time from which t is counted. By default the earliest, or 0 if a value at t = 0 is
+        given and the times start near 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hiergp.means import TwoCompartment
+    >>> mean = TwoCompartment(initial=100, fraction=0.9, decay=0.1, growth=0.05)
+    >>> mean.value(list(mean.parameters().values()), np.array([0, 10, 50])).round(1)
+    array([100. ,  49.6, 122.4])
+    """
 
     initial: PriorOrValue = None
     fraction: PriorOrValue = None
     decay: PriorOrValue = None
     growth: PriorOrValue = None
 
-    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]:
-        rates = {"decay": course.rate(5), "growth": course.rate(2)}
-        return {"initial": LogNormal(course.early, 1.0), "fraction": Beta(1.5, 1.5), **rates}
+    def _defaults(self, scales: MeanScales) -> dict[str, PriorOrValue]:
+        rates = {"decay": scales.rate(5), "growth": scales.rate(2)}
+        return {"initial": LogNormal(scales.early, 1.0), "fraction": Beta(1.5, 1.5), **rates}
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
         initial, fraction, decay, growth = theta
@@ -77,14 +146,35 @@ class TwoCompartment(Mean, tag="two_compartment"):
 
 @dataclass(frozen=True, repr=False)
 class Exponential(Mean, tag="exponential"):
-    """initial exp(rate t). The rate may have either sign."""
+    """Exponential growth or decay.
+
+    m(t) = initial exp(rate t).
+
+    Parameters
+    ----------
+    initial : Prior or float, optional
+        The size at t = 0. By default log-normal around the earliest readings.
+    rate : Prior or float, optional
+        The growth rate, of either sign. By default a wide normal around 0.
+    origin : float, optional
+        The time from which t is counted. By default the earliest, or 0 if a value at t = 0 is
+        given and the times start near 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hiergp.means import Exponential
+    >>> mean = Exponential(initial=100, rate=0.02)
+    >>> mean.value(list(mean.parameters().values()), np.array([0, 10, 50])).round(1)
+    array([100. , 122.1, 271.8])
+    """
 
     initial: PriorOrValue = None
     rate: PriorOrValue = None
 
-    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]:
-        width = 5 + abs(math.log(course.late / course.early))
-        return {"initial": LogNormal(course.early, 1.0), "rate": Normal(0, width / course.span)}
+    def _defaults(self, scales: MeanScales) -> dict[str, PriorOrValue]:
+        width = 5 + abs(math.log(scales.late / scales.early))
+        return {"initial": LogNormal(scales.early, 1.0), "rate": Normal(0, width / scales.span)}
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
         initial, rate = theta
@@ -93,18 +183,43 @@ class Exponential(Mean, tag="exponential"):
 
 @dataclass(frozen=True, repr=False)
 class Saturating(Mean):
+    """A curve that runs from an initial size to a capacity."""
+
     initial: PriorOrValue = None
     capacity: PriorOrValue = None
     rate: PriorOrValue = None
 
-    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]:
-        sizes = {"initial": LogNormal(course.early, 1.0), "capacity": LogNormal(course.late, 1.0)}
-        return {**sizes, "rate": course.rate(3)}
+    def _defaults(self, scales: MeanScales) -> dict[str, PriorOrValue]:
+        sizes = {"initial": LogNormal(scales.early, 1.0), "capacity": LogNormal(scales.late, 1.0)}
+        return {**sizes, "rate": scales.rate(3)}
 
 
 @dataclass(frozen=True, repr=False)
 class Logistic(Saturating, tag="logistic"):
-    """capacity / (1 + (capacity / initial - 1) exp(-rate t))."""
+    """Logistic growth towards a capacity.
+
+    m(t) = capacity / (1 + (capacity / initial - 1) exp(-rate t)).
+
+    Parameters
+    ----------
+    initial : Prior or float, optional
+        The size at t = 0. By default log-normal around the earliest readings.
+    capacity : Prior or float, optional
+        The size that the curve approaches. By default log-normal around the latest readings.
+    rate : Prior or float, optional
+        The rate of approach. By default log-normal around 3 / the range of times.
+    origin : float, optional
+        The time from which t is counted. By default the earliest, or 0 if a value at t = 0 is
+        given and the times start near 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hiergp.means import Logistic
+    >>> mean = Logistic(initial=10, capacity=100, rate=0.1)
+    >>> mean.value(list(mean.parameters().values()), np.array([0, 10, 50])).round(1)
+    array([10. , 23.2, 94.3])
+    """
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
         initial, capacity, rate = theta
@@ -114,7 +229,30 @@ class Logistic(Saturating, tag="logistic"):
 
 @dataclass(frozen=True, repr=False)
 class Gompertz(Saturating, tag="gompertz"):
-    """capacity (initial / capacity)^exp(-rate t)."""
+    """Gompertz growth, whose relative rate decays exponentially.
+
+    m(t) = capacity (initial / capacity)^exp(-rate t).
+
+    Parameters
+    ----------
+    initial : Prior or float, optional
+        The size at t = 0. By default log-normal around the earliest readings.
+    capacity : Prior or float, optional
+        The size that the curve approaches. By default log-normal around the latest readings.
+    rate : Prior or float, optional
+        The rate of approach. By default log-normal around 3 / the range of times.
+    origin : float, optional
+        The time from which t is counted. By default the earliest, or 0 if a value at t = 0 is
+        given and the times start near 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hiergp.means import Gompertz
+    >>> mean = Gompertz(initial=10, capacity=100, rate=0.1)
+    >>> mean.value(list(mean.parameters().values()), np.array([0, 10, 50])).round(1)
+    array([10. , 42.9, 98.5])
+    """
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
         initial, capacity, rate = theta
@@ -123,9 +261,26 @@ class Gompertz(Saturating, tag="gompertz"):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Custom(Mean, tag="custom"):
-    """Your own `function(t, **parameters)`, with a prior or a number for each parameter.
+    """A mean curve of your own.
 
-    t is an array of times as they are in the table; dates count in days from the earliest.
+    Parameters
+    ----------
+    function : callable
+        ``function(t, **parameters)`` returns the curve at an array of times t. They are as in the
+        table; dates count in days from the earliest.
+    origin : float, optional
+        A time to subtract from t first.
+    **priors : Prior or float
+        For each parameter of `function`, a prior or a number that fixes it.
+
+    Examples
+    --------
+    >>> from hiergp.means import Custom
+    >>> from hiergp.priors import LogNormal
+    >>> def power_law(t, size, power):
+    ...     return size * (1 + t) ** power
+    >>> Custom(power_law, size=LogNormal(50, 1), power=0.5)
+    Custom(power_law, size=LogNormal(median=50, log_sd=1), power=0.5)
     """
 
     function: Callable[..., Any]
@@ -136,7 +291,9 @@ class Custom(Mean, tag="custom"):
     ) -> None:
         if not callable(function):
             raise SettingError(f"Custom needs a function of time, not {function!r}.")
-        vars(self).update(function=function, priors=priors, origin=origin)
+        object.__setattr__(self, "function", function)
+        object.__setattr__(self, "priors", priors)
+        object.__setattr__(self, "origin", origin)
 
     def __repr__(self) -> str:
         name = getattr(self.function, "__name__", "function")
@@ -145,11 +302,11 @@ class Custom(Mean, tag="custom"):
     def parameters(self) -> dict[str, PriorOrValue]:
         return self.priors
 
-    def with_defaults(self, course: MeanScales) -> Self:
-        origin = course.origin if self.origin is None else self.origin
+    def with_defaults(self, scales: MeanScales) -> Self:
+        origin = scales.origin if self.origin is None else self.origin
         return type(self)(self.function, origin=origin, **self.priors)
 
-    def _defaults(self, course: MeanScales) -> dict[str, PriorOrValue]:
+    def _defaults(self, scales: MeanScales) -> dict[str, PriorOrValue]:
         return {}
 
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:

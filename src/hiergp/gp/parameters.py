@@ -60,7 +60,7 @@ class Parameters:
             for prior in self.priors.values()
         ]
         self._widths = np.array(widths)[self._signed]
-        self._each = list(
+        self._free_details = list(
             zip(self.free.tolist(), self.priors.values(), widths, self.upper.tolist(), strict=True)
         )
 
@@ -98,7 +98,11 @@ class Parameters:
     def log_prior(self, theta: FloatArray, *, jacobian: bool) -> FloatArray:
         """The prior's log density: of u with `jacobian` (samplers), of theta without (modes)."""
         values = theta[..., self.free]
-        total = np.log(self.stretch(values)).sum(-1) if jacobian else np.zeros(theta.shape[:-1])
+        total = (
+            np.log(self.jacobian_diagonal(values)).sum(-1)
+            if jacobian
+            else np.zeros(theta.shape[:-1])
+        )
         for prior, value in zip(self.priors.values(), values.T, strict=True):
             total = total + prior.log_density(value.T)
         return total
@@ -112,20 +116,26 @@ class Parameters:
     ) -> tuple[float, FloatArray]:
         """`log_prior` and `gradient` at one point. So few numbers go faster one at a time."""
         total, gradient = 0.0, []
-        for place, prior, width, upper in self._each:
-            value = theta[place]
-            stretch, bend = (
-                (width, 0.0) if width else (value * (1 - value / upper), 1 - 2 * value / upper)
-            )
-            total += prior.log_density(value) + (np.log(stretch) if jacobian else 0.0)
-            gradient.append((likelihood[place] + prior.slope(value)) * stretch + jacobian * bend)
+        for index, prior, width, upper in self._free_details:
+            value = theta[index]
+            if width:
+                derivative, log_jacobian_slope = width, 0.0
+            else:
+                derivative, log_jacobian_slope = value * (1 - value / upper), 1 - 2 * value / upper
+            log_density = prior.log_density(value)
+            slope = (likelihood[index] + prior.log_density_derivative(value)) * derivative
+            if jacobian:
+                log_density += np.log(derivative)
+                slope += log_jacobian_slope
+            total += log_density
+            gradient.append(slope)
         return total, np.array(gradient)
 
-    def stretch(self, values: FloatArray) -> FloatArray:
+    def jacobian_diagonal(self, values: FloatArray) -> FloatArray:
         """d theta / du for the free parameters."""
-        stretch = values * (1 - values / self.upper)
-        stretch[..., self._signed] = self._widths
-        return stretch
+        diagonal = values * (1 - values / self.upper)
+        diagonal[..., self._signed] = self._widths
+        return diagonal
 
     def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
         """`count` values of theta from the priors."""

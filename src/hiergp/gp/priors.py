@@ -26,37 +26,76 @@ def with_short_numbers(record: Record) -> str:
             return f"{value:.4g}" if abs(value) < 100 else f"{round(value, 2):.12g}"
         return str(value)
 
-    given = {field.name: vars(record)[field.name] for field in fields(cast(Any, record))}
+    given = {field.name: getattr(record, field.name) for field in fields(cast(Any, record))}
     settings = [f"{name}={short(value)}" for name, value in given.items() if value is not None]
     return f"{type(record).__name__}({', '.join(settings)})"
 
 
 @dataclass(frozen=True)
 class Prior(Record, ABC):
-    """A distribution on the positive numbers, unless `support` says otherwise."""
+    """The base of every prior: a distribution of a parameter in its natural units.
+
+    Wherever a prior is accepted, a plain number fixes the parameter instead.
+    """
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            least = -math.inf if field.name == "mean" else 0
-            require_between(f"{type(self).__name__}'s {field.name}", vars(self)[field.name], least)
+            lower = -math.inf if field.name == "mean" else 0
+            require_between(
+                f"{type(self).__name__}'s {field.name}", getattr(self, field.name), lower
+            )
 
     __repr__ = with_short_numbers
 
     @property
     def support(self) -> tuple[float, float]:
+        """The lower and upper end of the possible values."""
         return 0.0, math.inf
 
     @abstractmethod
     def log_density(self, x: Any) -> Any:
-        """The normalised log density, elementwise."""
+        """Evaluate the normalised log density.
+
+        Parameters
+        ----------
+        x : float or ndarray
+            Values of the parameter, within the support.
+
+        Returns
+        -------
+        float or ndarray
+            The log density at each value.
+        """
 
     @abstractmethod
-    def slope(self, x: Any) -> Any:
-        """The derivative of the log density."""
+    def log_density_derivative(self, x: Any) -> Any:
+        """Evaluate the derivative of the log density.
+
+        Parameters
+        ----------
+        x : float or ndarray
+            Values of the parameter, within the support.
+
+        Returns
+        -------
+        float or ndarray
+            The derivative at each value.
+        """
 
     @abstractmethod
     def quantile(self, probability: Any) -> Any:
-        """The inverse of the distribution function."""
+        """Invert the distribution function.
+
+        Parameters
+        ----------
+        probability : float or ndarray
+            Probabilities between 0 and 1.
+
+        Returns
+        -------
+        float or ndarray
+            The value below which each probability lies.
+        """
 
 
 PriorOrValue: TypeAlias = Prior | float | None
@@ -65,7 +104,24 @@ PriorOrValue: TypeAlias = Prior | float | None
 
 @dataclass(frozen=True, repr=False)
 class Normal(Prior, tag="normal"):
-    """For a parameter of either sign."""
+    """The normal prior, for a parameter of either sign.
+
+    p(x) ∝ exp(-(x - mean)² / (2 sd²)).
+
+    Parameters
+    ----------
+    mean : float
+        The mean.
+    sd : float
+        The standard deviation, above 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hiergp.priors import Normal
+    >>> Normal(mean=0, sd=2).quantile(np.array([0.05, 0.5, 0.95])).round(2)
+    array([-3.29,  0.  ,  3.29])
+    """
 
     mean: float
     sd: float
@@ -77,7 +133,7 @@ class Normal(Prior, tag="normal"):
     def log_density(self, x: Any) -> Any:
         return -0.5 * ((x - self.mean) / self.sd) ** 2 - math.log(self.sd) - _LOG_ROOT_TWO_PI
 
-    def slope(self, x: Any) -> Any:
+    def log_density_derivative(self, x: Any) -> Any:
         return (self.mean - x) / self.sd**2
 
     def quantile(self, probability: Any) -> Any:
@@ -86,7 +142,24 @@ class Normal(Prior, tag="normal"):
 
 @dataclass(frozen=True, repr=False)
 class LogNormal(Prior, tag="log_normal"):
-    """log x ~ Normal(log median, log_sd)."""
+    """The log-normal prior, for a positive parameter known to within a factor.
+
+    log x ~ Normal(log median, log_sd).
+
+    Parameters
+    ----------
+    median : float
+        The median of x, above 0.
+    log_sd : float
+        The standard deviation of log x. With 0.35, 95% lies within a factor of 2 of the median.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hiergp.priors import LogNormal
+    >>> LogNormal(median=20, log_sd=0.25).quantile(np.array([0.05, 0.5, 0.95])).round(2)
+    array([13.26, 20.  , 30.17])
+    """
 
     median: float
     log_sd: float
@@ -96,7 +169,7 @@ class LogNormal(Prior, tag="log_normal"):
         z = (log_x - math.log(self.median)) / self.log_sd
         return -0.5 * z * z - log_x - (math.log(self.log_sd) + _LOG_ROOT_TWO_PI)
 
-    def slope(self, x: Any) -> Any:
+    def log_density_derivative(self, x: Any) -> Any:
         return -(np.log(x / self.median) / self.log_sd**2 + 1) / x
 
     def quantile(self, probability: Any) -> Any:
@@ -105,14 +178,29 @@ class LogNormal(Prior, tag="log_normal"):
 
 @dataclass(frozen=True, repr=False)
 class HalfNormal(Prior, tag="half_normal"):
-    """The absolute value of a Normal(0, scale)."""
+    """The half-normal prior, for a positive parameter that may be near zero.
+
+    p(x) ∝ exp(-x² / (2 scale²)) for x > 0.
+
+    Parameters
+    ----------
+    scale : float
+        The standard deviation of the normal whose absolute value x is.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hiergp.priors import HalfNormal
+    >>> HalfNormal(scale=1).quantile(np.array([0.05, 0.5, 0.95])).round(2)
+    array([0.06, 0.67, 1.96])
+    """
 
     scale: float
 
     def log_density(self, x: Any) -> Any:
         return -0.5 * (x / self.scale) ** 2 - (math.log(self.scale / 2) + _LOG_ROOT_TWO_PI)
 
-    def slope(self, x: Any) -> Any:
+    def log_density_derivative(self, x: Any) -> Any:
         return -x / self.scale**2
 
     def quantile(self, probability: Any) -> Any:
@@ -121,7 +209,24 @@ class HalfNormal(Prior, tag="half_normal"):
 
 @dataclass(frozen=True, repr=False)
 class InverseGamma(Prior, tag="inverse_gamma"):
-    """Density proportional to x^(-shape - 1) exp(-scale / x)."""
+    """The inverse gamma prior, for a positive parameter that must stay away from zero.
+
+    p(x) ∝ x^(-shape - 1) exp(-scale / x).
+
+    Parameters
+    ----------
+    shape : float
+        Above 0. A larger shape gives a shorter upper tail.
+    scale : float
+        Above 0. The mode is scale / (shape + 1).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hiergp.priors import InverseGamma
+    >>> InverseGamma(shape=5, scale=5).quantile(np.array([0.05, 0.5, 0.95])).round(2)
+    array([0.55, 1.07, 2.54])
+    """
 
     shape: float
     scale: float
@@ -130,7 +235,7 @@ class InverseGamma(Prior, tag="inverse_gamma"):
         constant = self.shape * math.log(self.scale) - math.lgamma(self.shape)
         return constant - (self.shape + 1) * np.log(x) - self.scale / x
 
-    def slope(self, x: Any) -> Any:
+    def log_density_derivative(self, x: Any) -> Any:
         return (self.scale / x - self.shape - 1) / x
 
     def quantile(self, probability: Any) -> Any:
@@ -139,7 +244,26 @@ class InverseGamma(Prior, tag="inverse_gamma"):
 
 @dataclass(frozen=True, repr=False)
 class Beta(Prior, tag="beta"):
-    """x / upper ~ Beta(a, b)."""
+    """The beta prior, for a parameter between 0 and an upper bound.
+
+    p(x) ∝ (x / upper)^(a - 1) (1 - x / upper)^(b - 1).
+
+    Parameters
+    ----------
+    a : float
+        The first shape, above 0. A larger one moves x up.
+    b : float
+        The second shape, above 0. A larger one moves x down.
+    upper : float, default 1
+        The upper bound.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hiergp.priors import Beta
+    >>> Beta(a=2, b=2).quantile(np.array([0.05, 0.5, 0.95])).round(2)
+    array([0.14, 0.5 , 0.86])
+    """
 
     a: float
     b: float
@@ -150,11 +274,13 @@ class Beta(Prior, tag="beta"):
         return 0.0, self.upper
 
     def log_density(self, x: Any) -> Any:
-        share = x / self.upper
+        fraction = x / self.upper
         constant = special.betaln(self.a, self.b) + math.log(self.upper)
-        return special.xlogy(self.a - 1, share) + special.xlog1py(self.b - 1, -share) - constant
+        return (
+            special.xlogy(self.a - 1, fraction) + special.xlog1py(self.b - 1, -fraction) - constant
+        )
 
-    def slope(self, x: Any) -> Any:
+    def log_density_derivative(self, x: Any) -> Any:
         return (self.a - 1) / x - (self.b - 1) / (self.upper - x)
 
     def quantile(self, probability: Any) -> Any:

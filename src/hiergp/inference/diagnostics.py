@@ -9,9 +9,9 @@ from scipy.special import ndtri, softmax
 
 from hiergp._utils.arrays import FloatArray
 
-MOST_R_HAT = 1.01
-LEAST_ESS = 400
-MOST_PARETO_K = 0.7
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+MAX_PARETO_K = 0.7
 
 
 def convergence(draws: FloatArray) -> dict[str, FloatArray]:

@@ -1,4 +1,4 @@
-"""A mixture of Student-t distributions that imitates a posterior."""
+"""A mixture of Student-t distributions that approximates a posterior."""
 
 import math
 from collections.abc import Sequence
@@ -11,158 +11,193 @@ from scipy.special import exprel, softmax
 from hiergp._utils.arrays import FloatArray
 from hiergp.inference.optimize import Laplace
 
-_PEAK_FREEDOM = 30.0
-_BODY_FREEDOM = 12.0
-_GUARD_FREEDOM = 4.0
-_GUARD_SHARE = 0.1
-_GUARD_WIDTH = 1.3
-_MOST_PARTS = 8
-_POINTS_PER_PART = 7
-_MOST_PATCHES = 12
-_PATCH_SHARE = 0.012
-_STICKY_WEIGHT = 6.0
-_BENDS = np.linspace(-1, 1, 21)
-_USUAL_BEND = 0.4
+_INITIAL_DF = 30.0
+_COMPONENT_DF = 12.0
+_DEFENSIVE_DF = 4.0
+_DEFENSIVE_WEIGHT = 0.1
+_DEFENSIVE_SCALE = 1.3
+_MAX_COMPONENTS = 8
+_POINTS_PER_COMPONENT = 7
+_MAX_ADDED_COMPONENTS = 12
+_ADDED_WEIGHT = 0.012
+_OUTLIER_WEIGHT = 6.0
+_POWER_GRID = np.linspace(-1, 1, 21)
+_POWER_PRIOR_SD = 0.4
 
 
 class StudentT(NamedTuple):
-    share: float
+    """One weighted component of a mixture."""
+
+    weight: float
     centre: FloatArray
-    spread: FloatArray
+    cov_factor: FloatArray
     """A factor of the scale matrix."""
-    freedom: float
+    df: float
 
     def log_density(self, points: FloatArray) -> FloatArray:
-        """Including the share, and up to a constant that depends on the dimension alone."""
-        size, freedom = len(self.centre), self.freedom
-        squared = (((points - self.centre) @ np.linalg.inv(self.spread).T) ** 2).sum(axis=1)
-        constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2)
-        constant += math.log(self.share) - size / 2 * math.log(freedom)
-        constant -= np.linalg.slogdet(self.spread)[1]
-        return constant - (freedom + size) / 2 * np.log1p(squared / freedom)
+        """Including the weight, and up to a constant that depends on the dimension alone."""
+        size, df = len(self.centre), self.df
+        squared = (((points - self.centre) @ np.linalg.inv(self.cov_factor).T) ** 2).sum(axis=1)
+        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2)
+        constant += math.log(self.weight) - size / 2 * math.log(df)
+        constant -= np.linalg.slogdet(self.cov_factor)[1]
+        return constant - (df + size) / 2 * np.log1p(squared / df)
 
     def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
-        normal = rng.standard_normal((count, len(self.centre))) @ self.spread.T
-        return self.centre + normal / np.sqrt(
-            rng.chisquare(self.freedom, (count, 1)) / self.freedom
-        )
+        normal = rng.standard_normal((count, len(self.centre))) @ self.cov_factor.T
+        return self.centre + normal / np.sqrt(rng.chisquare(self.df, (count, 1)) / self.df)
 
 
-class Warp(NamedTuple):
-    """A Box-Cox transform of each exp(u). It folds in the long tail of a parameter that the data
-    bound on one side only, and straightens the ridge along which variances trade off."""
+class BoxCox(NamedTuple):
+    """A Box-Cox transform of each exp(u).
+
+    It shortens the long tail of a parameter that the data bound on one side only, and straightens
+    the ridge along which variances trade off.
+    """
 
     centre: FloatArray
     powers: FloatArray
 
     @classmethod
-    def fitted(cls, points: FloatArray, weights: FloatArray) -> "Warp":
+    def fitted(cls, points: FloatArray, weights: FloatArray) -> "BoxCox":
         """The powers that make the points most nearly normal, found one after another."""
-        centre, effective = weights @ points, 1 / (weights @ weights)
+        centre, ess = weights @ points, 1 / (weights @ weights)
         heavy = weights > 1e-3 / len(weights)
-        gaps, weights = points[heavy] - centre, weights[heavy]
+        deviations, weights = points[heavy] - centre, weights[heavy]
         root = np.sqrt(weights)[:, None]
-        sd, warped, powers = np.sqrt(weights @ gaps**2), root * gaps, np.zeros(len(centre))
+        sd, transformed, powers = (
+            np.sqrt(weights @ deviations**2),
+            root * deviations,
+            np.zeros(len(centre)),
+        )
         for k in [*range(len(centre))] * 2:
-            options = root * cls(np.zeros(1), _BENDS / sd[k]).forward(gaps[:, [k]])
-            others = np.column_stack([root, np.delete(warped, k, axis=1)])
+            options = root * cls(np.zeros(1), _POWER_GRID / sd[k]).forward(deviations[:, [k]])
+            others = np.column_stack([root, np.delete(transformed, k, axis=1)])
             fit = np.linalg.lstsq(others.T @ others, others.T @ options)[0]
-            left_over = ((options - others @ fit) ** 2).sum(axis=0) + 1e-300
-            best = np.argmin(effective * np.log(left_over) + (_BENDS / _USUAL_BEND) ** 2)
-            warped[:, k], powers[k] = options[:, best], _BENDS[best] / sd[k]
+            residual = ((options - others @ fit) ** 2).sum(axis=0) + 1e-300
+            best = np.argmin(ess * np.log(residual) + (_POWER_GRID / _POWER_PRIOR_SD) ** 2)
+            transformed[:, k], powers[k] = options[:, best], _POWER_GRID[best] / sd[k]
         return cls(centre, powers)
 
     def forward(self, points: FloatArray) -> FloatArray:
-        gaps = points - self.centre
-        return gaps * exprel(np.minimum(self.powers * gaps, 50))
+        deviations = points - self.centre
+        return deviations * exprel(np.minimum(self.powers * deviations, 50))
 
-    def log_slope(self, points: FloatArray) -> FloatArray:
+    def log_jacobian(self, points: FloatArray) -> FloatArray:
         return np.minimum(self.powers * (points - self.centre), 50).sum(axis=1)
 
-    def backward(self, warped: FloatArray) -> FloatArray:
+    def inverse(self, transformed: FloatArray) -> FloatArray:
         """Without the points that lie beyond the range of the transform."""
-        warped = warped[(self.powers * warped > -1).all(axis=1)]
-        bent = self.powers * warped
-        return self.centre + warped / exprel(np.log1p(bent))
+        transformed = transformed[(self.powers * transformed > -1).all(axis=1)]
+        scaled = self.powers * transformed
+        return self.centre + transformed / exprel(np.log1p(scaled))
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """Parts that follow the body of the posterior after a warp, and a wide guard for its tails."""
+    """A mixture on Box-Cox coordinates, and a wide defensive component for the tails."""
 
-    warp: Warp
-    parts: tuple[StudentT, ...]
-    guard: StudentT
+    box_cox: BoxCox
+    components: tuple[StudentT, ...]
+    defensive: StudentT
 
     @classmethod
-    def around(cls, peaks: Sequence[Laplace]) -> "Proposal":
-        """The highest peak comes first."""
-        centre, share = peaks[0].centre, 1 / len(peaks)
-        parts = (StudentT(share, at - centre, spread, _PEAK_FREEDOM) for at, spread in peaks)
-        return cls(Warp(centre, 0 * centre), tuple(parts), _guard(*peaks[0]))
+    def around(cls, modes: Sequence[Laplace]) -> "Proposal":
+        """With a component at each mode. The highest comes first."""
+        centre, weight = modes[0].centre, 1 / len(modes)
+        components = (
+            StudentT(weight, at - centre, cov_factor, _INITIAL_DF) for at, cov_factor in modes
+        )
+        return cls(BoxCox(centre, 0 * centre), tuple(components), _defensive_component(*modes[0]))
 
     def refitted(
         self, points: FloatArray, weights: FloatArray, rng: np.random.Generator
     ) -> "Proposal":
-        """Fitted to weighted points by EM, with as many parts as the weights can support."""
-        effective, size = 1 / (weights @ weights), points.shape[1]
-        plain = _fit_part(points, weights, effective, self.guard.spread / _GUARD_WIDTH)
-        warp = Warp.fitted(points, weights)
-        points = warp.forward(points)
-        whole = _fit_part(points, weights, effective, plain.spread)
-        count = int(np.clip(effective / (_POINTS_PER_PART * size), 1, _MOST_PARTS))
+        """Fitted to weighted points by EM, with as many components as the weights can support."""
+        ess, size = 1 / (weights @ weights), points.shape[1]
+        untransformed = _fit_component(
+            points, weights, ess, self.defensive.cov_factor / _DEFENSIVE_SCALE
+        )
+        box_cox = BoxCox.fitted(points, weights)
+        points = box_cox.forward(points)
+        overall = _fit_component(points, weights, ess, untransformed.cov_factor)
+        count = int(np.clip(ess / (_POINTS_PER_COMPONENT * size), 1, _MAX_COMPONENTS))
         seeds = points[rng.choice(len(points), count, replace=False, p=weights)]
-        parts = [whole._replace(centre=(seed + whole.centre) / 2) for seed in seeds]
+        components = [overall._replace(centre=(seed + overall.centre) / 2) for seed in seeds]
         for _ in range(8 if count > 1 else 1):
-            belonging = softmax([part.log_density(points) for part in parts], axis=0) + 1e-9
-            parts = [_fit_part(points, weights * b, effective, whole.spread) for b in belonging]
-        return Proposal(warp, tuple(parts), _guard(plain.centre, plain.spread))
+            responsibilities = (
+                softmax([component.log_density(points) for component in components], axis=0) + 1e-9
+            )
+            components = [
+                _fit_component(points, weights * b, ess, overall.cov_factor)
+                for b in responsibilities
+            ]
+        return Proposal(
+            box_cox,
+            tuple(components),
+            _defensive_component(untransformed.centre, untransformed.cov_factor),
+        )
 
-    def patched(self, points: FloatArray, values: FloatArray, weights: FloatArray) -> "Proposal":
-        """With a small further part at each point where a chain would stick (Raftery and Bao 2010).
+    def with_components_at_outliers(
+        self, points: FloatArray, values: FloatArray, weights: FloatArray
+    ) -> "Proposal":
+        """With a small further component at each point whose importance weight is extreme.
 
-        `values` is the posterior's log density at the weighted points.
+        A chain would stick there (Raftery and Bao 2010). `values` is the posterior's log density at
+        the weighted points.
         """
-        proposal, main = self, max(self.parts, key=lambda part: part.share)
-        warped, log_slope = self.warp.forward(points), self.warp.log_slope(points)
-        offered = self.log_density(points)
-        usual = weights @ np.maximum(values - offered, -1e12)
-        for _ in range(_MOST_PATCHES):
-            worst = np.argmax(values - offered)
-            if values[worst] - offered[worst] < usual + math.log(_STICKY_WEIGHT):
+        proposal, main = self, max(self.components, key=lambda component: component.weight)
+        transformed, log_jacobian = self.box_cox.forward(points), self.box_cox.log_jacobian(points)
+        log_proposal = self.log_density(points)
+        mean_log_weight = weights @ np.maximum(values - log_proposal, -1e12)
+        for _ in range(_MAX_ADDED_COMPONENTS):
+            worst = np.argmax(values - log_proposal)
+            if values[worst] - log_proposal[worst] < mean_log_weight + math.log(_OUTLIER_WEIGHT):
                 break
-            patch = StudentT(_PATCH_SHARE, warped[worst], main.spread, _BODY_FREEDOM)
-            offered = np.logaddexp(offered, patch.log_density(warped) + log_slope)
-            proposal = replace(proposal, parts=(*proposal.parts, patch))
+            added = StudentT(_ADDED_WEIGHT, transformed[worst], main.cov_factor, _COMPONENT_DF)
+            log_proposal = np.logaddexp(log_proposal, added.log_density(transformed) + log_jacobian)
+            proposal = replace(proposal, components=(*proposal.components, added))
         return proposal
 
     def log_density(self, points: FloatArray) -> FloatArray:
-        warped, log_slope = self.warp.forward(points), self.warp.log_slope(points)
-        body = [part.log_density(warped) + log_slope for part in self.parts]
-        return np.logaddexp.reduce([*body, self.guard.log_density(points)])
+        transformed, log_jacobian = self.box_cox.forward(points), self.box_cox.log_jacobian(points)
+        by_component = [
+            component.log_density(transformed) + log_jacobian for component in self.components
+        ]
+        return np.logaddexp.reduce([*by_component, self.defensive.log_density(points)])
 
     def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
-        shares = np.array([part.share for part in (*self.parts, self.guard)])
-        points = np.empty((0, len(self.warp.centre)))
+        mixing_weights = np.array(
+            [component.weight for component in (*self.components, self.defensive)]
+        )
+        points = np.empty((0, len(self.box_cox.centre)))
         while len(points) < count:
-            *counts, guarding = rng.multinomial(count, shares / shares.sum())
-            body = [part.draw(rng, n) for part, n in zip(self.parts, counts, strict=True)]
-            fresh = [self.warp.backward(np.concatenate(body)), self.guard.draw(rng, guarding)]
+            *counts, defensive_count = rng.multinomial(count, mixing_weights / mixing_weights.sum())
+            by_component = [
+                component.draw(rng, n) for component, n in zip(self.components, counts, strict=True)
+            ]
+            fresh = [
+                self.box_cox.inverse(np.concatenate(by_component)),
+                self.defensive.draw(rng, defensive_count),
+            ]
             points = np.concatenate([points, *fresh])
         return rng.permutation(points)[:count]
 
 
-def _guard(centre: FloatArray, spread: FloatArray) -> StudentT:
-    return StudentT(_GUARD_SHARE, centre, _GUARD_WIDTH * spread, _GUARD_FREEDOM)
+def _defensive_component(centre: FloatArray, cov_factor: FloatArray) -> StudentT:
+    return StudentT(_DEFENSIVE_WEIGHT, centre, _DEFENSIVE_SCALE * cov_factor, _DEFENSIVE_DF)
 
 
-def _fit_part(
-    points: FloatArray, weights: FloatArray, effective: float, fallback: FloatArray
+def _fit_component(
+    points: FloatArray, weights: FloatArray, ess: float, fallback: FloatArray
 ) -> StudentT:
     """Weighted moments. With few effective points the covariance leans on the `fallback` factor."""
-    share = weights.sum()
-    centre = weights @ points / share
-    gaps = points - centre
-    trust = share * effective / (share * effective + 2 * points.shape[1])
-    covariance = trust * (gaps.T * weights) @ gaps / share + (1 - trust) * fallback @ fallback.T
-    return StudentT(share, centre, np.linalg.cholesky(covariance), _BODY_FREEDOM)
+    weight = weights.sum()
+    centre = weights @ points / weight
+    deviations = points - centre
+    data_weight = weight * ess / (weight * ess + 2 * points.shape[1])
+    covariance = (
+        data_weight * (deviations.T * weights) @ deviations / weight
+        + (1 - data_weight) * fallback @ fallback.T
+    )
+    return StudentT(weight, centre, np.linalg.cholesky(covariance), _COMPONENT_DF)

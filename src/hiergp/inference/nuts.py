@@ -1,4 +1,4 @@
-"""The No-U-Turn sampler of nutpie, in coordinates that make the posterior nearly round."""
+"""The No-U-Turn sampler of nutpie, in coordinates that nearly whiten the posterior."""
 
 import warnings
 from contextlib import suppress
@@ -22,11 +22,11 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True)
 class Nuts:
-    """u = centre + spread z. `spread` covers the leading entries; the rest keep their scale."""
+    """u = centre + cov_factor z for the leading entries; the rest keep their scale."""
 
     target: Target
     centre: FloatArray
-    spread: FloatArray
+    cov_factor: FloatArray
     draws: int
     warm_up: int
     target_accept: float
@@ -68,7 +68,7 @@ class Nuts:
         )
 
     def _unwhitened(self, z: FloatArray) -> FloatArray:
-        return self.centre + _leading_times(z, self.spread.T)
+        return self.centre + _leading_times(z, self.cov_factor.T)
 
     def _density(self, failures: list[Exception], z: FloatArray) -> tuple[float, FloatArray]:
         try:
@@ -76,7 +76,7 @@ class Nuts:
         except Exception as error:  # nutpie would turn it into a panic
             failures.append(error)
             return -np.inf, np.zeros_like(z)
-        return value, _leading_times(gradient, self.spread)
+        return value, _leading_times(gradient, self.cov_factor)
 
 
 def _leading_times(vectors: FloatArray, matrix: FloatArray) -> FloatArray:

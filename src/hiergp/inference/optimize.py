@@ -1,4 +1,4 @@
-"""The peak of a density, and the normal distribution that matches its curvature."""
+"""The mode of a density, and the normal distribution that matches its curvature."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.progress import track
 from hiergp.inference.target import Target
 
-_WIDEST_SD = 3.0
-_MOST_STEPS = 3000
+_MAX_SD = 3.0
+_MAX_STEPS = 3000
 _MEMORY = 30
 _LONGEST_STEP = 1.5
 
@@ -21,7 +21,7 @@ class Mode(NamedTuple):
 
 
 class Laplace(NamedTuple):
-    """A peak, and a factor of the covariance around it."""
+    """A mode, and a factor of the covariance around it."""
 
     centre: FloatArray
     cov_factor: FloatArray
@@ -32,18 +32,18 @@ class Laplace(NamedTuple):
 
 
 def find_mode(
-    target: Target, start: FloatArray, spread: FloatArray | None = None, tolerance: float = 1e-7
+    target: Target, start: FloatArray, cov_factor: FloatArray | None = None, tolerance: float = 1e-7
 ) -> Mode:
     """L-BFGS with short steps, which backs away from where the density is zero.
 
-    It stops when the gain that it expects is below `tolerance`. `spread` is a guess of the
+    It stops when the gain that it expects is below `tolerance`. `cov_factor` is a guess of the
     posterior's covariance factor, and saves most of the steps.
     """
     point, (value, gradient) = start, target.at(start)
     history: list[tuple[FloatArray, FloatArray]] = []
     with track("Finding the mode") as advance:
-        for _ in range(_MOST_STEPS):
-            step = _direction(gradient, history, spread)
+        for _ in range(_MAX_STEPS):
+            step = _direction(gradient, history, cov_factor)
             gain = gradient @ step
             if gain < tolerance:
                 return Mode(point, value, bool(np.isfinite(value)))
@@ -67,19 +67,21 @@ def laplace_cov_factor(target: Target, mode: FloatArray, step: float = 1e-4) -> 
     centre = target.at(mode)[1]
     curvature = np.array([centre - target.at(mode + h)[1] for h in step * np.eye(len(mode))]) / step
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-    return vectors / np.sqrt(np.maximum(np.abs(values), _WIDEST_SD**-2))
+    return vectors / np.sqrt(np.maximum(np.abs(values), _MAX_SD**-2))
 
 
 def _direction(
-    gradient: FloatArray, history: list[tuple[FloatArray, FloatArray]], spread: FloatArray | None
+    gradient: FloatArray,
+    history: list[tuple[FloatArray, FloatArray]],
+    cov_factor: FloatArray | None,
 ) -> FloatArray:
     """The two-loop recursion (Nocedal and Wright 2006, algorithm 7.4)."""
     step, shares = gradient.copy(), []
     for move, change in reversed(history):
         shares.append(move @ step / (move @ change))
         step -= shares[-1] * change
-    if spread is not None:
-        step = spread @ (step @ spread)
+    if cov_factor is not None:
+        step = cov_factor @ (step @ cov_factor)
     elif history:
         move, change = history[-1]
         step *= move @ change / (change @ change)

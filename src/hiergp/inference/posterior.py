@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp._utils.records import Record
 from hiergp.errors import SettingError, in_words
-from hiergp.inference.diagnostics import LEAST_ESS, MOST_R_HAT, convergence
+from hiergp.inference.diagnostics import MAX_R_HAT, MIN_ESS, convergence
 
 SUMMARY_COLUMNS = ["mean", "median", "sd", "mad", "q5", "q95", "r_hat", "ess_bulk", "ess_tail"]
 _MAD_TO_SD = 1.4826
@@ -22,8 +22,8 @@ class Posterior(Record, tag="posterior"):
     names: tuple[str, ...]
     values: FloatArray
     """(chains, draws, parameters) in natural units, equally weighted. Latent ones come last."""
-    method: str
-    """'metropolis', 'nuts', or 'map' for the mode alone."""
+    method: Literal["metropolis", "nuts", "map"]
+    """'map' is the mode alone."""
     diverging: BoolArray | None = None
     pareto_k: float | None = None
     """Of the Metropolis proposal, also where NUTS took over."""
@@ -46,7 +46,7 @@ class Posterior(Record, tag="posterior"):
         return self.draws[np.linspace(0, total - 1, min(count, total)).astype(int)]
 
     def summary(self) -> pd.DataFrame:
-        """One row a parameter. A mode has no spread and no diagnostics."""
+        """One row a parameter. A mode has no sd and no diagnostics."""
         return self._summary.copy()
 
     def description(self) -> str:
@@ -55,7 +55,9 @@ class Posterior(Record, tag="posterior"):
         size = f"{self.values.shape[0]} chains of {self.values.shape[1]:,} draws"
         if self.method == "metropolis":
             return f"independence Metropolis, {size}, Pareto k {self.pareto_k:.2f}"
-        return f"NUTS, {size}" + ("" if self.pareto_k is None else ", after Metropolis failed")
+        if self.pareto_k is None:
+            return f"NUTS, {size}"
+        return f"NUTS, {size}, after Metropolis failed"
 
     def cautions(self) -> list[str]:
         """Each failed check, with what to do."""
@@ -63,17 +65,17 @@ class Posterior(Record, tag="posterior"):
             unfinished = "The search for the mode did not converge. Try narrower priors."
             return [] if self.converged else [unfinished]
         table, found = self._summary, []
-        if names := list(table.index[~(table["r_hat"] <= MOST_R_HAT)]):
+        if names := list(table.index[~(table["r_hat"] <= MAX_R_HAT)]):
             found.append(
                 f"The chains disagree on {in_words(names)} (R-hat up to "
-                f"{table['r_hat'].max():.3f}, above {MOST_R_HAT}). Ask for more draws; if it "
+                f"{table['r_hat'].max():.3f}, above {MAX_R_HAT}). Ask for more draws; if it "
                 "stays, simplify the model or narrow the priors."
             )
         ess = table[["ess_bulk", "ess_tail"]].min(axis=1)
-        if names := list(table.index[ess < LEAST_ESS]):
+        if names := list(table.index[ess < MIN_ESS]):
             found.append(
                 f"The effective sample size of {in_words(names)} is as low as {ess.min():.0f}, "
-                f"below {LEAST_ESS}, so intervals are imprecise. Ask for more draws."
+                f"below {MIN_ESS}, so intervals are imprecise. Ask for more draws."
             )
         if self.diverging is not None and self.diverging.any():
             found.append(

@@ -1,8 +1,8 @@
-"""The way in: from a density and its mode to a posterior."""
+"""From a density and its mode to a posterior."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from hiergp.inference.target import Target
 Method: TypeAlias = Literal["auto", "nuts", "map"]
 
 _DEFAULT_DRAWS = 1000
-_MOST_FOR_METROPOLIS = 30
+_MAX_METROPOLIS_DIMENSION = 30
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Sampling(Record, tag="sampling"):
     """For NUTS. None starts low, and raises it for another run if any draw diverges."""
 
     def __post_init__(self) -> None:
-        require_choice("method", self.method, ("auto", "nuts", "map"))
+        require_choice("method", self.method, get_args(Method))
         require_count("chains", self.chains)
         if self.draws is not None:
             require_count("draws", self.draws, least=10)
@@ -49,33 +49,33 @@ class Sampling(Record, tag="sampling"):
         self,
         target: Target,
         mode: FloatArray,
-        spread: FloatArray | None = None,
-        others: Sequence[Laplace] = (),
+        cov_factor: FloatArray | None = None,
+        other_modes: Sequence[Laplace] = (),
     ) -> Posterior:
-        """Draws from `target`, whose peak is at or near `mode`.
+        """Draws from `target`, whose highest mode is at or near `mode`.
 
-        `spread` is a factor of the rough covariance of the named parameters. By default it comes
-        from the curvature at `mode`. `others` are lower peaks that should not be missed.
+        `cov_factor` is a factor of the approximate covariance of the named parameters, by default
+        from the curvature at `mode`. `other_modes` are lower ones that should not be missed.
         """
         rng = np.random.default_rng(self.seed)
         draws = self.draws or _DEFAULT_DRAWS
         require_memory(60.0 * self.chains * draws * len(mode), "Sampling", "Ask for fewer draws.")
-        spread = laplace_cov_factor(target, mode) if spread is None else spread
-        shape = None
-        if self.method == "auto" and len(mode) == len(target.names) <= _MOST_FOR_METROPOLIS:
-            proposal = Proposal.around([Laplace(mode, spread), *others])
+        cov_factor = laplace_cov_factor(target, mode) if cov_factor is None else cov_factor
+        pareto_k = None
+        if self.method == "auto" and len(mode) == len(target.names) <= _MAX_METROPOLIS_DIMENSION:
+            proposal = Proposal.around([Laplace(mode, cov_factor), *other_modes])
             chains = run_metropolis(target, proposal, self.chains, draws, rng)
-            shape = chains.pareto_k
+            pareto_k = chains.pareto_k
             if chains.passed:
                 values = target.constrain(chains.draws)
-                return Posterior(target.names, values, "metropolis", pareto_k=shape)
-        # Where the curvature at the mode has made the posterior round, little is left to adapt.
-        rounded = shape is None and len(mode) == len(spread)
-        warm_up, accepts = (100, (0.65, 0.9, 0.98)) if rounded else (400, (0.93, 0.98))
+                return Posterior(target.names, values, "metropolis", pareto_k=pareto_k)
+        # Where the curvature at the mode has whitened the posterior, little is left to adapt.
+        whitened = pareto_k is None and len(mode) == len(cov_factor)
+        warm_up, accepts = (100, (0.65, 0.9, 0.98)) if whitened else (400, (0.93, 0.98))
         for accept in accepts if self.target_accept is None else (self.target_accept,):
-            trace = Nuts(target, mode, spread, draws, warm_up, accept).run(self.chains, rng)
+            trace = Nuts(target, mode, cov_factor, draws, warm_up, accept).run(self.chains, rng)
             if not trace.diverging.any():
                 break
         return Posterior(
-            target.names, target.constrain(trace.draws), "nuts", trace.diverging, shape
+            target.names, target.constrain(trace.draws), "nuts", trace.diverging, pareto_k
         )

@@ -1,4 +1,4 @@
-"""From points to a fitted surface: the solver, restarts and sampling."""
+"""From points to a fitted GP: the solver, restarts and sampling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,10 +21,10 @@ from hiergp.regression.posterior import GPPosterior
 
 SolverName: TypeAlias = Literal["auto", "exact", "inducing"]
 
-MOST_EXACT_ROWS = 3000
+MAX_EXACT_ROWS = 3000
 MAX_INDUCING_POINTS = 600
 _MATRICES_HELD = 8
-_ROWS_CHECKED = 1000
+_ROWS_FOR_EXACT_CHECK = 1000
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,9 @@ class FitOptions:
         return replace(self, method="map", restarts=0, rough=rough)
 
     def inducing_points(self, rows: int) -> int | None:
-        """The most anchors for so many rows; None for the exact solver."""
+        """The most inducing points for so many rows; None for the exact solver."""
         chosen = self.solver == "inducing" or self.inducing is not None
-        if chosen or (self.solver == "auto" and rows > MOST_EXACT_ROWS):
+        if chosen or (self.solver == "auto" and rows > MAX_EXACT_ROWS):
             return min(self.inducing or MAX_INDUCING_POINTS, rows)
         return None
 
@@ -100,7 +100,7 @@ def fit_gp(
     first, *others = parameters.unconstrain(np.array(starts))
     if others := [*others, *_restarts(first, density, fit_options)]:
         found = parallel_map(
-            partial(_height, density, inducing_points), [first, *others], "Restarting"
+            partial(_mode_from, density, inducing_points), [first, *others], "Restarting"
         )
         first, warm = max(found, key=lambda optimum: optimum[0])[1], True
     try:
@@ -111,7 +111,7 @@ def fit_gp(
         raise DataError(
             "The covariance matrix cannot be factorised. Scale the data, or allow more noise."
         ) from None
-    gp = _surface(density, optimum, _excess_noise(density, optimum, inducing_points))
+    gp = _posterior_at_mode(density, optimum, _excess_noise(density, optimum, inducing_points))
     if fit_options.method == "map" or not parameters.priors:
         return gp
     with density.threads():
@@ -119,42 +119,46 @@ def fit_gp(
 
 
 def _restarts(first: FloatArray, density: LogPosterior, fit_options: FitOptions) -> FloatArray:
-    """Smoother and rougher starts, the first two without chance. With no seed they still repeat."""
+    """Smoother and rougher starts, the first two not random. With no seed they still repeat."""
     if not fit_options.restarts:
         return np.empty((0, len(first)))
     rng = np.random.default_rng(fit_options.seed or 0)
     shifts = rng.normal(0, 1, (fit_options.restarts, len(first)))
     shifts[:2] = 0
     roughness = np.resize([-2.0, 2.0, -3.5, 0.0], (fit_options.restarts, 1))
-    return first + shifts + roughness * density.rougher()
+    return first + shifts + roughness * density.roughness_signs()
 
 
-def _height(
+def _mode_from(
     density: LogPosterior, inducing_points: int | None, start: FloatArray
 ) -> tuple[float, FloatArray]:
+    """The log density at the mode that `start` leads to, and that mode."""
     try:
-        optimum = find_mode(density, start, inducing_points, warm=True, rough=len(density.y) > 320)[
-            1
-        ]
+        rough = len(density.y) > 320
+        _, optimum = find_mode(density, start, inducing_points, warm=True, rough=rough)
     except np.linalg.LinAlgError:
         return -np.inf, start
     return optimum.evaluation.value, optimum.point
 
 
-def _excess_noise(density: LogPosterior, optimum: OptimizeResult, most: int | None) -> float:
-    """With too few anchors the bound settles for a smoother function, and calls the rest noise."""
-    if density.inducing_points is None or len(density.inducing_points.x) != most:
+def _excess_noise(
+    density: LogPosterior, optimum: OptimizeResult, max_inducing: int | None
+) -> float:
+    """With too few inducing points the bound favours a smoother function, and more noise."""
+    if density.inducing_points is None or len(density.inducing_points.x) != max_inducing:
         return 0.0
-    sample = replace(density.thinned(_ROWS_CHECKED), inducing_points=None)
+    sample = replace(density.subsample(_ROWS_FOR_EXACT_CHECK), inducing_points=None)
     exact = find_mode(sample, optimum.point, None, warm=True)[1]
     return float(optimum.evaluation.payload.noise / exact.evaluation.payload.noise - 1)
 
 
-def _surface(density: LogPosterior, optimum: OptimizeResult, excess_noise: float) -> GPPosterior:
+def _posterior_at_mode(
+    density: LogPosterior, optimum: OptimizeResult, excess_noise: float
+) -> GPPosterior:
     parameters, solver = density.prior.parameters, optimum.evaluation.payload
     # Where the mode is at zero the density falls off with its gradient, elsewhere its curvature.
-    falling = np.abs(optimum.gradient) + np.sqrt(optimum.information.diagonal()) + TOLERANCE**3
-    raised = optimum.point + np.log1p(1 / falling) * density.rougher()
+    decay_rate = np.abs(optimum.gradient) + np.sqrt(optimum.information.diagonal()) + TOLERANCE**3
+    inflated = optimum.point + np.log1p(1 / decay_rate) * density.roughness_signs()
     inducing_points = density.inducing_points
     return GPPosterior(
         density.prior,
@@ -162,7 +166,7 @@ def _surface(density: LogPosterior, optimum: OptimizeResult, excess_noise: float
         density.points.group,
         density.y,
         mode=parameters.constrain(optimum.point),
-        inflated_mode=parameters.constrain(raised),
+        inflated_mode=parameters.constrain(inflated),
         convergence=optimum.convergence,
         log_posterior=float(optimum.evaluation.value),
         log_likelihood=float(solver.log_likelihood),
@@ -186,10 +190,8 @@ def _sample(density: LogPosterior, gp: GPPosterior, fit_options: FitOptions) -> 
         lambda u: parameters.constrain(u)[..., parameters.free],
         lambda points: np.array([evaluate(u).value for u in points]),
     )
-    # With the Jacobian no relevance peaks at zero, so the peak of u lies nearer to `inflated_mode`.
-    start, none = (
-        parameters.unconstrain(gp.inflated_mode),
-        np.zeros(len(parameters.free), dtype=bool),
-    )
-    peak = maximize(evaluate, start, density.lowest(), none, TOLERANCE).point
-    return fit_options.sampling().sample(target, peak)
+    # With the Jacobian no inverse lengthscale has its mode at zero, so start from `inflated_mode`.
+    start = parameters.unconstrain(gp.inflated_mode)
+    zero_allowed = np.zeros(len(parameters.free), dtype=bool)
+    mode = maximize(evaluate, start, density.lower_bounds(), zero_allowed, TOLERANCE).point
+    return fit_options.sampling().sample(target, mode)

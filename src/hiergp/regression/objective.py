@@ -4,7 +4,7 @@ import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,12 +17,12 @@ from hiergp.gp.priors import HalfNormal, PriorOrValue
 from hiergp.gp.solvers.base import Solver
 from hiergp.gp.solvers.exact import ExactSolver
 from hiergp.gp.solvers.sparse import SparseSolver
-from hiergp.inference.newton import Evaluation
+from hiergp.inference.newton import ObjectiveValue
 from hiergp.parallel import one_blas_thread
 
 # As a share of the response's variance: it keeps the matrix of a noise-free series invertible.
-LEAST_NOISE = 1e-6
-_THREADS_FROM = 2500
+MIN_NOISE = 1e-6
+_MIN_ROWS_FOR_THREADS = 2500
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class GPPrior(Record, tag="gp_prior"):
 
     kernel: Kernel
     noise: PriorOrValue
-    noise_name: str = "noise"
+    noise_name: Literal["noise", "ve"] = "noise"
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -42,6 +42,7 @@ class GPPrior(Record, tag="gp_prior"):
 
     @property
     def noise_power(self) -> int:
+        """The power of the last parameter that is the noise variance."""
         return 1 if self.noise_name == "ve" else 2
 
 
@@ -55,7 +56,7 @@ class LogPosterior:
     inducing_points: Points | None = None
     bound: bool = True
 
-    def thinned(self, count: int) -> "LogPosterior":
+    def subsample(self, count: int) -> "LogPosterior":
         if count >= len(self.y):
             return self
         rows = spaced_positions(len(self.y), count)
@@ -65,38 +66,38 @@ class LogPosterior:
         """One BLAS thread for small matrices, where NumPy's and SciPy's pools obstruct."""
         return (
             one_blas_thread()
-            if len(self.y) < _THREADS_FROM or self.inducing_points is not None
+            if len(self.y) < _MIN_ROWS_FOR_THREADS or self.inducing_points is not None
             else nullcontext()
         )
 
     def solver(self, theta: FloatArray) -> Solver:
         noise = theta[-1] ** self.prior.noise_power
-        given = self.prior.kernel, theta[:-1], noise, self.points, self.y
+        arguments = self.prior.kernel, theta[:-1], noise, self.points, self.y
         if self.inducing_points is None:
-            return ExactSolver(*given)
-        return SparseSolver(*given, self.inducing_points, self.bound)
+            return ExactSolver(*arguments)
+        return SparseSolver(*arguments, self.inducing_points, self.bound)
 
-    def evaluate(self, u: FloatArray, *, jacobian: bool = False) -> Evaluation:
+    def evaluate(self, u: FloatArray, *, jacobian: bool = False) -> ObjectiveValue:
         """The log density at unconstrained `u`, with the solver as payload."""
         theta = self.prior.parameters.constrain(u)
         try:
             solver = self.solver(theta)
         except np.linalg.LinAlgError:
-            return Evaluation(-math.inf, lambda: (np.zeros(len(u)), np.eye(len(u))))
+            return ObjectiveValue(-math.inf, lambda: (np.zeros(len(u)), np.eye(len(u))))
         prior = float(self.prior.parameters.log_prior(theta, jacobian=jacobian))
         derivatives = partial(self._derivatives, solver, u, theta, jacobian)
-        return Evaluation(solver.log_likelihood + prior, derivatives, solver)
+        return ObjectiveValue(solver.log_likelihood + prior, derivatives, solver)
 
-    def lowest(self) -> FloatArray:
+    def lower_bounds(self) -> FloatArray:
         """Lower bounds on u for the search of the mode."""
         parameters = self.prior.parameters
-        lowest = np.where(self.zero_allowed(), math.log(1e-12), -np.inf)
+        lower_bounds = np.where(self.zero_allowed(), math.log(1e-12), -np.inf)
         if self.prior.noise_name in parameters.priors:
             theta = parameters.medians()
-            variance = LEAST_NOISE * min(np.mean(self.y**2), 1) or 1e-12
+            variance = MIN_NOISE * min(np.mean(self.y**2), 1) or 1e-12
             theta[-1] = variance ** (1 / self.prior.noise_power)
-            lowest[-1] = parameters.unconstrain(theta)[-1]
-        return lowest
+            lower_bounds[-1] = parameters.unconstrain(theta)[-1]
+        return lower_bounds
 
     def zero_allowed(self) -> BoolArray:
         """Inverse lengthscales whose prior allows a mode at zero."""
@@ -104,7 +105,7 @@ class LogPosterior:
         half_normal = [isinstance(prior, HalfNormal) for prior in parameters.priors.values()]
         return parameters.with_role("inverse_lengthscale") & np.array(half_normal, dtype=bool)
 
-    def rougher(self) -> FloatArray:
+    def roughness_signs(self) -> FloatArray:
         """For each entry of u, the direction in which the function gets rougher, or 0."""
         with_role = self.prior.parameters.with_role
         return with_role("inverse_lengthscale").astype(int) - with_role("lengthscale")
@@ -115,13 +116,15 @@ class LogPosterior:
         parameters, power = self.prior.parameters, self.prior.noise_power
         gradient, information = solver.curvature()
         chain = np.append(np.ones(len(theta) - 1), power * theta[-1] ** (power - 1))
-        stretch = parameters.stretch(theta[parameters.free]) * chain[parameters.free]
+        scaling = parameters.jacobian_diagonal(theta[parameters.free]) * chain[parameters.free]
         information = information[np.ix_(parameters.free, parameters.free)]
-        likelihood = gradient[parameters.free] * stretch
+        likelihood = gradient[parameters.free] * scaling
 
         def prior_gradient(at: Any) -> FloatArray:
             return parameters.gradient(at, np.zeros(len(theta)), jacobian=jacobian)
 
         prior = prior_gradient(theta)
-        bend = np.abs(prior - prior_gradient(parameters.constrain(u + 1e-4))) / 1e-4
-        return likelihood + prior, information * np.outer(stretch, stretch) + np.diag(bend)
+        prior_curvature = np.abs(prior - prior_gradient(parameters.constrain(u + 1e-4))) / 1e-4
+        return likelihood + prior, information * np.outer(scaling, scaling) + np.diag(
+            prior_curvature
+        )

@@ -1,4 +1,4 @@
-"""The search for the mode. Cheap stand-ins for the density do most of the walking."""
+"""The search for the mode. Most steps are taken on cheap approximations to the density."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,28 +13,28 @@ from hiergp.parallel import one_blas_thread
 from hiergp.regression.objective import LogPosterior
 
 TOLERANCE = 1e-4
-_ROUGH = 0.1
-_MOST_MISSED = 0.15  # of a standardised response's variance
-_CANDIDATES = 2400
-_PILOTS = ((1000, 120), (3000, 250), (8000, 350))
+_LOOSE_TOLERANCE = 0.1
+_MAX_UNEXPLAINED = 0.15  # of a standardised response's variance
+_MAX_CANDIDATES = 2400
+_PILOT_SIZES = ((1000, 120), (3000, 250), (8000, 350))
 # This many rows pin the parameters down; more would cost time and change no prediction.
-MOST_ROWS_CLIMBED = 20_000
+MAX_ROWS_FOR_MODE = 20_000
 
 
 class Stage(NamedTuple):
-    """A climb on some of the `rows`, or with at most so many `inducing_points`.
+    """A search on some of the `rows`, or with at most so many `inducing_points`.
 
-    Anchors are added until they miss a variance of only `share` times the noise.
+    Inducing points are added until the variance that they miss is `unexplained` times the noise.
     """
 
     rows: int
     tolerance: float
     inducing_points: int | None = None
-    share: float = 0.0
+    unexplained: float = 0.0
     bound: bool = False
 
 
-_OPENING = Stage(160, 5 * _ROUGH)
+_FIRST_STAGE = Stage(160, 5 * _LOOSE_TOLERANCE)
 
 
 def find_mode(
@@ -45,72 +45,74 @@ def find_mode(
     warm: bool = False,
     rough: bool = False,
 ) -> tuple[LogPosterior, OptimizeResult]:
-    """Climb from unconstrained `start`, exactly or with at most so many `inducing_points`.
+    """Search from unconstrained `start`, exactly or with at most so many `inducing_points`.
 
-    Returns the density of all the rows, with the anchors that it was given.
+    Returns the density of all the rows, with the inducing points that were chosen.
     """
     secants: tuple[Secant, ...] = ()
-    bounds, rows = (density.lowest(), density.zero_allowed()), 0
+    bounds, rows = (density.lower_bounds(), density.zero_allowed()), 0
     with track("Finding the mode") as advance:
         stages = _stages(len(density.y), inducing_points, warm)
         for stage in stages:
-            climbed = _with_anchors(density.thinned(stage.rows), start, stage)
-            if stage is not stages[-1] and _too_coarse(climbed, start, stage):
+            objective = _with_inducing_points(density.subsample(stage.rows), start, stage)
+            if stage is not stages[-1] and _too_coarse(objective, start, stage):
                 continue
             secants, rows = secants if stage.rows == rows else (), stage.rows
-            tolerance = max(stage.tolerance, rough * _ROUGH / 20)
-            with climbed.threads():
-                optimum = maximize(climbed.evaluate, start, *bounds, tolerance, secants, advance)
+            tolerance = max(stage.tolerance, _LOOSE_TOLERANCE / 20) if rough else stage.tolerance
+            with objective.threads():
+                optimum = maximize(objective.evaluate, start, *bounds, tolerance, secants, advance)
             start, secants = optimum.point, optimum.secants
-            if stage is _OPENING:  # so few rows drop predictors that more rows will need
-                start = _revived(density, start, 0.005)
+            if stage is _FIRST_STAGE:  # so few rows drop predictors that more rows will need
+                start = _away_from_zero(density, start, 0.005)
     if rows < len(density.y):
-        climbed = replace(density, inducing_points=climbed.inducing_points)
-        with climbed.threads():
-            optimum = optimum._replace(evaluation=climbed.evaluate(start))
-    return climbed, optimum
+        objective = replace(density, inducing_points=objective.inducing_points)
+        with objective.threads():
+            optimum = optimum._replace(evaluation=objective.evaluate(start))
+    return objective, optimum
 
 
 def _stages(rows: int, inducing_points: int | None, warm: bool) -> list[Stage]:
-    small = rows <= 2 * _OPENING.rows
-    opening = [] if warm or small else [_OPENING]
+    small = rows <= 2 * _FIRST_STAGE.rows
+    first = [] if warm or small else [_FIRST_STAGE]
     if inducing_points is not None:
-        rows = min(rows, MOST_ROWS_CLIMBED)
+        rows = min(rows, MAX_ROWS_FOR_MODE)
         pilots = [
-            Stage(n, _ROUGH, min(inducing_points, m), 0.003) for n, m in _PILOTS if 1.5 * n < rows
+            Stage(n, _LOOSE_TOLERANCE, min(inducing_points, m), 0.003)
+            for n, m in _PILOT_SIZES
+            if 1.5 * n < rows
         ]
-        return [*opening, *pilots, Stage(rows, 200 * TOLERANCE, inducing_points, 0.001, bound=True)]
+        return [*first, *pilots, Stage(rows, 200 * TOLERANCE, inducing_points, 0.001, bound=True)]
     if small:
         return [Stage(rows, TOLERANCE)]
-    # A smooth kernel has low rank, so a few anchors find almost the exact mode.
-    near = Stage(rows, 20 * TOLERANCE, 50 + rows // 10, 0.01 / rows)
-    return [*opening, near, Stage(rows, 4 * TOLERANCE)]
+    # A smooth kernel has low rank, so a few inducing points find almost the exact mode.
+    low_rank = Stage(rows, 20 * TOLERANCE, 50 + rows // 10, 0.01 / rows)
+    return [*first, low_rank, Stage(rows, 4 * TOLERANCE)]
 
 
-def _revived(density: LogPosterior, u: FloatArray, by: float) -> FloatArray:
-    """`u` with `by` added to each relevance that may vanish."""
+def _away_from_zero(density: LogPosterior, u: FloatArray, by: float) -> FloatArray:
+    """`u` with `by` added to each inverse lengthscale that may be zero."""
     return np.where(density.zero_allowed(), np.logaddexp(u, np.log(by)), u)
 
 
 def _too_coarse(density: LogPosterior, u: FloatArray, stage: Stage) -> bool:
-    """Whether a stand-in would miss so much of a rough function that it leads to another mode."""
+    """Whether the inducing points miss so much of a rough function that the mode would move."""
     if density.inducing_points is None or len(density.inducing_points.x) != stage.inducing_points:
         return False
-    solver = density.thinned(200).evaluate(u).payload
-    return solver is None or solver.unexplained / len(solver.y) > _MOST_MISSED
+    solver = density.subsample(200).evaluate(u).payload
+    return solver is None or solver.unexplained / len(solver.y) > _MAX_UNEXPLAINED
 
 
-def _with_anchors(density: LogPosterior, u: FloatArray, stage: Stage) -> LogPosterior:
+def _with_inducing_points(density: LogPosterior, u: FloatArray, stage: Stage) -> LogPosterior:
     if stage.inducing_points is None:
         return density
-    process = density.prior
-    # A predictor that has dropped out can only come back if the anchors still span it.
-    theta = process.parameters.constrain(_revived(density, u, 0.0025))
-    count = max(min(4 * stage.inducing_points, _CANDIDATES), 3 * stage.inducing_points // 2)
-    candidates = density.thinned(count).points
-    tolerance = stage.share * theta[-1] ** process.noise_power
+    prior = density.prior
+    # A predictor that has dropped out can only come back if the inducing points still span it.
+    theta = prior.parameters.constrain(_away_from_zero(density, u, 0.0025))
+    count = max(min(4 * stage.inducing_points, _MAX_CANDIDATES), 3 * stage.inducing_points // 2)
+    candidates = density.subsample(count).points
+    tolerance = stage.unexplained * theta[-1] ** prior.noise_power
     with one_blas_thread():
         chosen = choose_inducing_points(
-            process.kernel, theta[:-1], candidates, tolerance, stage.inducing_points
+            prior.kernel, theta[:-1], candidates, tolerance, stage.inducing_points
         )
     return replace(density, inducing_points=candidates.take(chosen), bound=stage.bound)

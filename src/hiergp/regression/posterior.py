@@ -16,14 +16,16 @@ from hiergp.gp.solvers.sparse import choose_inducing_points
 from hiergp.inference.newton import Convergence
 from hiergp.inference.posterior import Posterior
 from hiergp.regression.objective import GPPrior, LogPosterior
-from hiergp.regression.optimize import MOST_ROWS_CLIMBED
+from hiergp.regression.optimize import MAX_ROWS_FOR_MODE
 
 _DRAWS_USED = 48
-_MOST_CACHED_CELLS = 2e7
-_COARSE = 0.25
-_SKETCHED_FROM, _SLOPES_SKETCHED_FROM, _LARGEST_SKETCH = 200, 800, 800
+_MAX_CACHED_CELLS = 2e7
+_MAX_EXCESS_NOISE = 0.25
+_SKETCHED_FROM = 200
+_MIN_ROWS_FOR_SPARSE_SLOPES = 800
+_MAX_SPARSE_SIZE = 800
 
-Ask = Callable[[Solver], Moments]
+SolverQuery = Callable[[Solver], Moments]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +38,14 @@ class GPPosterior(Record, tag="gp_posterior"):
     y: FloatArray
     mode: FloatArray
     inflated_mode: FloatArray
-    """The mode, made rougher by about a posterior sd of each relevance or length."""
+    """The mode, made rougher by about a posterior sd of each lengthscale or its inverse."""
     convergence: Convergence
     log_posterior: float
     log_likelihood: float
     inducing_x: FloatArray | None = None
     inducing_group: IntArray | None = None
     excess_noise: float = 0.0
-    """If the anchors ran out: by what share the noise exceeds an exact fit's to a sample."""
+    """If inducing points ran out: the relative excess of noise over an exact fit to a sample."""
     posterior: Posterior | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -56,8 +58,9 @@ class GPPosterior(Record, tag="gp_posterior"):
 
     @property
     def density(self) -> LogPosterior:
-        sparse = self.inducing_x is not None and self.inducing_group is not None
-        inducing_points = Points(self.inducing_x, self.inducing_group) if sparse else None  # type: ignore[arg-type]
+        inducing_points = None
+        if self.inducing_x is not None and self.inducing_group is not None:
+            inducing_points = Points(self.inducing_x, self.inducing_group)
         return LogPosterior(self.prior, self.points, self.y, inducing_points)
 
     @property
@@ -78,22 +81,22 @@ class GPPosterior(Record, tag="gp_posterior"):
         """The noise variance of each component."""
         return self.thetas[:, -1] ** self.prior.noise_power
 
-    def moments(self, ask: Ask, means: Ask | None = None) -> Moments:
-        """`ask` of each component, stacked along a new first axis.
+    def moments(self, query: SolverQuery, means: SolverQuery | None = None) -> Moments:
+        """`query` of each component, stacked along a new first axis.
 
         A mode overstates what is known of slopes, and claims that a dropped predictor's is exactly
-        zero. So slopes keep the mode's mean, but take their spread from `inflated_mode`. That
-        spread is an estimate, so a sketch serves for it if `means` gives the exact means cheaply.
+        zero. So slopes keep the mode's mean, but take their variance from `inflated_mode`. That
+        is an estimate, so the sparse approximation serves if `means` gives exact means cheaply.
         """
-        doubtful = self.posterior is None and (self.inflated_mode != self.mode).any()
-        sketched = doubtful and means and len(self.y) >= _SLOPES_SKETCHED_FROM
-        source = self.sparse_approximation() if sketched else self
+        inflate = self.posterior is None and (self.inflated_mode != self.mode).any()
+        approximate = inflate and means and len(self.y) >= _MIN_ROWS_FOR_SPARSE_SLOPES
+        source = self.sparse_approximation() if approximate else self
         with self.density.threads():
-            mean, variance, covariance = np.stack([ask(s) for s in source._each_solver()], axis=1)
+            mean, variance, covariance = np.stack([query(s) for s in source._each_solver()], axis=1)
             if means and source is not self:
-                mean[0] = means(self._solvers[0]).mean
-            if doubtful and variance[0, 1:].any():
-                other = ask(source._doubtful_solver)
+                mean[0] = means(self._solver(self.mode)).mean
+            if inflate and variance[0, 1:].any():
+                other = query(source._solver(self.inflated_mode))
                 wider = other.variance + (other.mean - mean[0]) ** 2
                 variance[0, 1:] = np.maximum(variance[0], wider)[1:]
         return Moments(mean, variance, covariance)
@@ -102,18 +105,18 @@ class GPPosterior(Record, tag="gp_posterior"):
         return self if self.posterior is None else replace(self, posterior=None)
 
     def sparse_approximation(self) -> "GPPosterior":
-        """A stand-in on inducing points, where that is close and far cheaper to question."""
-        return self._sketch or self
+        """The GP on inducing points, where that is close and far cheaper; otherwise itself."""
+        return self._sparse or self
 
     def resampled(self, rng: np.random.Generator) -> "GPPosterior":
-        """The fit after fresh noise is added: a stand-in for a draw of the whole function."""
+        """The fit after fresh noise is added: approximately a draw of the whole function."""
         theta = self.inflated_mode if self.posterior is None else rng.choice(self.thetas)
         noise = np.sqrt(theta[-1] ** self.prior.noise_power) * rng.standard_normal(len(self.y))
         return replace(self, y=self.y + noise, mode=theta, posterior=None)
 
     def with_solver(self, solver: Solver) -> "GPPosterior":
         """Keep the factorisation at the mode that the search ended with."""
-        vars(self)["_solvers"] = [solver]
+        self._solver_cache[self.mode.tobytes()] = solver
         return self
 
     def summary(self) -> pd.DataFrame:
@@ -132,14 +135,19 @@ class GPPosterior(Record, tag="gp_posterior"):
 
     def method(self) -> str:
         """How it was fitted, in words."""
-        search = f"posterior mode, {'' if self.convergence.converged else 'not '}converged"
-        return search if self.posterior is None else self.posterior.description()
+        if self.posterior is not None:
+            return self.posterior.description()
+        if self.convergence.converged:
+            return "posterior mode, converged"
+        return "posterior mode, not converged"
 
     def solver_name(self) -> str:
         if self.inducing_x is None:
             return "exact"
-        some = f"; mode from {MOST_ROWS_CLIMBED:,} of the rows" * (len(self.y) > MOST_ROWS_CLIMBED)
-        return f"approximate, with {len(self.inducing_x):,} inducing points{some}"
+        name = f"approximate, with {len(self.inducing_x):,} inducing points"
+        if len(self.y) > MAX_ROWS_FOR_MODE:
+            name += f"; mode from {MAX_ROWS_FOR_MODE:,} of the rows"
+        return name
 
     def cautions(self) -> list[str]:
         found = [] if self.posterior is None else self.posterior.cautions()
@@ -148,7 +156,7 @@ class GPPosterior(Record, tag="gp_posterior"):
                 "The search for the mode stopped early: the log posterior could still rise by "
                 f"{self.convergence.remaining:.2g}. Try restarts, scaling, or fewer predictors."
             )
-        if self.excess_noise > _COARSE:
+        if self.excess_noise > _MAX_EXCESS_NOISE:
             found.append(
                 "The inducing points miss detail: the noise variance comes out "
                 f"{self.excess_noise:.0%} above that of an exact fit to a sample of the rows. "
@@ -157,31 +165,33 @@ class GPPosterior(Record, tag="gp_posterior"):
         return found
 
     def _each_solver(self) -> Iterator[Solver]:
-        inducing_points = len(self.y if self.inducing_x is None else self.inducing_x)
-        if self.posterior is None or _DRAWS_USED * inducing_points**2 < _MOST_CACHED_CELLS:
-            return iter(self._solvers)
+        size = len(self.y if self.inducing_x is None else self.inducing_x)
+        if self.posterior is None or _DRAWS_USED * size**2 < _MAX_CACHED_CELLS:
+            return map(self._solver, self.thetas)
         return map(self.density.solver, self.thetas)
 
-    @cached_property
-    def _solvers(self) -> list[Solver]:
-        return [self.density.solver(theta) for theta in self.thetas]
+    def _solver(self, theta: FloatArray) -> Solver:
+        key = theta.tobytes()
+        if key not in self._solver_cache:
+            self._solver_cache[key] = self.density.solver(theta)
+        return self._solver_cache[key]
 
     @cached_property
-    def _sketch(self) -> "GPPosterior | None":
+    def _solver_cache(self) -> dict[bytes, Solver]:
+        return {}
+
+    @cached_property
+    def _sparse(self) -> "GPPosterior | None":
         rows = len(self.y)
         if self.inducing_x is not None or rows < _SKETCHED_FROM:
             return None
-        tolerance, most = 5e-5 * self.noise.min(), min(rows // 3, _LARGEST_SKETCH)
+        tolerance, max_count = 5e-5 * self.noise.min(), min(rows // 3, _MAX_SPARSE_SIZE)
         chosen = choose_inducing_points(
-            self.prior.kernel, self.inflated_mode[:-1], self.points, tolerance, most
+            self.prior.kernel, self.inflated_mode[:-1], self.points, tolerance, max_count
         )
-        if len(chosen) == most < _LARGEST_SKETCH:
+        if len(chosen) == max_count < _MAX_SPARSE_SIZE:
             return None
         return replace(self, inducing_x=self.x[chosen], inducing_group=self.group[chosen])
-
-    @cached_property
-    def _doubtful_solver(self) -> Solver:
-        return self.density.solver(self.inflated_mode)
 
     @property
     def _all_draws(self) -> FloatArray:

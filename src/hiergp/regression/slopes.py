@@ -24,13 +24,13 @@ def through_transform(
     nodes, weights = normal_nodes(7 if components == 1 else 3)
     nodes, sd = nodes[:, None, None], np.sqrt(variance[:, 0])
     gain = transform.expected_slope(mean[:, 0] + nodes * sd, np.sqrt(noise))
-    shares = np.repeat(weights / components, components)[:, None]
-    slopes, shape = [], (len(shares), count)
+    mixing_weights = np.repeat(weights / components, components)[:, None]
+    slopes, shape = [], (len(mixing_weights), count)
     for row in range(1, size):
-        tied = covariance[:, row] / np.maximum(sd, 1e-150)
-        loc = gain * (mean[:, row] + nodes * tied)
-        scale = gain * np.sqrt(np.maximum(variance[:, row] - tied**2, 0))
-        slopes.append(Predictive(loc.reshape(shape), scale.reshape(shape), weights=shares))
+        loading = covariance[:, row] / np.maximum(sd, 1e-150)
+        loc = gain * (mean[:, row] + nodes * loading)
+        scale = gain * np.sqrt(np.maximum(variance[:, row] - loading**2, 0))
+        slopes.append(Predictive(loc.reshape(shape), scale.reshape(shape), weights=mixing_weights))
     return slopes
 
 

@@ -6,7 +6,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.regression.objective import LogPosterior
 
 _ROWS_FOR_PERIOD = 1000
-_MOST_CYCLES = 100
+_MAX_CYCLES = 100
 
 
 def starting_points(density: LogPosterior) -> list[FloatArray]:
@@ -18,15 +18,14 @@ def starting_points(density: LogPosterior) -> list[FloatArray]:
     start, periods = parameters.medians(), parameters.free[parameters.with_role("period")]
     if periods.size and x.shape[1] == 1:
         start[periods] = _strongest_period(density)
-    finest = min(len(x) ** (1 / x.shape[1]) / 6, _MOST_CYCLES)
-    if finest < 1.5 or not density.rougher().any():
+    finest = min(len(x) ** (1 / x.shape[1]) / 6, _MAX_CYCLES)
+    if finest < 1.5 or not density.roughness_signs().any():
         return [start]
     u = parameters.unconstrain(start)
-    quieter = parameters.with_role("noise")
+    is_noise = parameters.with_role("noise")
     steps = np.log(finest) * np.array([0, 0.5, 1] if finest > 4 else [0, 1])
-    return [
-        parameters.constrain(u + step * density.rougher() - quieter * (step > 0)) for step in steps
-    ]
+    shifts = np.outer(steps, density.roughness_signs())
+    return list(parameters.constrain(u + shifts - np.outer(steps > 0, is_noise)))
 
 
 def _strongest_period(density: LogPosterior) -> float:

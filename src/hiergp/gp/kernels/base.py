@@ -56,7 +56,19 @@ class Scales:
 
 @dataclass(frozen=True)
 class Kernel(Record, ABC):
-    """A covariance function. Kernels add and multiply."""
+    """A covariance function k(s, t), and the base of every kernel.
+
+    Kernels add and multiply: ``a + b`` is the covariance of a sum of independent curves, and
+    ``a * b`` that of their product. Each parameter takes a prior, a number that fixes it, or None
+    for a default prior scaled to the data. To write a kernel of your own, use `CustomKernel`.
+
+    Examples
+    --------
+    >>> from hiergp.kernels import RBF, Periodic
+    >>> kernel = Periodic(period=12) * RBF(length=60)
+    >>> list(kernel.parameters())
+    ['periodic.period', 'periodic.length', 'periodic.sigma', 'rbf.length', 'rbf.sigma']
+    """
 
     __repr__ = with_short_numbers
 
@@ -81,37 +93,123 @@ class Kernel(Record, ABC):
 
     @cached_property
     def size(self) -> int:
+        """The number of parameters, fixed ones included."""
         return len(self.parameters())
 
     @abstractmethod
     def parameters(self) -> dict[str, PriorOrValue]:
-        """Each parameter's name and prior."""
+        """List the parameters with their priors.
+
+        Returns
+        -------
+        dict
+            For each name a prior, a fixed number, or None where the default applies.
+        """
 
     def roles(self) -> dict[str, Role]:
-        """Each parameter's name and role, in the order of `parameters()`."""
+        """List what each parameter does.
+
+        Returns
+        -------
+        dict
+            For each name in `parameters()`, a role such as "lengthscale" or "amplitude".
+        """
         return dict.fromkeys(self.parameters(), "other")
 
-    @abstractmethod
     def with_defaults(self, scales: Scales) -> Self:
-        """The kernel with every setting that is None replaced by one that suits the data."""
+        """Fill in the settings that are None with ones that suit the data.
+
+        Parameters
+        ----------
+        scales : Scales
+            The range of each predictor, and the size of the response.
+
+        Returns
+        -------
+        Kernel
+            A kernel of the same class with nothing left open.
+        """
+        return self
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
-        """k at the pairs, as a new array."""
+        """Evaluate k(s, t).
+
+        Parameters
+        ----------
+        theta : sequence of float or ndarray
+            The values of the parameters, in the order of `parameters()`. Arrays broadcast against
+            the pairs.
+        pairs : Pairs
+            The pairs of inputs (s, t).
+
+        Returns
+        -------
+        ndarray
+            A new array with the covariance of each pair.
+        """
         return self.value_and_gradient(theta, pairs)[0]
 
     @abstractmethod
     def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        """k, and its derivatives in the order of `parameters()`. A term's base may be k itself."""
+        """Evaluate k(s, t) and its derivatives in the parameters.
+
+        Parameters
+        ----------
+        theta : sequence of float or ndarray
+            The values of the parameters, in the order of `parameters()`. Arrays broadcast against
+            the pairs.
+        pairs : Pairs
+            The pairs of inputs (s, t).
+
+        Returns
+        -------
+        value : ndarray
+            The covariance of each pair.
+        terms : list of Term
+            The derivatives in the order of `parameters()`. The base of one may be `value` itself.
+        """
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        """∂k/∂s: the covariance of the slope at the left input with the curve at the right."""
-        raise self._rough()
+        """Evaluate ∂k/∂s, if the kernel is smooth.
+
+        Parameters
+        ----------
+        theta : sequence of float or ndarray
+            The values of the parameters, in the order of `parameters()`. Arrays broadcast against
+            the pairs.
+        pairs : Pairs
+            The pairs of inputs (s, t).
+        column : int, default 0
+            The predictor along which to differentiate.
+
+        Returns
+        -------
+        ndarray
+            The covariance of the slope at s with the curve at t.
+        """
+        raise self._no_slope_error()
 
     def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        """∂²k/∂s∂t: the covariance of the slopes at both inputs."""
-        raise self._rough()
+        """Evaluate ∂²k/∂s∂t, if the kernel is smooth.
 
-    def _rough(self) -> SettingError:
+        Parameters
+        ----------
+        theta : sequence of float or ndarray
+            The values of the parameters, in the order of `parameters()`. Arrays broadcast against
+            the pairs.
+        pairs : Pairs
+            The pairs of inputs (s, t).
+        column : int, default 0
+            The predictor along which to differentiate.
+
+        Returns
+        -------
+        ndarray
+            The covariance of the slopes at s and t.
+        """
+        raise self._no_slope_error()
+
+    def _no_slope_error(self) -> SettingError:
         return SettingError(
             f"Curves from {type(self).__name__} are too rough to have a slope. "
             "Use RBF, Matern32 or Matern52."
@@ -150,6 +248,8 @@ def or_default(setting: PriorOrValue, default: PriorOrValue) -> PriorOrValue:
 
 @dataclass(frozen=True)
 class Combination(Kernel):
+    """Kernels that are added or multiplied."""
+
     parts: tuple[Kernel, ...]
 
     @property
@@ -165,12 +265,12 @@ class Combination(Kernel):
             yield from part.leaves() if isinstance(part, Combination) else [part]
 
     def parameters(self) -> dict[str, PriorOrValue]:
-        """Names are prefixed by their kernel's, numbered where a kind occurs twice."""
+        # Names are prefixed by their kernel's, numbered where a kind occurs twice.
         leaves = list(self.leaves())
         kinds = [type(leaf).__name__.lower() for leaf in leaves]
         settings: dict[str, PriorOrValue] = {}
-        for place, (leaf, kind) in enumerate(zip(leaves, kinds, strict=True), start=1):
-            prefix = f"{kind}_{kinds[:place].count(kind)}" if kinds.count(kind) > 1 else kind
+        for position, (leaf, kind) in enumerate(zip(leaves, kinds, strict=True), start=1):
+            prefix = f"{kind}_{kinds[:position].count(kind)}" if kinds.count(kind) > 1 else kind
             settings |= {f"{prefix}.{name}": s for name, s in leaf.parameters().items()}
         return settings
 
@@ -197,17 +297,17 @@ class Sum(Combination, tag="sum"):
         return " + ".join(map(repr, self.parts))
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
-        return _total([part.value(own, pairs) for part, own in self.split(theta)])
+        return _sum([part.value(own, pairs) for part, own in self.split(theta)])
 
     def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         parts = [part.value_and_gradient(own, pairs) for part, own in self.split(theta)]
-        return _total([value for value, _ in parts]), [t for _, terms in parts for t in terms]
+        return _sum([value for value, _ in parts]), [t for _, terms in parts for t in terms]
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        return _total([part.slope(own, pairs, column) for part, own in self.split(theta)])
+        return _sum([part.slope(own, pairs, column) for part, own in self.split(theta)])
 
     def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        return _total([k.slope_covariance(own, pairs, column) for k, own in self.split(theta)])
+        return _sum([k.slope_covariance(own, pairs, column) for k, own in self.split(theta)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -227,12 +327,12 @@ class Product(Combination, tag="product"):
         return Combination.with_defaults(replace(self, parts=(first, *rest)), scales)
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
-        (a, own_a), (b, own_b) = self._halves(theta)
+        (a, own_a), (b, own_b) = self._two_factors(theta)
         return a.value(own_a, pairs) * b.value(own_b, pairs)
 
     def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         (a, terms_a), (b, terms_b) = (
-            k.value_and_gradient(own, pairs) for k, own in self._halves(theta)
+            k.value_and_gradient(own, pairs) for k, own in self._two_factors(theta)
         )
         value = a * b
         return value, [
@@ -242,28 +342,28 @@ class Product(Combination, tag="product"):
         ]
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        (a, own_a), (b, own_b) = self._halves(theta)
+        (a, own_a), (b, own_b) = self._two_factors(theta)
         return a.slope(own_a, pairs, column) * b.value(own_b, pairs) + (
             b.slope(own_b, pairs, column) * a.value(own_a, pairs)
         )
 
     def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        halves = self._halves(theta)
-        return _total(
+        factors = self._two_factors(theta)
+        return _sum(
             [
                 a.slope_covariance(own_a, pairs, column) * b.value(own_b, pairs)
                 + a.slope(own_a, pairs, column) * b.slope(own_b, pairs.swapped(), column)
-                for (a, own_a), (b, own_b) in (halves, halves[::-1])
+                for (a, own_a), (b, own_b) in (factors, factors[::-1])
             ]
         )
 
-    def _halves(self, theta: Theta) -> list[tuple[Kernel, Theta]]:
+    def _two_factors(self, theta: Theta) -> list[tuple[Kernel, Theta]]:
         first, *rest = self.parts
         second = rest[0] if len(rest) == 1 else Product(tuple(rest))
         return [(first, theta[: first.size]), (second, theta[first.size :])]
 
 
-def _total(arrays: Sequence[FloatArray]) -> FloatArray:
+def _sum(arrays: Sequence[FloatArray]) -> FloatArray:
     return sum(arrays[1:], arrays[0])
 
 

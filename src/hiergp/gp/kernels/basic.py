@@ -15,7 +15,6 @@ from hiergp.gp.kernels.base import (
     Term,
     Theta,
     or_default,
-    remembered,
     require_positive,
 )
 from hiergp.gp.pairs import Pairs
@@ -24,35 +23,51 @@ from hiergp.gp.priors import LogNormal, PriorOrValue
 
 
 @dataclass(frozen=True, repr=False)
-class Simple(Kernel):
-    """Every field but `origin` is a positive parameter."""
+class ScalarParameterKernel(Kernel):
+    """A kernel whose fields, apart from `origin`, are each one positive parameter."""
 
     def __post_init__(self) -> None:
         require_positive(self)
 
     def parameters(self) -> dict[str, PriorOrValue]:
-        return {f.name: vars(self)[f.name] for f in fields(self) if f.name != "origin"}
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "origin"}
 
     @abstractmethod
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray: ...
 
     def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        """For a kernel whose only parameter is its sigma."""
+        # Only sigma, the last parameter. A kernel with more adds their derivatives.
         value = self.value(theta, pairs)
         return value, [Term(2 / theta[-1], value)]
 
-    def _origin(self, scales: Scales) -> float:
-        """As given, or else the earliest time."""
-        origin = vars(self)["origin"]
-        if origin is None:
-            return float(next(iter(scales.ranges.values()))[0])
-        require_between(f"{type(self).__name__}'s origin", origin, -math.inf)
-        return float(origin)
+
+def origin_or_earliest(kernel: Kernel, origin: float | None, scales: Scales) -> float:
+    """`origin` as given, or else the earliest time."""
+    if origin is None:
+        return float(next(iter(scales.ranges.values()))[0])
+    require_between(f"{type(kernel).__name__}'s origin", origin, -math.inf)
+    return float(origin)
 
 
 @dataclass(frozen=True, repr=False)
-class Constant(Simple, tag="constant"):
-    """sigma²: a level that does not change."""
+class Constant(ScalarParameterKernel, tag="constant"):
+    """A level that does not change.
+
+    k(s, t) = sigma².
+
+    Parameters
+    ----------
+    sigma : Prior or float, optional
+        The standard deviation of the level. By default half-normal, scaled to the response.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.Constant(sigma=2)
+    >>> hg.covariance(kernel, [0, 1]).to_numpy().round(2)
+    array([[4., 4.],
+           [4., 4.]])
+    """
 
     sigma: PriorOrValue = None
 
@@ -76,10 +91,26 @@ class Constant(Simple, tag="constant"):
 
 
 @dataclass(frozen=True, repr=False)
-class Linear(Simple, tag="linear"):
-    """sigma² Σ_j (s_j - origin_j)(t_j - origin_j): a line whose slope has sd sigma.
+class Linear(ScalarParameterKernel, tag="linear"):
+    """A straight line with a normally distributed slope.
 
-    The line is zero at `origin`, by default the lowest value of each predictor.
+    k(s, t) = sigma² Σ_j (s_j - origin_j)(t_j - origin_j). Add `Constant` for an intercept.
+
+    Parameters
+    ----------
+    sigma : Prior or float, optional
+        The standard deviation of the slope. By default half-normal, scaled to the response over
+        the range of the predictors.
+    origin : float or tuple of float, optional
+        Where the line is zero: one number, or one for each predictor. By default the lowest values.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.Linear(sigma=1, origin=0)
+    >>> hg.covariance(kernel, [1, 2]).to_numpy().round(2)
+    array([[1., 2.],
+           [2., 4.]])
     """
 
     sigma: PriorOrValue = None
@@ -93,10 +124,10 @@ class Linear(Simple, tag="linear"):
         origin = lowest if self.origin is None else self.origin
         if np.size(origin) not in (1, len(lowest)):
             raise SettingError("Linear's origin must be one number, or one for each predictor.")
-        reach = math.hypot(*map(scales.span, scales.ranges))
+        diameter = math.hypot(*map(scales.span, scales.ranges))
         return replace(
             self,
-            sigma=or_default(self.sigma, scales.sigma_prior(per=reach)),
+            sigma=or_default(self.sigma, scales.sigma_prior(per=diameter)),
             origin=float(np.ravel(origin)[0]) if np.size(origin) == 1 else origin,
         )
 
@@ -105,7 +136,7 @@ class Linear(Simple, tag="linear"):
             sides = zip(pairs.left, pairs.right, self._origins(pairs), strict=True)
             return sum((s - origin) * (t - origin) for s, t, origin in sides)
 
-        return theta[0] ** 2 * remembered(pairs, ("products", str(self.origin)), products)
+        return theta[0] ** 2 * pairs.cached(("products", str(self.origin)), products)
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
         offset = pairs.right[column] - self._origins(pairs)[column]
@@ -119,8 +150,31 @@ class Linear(Simple, tag="linear"):
 
 
 @dataclass(frozen=True, repr=False)
-class Periodic(Simple, tag="periodic"):
-    """sigma² exp(-2 sin²(π gap / period) / length²). `length` has no unit; below 1 gives spikes."""
+class Periodic(ScalarParameterKernel, tag="periodic"):
+    """Curves that repeat exactly, on one predictor.
+
+    k(s, t) = sigma² exp(-2 sin²(π (s - t) / period) / length²). Multiply by `RBF` for a cycle
+    whose shape drifts.
+
+    Parameters
+    ----------
+    period : Prior or float, optional
+        In the predictor's units. By default log-normal, scaled to the predictor's range.
+    length : Prior or float, optional
+        The lengthscale within a cycle. It has no unit, and below 1 gives spikes. By default
+        ``LogNormal(1, 0.5)``.
+    sigma : Prior or float, optional
+        The standard deviation of the curve. By default half-normal, scaled to the response.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.Periodic(period=12, length=1, sigma=1)
+    >>> hg.covariance(kernel, [0, 6, 12]).to_numpy().round(2)
+    array([[1.  , 0.14, 1.  ],
+           [0.14, 1.  , 0.14],
+           [1.  , 0.14, 1.  ]])
+    """
 
     period: PriorOrValue = None
     length: PriorOrValue = None
@@ -159,8 +213,8 @@ class Periodic(Simple, tag="periodic"):
 
     def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
         angle = self._angle(theta, pairs)
-        bend = np.cos(angle) - (np.sin(angle) / theta[1]) ** 2
-        return (math.tau / (theta[0] * theta[1])) ** 2 * bend * self.value(theta, pairs)
+        curvature = np.cos(angle) - (np.sin(angle) / theta[1]) ** 2
+        return (math.tau / (theta[0] * theta[1])) ** 2 * curvature * self.value(theta, pairs)
 
     def _angle(self, theta: Theta, pairs: Pairs) -> FloatArray:
         s, t = pairs.times
@@ -168,11 +222,32 @@ class Periodic(Simple, tag="periodic"):
 
 
 @dataclass(frozen=True, repr=False)
-class ExponentialBasis(Simple, tag="exponential_basis"):
-    """Shrink, then regrow: a exp(-decay t) + b exp(growth t), with normal a and b.
+class ExponentialBasis(ScalarParameterKernel, tag="exponential_basis"):
+    """Curves that shrink, then regrow: a exp(-decay t) + b exp(growth t), with normal a and b.
 
-    k = decay_sigma² exp(-decay (s + t)) + growth_sigma² exp(growth (s + t)), with times counted
-    from `origin`, by default the earliest. It describes size itself, so it suits `transform=None`.
+    k(s, t) = decay_sigma² exp(-decay (s + t)) + growth_sigma² exp(growth (s + t)). It describes
+    size itself, so it suits ``transform=None``.
+
+    Parameters
+    ----------
+    decay : Prior or float, optional
+        The rate of shrinking. By default log-normal around 5 / the range of times.
+    decay_sigma : Prior or float, optional
+        The standard deviation of a. By default half-normal, scaled to the response.
+    growth : Prior or float, optional
+        The rate of regrowth. By default log-normal around 2 / the range of times.
+    growth_sigma : Prior or float, optional
+        The standard deviation of b. By default half-normal, scaled to the response.
+    origin : float, optional
+        The time from which s and t are counted. By default the earliest.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.ExponentialBasis(decay=1, decay_sigma=1, growth=0.5, growth_sigma=1)
+    >>> hg.covariance(kernel, [0, 1]).to_numpy().round(2)
+    array([[2.  , 2.02],
+           [2.02, 2.85]])
     """
 
     decay: PriorOrValue = None
@@ -196,30 +271,30 @@ class ExponentialBasis(Simple, tag="exponential_basis"):
             decay_sigma=or_default(self.decay_sigma, scales.sigma_prior(per=0.5)),
             growth=or_default(self.growth, LogNormal(median=2 / scales.span(), log_sd=0.5)),
             growth_sigma=or_default(self.growth_sigma, scales.sigma_prior()),
-            origin=self._origin(scales),
+            origin=origin_or_earliest(self, self.origin, scales),
         )
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
-        return np.add(*self._halves(theta, pairs)[1:])
+        return np.add(*self._components(theta, pairs)[1:])
 
     def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
-        elapsed, falling, rising = self._halves(theta, pairs)
-        return falling + rising, [
-            Term(-1.0, elapsed * falling),
-            Term(2 / theta[1], falling),
-            Term(1.0, elapsed * rising),
-            Term(2 / theta[3], rising),
+        elapsed, decaying, growing = self._components(theta, pairs)
+        return decaying + growing, [
+            Term(-1.0, elapsed * decaying),
+            Term(2 / theta[1], decaying),
+            Term(1.0, elapsed * growing),
+            Term(2 / theta[3], growing),
         ]
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        _, falling, rising = self._halves(theta, pairs)
-        return theta[2] * rising - theta[0] * falling
+        _, decaying, growing = self._components(theta, pairs)
+        return theta[2] * growing - theta[0] * decaying
 
     def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        _, falling, rising = self._halves(theta, pairs)
-        return theta[2] ** 2 * rising + theta[0] ** 2 * falling
+        _, decaying, growing = self._components(theta, pairs)
+        return theta[2] ** 2 * growing + theta[0] ** 2 * decaying
 
-    def _halves(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, FloatArray, FloatArray]:
+    def _components(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, FloatArray, FloatArray]:
         elapsed = np.add(*pairs.times) - 2 * (self.origin or 0.0)
-        falling, rising = (np.exp(np.clip(r * elapsed, -200, 200)) for r in (-theta[0], theta[2]))
-        return elapsed, theta[1] ** 2 * falling, theta[3] ** 2 * rising
+        decaying, growing = (np.exp(np.clip(r * elapsed, -200, 200)) for r in (-theta[0], theta[2]))
+        return elapsed, theta[1] ** 2 * decaying, theta[3] ** 2 * growing

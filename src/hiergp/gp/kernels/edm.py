@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, Term, Theta
+from hiergp.gp.kernels.base import Kernel, Product, Sum, Term, Theta
 from hiergp.gp.kernels.stationary import Gaussian
 from hiergp.gp.pairs import Pairs
 from hiergp.gp.parameters import Role
@@ -27,13 +27,10 @@ class ARD(Gaussian, tag="ard"):
     def roles(self) -> dict[str, Role]:
         return {**dict.fromkeys(self.parameters(), "inverse_lengthscale"), "sigma2": "amplitude"}
 
-    def with_defaults(self, scales: Scales) -> Self:
-        return self
-
-    def _geometry(self, theta: Theta) -> tuple[list[Any], Any]:
+    def _weights_and_variance(self, theta: Theta) -> tuple[list[Any], Any]:
         return [2 * phi for phi in theta[:-1]], theta[-1]
 
-    def _factors(self, theta: Theta) -> tuple[list[Any], Any]:
+    def _chain_rule_factors(self, theta: Theta) -> tuple[list[Any], Any]:
         return [-1.0] * len(self.phi), 1 / theta[-1]
 
 
@@ -51,15 +48,12 @@ class GroupCorrelation(Kernel, tag="group_correlation"):
     def roles(self) -> dict[str, Role]:
         return dict.fromkeys(self.parameters(), "correlation")
 
-    def with_defaults(self, scales: Scales) -> Self:
-        return self
-
     def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         left, right = pairs.groups
         if isinstance(self.rho, np.ndarray):
             return self.rho[left, right], []
-        apart = left != right
-        return np.where(apart, theta[0], 1.0), [Term(1.0, apart)]
+        different = left != right
+        return np.where(different, theta[0], 1.0), [Term(1.0, different)]
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
         return np.zeros(())
@@ -94,9 +88,6 @@ class DotProduct(Kernel, tag="dot_product"):
 
     def parameters(self) -> dict[str, PriorOrValue]:
         return {}
-
-    def with_defaults(self, scales: Scales) -> Self:
-        return self
 
     def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         return pairs.dot(*self._by_column(pairs)) + self.level, []

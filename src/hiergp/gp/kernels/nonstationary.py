@@ -5,39 +5,63 @@ k(s, t) = (V(s) + V(t) - V(s - t)) / 2. This holds on both sides of the origin.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.gp.kernels.base import Scales, Term, Theta, or_default, remembered
-from hiergp.gp.kernels.basic import Simple
+from hiergp.gp.kernels.base import Scales, Term, Theta, or_default
+from hiergp.gp.kernels.basic import ScalarParameterKernel, origin_or_earliest
 from hiergp.gp.pairs import Pairs
 from hiergp.gp.parameters import Role
 from hiergp.gp.priors import PriorOrValue
 
 
 @dataclass(frozen=True, repr=False)
-class StationaryIncrements(Simple):
+class StationaryIncrements(ScalarParameterKernel):
     """Add `Constant()` for the level at the origin, which by default is the earliest time."""
+
+    if TYPE_CHECKING:  # each subclass declares it as its last field
+
+        @property
+        def origin(self) -> Any: ...
 
     def _times(self, pairs: Pairs) -> tuple[FloatArray, FloatArray]:
         s, t = pairs.times
-        return s - vars(self)["origin"], t - vars(self)["origin"]
+        return s - self.origin, t - self.origin
 
     def _distances(self, pairs: Pairs) -> list[FloatArray]:
         """From the origin to each of the two times, and between them."""
 
-        def work() -> list[FloatArray]:
+        def compute() -> list[FloatArray]:
             s, t = self._times(pairs)
             return [np.abs(x) for x in (s, t, s - t)]
 
-        return remembered(pairs, ("distances", vars(self)["origin"]), work)
+        return pairs.cached(("distances", self.origin), compute)
 
 
 @dataclass(frozen=True, repr=False)
 class Brownian(StationaryIncrements, tag="brownian"):
-    """sigma² min(s, t): a random walk that spreads by sigma in one unit of time."""
+    """A random walk from zero at the origin. Its curves have no slope.
+
+    k(s, t) = sigma² min(s, t). Add `Constant` for the level at the origin.
+
+    Parameters
+    ----------
+    sigma : Prior or float, optional
+        The standard deviation of the change over one unit of time. By default half-normal, scaled
+        to the response over the range of times.
+    origin : float, optional
+        The time from which s and t are counted. By default the earliest.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.Brownian(sigma=1, origin=0)
+    >>> hg.covariance(kernel, [1, 2]).to_numpy().round(2)
+    array([[1., 1.],
+           [1., 2.]])
+    """
 
     sigma: PriorOrValue = None
     origin: float | None = None
@@ -51,7 +75,7 @@ class Brownian(StationaryIncrements, tag="brownian"):
 
     def with_defaults(self, scales: Scales) -> Self:
         sigma = or_default(self.sigma, scales.sigma_prior(per=scales.span() ** 0.5))
-        return replace(self, sigma=sigma, origin=self._origin(scales))
+        return replace(self, sigma=sigma, origin=origin_or_earliest(self, self.origin, scales))
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
         s, t, gap = self._distances(pairs)
@@ -60,9 +84,30 @@ class Brownian(StationaryIncrements, tag="brownian"):
 
 @dataclass(frozen=True, repr=False)
 class IntegratedOU(StationaryIncrements, tag="integrated_ou"):
-    """A curve whose slope has sd `sigma`, and keeps its direction for about `length`.
+    """A curve from zero at the origin, whose slope is an Ornstein-Uhlenbeck process.
 
-    k = sigma² l² (2 min(s, t)/l + exp(-s/l) + exp(-t/l) - 1 - exp(-|s - t|/l))
+    With l the length,
+    k(s, t) = sigma² l² (2 min(s, t) / l + exp(-s / l) + exp(-t / l) - 1 - exp(-|s - t| / l)).
+    Add `Constant` for the level at the origin.
+
+    Parameters
+    ----------
+    length : Prior or float, optional
+        About how long the curve keeps its direction. By default log-normal, scaled to the range
+        of times.
+    sigma : Prior or float, optional
+        The standard deviation of the slope. By default half-normal, scaled to the response over
+        the range of times.
+    origin : float, optional
+        The time from which s and t are counted. By default the earliest.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.IntegratedOU(length=2, sigma=1, origin=0)
+    >>> hg.covariance(kernel, [1, 2]).to_numpy().round(2)
+    array([[0.85, 1.47],
+           [1.47, 2.94]])
     """
 
     length: PriorOrValue = None
@@ -77,7 +122,7 @@ class IntegratedOU(StationaryIncrements, tag="integrated_ou"):
             self,
             length=or_default(self.length, scales.length_prior()),
             sigma=or_default(self.sigma, scales.sigma_prior(per=scales.span() / 2)),
-            origin=self._origin(scales),
+            origin=origin_or_earliest(self, self.origin, scales),
         )
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:

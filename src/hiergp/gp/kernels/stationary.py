@@ -25,38 +25,38 @@ class Radial(Kernel):
         return True
 
     def value(self, theta: Theta, pairs: Pairs) -> FloatArray:
-        weights, variance = self._geometry(theta)
+        weights, variance = self._weights_and_variance(theta)
         return self._profile(pairs.squared_distance(weights), variance)
 
     def value_and_gradient(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, list[Term]]:
         value, decay = self._value_and_decay(theta, pairs)
-        by_weight, by_variance = self._factors(theta)
+        by_weight, by_variance = self._chain_rule_factors(theta)
         return value, [Term(by_weight, decay, per_column=True), Term(by_variance, value)]
 
     def slope(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
         if not self.smooth:
-            raise self._rough()
-        weights, _ = self._geometry(theta)
+            raise self._no_slope_error()
+        weights, _ = self._weights_and_variance(theta)
         return -weights[column] * pairs.gap(column) * self._value_and_decay(theta, pairs)[1]
 
     def slope_covariance(self, theta: Theta, pairs: Pairs, column: int = 0) -> FloatArray:
-        weights, _ = self._geometry(theta)
+        weights, _ = self._weights_and_variance(theta)
         squared = pairs.squared_distance(weights)
-        share = weights[column] * pairs.gap(column) ** 2 / np.maximum(squared, 1e-300)
+        fraction = weights[column] * pairs.gap(column) ** 2 / np.maximum(squared, 1e-300)
         decay = self._value_and_decay(theta, pairs)[1]
-        return weights[column] * decay * (1 - share * self._bend(squared))
+        return weights[column] * decay * (1 - fraction * self._decay_elasticity(squared))
 
     @abstractmethod
-    def _geometry(self, theta: Theta) -> tuple[list[Any], Any]:
+    def _weights_and_variance(self, theta: Theta) -> tuple[list[Any], Any]:
         """The weight of each squared gap in r², and the variance."""
 
     @abstractmethod
-    def _factors(self, theta: Theta) -> tuple[list[Any], Any]:
+    def _chain_rule_factors(self, theta: Theta) -> tuple[list[Any], Any]:
         """-½ d weight / dθ for each weight, and d log variance / dθ."""
 
     def _value_and_decay(self, theta: Theta, pairs: Pairs) -> tuple[FloatArray, FloatArray]:
         """k, and its decay -(dk/dr) / r."""
-        weights, variance = self._geometry(theta)
+        weights, variance = self._weights_and_variance(theta)
         squared = pairs.squared_distance(weights)
         relative_decay = self._relative_decay(squared)
         value = self._profile(squared, variance)
@@ -70,14 +70,14 @@ class Radial(Kernel):
     def _relative_decay(self, squared: FloatArray) -> FloatArray | None:
         """decay / k, or None where that is 1."""
 
-    def _bend(self, squared: FloatArray) -> FloatArray:
+    def _decay_elasticity(self, squared: FloatArray) -> FloatArray:
         """-d log decay / d log r."""
-        raise self._rough()
+        raise self._no_slope_error()
 
 
 @dataclass(frozen=True, repr=False)
 class Stationary(Radial):
-    """With several predictors each has its own length (ARD); a mapping sets them by name."""
+    """A radial kernel with a lengthscale for each predictor (ARD), and an amplitude."""
 
     length: PriorOrValue | Mapping[str, PriorOrValue] = None
     sigma: PriorOrValue = None
@@ -105,10 +105,10 @@ class Stationary(Radial):
             sigma=or_default(self.sigma, scales.sigma_prior()),
         )
 
-    def _geometry(self, theta: Theta) -> tuple[list[Any], Any]:
+    def _weights_and_variance(self, theta: Theta) -> tuple[list[Any], Any]:
         return [length**-2.0 for length in theta[:-1]], theta[-1] ** 2
 
-    def _factors(self, theta: Theta) -> tuple[list[Any], Any]:
+    def _chain_rule_factors(self, theta: Theta) -> tuple[list[Any], Any]:
         return [length**-3.0 for length in theta[:-1]], 2 / theta[-1]
 
 
@@ -127,18 +127,58 @@ class Gaussian(Radial):
     def _relative_decay(self, squared: FloatArray) -> None:
         return None
 
-    def _bend(self, squared: FloatArray) -> FloatArray:
+    def _decay_elasticity(self, squared: FloatArray) -> FloatArray:
         return squared
 
 
 @dataclass(frozen=True, repr=False)
 class RBF(Stationary, Gaussian, tag="rbf"):
-    """sigma² exp(-r² / 2): very smooth curves."""
+    """The squared exponential kernel, for very smooth curves.
+
+    k(s, t) = sigma² exp(-r² / 2),
+    where r² = Σ_j ((s_j - t_j) / length_j)².
+
+    Parameters
+    ----------
+    length : Prior, float or mapping, optional
+        The lengthscale, in the predictor's units. With several predictors each has its own (ARD),
+        and a mapping sets them by name. By default log-normal, scaled to the predictor's range.
+    sigma : Prior or float, optional
+        The standard deviation of the curve. By default half-normal, scaled to the response.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.RBF(length=2, sigma=1)
+    >>> hg.covariance(kernel, [0, 1]).to_numpy().round(2)
+    array([[1.  , 0.88],
+           [0.88, 1.  ]])
+    """
 
 
 @dataclass(frozen=True, repr=False)
 class Matern12(Stationary, tag="matern12"):
-    """sigma² exp(-r): jagged curves, the Ornstein-Uhlenbeck process."""
+    """The Matérn 1/2 (Ornstein-Uhlenbeck) kernel, for jagged curves with no slope.
+
+    k(s, t) = sigma² exp(-r),
+    where r² = Σ_j ((s_j - t_j) / length_j)².
+
+    Parameters
+    ----------
+    length : Prior, float or mapping, optional
+        The lengthscale, in the predictor's units. With several predictors each has its own (ARD),
+        and a mapping sets them by name. By default log-normal, scaled to the predictor's range.
+    sigma : Prior or float, optional
+        The standard deviation of the curve. By default half-normal, scaled to the response.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.Matern12(length=2, sigma=1)
+    >>> hg.covariance(kernel, [0, 1]).to_numpy().round(2)
+    array([[1.  , 0.61],
+           [0.61, 1.  ]])
+    """
 
     @property
     def smooth(self) -> bool:
@@ -153,7 +193,27 @@ class Matern12(Stationary, tag="matern12"):
 
 @dataclass(frozen=True, repr=False)
 class Matern32(Stationary, tag="matern32"):
-    """sigma² (1 + a) exp(-a) with a = √3 r: curves with a jagged slope."""
+    """The Matérn 3/2 kernel, for curves with a jagged slope.
+
+    k(s, t) = sigma² (1 + √3 r) exp(-√3 r),
+    where r² = Σ_j ((s_j - t_j) / length_j)².
+
+    Parameters
+    ----------
+    length : Prior, float or mapping, optional
+        The lengthscale, in the predictor's units. With several predictors each has its own (ARD),
+        and a mapping sets them by name. By default log-normal, scaled to the predictor's range.
+    sigma : Prior or float, optional
+        The standard deviation of the curve. By default half-normal, scaled to the response.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.Matern32(length=2, sigma=1)
+    >>> hg.covariance(kernel, [0, 1]).to_numpy().round(2)
+    array([[1.  , 0.78],
+           [0.78, 1.  ]])
+    """
 
     def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
         a = _distance(squared, 3)
@@ -162,13 +222,33 @@ class Matern32(Stationary, tag="matern32"):
     def _relative_decay(self, squared: FloatArray) -> FloatArray:
         return 3 / (1 + _distance(squared, 3))
 
-    def _bend(self, squared: FloatArray) -> FloatArray:
+    def _decay_elasticity(self, squared: FloatArray) -> FloatArray:
         return _distance(squared, 3)
 
 
 @dataclass(frozen=True, repr=False)
 class Matern52(Stationary, tag="matern52"):
-    """sigma² (1 + a + a²/3) exp(-a) with a = √5 r: curves with a smooth slope."""
+    """The Matérn 5/2 kernel, for curves with a smooth slope.
+
+    k(s, t) = sigma² (1 + √5 r + 5 r² / 3) exp(-√5 r),
+    where r² = Σ_j ((s_j - t_j) / length_j)².
+
+    Parameters
+    ----------
+    length : Prior, float or mapping, optional
+        The lengthscale, in the predictor's units. With several predictors each has its own (ARD),
+        and a mapping sets them by name. By default log-normal, scaled to the predictor's range.
+    sigma : Prior or float, optional
+        The standard deviation of the curve. By default half-normal, scaled to the response.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> kernel = hg.kernels.Matern52(length=2, sigma=1)
+    >>> hg.covariance(kernel, [0, 1]).to_numpy().round(2)
+    array([[1.  , 0.83],
+           [0.83, 1.  ]])
+    """
 
     def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
         a = _distance(squared, 5)
@@ -178,7 +258,7 @@ class Matern52(Stationary, tag="matern52"):
         a = _distance(squared, 5)
         return 5 * (1 + a) / (3 + 3 * a + a * a)
 
-    def _bend(self, squared: FloatArray) -> FloatArray:
+    def _decay_elasticity(self, squared: FloatArray) -> FloatArray:
         a = _distance(squared, 5)
         return a * a / (1 + a)
 

@@ -1,8 +1,8 @@
 """The posterior of a GP given its parameters: what the exact and the sparse solver share.
 
 With S the covariance of the N training responses, alpha = S⁻¹ y. A solver turns the covariances of
-a quantity with its m anchors into a whitened vector v, such that the posterior mean is v · scores
-and the data explain Σ shrink v v' of the prior covariance of two quantities.
+a quantity with its m inducing points into a whitened vector v, such that the posterior mean is
+v · scores and the data explain Σ shrink v v' of the prior covariance of two quantities.
 """
 
 from abc import ABC, abstractmethod
@@ -31,7 +31,7 @@ class Curvature(NamedTuple):
 
     gradient: FloatArray
     information: FloatArray
-    """The average information ½ (dS_i alpha)ᵀ S⁻¹ (dS_j alpha): a cheap stand-in for -Hessian."""
+    """The average information ½ (dS_i alpha)ᵀ S⁻¹ (dS_j alpha): approximately -Hessian."""
 
 
 class Solver(ABC):
@@ -57,11 +57,11 @@ class Solver(ABC):
     @property
     @abstractmethod
     def weights(self) -> FloatArray:
-        """The posterior mean is k(x, anchors) @ weights."""
+        """The posterior mean is k(x, inducing_points) @ weights."""
 
     @abstractmethod
     def whiten(self, cross: FloatArray) -> FloatArray:
-        """v for each row of covariances with the anchors."""
+        """v for each row of covariances with the inducing points."""
 
     @abstractmethod
     def whitened_rows(self, rows: IntArray) -> FloatArray:
@@ -88,15 +88,16 @@ class Solver(ABC):
         return Moments(*moments)
 
     def trend_variance(
-        self, basis: FloatArray, points: Points, slopes: Sequence[int], there: FloatArray
+        self, basis: FloatArray, points: Points, slopes: Sequence[int], new_basis: FloatArray
     ) -> FloatArray:
         """What unknown coefficients of `basis` add to the variance (Rasmussen and Williams, 2.42).
 
-        `there` is the basis and its slopes at `points`: (1 + slopes, n, columns).
+        `new_basis` is the basis and its slopes at `points`: (1 + slopes, n, columns).
         """
         scores, precision = self.regress(basis)
-        seen = np.concatenate([v @ scores for _, v in self.whitened(points, slopes)], axis=1)
-        return np.vecdot((there - seen) @ np.linalg.pinv(precision, hermitian=True), there - seen)
+        explained = np.concatenate([v @ scores for _, v in self.whitened(points, slopes)], axis=1)
+        residual = new_basis - explained
+        return np.vecdot(residual @ np.linalg.pinv(precision, hermitian=True), residual)
 
     def predict(self, points: Points, slopes: Sequence[int] = ()) -> Moments:
         parts = [self._moments(part, slopes, v) for part, v in self.whitened(points, slopes)]
@@ -105,7 +106,7 @@ class Solver(ABC):
     def whitened(
         self, points: Points, slopes: Sequence[int] = ()
     ) -> Iterator[tuple[Points, FloatArray]]:
-        """Pieces of `points`, each with v for the function and its slopes: (1 + slopes, n, m)."""
+        """Chunks of `points`, each with v for the function and its slopes: (1 + slopes, n, m)."""
         for rows in chunks(len(points.x), len(self.scores) * (1 + len(slopes)) // 4):
             part = points.take(rows)
             yield part, np.array([self.whiten(self._cross(part, c)) for c in (None, *slopes)])
@@ -115,26 +116,32 @@ class Solver(ABC):
     ) -> Moments:
         """The posterior at training rows as if other rows had never been seen, in closed form.
 
-        A batch is (asked, hidden), of shapes (sets, q) and (sets, h). With b = (S⁻¹ k)_H and
-        P = (S⁻¹)_HH, hiding H takes bᵀ P⁻¹ alpha_H from the mean and adds bᵀ P⁻¹ b to the variance.
+        A batch is (predicted, excluded) rows, of shapes (sets, q) and (sets, h). With
+        b = (S⁻¹ k)_H and P = (S⁻¹)_HH, excluding H takes bᵀ P⁻¹ alpha_H from the mean and adds
+        bᵀ P⁻¹ b to the variance.
         """
         result = np.full((3, 1 + len(slopes), len(self.y)), np.nan)
-        for all_asked, all_hidden in batches:
-            vectors = all_asked.shape[1] * (1 + len(slopes)) + all_hidden.shape[1]
+        for all_predicted, all_excluded in batches:
+            vectors = all_predicted.shape[1] * (1 + len(slopes)) + all_excluded.shape[1]
             size = max(1, (1 << 20) // (vectors * len(self.scores)))
-            for start in range(0, len(all_asked), size):
-                asked, hidden = all_asked[start : start + size], all_hidden[start : start + size]
-                result[:, :, asked.ravel()] = self._without(asked, hidden, slopes)
+            for start in range(0, len(all_predicted), size):
+                predicted, excluded = (
+                    all_predicted[start : start + size],
+                    all_excluded[start : start + size],
+                )
+                result[:, :, predicted.ravel()] = self._held_out_batch(predicted, excluded, slopes)
         return Moments(*result)
 
-    def _without(self, asked: IntArray, hidden: IntArray, slopes: Sequence[int]) -> FloatArray:
-        points = self.points.take(asked.ravel())
+    def _held_out_batch(
+        self, predicted: IntArray, excluded: IntArray, slopes: Sequence[int]
+    ) -> FloatArray:
+        points = self.points.take(predicted.ravel())
         by_slope = [self.whiten(self._cross(points, column)) for column in slopes]
-        v = np.array([self.whitened_rows(asked.ravel()), *by_slope])
-        influence, precision = self.influence(hidden)
-        b = v.reshape(len(v), *asked.shape, -1) @ influence.mT
+        v = np.array([self.whitened_rows(predicted.ravel()), *by_slope])
+        influence, precision = self.influence(excluded)
+        b = v.reshape(len(v), *predicted.shape, -1) @ influence.mT
         solved = b @ np.linalg.inv(precision)
-        changes = [-solved * self.alpha[hidden][:, None], solved * b, solved * b[0]]
+        changes = [-solved * self.alpha[excluded][:, None], solved * b, solved * b[0]]
         return self._moments(points, slopes, v) + np.sum(changes, axis=-1).reshape(3, len(v), -1)
 
     def _cross(self, points: Points, column: int | None) -> FloatArray:
@@ -163,7 +170,7 @@ def derivative_products(terms: Sequence[Term], grid: Grid, vector: FloatArray) -
     )
 
 
-def masked_by_time(
+def condition_on_earlier_rows(
     factor: FloatArray, residual: FloatArray, known: IntArray
 ) -> tuple[FloatArray, FloatArray]:
     """What the first `known` rows say of each row, from the Cholesky factor of their covariance.

@@ -9,12 +9,18 @@ from scipy.linalg import blas, lapack
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.gp.kernels.base import Kernel, contract
 from hiergp.gp.pairs import Points
-from hiergp.gp.solvers.base import Curvature, Moments, Solver, derivative_products, masked_by_time
+from hiergp.gp.solvers.base import (
+    Curvature,
+    Moments,
+    Solver,
+    condition_on_earlier_rows,
+    derivative_products,
+)
 from hiergp.gp.solvers.linalg import cholesky, invert_lower
 
 
 class ExactSolver(Solver):
-    """Whitening is v = L⁻¹ k, and every training row is an anchor."""
+    """Whitening is v = L⁻¹ k, and every training row is an inducing point."""
 
     shrink = 1.0
 
@@ -40,15 +46,15 @@ class ExactSolver(Solver):
 
     def curvature(self) -> Curvature:
         """dL/dθ = ½ (alphaᵀ dS alpha - tr(S⁻¹ dS))."""
-        moved = np.column_stack(
+        products = np.column_stack(
             [derivative_products(self._terms, self._grid, self.alpha), self.alpha]
         )
-        whitened = blas.dtrmm(1.0, self._inverse_factor, moved, lower=1)
+        whitened = blas.dtrmm(1.0, self._inverse_factor, products, lower=1)
         # One triangle of S⁻¹ with its diagonal halved gives half of each trace.
         half = lapack.dlauum(self._inverse_factor, lower=1)[0].T
         half.reshape(-1)[:: len(half) + 1] /= 2
         traces = np.append(contract(self._terms, self._grid, half), half.trace())
-        return Curvature(self.alpha @ moved / 2 - traces, whitened.T @ whitened / 2)
+        return Curvature(self.alpha @ products / 2 - traces, whitened.T @ whitened / 2)
 
     @property
     def weights(self) -> FloatArray:
@@ -70,7 +76,7 @@ class ExactSolver(Solver):
         return scores, scores.T @ scores
 
     def sequential(self, known: IntArray) -> Moments:
-        mean, explained = masked_by_time(self.factor, self.y, known)
+        mean, explained = condition_on_earlier_rows(self.factor, self.y, known)
         prior = self.kernel.value(self.theta, self.points.with_itself())
         variance = np.maximum(prior - explained, 0)[None]
         return Moments(mean[None], variance, variance)

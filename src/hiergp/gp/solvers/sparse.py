@@ -2,7 +2,7 @@
 
 With K_zz = L Lᵀ and F = K_xz L⁻ᵀ, the kernel matrix is replaced by F Fᵀ, and the log likelihood is
 lowered by tr(K - F Fᵀ) / (2 noise). A = I + Fᵀ F / noise is the precision of F's coefficients.
-Rows are visited in pieces, so memory does not grow with N m.
+Rows are visited in chunks, so memory does not grow with N m.
 """
 
 import copy
@@ -16,7 +16,13 @@ from scipy.linalg import blas, lapack
 from hiergp._utils.arrays import FloatArray, IntArray, chunks
 from hiergp.gp.kernels.base import Kernel, Term, contract
 from hiergp.gp.pairs import Grid, Points
-from hiergp.gp.solvers.base import Curvature, Moments, Solver, derivative_products, masked_by_time
+from hiergp.gp.solvers.base import (
+    Curvature,
+    Moments,
+    Solver,
+    condition_on_earlier_rows,
+    derivative_products,
+)
 from hiergp.gp.solvers.linalg import cholesky, invert_lower
 
 _JITTER = 1e-9
@@ -39,40 +45,47 @@ class SparseSolver(Solver):
         """Without `bound` the trace is left out: no bound then, but closer to the exact value."""
         super().__init__(kernel, theta, noise, points, y)
         self.inducing_points, self._penalty = inducing_points, float(bound)
-        among, self._among_terms = kernel.value_and_gradient(theta, inducing_points.grid)
-        self._unmix = invert_lower(cholesky(among, _JITTER * among.diagonal()))
-        self._gram, projected = np.zeros(among.shape), np.zeros(len(among))
-        # A single piece is kept for the gradient.
-        self._kept = [self._piece(slice(None))] if len(list(self._pieces())) == 1 else []
-        for rows, _, cross, _ in self._kept or map(self._piece, self._pieces()):
-            features = blas.dtrmm(1.0, self._unmix, cross.T, lower=1)
+        k_zz, self._k_zz_terms = kernel.value_and_gradient(theta, inducing_points.grid)
+        self._inverse_factor = invert_lower(cholesky(k_zz, _JITTER * k_zz.diagonal()))
+        self._gram, projected = np.zeros(k_zz.shape), np.zeros(len(k_zz))
+        # A single chunk is kept for the gradient.
+        self._cached_chunks = [self._chunk(slice(None))] if len(list(self._chunks())) == 1 else []
+        for rows, _, cross, _ in self._cached_chunks or map(self._chunk, self._chunks()):
+            features = blas.dtrmm(1.0, self._inverse_factor, cross.T, lower=1)
             self._gram += features @ features.T
             projected += features @ y[rows]
         self._factor = cholesky(self._gram / noise, 1.0)
         self._coefficients = lapack.dpotrs(self._factor, projected / noise, lower=1)[0]
         self.unexplained = kernel.value(theta, points.with_itself()).sum() - self._gram.trace()
-        misfit = (y @ y - projected @ self._coefficients + self._penalty * self.unexplained) / noise
+        quadratic = (
+            y @ y - projected @ self._coefficients + self._penalty * self.unexplained
+        ) / noise
         half_log_det = np.log(self._factor.diagonal()).sum()
-        self.log_likelihood = -(misfit + len(y) * math.log(math.tau * noise)) / 2 - half_log_det
+        self.log_likelihood = -(quadratic + len(y) * math.log(math.tau * noise)) / 2 - half_log_det
 
     def reordered(self, order: IntArray) -> Solver:
-        moved = copy.copy(self)  # the sums over rows do not depend on their order
-        moved.points, moved.y = self.points.take(order), self.y[order]
-        moved.alpha, moved._kept = self.alpha[order], []
-        return moved
+        solver = copy.copy(self)  # the sums over rows do not depend on their order
+        solver.points, solver.y = self.points.take(order), self.y[order]
+        solver.alpha, solver._cached_chunks = self.alpha[order], []
+        return solver
 
     def curvature(self) -> Curvature:
-        kernel, theta, noise, unmix = self.kernel, self.theta, self.noise, self._unmix
-        size, weights = len(unmix), self.weights
+        kernel, theta, noise, inverse_factor = (
+            self.kernel,
+            self.theta,
+            self.noise,
+            self._inverse_factor,
+        )
+        size, weights = len(inverse_factor), self.weights
         root = invert_lower(self._factor)
         inverse = root.T @ root
         gain = (self._penalty * np.eye(size) - inverse) / noise
-        cross_gain = unmix.T @ gain @ unmix
+        cross_gain = inverse_factor.T @ gain @ inverse_factor
 
-        among, terms = self.inducing_points.grid, self._among_terms
+        grid_zz, terms = self.inducing_points.grid, self._k_zz_terms
         inner = np.outer(self._coefficients, self._coefficients) + self._gram @ gain
-        by_among = (unmix.T @ inner @ unmix / -2) * (1 + _JITTER * np.eye(size))
-        gradient = contract(terms, among, by_among)
+        by_k_zz = (inverse_factor.T @ inner @ inverse_factor / -2) * (1 + _JITTER * np.eye(size))
+        gradient = contract(terms, grid_zz, by_k_zz)
         same = self.points.with_itself()
         gradient += contract(
             kernel.value_and_gradient(theta, same)[1],
@@ -81,29 +94,29 @@ class SparseSolver(Solver):
         )
 
         # dS alpha = direct + K_xz K_zz⁻¹ carried: the first part is known row by row.
-        carried = -derivative_products(terms, among, weights)
+        indirect = -derivative_products(terms, grid_zz, weights)
         direct_gram, direct_cross = np.zeros(2 * [len(gradient) + 1]), 0.0
-        for rows, grid, cross, terms in self._kept or map(self._piece, self._pieces()):
+        for rows, grid, cross, terms in self._cached_chunks or map(self._chunk, self._chunks()):
             alpha = (self.y[rows] - cross @ weights) / noise
             by_cross = blas.dger(1.0, weights, alpha, a=(cross @ cross_gain).T, overwrite_a=1).T
             gradient += contract(terms, grid, by_cross)
             flipped = [term._replace(base=term.base.T) for term in terms]
-            carried += derivative_products(flipped, grid.flipped, alpha)
+            indirect += derivative_products(flipped, grid.flipped, alpha)
             direct = np.column_stack([derivative_products(terms, grid, weights), alpha])
             direct_gram += direct.T @ direct
             direct_cross += cross.T @ direct
 
         trace = (len(self.y) - size + inverse.trace()) / noise
         by_noise = (direct_gram[-1, -1] - trace + self._penalty * self.unexplained / noise**2) / 2
-        carried = np.column_stack([unmix @ carried, np.zeros(size)])
-        projected = unmix @ direct_cross
-        left = carried - projected / noise
-        information = direct_gram / noise + carried.T @ carried - left.T @ inverse @ left
+        indirect = np.column_stack([inverse_factor @ indirect, np.zeros(size)])
+        projected = inverse_factor @ direct_cross
+        left = indirect - projected / noise
+        information = direct_gram / noise + indirect.T @ indirect - left.T @ inverse @ left
         return Curvature(np.append(gradient, by_noise), information / 2)
 
     @cached_property
     def weights(self) -> FloatArray:
-        return self._unmix.T @ self._coefficients
+        return self._inverse_factor.T @ self._coefficients
 
     @cached_property
     def alpha(self) -> FloatArray:  # type: ignore[override]
@@ -129,14 +142,14 @@ class SparseSolver(Solver):
         return influence, (np.eye(rows.shape[1]) - influence @ v.mT) / self.noise
 
     def regress(self, basis: FloatArray) -> tuple[FloatArray, FloatArray]:
-        pieces = (self.whitened_rows(np.r_[rows]).T @ basis[rows] for rows in self._pieces())
-        projected = np.sum(list(pieces), axis=0) / self.noise
+        chunks = (self.whitened_rows(np.r_[rows]).T @ basis[rows] for rows in self._chunks())
+        projected = np.sum(list(chunks), axis=0) / self.noise
         scores = projected / self._spectrum[0][:, None]
         return scores, basis.T @ basis / self.noise - projected.T @ scores
 
     def sequential(self, known: IntArray) -> Moments:
         """A filter over the coefficients, which takes in a window of rows at a time."""
-        size, count = len(self._unmix), len(self.y)
+        size, count = len(self._inverse_factor), len(self.y)
         precision, projected, taken = np.eye(size), np.zeros(size), 0
         mean, variance = np.empty(count), self.kernel.value(self.theta, self.points.with_itself())
         for start in range(0, count, _SEQUENTIAL_ROWS):
@@ -146,16 +159,16 @@ class SparseSolver(Solver):
                 precision += past.T @ past / self.noise
                 projected += past.T @ self.y[taken : known[start]] / self.noise
                 taken = known[start]
-            # The window runs from the last row taken in to the last that this piece may see.
+            # The window runs from the last row taken in to the last that this chunk may see.
             window = np.union1d(np.arange(taken, known[rows[-1]]), rows)
             v = self.whitened_rows(window)
             root = invert_lower(cholesky(precision, 0.0))
-            spread = v @ root.T
-            before = spread @ (root @ projected)
-            factor = cholesky(spread @ spread.T, self.noise)
+            loadings = v @ root.T
+            before = loadings @ (root @ projected)
+            factor = cholesky(loadings @ loadings.T, self.noise)
             visible = np.maximum(known[window] - taken, 0)
-            shift, explained = masked_by_time(factor, self.y[window] - before, visible)
-            change = np.vecdot(spread, spread) - np.vecdot(v, v) - explained
+            shift, explained = condition_on_earlier_rows(factor, self.y[window] - before, visible)
+            change = np.vecdot(loadings, loadings) - np.vecdot(v, v) - explained
             mean[rows] = (before + shift)[-len(rows) :]
             variance[rows] += change[-len(rows) :]
         variance = np.maximum(variance, 0)[None]
@@ -168,28 +181,28 @@ class SparseSolver(Solver):
 
     @cached_property
     def _whitener(self) -> FloatArray:
-        return self._unmix.T @ self._spectrum[1]
+        return self._inverse_factor.T @ self._spectrum[1]
 
-    def _pieces(self) -> Iterator[slice]:
-        return chunks(len(self.y), len(self._unmix))
+    def _chunks(self) -> Iterator[slice]:
+        return chunks(len(self.y), len(self._inverse_factor))
 
-    def _piece(self, rows: slice) -> tuple[slice, Grid, FloatArray, list[Term]]:
-        """Some rows, their grid with the anchors, and the kernel's value and derivatives on it."""
+    def _chunk(self, rows: slice) -> tuple[slice, Grid, FloatArray, list[Term]]:
+        """Some rows, their grid with the inducing points, and K_xz with its derivatives."""
         grid = Grid(self.points.take(rows), self.inducing_points)
         return rows, grid, *self.kernel.value_and_gradient(self.theta, grid)
 
 
 def choose_inducing_points(
-    kernel: Kernel, theta: FloatArray, candidates: Points, tolerance: float, most: int
+    kernel: Kernel, theta: FloatArray, candidates: Points, tolerance: float, max_count: int
 ) -> IntArray:
     """Rows picked one by one where the variance is least explained (a pivoted Cholesky factor).
 
-    Picking stops at `most`, or when the mean unexplained variance is below `tolerance`.
+    Picking stops at `max_count`, or when the mean unexplained variance is below `tolerance`.
     """
     matrix = kernel.value(theta, candidates.grid)
     size, total = len(matrix), matrix.trace()
     tolerance = max(tolerance, 10 * _JITTER * total / size)
     factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tolerance, lower=1, overwrite_a=1)
-    explained = np.cumsum(np.sum(np.tril(factor[:, : min(rank, most)]) ** 2, axis=0))
+    explained = np.cumsum(np.sum(np.tril(factor[:, : min(rank, max_count)]) ** 2, axis=0))
     needed = np.searchsorted(explained, total - size * tolerance) + 1
-    return pivots[: max(min(needed, rank, most), 1)] - 1
+    return pivots[: max(min(needed, rank, max_count), 1)] - 1

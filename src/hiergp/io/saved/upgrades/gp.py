@@ -11,6 +11,6 @@ RENAMED_FIELDS: dict[str, dict[str, str]] = {
         "anchor_x": "inducing_x",
         "anchor_group": "inducing_group",
     },
-    "regression_fit": {"surface": "gp"},
+    "regression_fit": {"surface": "gp", "spread": "scale"},
 }
 RESHAPES: dict[str, Callable[[SavedRecord], SavedRecord]] = {}

@@ -15,17 +15,17 @@ RNG = np.random.default_rng(5)
 POINTS = Points(RNG.normal(3, 1, (40, 2)), RNG.integers(0, 3, 40))
 NEW = Points(RNG.normal(3, 1, (6, 2)), RNG.integers(0, 4, 6))
 Y = np.sin(POINTS.x.sum(axis=1)) + 0.2 * RNG.normal(size=40)
-ANCHORS = POINTS.take(np.arange(0, 40, 4))
+INDUCING = POINTS.take(np.arange(0, 40, 4))
 LENGTHS = {"a": 1, "b": 1}
 KERNELS = {
-    "hierarchy": (GroupedKernel((ARD(LENGTHS, 1), GroupCorrelation(0.5))), [0.6, 0.2, 1.3, 0.7]),
+    "grouped": (GroupedKernel((ARD(LENGTHS, 1), GroupCorrelation(0.5))), [0.6, 0.2, 1.3, 0.7]),
     "sum": (Matern52(LENGTHS) + DotProduct(3.0, 0.5, level=2.0), [0.9, 2.0, 1.1]),
     "product": (Matern32(LENGTHS) * Matern52(LENGTHS), [1.5, 2.0, 1.1, 3.0, 1.2, 0.8]),
 }
 
 
 class Dense:
-    """Every quantity from explicit inverses. With anchors, training covariances go through them."""
+    """Every quantity from explicit inverses. Sparse kinds use the Nyström covariance."""
 
     def __init__(self, kind, name, values=None):
         self.kernel, theta = KERNELS[name]
@@ -35,13 +35,13 @@ class Dense:
 
     @property
     def inducing_points(self):
-        return POINTS if self.kind == "exact" else ANCHORS
+        return POINTS if self.kind == "exact" else INDUCING
 
     def solver(self):
         given = self.kernel, self.theta, self.noise, POINTS, Y
         if self.kind == "exact":
             return ExactSolver(*given)
-        return SparseSolver(*given, ANCHORS, bound=self.kind == "bound")
+        return SparseSolver(*given, INDUCING, bound=self.kind == "bound")
 
     def k(self, a, b):
         return self.kernel.value(self.theta, Grid(a, b))
@@ -49,7 +49,7 @@ class Dense:
     def through(self, cross):
         if self.kind == "exact":
             return cross
-        return cross @ np.linalg.solve(self.k(ANCHORS, ANCHORS), self.k(ANCHORS, POINTS))
+        return cross @ np.linalg.solve(self.k(INDUCING, INDUCING), self.k(INDUCING, POINTS))
 
     def log_likelihood(self):
         missed = np.trace(self.k(POINTS, POINTS) - self.S) / self.noise + len(Y)
@@ -121,7 +121,7 @@ def test_sequential_rows_equal_a_refit(dense, monkeypatch):
 
 
 def test_an_unknown_trend_is_the_limit_of_a_wide_prior():
-    dense = Dense("exact", "hierarchy")
+    dense = Dense("exact", "grouped")
     basis, there = POINTS.x[:, :1], NEW.x[None, :, :1]
     cross = dense.k(NEW, POINTS) + 1e5 * there[0] @ basis.T
     wide = dense.k(NEW, NEW) + 1e5 * there[0] @ there[0].T
@@ -131,9 +131,9 @@ def test_an_unknown_trend_is_the_limit_of_a_wide_prior():
     assert_allclose(total[0], wide.diagonal(), atol=1e-5)
 
 
-def test_anchors_are_added_until_little_is_missed():
-    kernel, theta = KERNELS["hierarchy"]
-    chosen = choose_inducing_points(kernel, np.array(theta), POINTS, 0.05, most=40)
+def test_inducing_points_are_added_until_little_is_missed():
+    kernel, theta = KERNELS["grouped"]
+    chosen = choose_inducing_points(kernel, np.array(theta), POINTS, 0.05, max_count=40)
     missed = [
         SparseSolver(kernel, np.array(theta), 0.1, POINTS, Y, POINTS.take(rows)).unexplained / 40
         for rows in (chosen[:-1], chosen)

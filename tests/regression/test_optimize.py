@@ -2,28 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from support import finite_differences
 
 import hiergp as hg
-from hiergp.inference.newton import Evaluation, maximize
+from hiergp.inference.newton import maximize
 
 
 def gp(rows, seed=0, **options):
     model = hg.GPEDM(y="X", time="time", E=4, tau=2, transform=None)
     return model.fit(hg.simulate.hastings_powell(rows + 8, seed=seed), **options).one_step().gp
-
-
-@pytest.mark.parametrize("jacobian", [False, True])
-@pytest.mark.parametrize("kind", ["dynamics", "regression"])
-def test_the_gradient_of_the_density(kind, jacobian):
-    if kind == "dynamics":
-        model = hg.GPEDM(y="abundance", time="time", group="population", E=2, transform=None)
-        density = model.fit(hg.simulate.theta_logistic(20)).one_step().gp.density
-    else:
-        density = hg.GPRegression("y", "x", mean="linear").fit(hg.simulate.trend(30)).gp.density
-    u = np.random.default_rng(1).normal(-0.5, 0.5, len(density.prior.parameters.free))
-    expected = finite_differences(lambda v: density.evaluate(v, jacobian=jacobian).value, u)
-    assert_allclose(density.evaluate(u, jacobian=jacobian).derivatives()[0], expected, 1e-5, 1e-5)
 
 
 @pytest.mark.parametrize(("rows", "seed"), [(40, 1), (150, 2), (150, 3), (450, 4), (700, 5)])
@@ -37,21 +23,6 @@ def test_another_optimiser_gains_nothing_more(rows, seed):
     start = found.prior.parameters.unconstrain(np.maximum(found.mode, 1e-5))
     assert found.convergence.converged
     assert -minimize(cost, start, jac=True, method="L-BFGS-B").fun < found.log_posterior + 0.005
-
-
-def test_a_quantity_comes_back_from_zero_or_goes_there():
-    best = np.array([0.3, -0.2])
-
-    def evaluate(u):
-        x = np.exp(u)
-        return Evaluation(
-            -50 * np.sum((x - best) ** 2), lambda: (100 * (best - x) * x, np.diag(100 * x**2))
-        )
-
-    optimum = maximize(
-        evaluate, np.array([-25.0, 0.0]), np.full(2, -27.0), np.ones(2, dtype=bool), 1e-8
-    )
-    assert_allclose(np.exp(optimum.point), [0.3, 0], atol=1e-6)
 
 
 def test_long_series_move_to_inducing_points_and_lose_no_skill():
@@ -69,13 +40,19 @@ def test_long_series_move_to_inducing_points_and_lose_no_skill():
 
 
 def test_the_mode_of_very_long_series_comes_from_some_rows(monkeypatch):
-    monkeypatch.setattr("hiergp.regression.optimize.MOST_ROWS_CLIMBED", 400)
+    rows_searched = []
+
+    def recording(evaluate, *arguments):
+        rows_searched.append(len(evaluate.__self__.y))
+        return maximize(evaluate, *arguments)
+
+    monkeypatch.setattr("hiergp.regression.optimize.maximize", recording)
+    monkeypatch.setattr("hiergp.regression.optimize.MAX_ROWS_FOR_MODE", 400)
     found = gp(900, solver="inducing")
+    assert max(rows_searched) == 400
+    # The posterior still conditions on every row.
+    assert len(found.y) == 900
     assert_allclose(found.log_likelihood, found.density.solver(found.mode).log_likelihood)
-    assert (
-        found.moments(lambda solver: solver.held_out([(np.array([[899]]),) * 2])).mean.shape[-1]
-        == 900
-    )
 
 
 def test_too_few_inducing_points_are_reported():

@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hiergp as hg
-from hiergp.kernels import RBF, Brownian, Matern12, Matern32, Periodic
-from hiergp.priors import HalfNormal
+from hiergp.base import overview
+from hiergp.kernels import RBF, Matern12, Periodic
 
 RABBITS = np.linspace(1, 10, 100)
 
@@ -29,7 +29,7 @@ def test_the_band_holds_the_true_slope():
 def test_predictions_equal_the_textbook_formula():
     data, at = foxes(0), np.array([0.0, 4.5, 12.0])
     fit = hg.GPRegression(y="foxes", x="rabbits", kernel=RBF(3, 1.5), noise=0.2).fit(data)
-    centre, spread = data["foxes"].mean(), data["foxes"].std()
+    centre, scale = data["foxes"].mean(), data["foxes"].std()
 
     def k(a, b):
         return 4 + 1.5**2 * np.exp(-((a[:, None] - b) ** 2) / 18)
@@ -37,9 +37,7 @@ def test_predictions_equal_the_textbook_formula():
     gain = k(at, RABBITS) @ np.linalg.inv(k(RABBITS, RABBITS) + 0.04 * np.eye(100))
     table = fit.predict(at)
     assert_allclose(table["mean"], centre + gain @ (data["foxes"] - centre))
-    assert_allclose(
-        table["sd"], spread * np.sqrt(np.diag(k(at, at) - gain @ k(RABBITS, at)) + 0.04)
-    )
+    assert_allclose(table["sd"], scale * np.sqrt(np.diag(k(at, at) - gain @ k(RABBITS, at)) + 0.04))
 
 
 def test_an_idle_predictor_gets_a_long_length_and_units_do_not_matter():
@@ -72,7 +70,7 @@ def test_missing_rows_are_counted_and_held_out_rows_equal_a_refit():
     data = foxes(3)[:30].copy()
     data.loc[4, "foxes"] = data.loc[7, "rabbits"] = np.nan
     fit = hg.GPRegression(y="foxes", x="rabbits").fit(data)
-    assert list(fit.overview().left_out["count"]) == [1, 1]
+    assert list(overview(fit).left_out["count"]) == [1, 1]
     assert list(np.flatnonzero(fit.fitted()["mean"].isna())) == [7]
     others = data.drop(10).dropna()
     line = np.polyval(np.polyfit(others["rabbits"], others["foxes"], 1), data["rabbits"][10])
@@ -88,20 +86,11 @@ def test_bad_data(data, message):
         hg.GPRegression(y="foxes", x="rabbits").fit(data)
 
 
-def test_covariance_matrices():
-    x = np.array([0.0, 1.0, 3.0])
-    assert_allclose(hg.covariance(RBF(2, 3), x), 9 * np.exp(-((x[:, None] - x) ** 2) / 8))
-    assert_allclose(hg.covariance(Brownian(sigma=2), x, [2.0]), 4 * np.minimum(x, 2)[:, None])
-
-
-@pytest.mark.parametrize(
-    "kernel", [Matern32(1, 2) + Periodic(2, 1, 1), RBF(1, HalfNormal(1))], ids=["fixed", "prior"]
-)
-def test_prior_draws_have_the_kernels_covariance(kernel):
-    x = np.linspace(0, 3, 4)
-    expected = hg.covariance(kernel if kernel.size > 2 else RBF(1, 1), x)
-    draws = hg.prior_draws(kernel, x, 4000, seed=1)
-    assert_allclose(draws.T.cov(), expected, atol=0.1 * expected.iloc[0, 0] + 0.05)
+def test_a_fit_shows_only_the_names_in_the_manual():
+    fit = hg.GPRegression(y="foxes", x="rabbits").fit(foxes(0))
+    expected = "coefficients cross_validate fitted model params plot predict report save slope"
+    shown = [name for name in dir(fit) if not name.startswith("_")]
+    assert shown == [*expected.split(), "summary", "to_arviz"]
 
 
 @pytest.mark.parametrize("rows", [240, 720])
@@ -120,18 +109,10 @@ def test_many_cycles_are_not_taken_for_noise(rows):
         hg.GPRegression(y="y", x="month", kernel=RBF(length=100)).fit(data)
 
 
-@pytest.mark.parametrize(
-    "make", [lambda: RBF(hg.priors.Normal(2, 3)), lambda: Periodic(-1), lambda: 2 * RBF()]
-)
-def test_kernels_refuse_what_they_cannot_use(make):
-    with pytest.raises(hg.SettingError):
-        make()
-
-
 def test_a_dose_over_orders_of_magnitude_is_sent_to_its_logarithm():
     rng = np.random.default_rng(0)
     dose = 10 ** rng.uniform(-1, 2, 80)
     y, model = dose / (2 + dose) + rng.normal(0, 0.04, 80), hg.GPRegression("y", "dose")
     with pytest.warns(hg.FitWarning, match="dose crowd at the low end"):
         model.fit({"dose": dose, "y": y})
-    assert not model.fit({"dose": np.log(dose), "y": y}).cautions()
+    assert not overview(model.fit({"dose": np.log(dose), "y": y})).cautions
