@@ -82,9 +82,8 @@ class _ImportanceSample:
         """In two rounds at least, because one small trial can overlook a tail."""
         size = len(self.target.names)
         for round_number, target_efficiency in enumerate(_TARGET_EFFICIENCIES):
-            self.extend(
-                proposal, 100 + size * (20 if round_number == 0 else 50 + 10 * round_number)
-            )
+            per_dimension = 20 if round_number == 0 else 50 + 10 * round_number
+            self.extend(proposal, 100 + size * per_dimension)
             good = self.efficiencies[-1] > target_efficiency
             proposal = self.refit(proposal)
             if good and round_number > 0:
@@ -98,9 +97,8 @@ class _ImportanceSample:
         mixture = [old.log_density(all_points) + np.log(len(own)) for old, own, _ in self.rounds]
         log_weights = _TEMPERING * all_values - logsumexp(mixture, axis=0)
         weights = softmax(np.minimum(log_weights, np.sort(log_weights)[-5]))
-        return proposal.refitted(all_points, weights, self.rng).with_components_at_outliers(
-            all_points, all_values, weights
-        )
+        proposal = proposal.refitted(all_points, weights, self.rng)
+        return proposal.with_components_at_outliers(all_points, all_values, weights)
 
 
 def _run_chains(
@@ -110,12 +108,10 @@ def _run_chains(
     states = _accept_reject(log_weights, len(points) // chains, rng).reshape(chains, -1)
     shape = pareto_k(log_weights)
     # The shape of a tail says nothing of its size, and nearly equal weights may have any shape.
-    light_tailed = (
-        shape < MAX_PARETO_K or softmax(log_weights).max() * len(points) < _MAX_SAFE_WEIGHT
-    )
-    return Chains(
-        points[states[:, warm_up:]], shape, bool(light_tailed and log_weights.max() > _LOG_ZERO)
-    )
+    largest_weight = softmax(log_weights).max() * len(points)
+    light_tailed = shape < MAX_PARETO_K or largest_weight < _MAX_SAFE_WEIGHT
+    passed = bool(light_tailed and log_weights.max() > _LOG_ZERO)
+    return Chains(points[states[:, warm_up:]], shape, passed)
 
 
 def _concatenated(runs: list[Chains], draws: int) -> Chains:
@@ -128,10 +124,8 @@ def _concatenated(runs: list[Chains], draws: int) -> Chains:
 
 def _accept_reject(log_weights: FloatArray, steps: int, rng: np.random.Generator) -> IntArray:
     """The state of a chain after each proposal. A new chain starts every `steps`."""
-    weights, minus_log_uniform = (
-        log_weights.tolist(),
-        rng.exponential(size=len(log_weights)).tolist(),
-    )
+    weights = log_weights.tolist()
+    minus_log_uniform = rng.exponential(size=len(weights)).tolist()
     states, current = [], 0
     for proposed, weight in enumerate(weights):
         if proposed % steps == 0 or weight + minus_log_uniform[proposed] > weights[current]:

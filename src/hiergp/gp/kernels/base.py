@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -69,6 +69,9 @@ class Kernel(Record, ABC):
     >>> list(kernel.parameters())
     ['periodic.period', 'periodic.length', 'periodic.sigma', 'rbf.length', 'rbf.sigma']
     """
+
+    # Starts the names of its parameters in a sum or product; by default the name of the class.
+    _parameter_prefix: ClassVar[str | None] = None
 
     __repr__ = with_short_numbers
 
@@ -267,7 +270,7 @@ class Combination(Kernel):
     def parameters(self) -> dict[str, PriorOrValue]:
         # Names are prefixed by their kernel's, numbered where a kind occurs twice.
         leaves = list(self.leaves())
-        kinds = [type(leaf).__name__.lower() for leaf in leaves]
+        kinds = [leaf._parameter_prefix or type(leaf).__name__.lower() for leaf in leaves]
         settings: dict[str, PriorOrValue] = {}
         for position, (leaf, kind) in enumerate(zip(leaves, kinds, strict=True), start=1):
             prefix = f"{kind}_{kinds[:position].count(kind)}" if kinds.count(kind) > 1 else kind
