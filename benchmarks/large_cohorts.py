@@ -24,7 +24,7 @@ def measure(method, size):
     return {"individuals x visits": size, f"fit ({method}), s": fitting} | {
         "prediction of every row, s": predicting,
         "peak GB": peak,
-        "inference": fit.posterior.description(),
+        "inference": fit._posterior.description(),
     }
 
 

@@ -36,30 +36,35 @@ def template(name):
     """A design and its priors, on a scale that does not depend on the data."""
     table = hg.simulate.tumours(16, 10, arms={"a": 1, "b": 1}, dropout=0.03)
     fit = hg.TrajectoryGP("volume", "time", "patient", **MODELS[name]).fit(table, method="map")
-    form = replace(fit.form, transform=Transform(), centre=0.0, scale=1.0)
-    return Estimator(form, fit.study.cohort, fit.study.solving)
+    resolved = replace(fit._resolved, transform=Transform(), centre=0.0, scale=1.0)
+    return Estimator(resolved, fit._design.observations, fit._design.solver_options)
 
 
-def replicate(problem, seed):
-    form, visits, rng = problem.form, problem.cohort.visits, np.random.default_rng([seed, 1])
-    theta = form.parameters.draw(rng, 1)[0]
-    covariance = form.structure.covariance(
+def replicate(estimator, seed):
+    resolved, visits = estimator.resolved, estimator.observations.visits
+    rng = np.random.default_rng([seed, 1])
+    theta = resolved.parameters.draw(rng, 1)[0]
+    covariance = resolved.structure.covariance(
         theta, visits.take(np.s_[:, None]), visits.take(np.s_[None])
     )
-    noise = theta[form.parameters.names.index("noise")]
+    noise = theta[resolved.parameters.names.index("noise")]
     y = rng.multivariate_normal(0 * visits.time, covariance + noise**2 * np.eye(len(covariance)))
-    posterior = replace(problem, cohort=replace(problem.cohort, y=y)).posterior(Sampling(seed=seed))
-    ranks = (posterior.thinned(DRAWS) < theta[form.parameters.free]).sum(axis=0)
+    posterior = replace(estimator, observations=replace(estimator.observations, y=y)).posterior(
+        Sampling(seed=seed)
+    )
+    ranks = (posterior.thinned(DRAWS) < theta[resolved.parameters.free]).sum(axis=0)
     return ranks, posterior.method == "nuts", bool(posterior.cautions())
 
 
 def calibrate(name, count=200, first=0):
-    problem, seeds = template(name), range(int(first), int(first) + int(count))
+    estimator, seeds = template(name), range(int(first), int(first) + int(count))
     ranks, handed_over, cautioned = zip(
-        *parallel_map(partial(replicate, problem), seeds, name), strict=True
+        *parallel_map(partial(replicate, estimator), seeds, name), strict=True
     )
     rows = []
-    for parameter, own in zip(problem.form.parameters.priors, np.transpose(ranks), strict=True):
+    for parameter, own in zip(
+        estimator.resolved.parameters.priors, np.transpose(ranks), strict=True
+    ):
         uniformity = stats.chisquare(np.bincount(own * BINS // (DRAWS + 1), minlength=BINS)).pvalue
         inside = np.mean((own >= 5) & (own < 95))
         rows.append({name: parameter, "p of uniform ranks": uniformity, "in 90% interval": inside})

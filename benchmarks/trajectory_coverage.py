@@ -95,7 +95,7 @@ def holds(table, truth, suffix=""):
 def turning_points(fit, course, end):
     """Of the arms whose true curve falls and then regrows within the study."""
     nadir, regrowth = fit.nadir(until=end), fit.regrowth(until=end)
-    time, found = np.linspace(fit.study.span[0], end, 2001), []
+    time, found = np.linspace(fit._design.span[0], end, 2001), []
     for code, arm in enumerate(ARMS):
         curve = course(code, time)
         low = curve.argmin()

@@ -111,8 +111,8 @@ def studies():
         fit = hg.TrajectoryGP(*columns).fit(DATA / f"{name}.csv", seed=1)
         took, scores = time.perf_counter() - start, hg.score(fit.backtest())
         rows.append(
-            {"study": name, "transform": fit.form.transform, "seconds": took}
-            | {"sampler cautions": len(fit.posterior.cautions())}
+            {"study": name, "transform": fit._resolved.transform, "seconds": took}
+            | {"sampler cautions": len(fit._posterior.cautions())}
             | dict(zip(("last-visit CRPS", "carried CRPS"), scores["crps"], strict=True))
             | {"95% coverage": scores["coverage"].iloc[0]}
         )

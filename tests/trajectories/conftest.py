@@ -1,7 +1,8 @@
 import pytest
+from trajectories.cohorts import TWO_ARMS
 
 import hiergp as hg
-from hiergp.kernels import RBF, Constant
+from hiergp.kernels import RBF, Brownian, Constant
 from hiergp.priors import HalfNormal, LogNormal
 
 
@@ -41,3 +42,8 @@ def trial():
 @pytest.fixture(scope="package")
 def trial_fit(model, trial):
     return model(arm="arm").fit(trial[0], seed=1)
+
+
+@pytest.fixture(scope="package")
+def random_walk_fit(model):
+    return model(arm="arm", individual=Constant() + Brownian()).fit(TWO_ARMS, method="map")

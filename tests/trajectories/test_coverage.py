@@ -6,6 +6,7 @@ benchmarks/trajectory_coverage.py has more designs and more studies.
 import numpy as np
 import pandas as pd
 import pytest
+from trajectories.cohorts import holds
 
 import hiergp as hg
 
@@ -25,10 +26,6 @@ def mice(seed):
 
 def typical(arm, time):
     return np.where(arm == "control", 150, 120) * np.exp(arm.map(GROWTH) * time)
-
-
-def holds(table, truth, suffix=""):
-    return (table[f"lower{suffix}"] <= truth) & (truth <= table[f"upper{suffix}"])
 
 
 @pytest.mark.filterwarnings("ignore::hiergp.FitWarning")  # short chains
@@ -58,6 +55,6 @@ def test_forecasts_of_large_tumours_are_not_too_sure():
     for seed in range(20):
         data = hg.simulate.tumours(seed=seed)
         fit, last = model.fit(data.query("time < 95"), method="map"), data.query("time > 95")
-        assert fit.form.transform.power < 0.2
+        assert fit._resolved.transform.power < 0.2
         inside.extend(holds(fit.predict(last), last["volume"]))
     assert np.mean(inside) > 0.91

@@ -31,7 +31,7 @@ def test_conclusions_stay(mean, change):
 
 def test_a_start_that_the_user_describes_is_at_time_zero(model):
     late = DATA.query("time > 10")
-    forms = [
-        model(mean=means.Exponential(size)).fit(late, method="map").form for size in (90, None)
+    models = [
+        model(mean=means.Exponential(size)).fit(late, method="map")._resolved for size in (90, None)
     ]
-    assert [form.mean.origin for form in forms] == [0, late["time"].min()]
+    assert [resolved.mean.origin for resolved in models] == [0, late["time"].min()]

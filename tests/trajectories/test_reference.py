@@ -8,6 +8,7 @@ import pytest
 from support import shared
 
 import hiergp as hg
+from hiergp.base import overview
 from hiergp.kernels import RBF
 from hiergp.means import TwoCompartment
 
@@ -43,7 +44,9 @@ def test_likelihood_and_curves(model, tumours, reference, solver, tolerance):
     fit = pinned(model, known["parameters"], solver).fit(tumours)
     first = fit.predict({"patient": 1, "time": known["time"]}, include_noise=False)
     for part, table in (("population", fit.population(known["time"])), ("patient", first)):
-        median, upper = (fit.form.standardised(table[c].to_numpy()) for c in ("median", "upper"))
+        median, upper = (
+            fit._resolved.standardised(table[c].to_numpy()) for c in ("median", "upper")
+        )
         assert median == pytest.approx(known[part]["mean"], abs=tolerance)
         assert (upper - median) / 1.959963985 == pytest.approx(known[part]["sd"], abs=tolerance)
 
@@ -59,12 +62,12 @@ def test_posterior(model, classic, tumours, reference, method):
     assert hg.score(fit.fitted()).loc["model", "r2"] > 0.98
     assert fit.nadir()["median"][0] == pytest.approx(26, abs=2)
     assert set(fit.prior_conflicts().query("conflict").index) == set(NAMES[2:4])
-    assert "contradict the prior of population.sigma" in fit.overview().cautions[0]
+    assert "contradict the prior of population.sigma" in overview(fit).cautions[0]
 
 
 def test_two_compartment_mean_finds_the_rates_and_forecasts_regrowth(model, classic, tumours):
     shaped = model(mean=TwoCompartment(), transform="auto", individual=None)
-    posterior = shaped.fit(tumours, seed=1).posterior
+    posterior = shaped.fit(tumours, seed=1)._posterior
     for name, truth in (("mean.decay", 0.1), ("mean.growth", 0.025)):
         low, high = np.quantile(posterior.draws[:, posterior.names.index(name)], [0.025, 0.975])
         assert truth / 2 < low < truth < high < truth * 2

@@ -30,7 +30,7 @@ def _model(flag: str, metavar: str, meaning: str) -> Any:
     return _option(_MODEL, flag, metavar, meaning)
 
 
-def _asking(flag: str, metavar: str | None, meaning: str) -> Any:
+def _question(flag: str, metavar: str | None, meaning: str) -> Any:
     return _option(_QUESTIONS, flag, metavar, meaning)
 
 
@@ -82,52 +82,54 @@ def trajectories(
         Count, _option(_FITTING, "--inducing", "N", "The most inducing times.")
     ] = None,
     ask: Annotated[
-        list[Question] | None, _asking("--ask", None, "A further section. Repeatable.")
+        list[Question] | None, _question("--ask", None, "A further section. Repeatable.")
     ] = None,
-    each: Annotated[bool, _asking("--each", None, "Ask of each individual, not each arm.")] = False,
+    each: Annotated[
+        bool, _question("--each", None, "Ask of each individual, not each arm.")
+    ] = False,
     given: Annotated[
-        Path | None, _asking("--given", "FILE", "Ask of the individuals in new scans.")
+        Path | None, _question("--given", "FILE", "Ask of the individuals in new scans.")
     ] = None,
-    at: Annotated[Texts, _asking("--at", "TIME", "A time to report at. Repeatable.")] = None,
+    at: Annotated[Texts, _question("--at", "TIME", "A time to report at. Repeatable.")] = None,
     until: Annotated[
-        Text, _asking("--until", "TIME", "How far to look for a nadir or regrowth.")
+        Text, _question("--until", "TIME", "How far to look for a nadir or regrowth.")
     ] = None,
     above_nadir: Annotated[
-        Number, _asking("--above-nadir", "SHARE", "Regrowth; 0.2 by default.")
+        Number, _question("--above-nadir", "SHARE", "Regrowth; 0.2 by default.")
     ] = None,
-    above: Annotated[Number, _asking("--above", "X", "A threshold to cross upwards.")] = None,
-    below: Annotated[Number, _asking("--below", "X", "A threshold to cross downwards.")] = None,
-    reference: Annotated[Text, _asking("--reference", "ARM", "The arm to compare with.")] = None,
+    above: Annotated[Number, _question("--above", "X", "A threshold to cross upwards.")] = None,
+    below: Annotated[Number, _question("--below", "X", "A threshold to cross downwards.")] = None,
+    reference: Annotated[Text, _question("--reference", "ARM", "The arm to compare with.")] = None,
     contrast: Annotated[
-        Literal["ratio", "difference"] | None, _asking("--contrast", None, "Between arms.")
+        Literal["ratio", "difference"] | None, _question("--contrast", None, "Between arms.")
     ] = None,
-    last: Annotated[Count, _asking("--last", "N", "Backtest on the last N visits.")] = None,
-    folds: Annotated[Count, _asking("--folds", "N", "Backtest on whole individuals.")] = None,
+    last: Annotated[Count, _question("--last", "N", "Backtest on the last N visits.")] = None,
+    folds: Annotated[Count, _question("--folds", "N", "Backtest on whole individuals.")] = None,
     level: Level = 0.95,
     seed: Seed = SEED,
 ) -> None:
     """Fit curves to a measurement followed over time in a cohort, such as tumour size."""
-    from hiergp.cli import trajectories_options as settings
+    from hiergp.cli import trajectories_options as options
     from hiergp.trajectories.model import TrajectoryGP
 
     formulas = {"population": population, "individual": individual, "arm_kernel": arm_kernel}
     formulas |= {"noise": noise, "mean": mean}
     model = TrajectoryGP(
         y=y,
-        time=settings.names(time),
-        group=settings.names(group),
-        arm=settings.names(arm),
+        time=options.names(time),
+        group=options.names(group),
+        arm=options.names(arm),
         covariates=covariate,
         transform=transform,
-        vary=settings.names(vary),
-        detection_limit=settings.number_or_text(detection_limit),
+        vary=options.names(vary),
+        detection_limit=options.number_or_text(detection_limit),
         solver=solver,
         inducing=inducing,
-        **{name: settings.formula(text) for name, text in formulas.items()},
+        **{name: options.formula(text) for name, text in formulas.items()},
     )
     scans = given and job.read(given)
     threshold = {"above_nadir": above_nadir, "above": above, "below": below}
-    request = settings.Request(
+    request = options.ReportRequest(
         [*(ask or [])], each, scans, at, until, threshold, reference, contrast, last, folds, level
     )
     table = job.read()

@@ -13,11 +13,11 @@ from hiergp.data.table import Source
 from hiergp.errors import DataError, SettingError, in_words
 from hiergp.predictive import central_levels
 from hiergp.report.content import Section
+from hiergp.trajectories import report
 from hiergp.trajectories.design import Design, read
 from hiergp.trajectories.functionals import Threshold
 from hiergp.trajectories.model import TrajectoryGP
-from hiergp.trajectories.report import Sections
-from hiergp.trajectories.results import TrajectoryFit
+from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 
 _CLASSES = {
     name.lower(): getattr(module, name)
@@ -73,7 +73,7 @@ def _build(node: ast.expr) -> Any:
 
 
 @dataclass(frozen=True)
-class Request:
+class ReportRequest:
     """What the options ask for beyond the usual report."""
 
     questions: list[str]
@@ -81,9 +81,9 @@ class Request:
     given: Any
     at: list[str] | None
     until: str | None
-    threshold: dict[str, float | None]
+    threshold: dict[str, Any]
     reference: str | None
-    contrast: str | None
+    contrast: ContrastKind | None
     last: int | None
     folds: int | None
     level: float
@@ -101,11 +101,11 @@ class Request:
         texts = [("--at", text) for text in self.at or []] + [("--until", self.until)]
         if not (texts := [(option, text) for option, text in texts if text is not None]):
             return
-        study = Design(model, read(model, source))
-        axis = study.axis
+        design = Design(model, read(model, source))
+        axis = design.axis
         for option, text in texts:
             try:
-                study.times(number_or_text(text))
+                design.times(number_or_text(text))
             except DataError:
                 kind = "a date" if axis.dated else "a number"
                 raise SettingError(
@@ -113,41 +113,46 @@ class Request:
                 ) from None
 
     def sections(self, fit: TrajectoryFit) -> Iterator[Section]:
-        sections, unusual = Sections(fit, self.level), self.at or self.level != 0.95
-        times = self.at and [number_or_text(time) for time in self.at]
-        if unusual:
-            yield sections.population(times)
-        if self.reference or self.contrast or (unusual and fit.form.arm):
-            yield sections.contrast(self.reference, times, self.contrast)
-        if self.last is not None:
-            yield from sections.skill(last=self.last)
-        if self.folds is not None:
-            yield from sections.skill(hold_out="individuals", folds=self.folds)
+        times = [number_or_text(time) for time in self.at] if self.at else None
+        replaces_defaults = times is not None or self.level != 0.95
+        if replaces_defaults:
+            yield report.population_section(fit, times, self.level)
+        if self.reference or self.contrast or (replaces_defaults and fit._resolved.arm):
+            yield report.contrast_section(fit, self.reference, times, self.contrast, self.level)
+        if self.last is not None or self.folds is not None:
+            yield from report.backtest_sections(fit, self.last, self.folds, self.level)
         for question in self._asked:
-            yield self._answer(sections, question, times)
+            yield self._section(fit, question, times)
 
     @property
     def _asked(self) -> list[str]:
-        """A threshold implies the question about it."""
-        crossing = any(self.threshold[name] is not None for name in ("above", "below"))
-        crossing |= self.threshold["above_nadir"] is not None and "regrowth" not in self.questions
-        return list(dict.fromkeys([*map(str, self.questions), *["crossing"] * crossing]))
+        """The questions, with the one that a threshold implies."""
+        asked = [str(question) for question in self.questions]
+        by_value = self.threshold["above"] is not None or self.threshold["below"] is not None
+        by_share = self.threshold["above_nadir"] is not None and "regrowth" not in asked
+        if by_value or by_share:
+            asked.append("crossing")
+        return list(dict.fromkeys(asked))
 
-    def _answer(self, sections: Sections, question: str, times: Any) -> Section:
-        fit, until = sections.fit, number_or_text(self.until)
+    def _section(self, fit: TrajectoryFit, question: str, times: Any) -> Section:
+        until, level = number_or_text(self.until), self.level
+        whose: dict[str, Any] = {"individuals": self.each or None, "given": self.given}
+        if question == "slope":
+            return report.functional_section(fit, "slope", fit.slope(times, level=level, **whose))
+        if question == "nadir":
+            table = fit.nadir(until=until, level=level, **whose)
+            return report.functional_section(fit, "nadir", table)
+        if question == "regrowth":
+            share = self.threshold["above_nadir"] or 0.2
+            table = fit.regrowth(share, until=until, level=level, **whose)
+            return report.functional_section(fit, "regrowth", table)
+        if question == "crossing":
+            table = fit.crossing(times or until, **(whose | self.threshold))
+            return report.functional_section(fit, "crossing", table)
         if question == "prior-check":
-            return sections.predictive_check(prior=True)
+            return report.predictive_check_section(fit, prior=True, level=level)
         if question == "traces":
             caption = "Chains that mix well fill each row evenly."
             return Section("traces", "Chains", caption, figure=partial(fit.plot, "traces"))
-        if question == "replicates":
-            caption = "Data sets that the fitted model would produce."
-            return Section("replicates", "Replicates", caption, fit.replicates(), show_table=False)
-        options: dict[str, dict[str, Any]] = {
-            "slope": {"times": times},
-            "nadir": {"until": until},
-            "regrowth": {"until": until, "above_nadir": self.threshold["above_nadir"] or 0.2},
-            "crossing": {"by": times or until, **self.threshold},
-        }
-        whom = {"individuals": self.each or None, "given": self.given}
-        return sections.answer(question, **options[question], **whom)
+        caption = "Data sets that the fitted model would produce."
+        return Section("replicates", "Replicates", caption, fit.replicates(), show_table=False)

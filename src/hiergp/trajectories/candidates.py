@@ -1,51 +1,62 @@
 """The short list of transforms and individual kernels that the library chooses from."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from hiergp.data.table import as_names
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.kernels import Brownian, Constant, IntegratedOU, Linear, Matern52
-from hiergp.trajectories.heterogeneity import IndividualVolatility
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
-from hiergp.trajectories.specification import TrajectorySettings
+from hiergp.trajectories.volatility import IndividualVolatility
 
-OWN_RATES = "own parameters of the mean + drifting slope"
-_STARTS = {"level": Constant(), "line": Constant() + Linear()}
+if TYPE_CHECKING:
+    from hiergp.trajectories.model import TrajectoryGP
+
+RANDOM_EFFECTS = "own parameters of the mean + drifting slope"
+_TRENDS = {"level": Constant(), "line": Constant() + Linear()}
 # In order of preference. Those that do not revert come first.
-_WANDERINGS = {
+_PROCESSES = {
     "random walk + drifting slope": Brownian() + IntegratedOU(),
     "drifting slope": IntegratedOU(),
     "random walk": Brownian(),
     "curve that returns to it": Matern52(),
 }
-_KERNELS = {f"{a} + {b}": _STARTS[a] + _WANDERINGS[b] for a in _STARTS for b in _WANDERINGS}
+_KERNELS = {f"{a} + {b}": _TRENDS[a] + _PROCESSES[b] for a in _TRENDS for b in _PROCESSES}
 _MANY_INDIVIDUALS = 50
 _NEAR_LOG = 0.15
 _NARROW_RANGE = 2.5
 
 
-class Candidate(NamedTuple):
+class TrajectoryCandidate(NamedTuple):
     transform: Transform
     kernel: str
-    habits: IndividualVolatility | None = None
+    volatility: IndividualVolatility | None = None
 
     @property
     def individual(self) -> str:
-        return self.kernel + ", with own volatility and repeats" * bool(self.habits)
+        if self.volatility:
+            return f"{self.kernel}, with own volatility and repeats"
+        return self.kernel
 
-    def form(self, model: TrajectorySettings, cohort: Observations, dated: bool) -> ResolvedModel:
+    def resolve(
+        self, model: "TrajectoryGP", observations: Observations, dated: bool
+    ) -> ResolvedModel:
         kernel = model.individual or _KERNELS.get(self.kernel, Constant())
-        form = replace(
-            ResolvedModel.of(model, cohort, dated, self.transform, kernel), habits=self.habits
+        resolved = replace(
+            ResolvedModel.resolve(model, observations, dated, self.transform, kernel),
+            volatility=self.volatility,
         )
-        return form.with_variation(cohort) if self.kernel == OWN_RATES else form
+        return (
+            resolved.with_random_effects(observations)
+            if self.kernel == RANDOM_EFFECTS
+            else resolved
+        )
 
 
-def transforms_for(model: TrajectorySettings, cohort: Observations) -> list[Transform]:
+def transforms_for(model: "TrajectoryGP", observations: Observations) -> list[Transform]:
     """Only those that a change of unit leaves alone, in order of preference.
 
     Small studies cannot tell the log from the cube root. A wrong log forecasts wildly and a wrong
@@ -54,7 +65,7 @@ def transforms_for(model: TrajectorySettings, cohort: Observations) -> list[Tran
     """
     if model.transform != "auto":
         return [Transform.named(model.transform)]
-    lowest, low, high = np.quantile(cohort.y, [0, 0.05, 0.95])
+    lowest, low, high = np.quantile(observations.y, [0, 0.05, 0.95])
     names: list[TransformName] = ["cbrt", "sqrt"] if lowest >= 0 else []
     if lowest > 0:  # about a growth law, sizes scatter in proportion
         names[:0] = ["log"] if model.mean else [_NEAR_LOG, "log"]
@@ -62,25 +73,25 @@ def transforms_for(model: TrajectorySettings, cohort: Observations) -> list[Tran
     return [Transform.named(name) for name in names]
 
 
-def kernels_for(model: TrajectorySettings, cohort: Observations) -> list[str]:
+def kernels_for(model: "TrajectoryGP", observations: Observations) -> list[str]:
     """Their names, in order of preference.
 
     Few individuals cannot rule out that each keeps a slope of its own. A kernel without one would
-    count every visit as news of how they differ, and be too sure of the typical curves.
+    count every visit as fresh evidence on the arms, and be too sure of the typical curves.
     """
     if model.individual is not None:
         return ["as given"]
-    start = "level" if _has_many(cohort) else "line"
+    start = "level" if _has_many(observations) else "line"
     needs_length = "length" in as_names(model.vary)
-    names = [f"{start} + {n}" for n, k in _WANDERINGS.items() if k.size > 1 or not needs_length]
-    return names if model.mean is None else [OWN_RATES, *names]
+    names = [f"{start} + {n}" for n, k in _PROCESSES.items() if k.size > 1 or not needs_length]
+    return names if model.mean is None else [RANDOM_EFFECTS, *names]
 
 
-def may_have_habits(model: TrajectorySettings, cohort: Observations) -> bool:
-    """Individuals must be many: a volatility also scales the doubt about the shared curves."""
-    settled = model.individual, model.mean, model.vary or None, model.noise, model.detection_limit
-    return _has_many(cohort) and all(setting is None for setting in settled)
+def may_have_volatility(model: "TrajectoryGP", observations: Observations) -> bool:
+    """Individuals must be many: a volatility also scales the uncertainty of the shared curves."""
+    given = model.individual, model.mean, model.vary or None, model.noise, model.detection_limit
+    return _has_many(observations) and all(setting is None for setting in given)
 
 
-def _has_many(cohort: Observations) -> bool:
-    return len(cohort.follow_up[0]) >= _MANY_INDIVIDUALS
+def _has_many(observations: Observations) -> bool:
+    return len(observations.follow_up[0]) >= _MANY_INDIVIDUALS

@@ -1,30 +1,39 @@
-"""A user's table as a cohort, and later tables in its terms."""
+"""A study's design: the user's table as individuals, times and observations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.records import Record
 from hiergp.data.groups import MISSING
 from hiergp.data.table import RESULT_COLUMNS, Source, Table, as_names, left_out, select, with_keys
 from hiergp.data.time_axis import TimeAxis
 from hiergp.data.transforms import Transform
-from hiergp.errors import DataError, in_words
+from hiergp.errors import DataError, SettingError, in_words
 from hiergp.trajectories.individuals import Individuals
-from hiergp.trajectories.likelihood import SolverOptions
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.selection import TrajectorySelector
-from hiergp.trajectories.specification import TrajectorySettings
+from hiergp.trajectories.solver_options import SolverOptions
 
+if TYPE_CHECKING:
+    from hiergp.trajectories.model import TrajectoryGP
+
+Time: TypeAlias = float | str | date | np.datetime64 | tuple[float | str, ...]
+"""A number or a date; a tuple where time has several columns."""
+Times: TypeAlias = Time | Sequence[Time] | np.ndarray | pd.Series | pd.Index | pd.DataFrame
+
+_GRID_SIZE = 101
 MOST_VISITS = 10_000
 MOST_ARMS = 500
 _LEAST_ROWS = 4
 
 
-def read(model: TrajectorySettings, source: Source, optional: tuple[str, ...] = ()) -> Table:
+def read(model: "TrajectoryGP", source: Source, optional: tuple[str, ...] = ()) -> Table:
     """The columns that the model names."""
     limit = [model.detection_limit] if isinstance(model.detection_limit, str) else []
     return select(
@@ -38,23 +47,25 @@ def read(model: TrajectorySettings, source: Source, optional: tuple[str, ...] = 
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """A table with each row's time and individual, and a roster that knows them all."""
+class CodedRows:
+    """A table with each row's time and individual, and the individuals that the codes refer to."""
 
     table: Table
-    roster: Individuals
+    individuals: Individuals
     time: FloatArray
     codes: IntArray
 
     @cached_property
-    def placed(self) -> BoolArray:
+    def predictable(self) -> BoolArray:
         """The rows for which a prediction can be made."""
-        return ~np.isnan(self.time) & np.append(self.roster.complete, False)[self.codes]
+        return ~np.isnan(self.time) & np.append(self.individuals.complete, False)[self.codes]
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
-    model: TrajectorySettings
+class Design(Record, tag="trajectory_design"):
+    """A model's columns of the training table, which also code the rows of later tables."""
+
+    model: "TrajectoryGP"
     table: Table
 
     @cached_property
@@ -62,22 +73,22 @@ class Design:
         return TimeAxis.of(self.table, as_names(self.model.time))
 
     @cached_property
-    def rows(self) -> Rows:
+    def rows(self) -> CodedRows:
         names = map(as_names, (self.model.group, self.model.arm, self.model.covariates))
-        roster, codes = Individuals.of(self.table, *names)
-        return Rows(self.table, roster, self.axis.values(self.table), codes)
+        individuals, codes = Individuals.of(self.table, *names)
+        return CodedRows(self.table, individuals, self.axis.values(self.table), codes)
 
     @property
-    def roster(self) -> Individuals:
-        return self.rows.roster
+    def individuals(self) -> Individuals:
+        return self.rows.individuals
 
     @cached_property
-    def cohort(self) -> Observations:
+    def observations(self) -> Observations:
         return self.readings(self.rows)
 
     @property
     def span(self) -> tuple[float, float]:
-        return self.cohort.times[0], self.cohort.times[-1]
+        return self.observations.times[0], self.observations.times[-1]
 
     @property
     def origin(self) -> float:
@@ -85,58 +96,65 @@ class Design:
         return self.span[0] if self.axis.dated else 0.0
 
     @cached_property
-    def solving(self) -> SolverOptions:
+    def solver_options(self) -> SolverOptions:
         solver, inducing = self.model.solver, self.model.inducing
         if isinstance(inducing, tuple):
             return SolverOptions(solver, times=np.unique(self.times(list(inducing))[1]))
         return SolverOptions(solver, most=cast(int | None, inducing))
 
-    @property
-    def selector(self) -> TrajectorySelector:
-        return TrajectorySelector(self.model, self.solving, self.axis.dated)
-
     def require_fit(self) -> None:
         """Refuse a table from which no curve can be learnt, or that is past the limits."""
         y, time = repr(self.model.y), repr(self.axis.name)
         with_keys(self.keys(self.table.take(np.arange(0))), dict.fromkeys(RESULT_COLUMNS, 0.0))
-        usable = self.rows.placed & ~np.isnan(self.table.numbers(self.model.y))
+        usable = self.rows.predictable & ~np.isnan(self.table.numbers(self.model.y))
         if usable.sum() < _LEAST_ROWS:
             lost = [f"{row.reason} in {row.rows}" for row in self.left_out().itertuples()]
+            reasons = f" ({in_words(lost)})" if lost else ""
             raise DataError(
                 f"Only {usable.sum()} of {len(usable)} rows of {y} can be used"
-                f"{f' ({in_words(lost)})' if lost else ''}. Give at least {_LEAST_ROWS}."
+                f"{reasons}. Give at least {_LEAST_ROWS}."
             )
-        if self.cohort.censored.all():
+        if self.observations.censored.all():
             raise DataError(f"Every reading of {y} is at or below the detection limit. Check it.")
-        for name, values in ((y, self.cohort.y), (time, self.cohort.times)):
+        for name, values in ((y, self.observations.y), (time, self.observations.times)):
             if np.ptp(values) == 0:
                 raise DataError(f"Column {name} is the same in every row. Name one that varies.")
         self._require_size()
-        self.roster.require_comparable_arms(self.cohort.follow_up[0])
+        self.individuals.require_comparable_arms(self.observations.follow_up[0])
 
-    def rows_of(self, source: Source, roster: Individuals, *, readings: bool = False) -> Rows:
-        """A later table. Arms and covariates may be left out for individuals in `roster`."""
+    def rows_of(
+        self, source: Source, individuals: Individuals, *, readings: bool = False
+    ) -> CodedRows:
+        """A later table. Arms and covariates may be left out for those in `individuals`."""
         model = self.model
         optional = [*as_names(model.arm), *as_names(model.covariates)]
         optional = [name for name in optional if name not in as_names(model.group)]
         if readings:
             table = read(model, source, tuple(optional))
         else:
-            labels = [*roster.individuals.columns, *roster.arms.columns]
-            labels += [t.columns[0] for t in roster.traits[1:] if t.levels is not None]
-            numbers = [t.columns[0] for t in roster.traits[1:] if t.levels is None]
+            labels = [*individuals.ids.columns, *individuals.arms.columns]
+            labels += [
+                variable.columns[0]
+                for variable in individuals.variables[1:]
+                if variable.levels is not None
+            ]
+            numbers = [
+                variable.columns[0]
+                for variable in individuals.variables[1:]
+                if variable.levels is None
+            ]
             wanted = {"labels": dict.fromkeys(labels), "numbers": numbers, "optional": optional}
             table = select(source, time=self.axis.columns, **wanted)
-        roster, codes = roster.extended(table)
-        roster.require_complete(codes, table)
-        return Rows(table, roster, self.axis.values(table), codes)
+        individuals, codes = individuals.extended(table)
+        individuals.require_complete(codes, table)
+        return CodedRows(table, individuals, self.axis.values(table), codes)
 
-    def readings(self, rows: Rows, transform: Transform | None = None) -> Observations:
+    def readings(self, rows: CodedRows, transform: Transform | None = None) -> Observations:
         """The usable rows, which must suit `transform`, or else the model's."""
         table, model = rows.table, self.model
         raw, limit = table.numbers(model.y), self._limits(table)
-        used = np.flatnonzero(rows.placed & ~np.isnan(raw))
-        if transform and model.transform == "auto" and (least := self.cohort.y.min()) > 0:
+        used = np.flatnonzero(rows.predictable & ~np.isnan(raw))
+        if transform and model.transform == "auto" and (least := self.observations.y.min()) > 0:
             # A scale that was chosen without zeros would put a later one infinitely far below.
             limit = np.where((raw == 0) & (limit <= 0) & (transform.power < 1 / 3), least, limit)
         y = np.maximum(raw, limit)[used]
@@ -144,8 +162,8 @@ class Design:
             transform = Transform.named(model.transform)
         if transform is not None and transform.outside(y).any():
             transform.require_domain(table.take(used[transform.outside(y)]), model.y)
-        visits = rows.roster.sites(rows.time[used], rows.codes[used])
-        counts = self.roster.enrolled, len(self.roster.arms)
+        visits = rows.individuals.inputs(rows.time[used], rows.codes[used])
+        counts = self.individuals.fitted_count, len(self.individuals.arms)
         return Observations(visits, y, limit[used], used, *counts, bool((y < 0).any())).sorted()
 
     def keys(self, table: Table) -> pd.DataFrame:
@@ -153,7 +171,7 @@ class Design:
         names = [*as_names(self.model.group), *as_names(self.model.arm), *self.axis.columns]
         return table.frame[[name for name in dict.fromkeys(names) if name in table]]
 
-    def times(self, times: Any) -> tuple[pd.DataFrame, FloatArray]:
+    def times(self, times: Times) -> tuple[pd.DataFrame, FloatArray]:
         """Times as a user gives them: their key columns, and their values."""
         table = self.axis.table(times)
         values = self.axis.values(table)
@@ -161,21 +179,40 @@ class Design:
             raise DataError(f"Give one or more values of {self.axis.name}, with none missing.")
         return table.frame.reset_index(drop=True), values
 
-    def moment(self, time: Any) -> float | None:
+    def time_value(self, time: Times | None) -> float | None:
         """One time as a user gives it, if any."""
         if time is None:
             return None
         return float(self.times([time] if isinstance(time, tuple) else time)[1].max())
 
+    def times_or_grid(
+        self, times: Times | None, end: float | None = None
+    ) -> tuple[pd.DataFrame, FloatArray]:
+        """`times`, or by default an even grid from the first visit to `end` or to the last."""
+        if times is not None:
+            return self.times(times)
+        first, last = self.span
+        grid = self.axis.keys(np.linspace(first, last if end is None else end, _GRID_SIZE))
+        return self.times(grid.drop_duplicates())
+
+    def end_time(self, until: Time | None) -> float | None:
+        """The value of an `until` argument, which must follow the first visit."""
+        end = self.time_value(until)
+        if end is not None and end <= self.span[0]:
+            raise SettingError(f"until must be later than the study's first visit, not {until!r}.")
+        return end
+
     def left_out(self) -> pd.DataFrame:
-        rows, roster = self.rows, self.roster
+        rows, individuals = self.rows, self.individuals
         reasons = {
             f"no {self.model.y}": np.isnan(self.table.numbers(self.model.y)),
             f"no {self.axis.name}": np.isnan(rows.time),
-            f"no {' or '.join(roster.individuals.columns)}": rows.codes == MISSING,
+            f"no {' or '.join(individuals.ids.columns)}": rows.codes == MISSING,
         }
-        for trait, values in zip(roster.traits, roster.values.T, strict=True):
-            reasons[f"no {' or '.join(trait.columns)}"] = np.isnan(np.append(values, 0)[rows.codes])
+        for variable, values in zip(individuals.variables, individuals.values.T, strict=True):
+            reasons[f"no {' or '.join(variable.columns)}"] = np.isnan(
+                np.append(values, 0)[rows.codes]
+            )
         return left_out(self.table, reasons)
 
     def _limits(self, table: Table) -> FloatArray:
@@ -185,15 +222,15 @@ class Design:
         return np.full(len(table), -np.inf if limit is None else float(limit))
 
     def _require_size(self) -> None:
-        roster, counts = self.roster, np.bincount(self.cohort.visits.individual)
+        individuals, counts = self.individuals, np.bincount(self.observations.visits.individual)
         if counts.max() > MOST_VISITS:
             raise DataError(
-                f"{roster.individuals.names[counts.argmax()]!r} has {counts.max():,} rows, and the "
+                f"{individuals.ids.names[counts.argmax()]!r} has {counts.max():,} rows, and the "
                 f"limit for one individual is {MOST_VISITS:,}. Check the group column, or average "
                 "neighbouring readings."
             )
-        if len(roster.arms) > MOST_ARMS:
+        if len(individuals.arms) > MOST_ARMS:
             raise DataError(
-                f"Column {roster.traits[0].name} names {len(roster.arms):,} arms, and the limit is "
-                f"{MOST_ARMS}. Check the arm column, or give it as a covariate."
+                f"Column {individuals.variables[0].name} names {len(individuals.arms):,} arms, and "
+                f"the limit is {MOST_ARMS}. Check the arm column, or give it as a covariate."
             )

@@ -11,7 +11,7 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.data.groups import MISSING, Groups
 from hiergp.data.table import Table
 from hiergp.errors import DataError, in_words
-from hiergp.gp.hierarchical.inputs import Sites
+from hiergp.gp.hierarchical.inputs import CurveInputs
 
 _MOST_LEVELS = 50
 
@@ -24,7 +24,7 @@ class Covariate:
     levels: Groups | None
 
     @classmethod
-    def covariate(cls, table: Table, column: str) -> "Covariate":
+    def from_column(cls, table: Table, column: str) -> "Covariate":
         if is_numeric_dtype(table.frame[column]):
             return cls((column,), None)
         levels = Groups.of(table, (column,))
@@ -54,7 +54,7 @@ class Covariate:
             )
         return np.where(codes == MISSING, np.nan, codes)
 
-    def design(self, values: FloatArray) -> dict[str, FloatArray]:
+    def design_matrix(self, values: FloatArray) -> dict[str, FloatArray]:
         """A column for each effect. Labels are compared with the first."""
         if self.levels is None:
             return {self.columns[0]: values}
@@ -66,46 +66,51 @@ class Covariate:
 
 @dataclass(frozen=True, eq=False)
 class Individuals:
-    individuals: Groups
+    ids: Groups
     arms: Groups
-    traits: tuple[Covariate, ...]
+    variables: tuple[Covariate, ...]
     """The arm, then the covariates."""
     values: FloatArray
-    """(individuals, traits)."""
-    enrolled: int
-    """How many individuals the fit had. Newcomers follow them."""
+    """(individuals, variables)."""
+    fitted_count: int
+    """How many individuals the fit had. New individuals are coded after them."""
 
     @classmethod
     def of(
         cls, table: Table, group: tuple[str, ...], arm: tuple[str, ...], covariates: tuple[str, ...]
     ) -> tuple["Individuals", IntArray]:
-        """The roster, and each row's individual."""
-        individuals, arms = Groups.of(table, group), Groups.of(table, arm)
-        traits = (Covariate(arm, arms), *(Covariate.covariate(table, name) for name in covariates))
-        empty = cls(individuals, arms, traits, np.empty((0, len(traits))), len(individuals))
-        roster, codes = empty.extended(table)
-        for trait, values in zip(traits[1:], roster.values[roster.complete].T[1:], strict=True):
+        """The individuals in `table`, and each row's code."""
+        ids, arms = Groups.of(table, group), Groups.of(table, arm)
+        variables = (
+            Covariate(arm, arms),
+            *(Covariate.from_column(table, name) for name in covariates),
+        )
+        empty = cls(ids, arms, variables, np.empty((0, len(variables))), len(ids))
+        individuals, codes = empty.extended(table)
+        for variable, values in zip(
+            variables[1:], individuals.values[individuals.complete].T[1:], strict=True
+        ):
             if len(np.unique(values)) == 1:
                 raise DataError(
-                    f"The covariate {trait.name} is the same for everyone, so it can explain "
+                    f"The covariate {variable.name} is the same for everyone, so it can explain "
                     "nothing. Leave it out."
                 )
-        return roster, codes
+        return individuals, codes
 
     def extended(self, table: Table) -> tuple["Individuals", IntArray]:
-        """With the newcomers in `table`, and each row's individual."""
-        individuals, codes = self.individuals.extended(table)
-        values = np.full((len(individuals), len(self.traits)), np.nan)
+        """With the new individuals in `table`, and each row's code."""
+        ids, codes = self.ids.extended(table)
+        values = np.full((len(ids), len(self.variables)), np.nan)
         values[: len(self.values)] = self.values
-        for trait, known in zip(self.traits, values.T, strict=True):
-            given = trait.values(table)
+        for variable, known in zip(self.variables, values.T, strict=True):
+            given = variable.values(table)
             rows = (codes != MISSING) & ~np.isnan(given)
-            fresh = rows & np.isnan(np.append(known, 0)[codes])
-            known[codes[fresh]] = given[fresh]
+            unset = rows & np.isnan(np.append(known, 0)[codes])
+            known[codes[unset]] = given[unset]
             if (clash := rows & ~np.isclose(np.append(known, 0)[codes], given, atol=0)).any():
                 code = codes[clash][0]
-                raise self._conflict(trait, individuals.names[code], table.where(codes == code))
-        return replace(self, individuals=individuals, values=values), codes
+                raise self._conflict(variable, ids.names[code], table.where(codes == code))
+        return replace(self, ids=ids, values=values), codes
 
     @cached_property
     def complete(self) -> BoolArray:
@@ -119,11 +124,13 @@ class Individuals:
     @cached_property
     def effect_units(self) -> dict[str, float]:
         """Each effect's name, and what one unit of its standardised column stands for."""
-        design = self._design()
+        design_matrix = self._design_matrix()
         return {
-            name: float(design[name][self._fitted].std()) or 1.0 if trait.levels is None else 1.0
-            for trait in self.traits[1:]
-            for name in trait.design(np.empty(0))
+            name: float(design_matrix[name][self._fitted].std()) or 1.0
+            if variable.levels is None
+            else 1.0
+            for variable in self.variables[1:]
+            for name in variable.design_matrix(np.empty(0))
         }
 
     @cached_property
@@ -131,38 +138,39 @@ class Individuals:
         """(individuals, effects), centred on the fitted individuals' average."""
         columns = [
             (column - column[self._fitted].mean()) / self.effect_units[name]
-            for name, column in self._design().items()
+            for name, column in self._design_matrix().items()
         ]
         return np.array(columns).reshape(len(columns), len(self.values)).T
 
-    def sites(self, times: FloatArray, codes: IntArray) -> Sites:
-        return Sites(times, codes, self.arm[codes], self.covariates[codes])
+    def inputs(self, times: FloatArray, codes: IntArray) -> CurveInputs:
+        return CurveInputs(times, codes, self.arm[codes], self.covariates[codes])
 
     def keys(self, codes: IntArray) -> pd.DataFrame:
         """The user's group and arm columns."""
-        keys = self.individuals.keys(codes)
+        keys = self.ids.keys(codes)
         arms = self.arms.keys(self.arm[codes])
         return keys.assign(**{name: arms[name] for name in arms if name not in keys})
 
     def require_complete(self, codes: IntArray, table: Table) -> None:
-        for trait, values in zip(self.traits, self.values.T, strict=True):
-            if (lacking := (codes >= self.enrolled) & np.isnan(values[codes])).any():
+        for variable, values in zip(self.variables, self.values.T, strict=True):
+            if (lacking := (codes >= self.fitted_count) & np.isnan(values[codes])).any():
                 raise DataError(
-                    f"{self.individuals.names[codes[lacking][0]]!r} is new to the fit "
-                    f"({table.where(lacking)}), so give its value in a column {trait.name}."
+                    f"{self.ids.names[codes[lacking][0]]!r} is new to the fit "
+                    f"({table.where(lacking)}), so give its value in a column {variable.name}."
                 )
 
     def require_comparable_arms(self, measured: IntArray) -> None:
         """Refuse arms whose contrast the `measured` individuals would leave to the prior."""
-        arm, column = self.arm[measured], self.traits[0].name
+        arm, column = self.arm[measured], self.variables[0].name
         counts = np.bincount(arm, minlength=len(self.arms))
         if empty := [repr(self.arms.names[code]) for code in np.flatnonzero(counts == 0)]:
             raise DataError(
                 f"No row of {in_words(empty, 'or', most=5)} in column {column} can be used: each "
                 "lacks a reading, a time, an ID or a covariate. Fill these in, or remove the rows."
             )
-        design = pd.DataFrame(self.covariates[measured])
-        overall, within = design - design.mean(), design - design.groupby(arm).transform("mean")
+        design_matrix = pd.DataFrame(self.covariates[measured])
+        overall = design_matrix - design_matrix.mean()
+        within = design_matrix - design_matrix.groupby(arm).transform("mean")
         for count, name in enumerate(self.effect_units, start=1):
             ranks = [np.linalg.matrix_rank(d.iloc[:, :count], tol=1e-8) for d in (within, overall)]
             if ranks[0] < ranks[1]:
@@ -173,20 +181,23 @@ class Individuals:
 
     @property
     def _fitted(self) -> IntArray:
-        return np.flatnonzero(self.complete[: self.enrolled])
+        return np.flatnonzero(self.complete[: self.fitted_count])
 
-    def _design(self) -> dict[str, FloatArray]:
-        parts = [t.design(v) for t, v in zip(self.traits[1:], self.values.T[1:], strict=True)]
+    def _design_matrix(self) -> dict[str, FloatArray]:
+        parts = [
+            t.design_matrix(v) for t, v in zip(self.variables[1:], self.values.T[1:], strict=True)
+        ]
         return {name: column for part in parts for name, column in part.items()}
 
-    def _conflict(self, trait: Covariate, name: str, rows: str) -> DataError:
-        who = f"{' and '.join(self.individuals.columns)} {name!r}"
-        if trait is self.traits[0]:
+    def _conflict(self, variable: Covariate, name: str, rows: str) -> DataError:
+        subject = f"{' and '.join(self.ids.columns)} {name!r}"
+        if variable is self.variables[0]:
             return DataError(
-                f"{who} is listed under two arms in column {trait.name} ({rows}). Correct it, or "
-                "if IDs start again in each arm, give the arm column as a group column too."
+                f"{subject} is listed under two arms in column {variable.name} ({rows}). "
+                "Correct it, or if IDs start again in each arm, give the arm column as a group "
+                "column too."
             )
         return DataError(
-            f"The covariate {trait.name} changes within {who} ({rows}). Covariates are baseline "
-            "values: give one for each individual."
+            f"The covariate {variable.name} changes within {subject} ({rows}). Covariates are "
+            "baseline values: give one for each individual."
         )

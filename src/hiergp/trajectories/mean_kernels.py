@@ -8,10 +8,10 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.transforms import Transform
-from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta, remembered
+from hiergp.gp.kernels.base import Kernel, Scales, Term, Theta
 from hiergp.gp.means import Mean
 from hiergp.gp.pairs import Pairs
-from hiergp.gp.parameters import Parameters
+from hiergp.gp.parameters import Parameters, Role
 from hiergp.gp.priors import LogNormal, PriorOrValue
 from hiergp.trajectories.observations import Observations
 
@@ -34,13 +34,15 @@ class RandomEffectsKernel(Kernel, tag="random_effects_kernel"):
     at: FloatArray
     spreads: dict[str, PriorOrValue]
 
+    _parameter_prefix = "variation"
+
     @classmethod
     def of(
-        cls, mean: Mean, transform: Transform, scale: float, cohort: Observations
+        cls, mean: Mean, transform: Transform, scale: float, observations: Observations
     ) -> "RandomEffectsKernel":
         spreads = dict.fromkeys(Parameters(mean.parameters()).priors, _RELATIVE_SPREAD)
         return cls(
-            mean, transform, scale, least_squares(mean, transform, scale, cohort), {**spreads}
+            mean, transform, scale, least_squares(mean, transform, scale, observations), {**spreads}
         )
 
     def __repr__(self) -> str:
@@ -49,6 +51,9 @@ class RandomEffectsKernel(Kernel, tag="random_effects_kernel"):
     def parameters(self) -> dict[str, PriorOrValue]:
         return self.spreads
 
+    def roles(self) -> dict[str, Role]:
+        return dict.fromkeys(self.spreads, "random_effect_sd")
+
     def with_defaults(self, scales: Scales) -> Self:
         return replace(self)
 
@@ -56,7 +61,7 @@ class RandomEffectsKernel(Kernel, tag="random_effects_kernel"):
         def products() -> list[FloatArray]:
             return list(map(np.multiply, *map(self._slopes, pairs.times)))
 
-        terms = list(map(Term, theta, remembered(pairs, id(self), products, most=np.inf)))
+        terms = list(map(Term, theta, pairs.cached(id(self), products, max_pairs=np.inf)))
         value = sum((sigma**2 * base for sigma, base, _ in terms), np.zeros(pairs.shape))
         return value, [term._replace(factor=2 * term.factor) for term in terms]
 
@@ -73,7 +78,7 @@ class RandomEffectsKernel(Kernel, tag="random_effects_kernel"):
 class LinearisedMeanKernel(Kernel, tag="linearised_mean_kernel"):
     """The priors of the mean's parameters, to first order around `at`, as a shared curve.
 
-    A mode holds these parameters still, though they carry most of the doubt about the population.
+    A mode fixes these parameters, though they carry most of the population's uncertainty.
     """
 
     mean: Mean
@@ -102,24 +107,24 @@ class LinearisedMeanKernel(Kernel, tag="linearised_mean_kernel"):
 
 
 def least_squares(
-    mean: Mean, transform: Transform, scale: float, cohort: Observations
+    mean: Mean, transform: Transform, scale: float, observations: Observations
 ) -> FloatArray:
     """The mean's parameters that fit the pooled readings best, held lightly by their priors."""
     from scipy import optimize
 
-    parameters, z = Parameters(mean.parameters()), transform.forward(cohort.y)
+    parameters, z = Parameters(mean.parameters()), transform.forward(observations.y)
     if not parameters.priors:
         return parameters.medians()
     low, centre, high = _quartiles(parameters)
-    places = np.searchsorted(cohort.times, cohort.visits.time)
+    places = np.searchsorted(observations.times, observations.visits.time)
 
-    def misses(steps: FloatArray) -> FloatArray:
+    def residuals(steps: FloatArray) -> FloatArray:
         theta = parameters.constrain(centre + (high - low) * steps)
-        miss = (z - transform.forward(mean.value(theta, cohort.times))[places]) / scale
-        return np.append(np.clip(np.nan_to_num(miss, nan=1e3), -1e3, 1e3), 0.3 * steps)
+        residual = (z - transform.forward(mean.value(theta, observations.times))[places]) / scale
+        return np.append(np.clip(np.nan_to_num(residual, nan=1e3), -1e3, 1e3), 0.3 * steps)
 
     with np.errstate(all="ignore"):
-        steps = optimize.least_squares(misses, np.zeros(len(centre))).x
+        steps = optimize.least_squares(residuals, np.zeros(len(centre))).x
     return parameters.constrain(centre + (high - low) * steps)
 
 

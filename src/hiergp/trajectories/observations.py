@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
-from hiergp.gp.hierarchical.inputs import Sites, runs
+from hiergp.gp.hierarchical.inputs import CurveInputs, runs
 
 _SAMPLE_ROWS = 10_000
 _SAMPLE_VISITS = 100
@@ -15,16 +15,16 @@ _SAMPLE_VISITS = 100
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    visits: Sites
+    visits: CurveInputs
     y: FloatArray
     """In the user's units. A censored row holds its limit."""
     limit: FloatArray
     """The detection limit of each row, or -inf."""
     rows: IntArray
     """Each reading's position in the user's table."""
-    individuals: int
+    individual_count: int
     """How many codes there are; a part of a cohort keeps the codes of the whole."""
-    arms: int
+    arm_count: int
     negative: bool
     """Whether any reading was below zero."""
 
@@ -47,14 +47,14 @@ class Observations:
         arrays: Any = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
         return replace(self, visits=self.visits.joined(other.visits), **arrays).sorted()
 
-    def of_those_in(self, other: "Observations") -> "Observations":
+    def for_individuals_in(self, other: "Observations") -> "Observations":
         return self.take(np.isin(self.visits.individual, other.visits.individual))
 
     def without(self, other: "Observations") -> "Observations":
         """Less the readings that `other` has too, by individual, time and value."""
         ours, theirs = (
             zip(c.visits.individual.tolist(), c.visits.time.tolist(), c.y.tolist(), strict=True)
-            for c in (self, other.of_those_in(self))
+            for c in (self, other.for_individuals_in(self))
         )
         known = set(theirs)
         return self.take(np.array([reading not in known for reading in ours], dtype=bool))
@@ -92,12 +92,12 @@ class Observations:
     def last_times(self) -> list[FloatArray]:
         """For each arm, the time of each individual's last visit, in order."""
         arms = self.visits.arm[runs(self.visits.individual)[0]]
-        return [np.sort(self.follow_up[2][arms == arm]) for arm in range(self.arms)]
+        return [np.sort(self.follow_up[2][arms == arm]) for arm in range(self.arm_count)]
 
     @cached_property
-    def half_followed(self) -> FloatArray:
+    def median_last_times(self) -> FloatArray:
         """For each arm, the median time of a last visit; NaN if it has no readings."""
-        return np.array([np.median(own) if len(own) else np.nan for own in self.last_times])
+        return np.array([np.median(ends) if len(ends) else np.nan for ends in self.last_times])
 
     @cached_property
     def usual_gap(self) -> float:
@@ -123,18 +123,19 @@ class Observations:
         first = runs(self.visits.individual)[0]
         return len(first) > 2 and np.ptp(self.y[first]) == 0 and not self.censored[first].any()
 
-    def jolts(self, z: FloatArray) -> tuple[IntArray, FloatArray]:
-        """Rows between two others of their individual, and how far `z` lies off the line of those.
+    def pseudo_residuals(self, z: FloatArray) -> tuple[IntArray, FloatArray]:
+        """The rows between two others of their individual, and their pseudo-residuals.
 
-        With a smooth curve these have the noise's sd (Gasser et al. 1986). Flat runs are left out.
+        A pseudo-residual is the scaled distance of `z` from the line through its neighbours. With
+        a smooth curve it has the noise's sd (Gasser et al. 1986). Flat runs are left out.
         """
-        who, time = self.visits.individual, self.visits.time
-        rows = 1 + np.flatnonzero((who[:-2] == who[2:]) & (time[:-2] < time[2:]))
+        individual, time = self.visits.individual, self.visits.time
+        rows = 1 + np.flatnonzero((individual[:-2] == individual[2:]) & (time[:-2] < time[2:]))
         share = (time[rows] - time[rows - 1]) / (time[rows + 1] - time[rows - 1])
         off = z[rows] - z[rows - 1] - share * (z[rows + 1] - z[rows - 1])
         return rows[off != 0], (off / np.sqrt(1 + share**2 + (1 - share) ** 2))[off != 0]
 
-    def sample(self) -> "Observations":
+    def subsample(self) -> "Observations":
         """A part that is quick to fit: the whole, unless the cohort or some series is long.
 
         A long series keeps its latest visits, for fine detail, and evenly spaced earlier ones.

@@ -1,191 +1,318 @@
-"""A figure for each question: the answer's table, handed to the plotting layer."""
-
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+"""The figures of a trajectory fit. Those that take a `table` draw it in place of computing one."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hiergp.data.table import Table
+from hiergp._utils.arrays import FloatArray
+from hiergp.base import PlotAxes
+from hiergp.data.table import Source, Table
 from hiergp.errors import SettingError, require_choice
 from hiergp.gp.hierarchical.inputs import runs
-from hiergp.plots import edm as dynamics
-from hiergp.plots import posterior
-from hiergp.plots import trajectories as curves
-from hiergp.plots.trajectories import Line
-from hiergp.trajectories.functionals import NADIR_QUANTITIES
+from hiergp.inference.sampling import Method
+from hiergp.plots import posterior as posterior_plots
+from hiergp.plots import trajectories as curve_plots
+from hiergp.plots.edm import Series, observed_against_predicted, series_panels
+from hiergp.plots.trajectories import Curve
+from hiergp.trajectories.backtest import HoldOut
+from hiergp.trajectories.design import Design, Time, Times
+from hiergp.trajectories.functionals import NADIR_QUANTITIES, NadirQuantity
+from hiergp.trajectories.query import IDs, Label, Query
+from hiergp.trajectories.results import (
+    ContrastKind,
+    TrajectoryFit,
+    default_contrast,
+    transformed_name,
+)
 
-if TYPE_CHECKING:
-    from hiergp.trajectories.results import TrajectoryFit
 
-KINDS = (
-    "population", "individuals", "contrast", "effects", "slope", "nadir", "regrowth", "crossing",
-    "backtest", "predictive_check", "posterior", "traces",
-)  # fmt: skip
+def plot_population(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    times: Times | None = None,
+    given: Source | None = None,
+    level: float = 0.95,
+) -> Figure:
+    """Each arm's curve over its individuals' readings; dashed once half of them have left."""
+    if table is None:
+        table = fit.population(times, given=given, level=level)
+    design, observations = fit._design, fit._design.observations
+    last_visits = Query.of(design, fit._curves).last
+    starts, counts = runs(observations.visits.individual)
+    x = design.axis.plotted(observations.visits.time)
+    curves = []
+    for arm, curve in enumerate(_curves(design, table)):
+        in_arm = observations.visits.arm[starts] == arm
+        spans = map(slice, starts[in_arm], (starts + counts)[in_arm])
+        readings = [(x[rows], observations.y[rows]) for rows in spans]
+        end = last_visits[arm] if times is None else np.inf
+        shown = design.axis.values(Table(curve.table)) <= end
+        part = curve.table[shown]
+        solid = 2 * part["followed"] >= in_arm.sum()
+        curves.append(Curve(curve.name, curve.x[shown], part, solid, readings))
+    return curve_plots.lines(
+        curves, design.axis.name, fit.model.y, ax, legend=_legend(design, table)
+    )
 
 
-@dataclass(frozen=True)
-class Figures:
-    """Each method takes axes, and then either a finished `table` or the question's options."""
+def plot_individuals(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    individuals: IDs | None = None,
+    given: Source | None = None,
+    until: Time | None = None,
+    level: float = 0.95,
+    most: int = 9,
+) -> Figure:
+    """The curves of those named, or of `most` who are spread evenly through the cohort."""
+    design, axis = fit._design, fit._design.axis
+    if individuals is None and given is None:
+        query = Query.of(design, fit._curves, individuals=True)
+        order = np.argsort(query.codes.arm, kind="stable")
+        evenly = np.linspace(0, len(order) - 1, min(len(order), most)).astype(int)
+        query = query.take(order[evenly])
+    else:
+        query = Query.of(design, fit._curves, individuals, given)
+    inputs, observations = query.plotting_grid(design.time_value(until)), query.observations
+    predictive = query.curves.predictive(inputs.flat(), include_noise=False)
+    table, size = pd.DataFrame(predictive.summary(level)), inputs.time.shape[1]
+    panels = []
+    for index, name in enumerate(_names(design, query.keys)):
+        rows = observations.visits.individual == query.codes.individual[index]
+        curve = table[index * size :][:size].assign(time=axis.plotted(inputs.time[index]))
+        x = axis.plotted(observations.visits.time[rows])
+        panels.append(Series(name, x, observations.y[rows], curve))
+    return series_panels(panels, axis.name, fit.model.y, ax)
 
-    fit: "TrajectoryFit"
 
-    def population(self, ax: Any = None, table: Any = None, **options: Any) -> Figure:
-        """Each arm's curve over its individuals' readings; dashed once half of them have left."""
-        study = self.fit.study
-        ends = self.fit.subjects().last if options.get("times") is None else None
-        table = self.fit.population(**options) if table is None else table
-        cohort, lines = study.cohort, []
-        starts, counts = runs(cohort.visits.individual)
-        for arm, line in enumerate(self._lines(table)):
-            own = cohort.visits.arm[starts] == arm
-            times = study.axis.plotted(cohort.visits.time)
-            spans = map(slice, starts[own], (starts + counts)[own])
-            threads = [(times[rows], cohort.y[rows]) for rows in spans]
-            shown = study.axis.values(Table(line.table)) <= (np.inf if ends is None else ends[arm])
-            part = line.table[shown]
-            lines.append(
-                Line(line.name, line.x[shown], part, 2 * part["followed"] >= own.sum(), threads)
-            )
-        return curves.lines(lines, self._time, self.fit.model.y, ax, legend=self._legend(table))
+def plot_contrast(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    arm: Label | None = None,
+    reference: Label | None = None,
+    scale: ContrastKind | None = None,
+    times: Times | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Figure:
+    """`arm`, or else every arm, against `reference`, which by default is the control."""
+    if reference is None:
+        reference = fit.reference_arm()
+    scale = scale or default_contrast(fit)
+    if table is None and arm is None:
+        table = fit.contrasts(reference, times, kind=scale, level=level, seed=seed)
+    elif table is None:
+        table = fit.contrast(arm, reference, times, kind=scale, level=level, seed=seed)
+    design, arms = fit._design, fit._design.individuals.arms
+    curves = _curves(design, table)
+    x, y = design.axis.name, f"{scale.capitalize()} of typical {fit.model.y}"
+    against = f"against {arms.names[arms.code(reference)]}"
+    if len(curves) > 1:
+        no_effect = 1.0 if scale == "ratio" else 0.0
+        return curve_plots.lines(curves, x, y, ax, legend=against, reference_line=no_effect)
+    name = curves[0].name if arm is None else arm
+    curve = curves[0]._replace(name=f"{name} {against}")
+    return curve_plots.contrast(curve, x, y, scale == "ratio", ax)
 
-    def individuals(
-        self,
-        ax: Any = None,
-        individuals: Any = None,
-        given: Any = None,
-        until: Any = None,
-        level: float = 0.95,
-        most: int = 9,
-    ) -> Figure:
-        """The curves of those named, or of `most` who are spread evenly through the cohort."""
-        fit, axis = self.fit, self.fit.study.axis
-        everyone = individuals is None and given is None
-        subjects = fit.subjects(True if everyone else individuals, given)
-        order = np.argsort(subjects.who.arm, kind="stable")
-        spread = order[np.linspace(0, len(order) - 1, min(len(order), most)).astype(int)]
-        subjects = subjects.take(spread) if everyone else subjects
-        sites, readings = subjects.until(fit.study.moment(until)), subjects.readings
-        table = pd.DataFrame(subjects.curves.predictive(sites.flat(), False).summary(level))
-        panels, size = [], sites.time.shape[1]
-        for place, name in enumerate(self._names(subjects.keys)):
-            own = readings.visits.individual == subjects.who.individual[place]
-            curve = table[place * size :][:size].assign(time=axis.plotted(sites.time[place]))
-            panels.append(
-                dynamics.Series(
-                    name, axis.plotted(readings.visits.time[own]), readings.y[own], curve
-                )
-            )
-        return dynamics.series_panels(panels, self._time, fit.model.y, ax)
 
-    def contrast(
-        self, ax: Any = None, arm: Any = None, reference: Any = None, **options: Any
-    ) -> Figure:
-        """`arm`, or else every arm, against `reference`, which by default is the control."""
-        fit, table = self.fit, options.pop("table", None)
-        names = fit.study.roster.arms.names
-        reference = fit.reference_arm() if reference is None else reference
-        scale = options.pop("scale", "ratio" if fit.form.transform.floored else "difference")
-        if table is None and arm is not None:
-            table = fit.contrast(arm, reference, kind=scale, **options)
-        table = fit.contrasts(reference, kind=scale, **options) if table is None else table
-        lines, y = self._lines(table), f"{scale.capitalize()} of typical {fit.model.y}"
-        against = f"against {names[fit.study.roster.arms.code(reference)]}"
-        if len(lines) > 1:
-            level = float(scale == "ratio")
-            return curves.lines(lines, self._time, y, ax, legend=against, level=level)
-        line = lines[0]._replace(name=f"{lines[0].name if arm is None else arm} {against}")
-        return curves.contrast(line, self._time, y, scale == "ratio", ax)
+def plot_effects(fit: TrajectoryFit, ax: PlotAxes, level: float = 0.95) -> Figure:
+    table, x = fit.effects(level=level), f"Change in {transformed_name(fit)}"
+    return curve_plots.intervals(list(table["covariate"]), table, x, ax, reference_line=0)
 
-    def effects(self, ax: Any = None, **options: Any) -> Figure:
-        table, y = self.fit.effects(**options), self.fit.transformed_name
-        return curves.intervals(list(table["covariate"]), table, f"Change in {y}", ax, level=0)
 
-    def slope(self, ax: Any = None, table: Any = None, **options: Any) -> Figure:
-        table = self.fit.slope(**options) if table is None else table
-        rate = "Relative growth rate" if options.get("relative") else "Growth rate"
-        y = f"{rate} of {self.fit.model.y}"
-        return curves.lines(
-            self._lines(table), self._time, y, ax, legend=self._legend(table), level=0
+def plot_slope(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    times: Times | None = None,
+    individuals: IDs | None = None,
+    given: Source | None = None,
+    relative: bool = False,
+    window: float | None = None,
+    level: float = 0.95,
+) -> Figure:
+    if table is None:
+        table = fit.slope(
+            times,
+            individuals=individuals,
+            given=given,
+            relative=relative,
+            window=window,
+            level=level,
         )
+    design = fit._design
+    rate = "Relative growth rate" if relative else "Growth rate"
+    y, legend = f"{rate} of {fit.model.y}", _legend(design, table)
+    return curve_plots.lines(
+        _curves(design, table), design.axis.name, y, ax, legend=legend, reference_line=0
+    )
 
-    def nadir(
-        self, ax: Any = None, table: Any = None, quantity: str = "time", **options: Any
-    ) -> Figure:
-        require_choice("quantity", quantity, NADIR_QUANTITIES)
-        table = self.fit.nadir(**options) if table is None else table
-        table = table[table["quantity"] == quantity]
-        names = {"time": self._elapsed, "value": self.fit.model.y, "depth": "Share lost"}
-        return curves.intervals(self._names(table), table, f"{names[quantity]} at the nadir", ax)
 
-    def regrowth(self, ax: Any = None, table: Any = None, **options: Any) -> Figure:
-        table = self.fit.regrowth(**options) if table is None else table
-        return curves.intervals(self._names(table), table, f"{self._elapsed} at regrowth", ax)
+def plot_nadir(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    quantity: NadirQuantity = "time",
+    individuals: IDs | None = None,
+    given: Source | None = None,
+    until: Time | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Figure:
+    require_choice("quantity", quantity, NADIR_QUANTITIES)
+    if table is None:
+        table = fit.nadir(individuals=individuals, given=given, until=until, level=level, seed=seed)
+    table = table[table["quantity"] == quantity]
+    labels = {"time": _elapsed_label(fit._design), "value": fit.model.y, "depth": "Share lost"}
+    x = f"{labels[quantity]} at the nadir"
+    return curve_plots.intervals(_names(fit._design, table), table, x, ax)
 
-    def crossing(self, ax: Any = None, table: Any = None, **options: Any) -> Figure:
-        table = self.fit.crossing(**options) if table is None else table
-        y, legend = "Probability of having crossed", self._legend(table)
-        return curves.lines(
-            self._lines(table), self._time, y, ax, legend=legend, centre="probability"
+
+def plot_regrowth(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    above_nadir: float = 0.2,
+    individuals: IDs | None = None,
+    given: Source | None = None,
+    until: Time | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Figure:
+    if table is None:
+        table = fit.regrowth(
+            above_nadir, individuals=individuals, given=given, until=until, level=level, seed=seed
         )
+    x = f"{_elapsed_label(fit._design)} at regrowth"
+    return curve_plots.intervals(_names(fit._design, table), table, x, ax)
 
-    def backtest(self, ax: Any = None, table: Any = None, **options: Any) -> Figure:
-        table = self.fit.backtest(**options) if table is None else table
-        return dynamics.observed_against_predicted({self.fit.model.y: table}, ax)
 
-    def predictive_check(self, ax: Any = None, table: Any = None, **options: Any) -> Figure:
-        table = self.fit.predictive_check(**options) if table is None else table
-        parts = table[table["statistic"].str.startswith("percentile")].groupby("statistic")
-        lines = [Line(str(name), self._x(part), part) for name, part in parts]
-        return curves.predictive_check(lines, self._time, self.fit.model.y, ax)
-
-    def posterior(self, ax: Any = None) -> Figure:
-        return posterior.densities(self._draws(), self.fit.form.parameters.priors, ax)
-
-    def traces(self, ax: Any = None) -> Figure:
-        return posterior.traces(self._draws(), ax)
-
-    def _draws(self) -> dict[str, Any]:
-        found = self.fit.posterior
-        if found.method == "map":
-            raise SettingError("A mode has no draws to plot. Fit with method='auto' or 'nuts'.")
-        return {name: found.values[..., place] for place, name in enumerate(found.names)}
-
-    @property
-    def _time(self) -> str:
-        return self.fit.study.axis.name
-
-    @property
-    def _elapsed(self) -> str:
-        return "Days from the start" if self.fit.study.axis.dated else self._time
-
-    def _x(self, table: pd.DataFrame) -> Any:
-        axis = self.fit.study.axis
-        return axis.plotted(axis.values(Table(table)))
-
-    def _subject_columns(self, table: pd.DataFrame) -> list[str]:
-        roster = self.fit.study.roster
-        columns = dict.fromkeys([*roster.individuals.columns, *roster.arms.columns])
-        return [name for name in columns if name in table]
-
-    def _legend(self, table: pd.DataFrame) -> str:
-        return ", ".join(self._subject_columns(table))
-
-    def _names(self, table: pd.DataFrame) -> list[str]:
-        labels = table[self._subject_columns(table)].astype(str).to_numpy()
-        return [", ".join(row) or "typical" for row in labels]
-
-    def _lines(self, table: pd.DataFrame) -> list[Line]:
-        """One for each subject of a result table."""
-        columns, x = self._subject_columns(table), self._x(table)
-        codes = (
-            table.groupby(columns, sort=False, observed=True).ngroup()
-            if columns
-            else [0] * len(table)
+def plot_crossing(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    by: Times | None = None,
+    above_nadir: float | None = None,
+    above: float | None = None,
+    below: float | None = None,
+    individuals: IDs | None = None,
+    given: Source | None = None,
+    seed: int = 0,
+) -> Figure:
+    if table is None:
+        table = fit.crossing(
+            by,
+            above_nadir=above_nadir,
+            above=above,
+            below=below,
+            individuals=individuals,
+            given=given,
+            seed=seed,
         )
-        starts, counts = runs(np.asarray(codes))
-        spans = zip(
-            self._names(table.iloc[starts]), map(slice, starts, starts + counts), strict=True
+    design = fit._design
+    y, legend = "Probability of having crossed", _legend(design, table)
+    return curve_plots.lines(
+        _curves(design, table), design.axis.name, y, ax, legend=legend, centre="probability"
+    )
+
+
+def plot_backtest(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    last: int = 1,
+    hold_out: HoldOut | None = None,
+    folds: int | None = None,
+    known: int | None = None,
+    method: Method | None = None,
+    level: float = 0.95,
+) -> Figure:
+    if table is None:
+        table = fit.backtest(
+            last, hold_out=hold_out, folds=folds, known=known, method=method, level=level
         )
-        return [Line(name, x[rows], table.iloc[rows]) for name, rows in spans]
+    return observed_against_predicted({fit.model.y: table}, ax)
+
+
+def plot_predictive_check(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    prior: bool = False,
+    count: int = 200,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Figure:
+    if table is None:
+        table = fit.predictive_check(prior=prior, count=count, level=level, seed=seed)
+    parts = table[table["statistic"].str.startswith("percentile")].groupby("statistic")
+    curves = [Curve(str(name), _plotted_times(fit._design, part), part) for name, part in parts]
+    return curve_plots.predictive_check(curves, fit._design.axis.name, fit.model.y, ax)
+
+
+def plot_posterior(fit: TrajectoryFit, ax: PlotAxes) -> Figure:
+    return posterior_plots.densities(_parameter_draws(fit), fit._resolved.parameters.priors, ax)
+
+
+def plot_traces(fit: TrajectoryFit, ax: PlotAxes) -> Figure:
+    return posterior_plots.traces(_parameter_draws(fit), ax)
+
+
+PLOTS = {
+    "population": plot_population,
+    "individuals": plot_individuals,
+    "contrast": plot_contrast,
+    "effects": plot_effects,
+    "slope": plot_slope,
+    "nadir": plot_nadir,
+    "regrowth": plot_regrowth,
+    "crossing": plot_crossing,
+    "backtest": plot_backtest,
+    "predictive_check": plot_predictive_check,
+    "posterior": plot_posterior,
+    "traces": plot_traces,
+}
+
+
+def _parameter_draws(fit: TrajectoryFit) -> dict[str, FloatArray]:
+    posterior = fit._posterior
+    if posterior.method == "map":
+        raise SettingError("A mode has no draws to plot. Fit with method='auto' or 'nuts'.")
+    return {name: posterior.values[..., index] for index, name in enumerate(posterior.names)}
+
+
+def _elapsed_label(design: Design) -> str:
+    return "Days from the start" if design.axis.dated else design.axis.name
+
+
+def _plotted_times(design: Design, table: pd.DataFrame) -> np.ndarray:
+    return design.axis.plotted(design.axis.values(Table(table)))
+
+
+def _key_columns(design: Design, table: pd.DataFrame) -> list[str]:
+    """The group and arm columns that a result table has."""
+    columns = dict.fromkeys([*design.individuals.ids.columns, *design.individuals.arms.columns])
+    return [name for name in columns if name in table]
+
+
+def _legend(design: Design, table: pd.DataFrame) -> str:
+    return ", ".join(_key_columns(design, table))
+
+
+def _names(design: Design, table: pd.DataFrame) -> list[str]:
+    labels = table[_key_columns(design, table)].astype(str).to_numpy()
+    return [", ".join(row) or "typical" for row in labels]
+
+
+def _curves(design: Design, table: pd.DataFrame) -> list[Curve]:
+    """One for each arm or individual in a result table."""
+    if columns := _key_columns(design, table):
+        codes = table.groupby(columns, sort=False, observed=True).ngroup().to_numpy()
+    else:
+        codes = np.zeros(len(table), dtype=np.intp)
+    starts, counts = runs(codes)
+    names, x = _names(design, table.iloc[starts]), _plotted_times(design, table)
+    spans = zip(names, map(slice, starts, starts + counts), strict=True)
+    return [Curve(name, x[rows], table.iloc[rows]) for name, rows in spans]

@@ -1,5 +1,6 @@
 """Fitted curves in the user's units, averaged over draws of the parameters."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,67 +10,81 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.memory import require_memory
 from hiergp.gp.hierarchical.block import BlockSolver
-from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, Sites, in_batches
-from hiergp.gp.hierarchical.posterior import CurvePosterior, JointPrediction
-from hiergp.gp.hierarchical.rescaled import Rescaled
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs, in_batches
+from hiergp.gp.hierarchical.posterior import CurvePosterior, JointPrediction, RescaledPosterior
 from hiergp.gp.hierarchical.sampling import draw_normal
 from hiergp.inference.posterior import Posterior
 from hiergp.predictive import PointMassMixture, Predictive
-from hiergp.trajectories.heterogeneity import NODES, ResidualStats
-from hiergp.trajectories.likelihood import Likelihood, SolverOptions
-from hiergp.trajectories.newcomers import with_newcomers
+from hiergp.trajectories.likelihood import Likelihood
+from hiergp.trajectories.new_individuals import resample_new_individuals
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
+from hiergp.trajectories.solver_options import SolverOptions
+from hiergp.trajectories.volatility import NODES, ResidualStats
 
 _FEWEST_DRAWS, _MOST_DRAWS = 12, 128
 _SECONDS = 0.06
 _MOST_ROWS_TO_UPDATE = 150
+_TOLERATED_ERROR = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class PosteriorCurves:
-    form: ResolvedModel
-    cohort: Observations
-    solving: SolverOptions
+    resolved: ResolvedModel
+    observations: Observations
+    solver_options: SolverOptions
     conditional: CurvePosterior
     solver: str
     error: float
     """The sd of what the inducing times miss, on the standardised scale."""
-    histories: ResidualStats | None = None
-    """Where the form gives individuals habits."""
+    residual_stats: ResidualStats | None = None
+    """Where the model has an individual volatility."""
 
     @classmethod
     def of(
         cls,
-        form: ResolvedModel,
-        cohort: Observations,
-        solving: SolverOptions,
+        resolved: ResolvedModel,
+        observations: Observations,
+        solver_options: SolverOptions,
         thetas: FloatArray,
         precise: bool = True,
     ) -> "PosteriorCurves":
         """With as many of `thetas` as can be afforded. The more data, the less they differ."""
-        basis = solving.basis(form, cohort, thetas[:_MOST_DRAWS], predicting=precise)
-        solver = solving.build(form, cohort, basis)
-        likelihood = Likelihood(form, cohort, solver)
-        seconds = max(solver.seconds, 1e-10 * (np.bincount(cohort.visits.individual) ** 3.0).sum())
+        basis = solver_options.basis(
+            resolved, observations, thetas[:_MOST_DRAWS], predicting=precise
+        )
+        solver = solver_options.build(resolved, observations, basis)
+        likelihood = Likelihood(resolved, observations, solver)
+        seconds = max(
+            solver.seconds, 1e-10 * (np.bincount(observations.visits.individual) ** 3.0).sum()
+        )
         count = int(np.clip(_SECONDS / seconds, _FEWEST_DRAWS, _MOST_DRAWS))
         conditional = likelihood.condition(
-            _centred(form, thetas, 2 * count if form.mean else count)
+            _centred(resolved, thetas, 2 * count if resolved.mean else count)
         )
         error = basis.error if isinstance(solver, BlockSolver) else 0.0
-        histories = ResidualStats.of(conditional, cohort, likelihood.z) if form.habits else None
-        if form.habits and len(thetas) < NODES:  # each draw carries one value of the volatility
-            conditional = conditional.take(np.tile(np.arange(len(thetas)), NODES))
-        return cls(form, cohort, solving, conditional, str(solver), error, histories)
+        residual_stats = None
+        if resolved.volatility:
+            residual_stats = ResidualStats.of(conditional, observations, likelihood.z)
+            if len(thetas) < NODES:  # each draw carries one value of the volatility
+                conditional = conditional.take(np.tile(np.arange(len(thetas)), NODES))
+        return cls(
+            resolved, observations, solver_options, conditional, str(solver), error, residual_stats
+        )
 
     @classmethod
     def fitted(
-        cls, form: ResolvedModel, cohort: Observations, solving: SolverOptions, posterior: Posterior
+        cls,
+        resolved: ResolvedModel,
+        observations: Observations,
+        solver_options: SolverOptions,
+        posterior: Posterior,
     ) -> "PosteriorCurves":
         draws = np.random.default_rng(0).permutation(posterior.draws)
-        thetas = form.thetas(draws)
-        form = form.with_tangent(thetas[0]) if posterior.method == "map" else form
-        return cls.of(form, cohort, solving, thetas)
+        thetas = resolved.thetas(draws)
+        if posterior.method == "map":
+            resolved = resolved.with_linearised_mean(thetas[0])
+        return cls.of(resolved, observations, solver_options, thetas)
 
     @property
     def thetas(self) -> FloatArray:
@@ -78,91 +93,115 @@ class PosteriorCurves:
     @cached_property
     def rescaled(self) -> CurvePosterior:
         """`conditional`, with any volatility that each individual has of its own."""
-        if not (self.form.habits and self.histories):
+        if not (self.resolved.volatility and self.residual_stats):
             return self.conditional
-        factors = self.form.habits.volatilities(self.histories, len(self.thetas))
-        return Rescaled(self.form.structure, self.thetas, self.conditional, factors)
+        factors = self.resolved.volatility.sd_factors(self.residual_stats, len(self.thetas))
+        return RescaledPosterior(self.resolved.structure, self.thetas, self.conditional, factors)
 
-    def miss_the_cohort(self) -> bool:
+    def misses_the_readings(self) -> bool:
         """Whether at some stage nearly all readings lie well to one side of the typical curves."""
-        cohort = self.cohort.sample()
-        typical = cohort.visits._replace(individual=np.full(len(cohort), NO_INDIVIDUAL))
+        observations = self.observations.subsample()
+        typical = observations.visits._replace(individual=np.full(len(observations), NO_INDIVIDUAL))
         z = self.thinned(_FEWEST_DRAWS).predictive(typical, include_noise=False).loc.mean(axis=0)
-        read = np.flatnonzero(~cohort.censored & (cohort.y != 0))
-        misses = (self.form.transform.forward(cohort.y) - z)[
-            read[cohort.visits.time[read].argsort()]
+        measured = np.flatnonzero(~observations.censored & (observations.y != 0))
+        residuals = (self.resolved.transform.forward(observations.y) - z)[
+            measured[observations.visits.time[measured].argsort()]
         ]
-        stages = np.array_split(misses, np.clip(len(misses) // 15, 1, 10))
-        enough = len(cohort.follow_up[0]) >= 5 and len(misses) >= 15
+        stages = np.array_split(residuals, np.clip(len(residuals) // 15, 1, 10))
+        enough = len(observations.follow_up[0]) >= 5 and len(residuals) >= 15
         return enough and any(abs(stage.mean()) > 2 * stage.std() for stage in stages)
+
+    def inducing_cautions(self) -> list[str]:
+        """A caution if the inducing times miss a notable part of the shared curves."""
+        noise = np.median(self.conditional.noise(np.zeros(1, np.intp)))
+        if self.error <= _TOLERATED_ERROR * max(1, 10 * noise):
+            return []
+        set_by_user = self.solver_options.most is not None or self.solver_options.times is not None
+        remedy = "Set more, or leave inducing out" if set_by_user else "Round the times"
+        return [
+            f"The inducing times miss part of the shared curve (sd {self.error:.1g} on "
+            f"the standardised scale). {remedy}, or use a smoother population kernel."
+        ]
 
     def thinned(self, most: int) -> "PosteriorCurves":
         return replace(self, conditional=self.conditional.take(slice(most)))
 
-    def given(self, news: Observations) -> "PosteriorCurves":
-        """Also conditioned on `news`, with the parameters as they are. No reading counts twice."""
-        news = news.without(self.cohort)
-        if not len(news):
+    def given(self, added: Observations) -> "PosteriorCurves":
+        """Also conditioned on `added`, with the parameters as they are. No reading counts twice."""
+        added = added.without(self.observations)
+        if not len(added):
             return self
-        if len(news) > _MOST_ROWS_TO_UPDATE or news.censored.any() or self.form.vary:
+        if len(added) > _MOST_ROWS_TO_UPDATE or added.censored.any() or self.resolved.vary:
             thetas = self.thetas
-            if self.form.vary:
-                thetas = with_newcomers(self.form, self.conditional, self.cohort, news)
-            return self.of(self.form, self.cohort.joined(news), self.solving, thetas)
-        z = np.tile(self.form.standardised(news.y), (len(self.thetas), 1))
-        residual = z - self.form.trend(self.thetas, news.visits.time)
-        conditional, histories = self.conditional.given(news.visits, residual), self.histories
-        if histories:
-            theirs = self.cohort.of_those_in(news).joined(news)
-            newer = ResidualStats.of(conditional, theirs, self.form.standardised(theirs.y))
-            histories = histories.updated(newer)
-        return replace(self, conditional=conditional, histories=histories)
+            if self.resolved.vary:
+                thetas = resample_new_individuals(
+                    self.resolved, self.conditional, self.observations, added
+                )
+            return self.of(
+                self.resolved, self.observations.joined(added), self.solver_options, thetas
+            )
+        z = np.tile(self.resolved.standardised(added.y), (len(self.thetas), 1))
+        residual = z - self.resolved.trend(self.thetas, added.visits.time)
+        conditional = self.conditional.given(added.visits, residual)
+        residual_stats = self.residual_stats
+        if residual_stats:
+            theirs = self.observations.for_individuals_in(added).joined(added)
+            newer = ResidualStats.of(conditional, theirs, self.resolved.standardised(theirs.y))
+            residual_stats = residual_stats.updated(newer)
+        return replace(self, conditional=conditional, residual_stats=residual_stats)
 
-    def predictive(self, sites: Sites, include_noise: bool) -> Predictive:
-        """At flat sites."""
-        form = self.form
-        mean, variance = self.rescaled.marginals(sites)
+    def predictive(self, inputs: CurveInputs, include_noise: bool) -> Predictive:
+        """At flat inputs."""
+        resolved = self.resolved
+        mean, variance = self.rescaled.marginals(inputs)
         if include_noise:
-            variance += self.rescaled.noise(sites.individual) ** 2
-        loc = form.centre + form.scale * (mean + form.trend(self.thetas, sites.time))
-        scale = form.scale * np.sqrt(variance)
-        if not (include_noise and form.habits and self.histories):
-            return Predictive(loc, scale, form.transform)
-        own = self.histories.take(sites.individual)
-        chance = form.habits.repeat_chance(own, sites.time)
+            variance += self.rescaled.noise(inputs.individual) ** 2
+        loc = resolved.centre + resolved.scale * (mean + resolved.trend(self.thetas, inputs.time))
+        scale = resolved.scale * np.sqrt(variance)
+        if not (include_noise and resolved.volatility and self.residual_stats):
+            return Predictive(loc, scale, resolved.transform)
+        residual_stats = self.residual_stats.take(inputs.individual)
+        chance = resolved.volatility.repeat_probability(residual_stats, inputs.time)
         return PointMassMixture(
-            loc, scale, form.transform, value=np.nan_to_num(own.last_value), chance=chance
+            loc,
+            scale,
+            resolved.transform,
+            value=np.nan_to_num(residual_stats.last_value),
+            chance=chance,
         )
 
     def paths(
-        self, sites: Sites, count: int, rng: np.random.Generator, *, jointly: bool = False
+        self, inputs: CurveInputs, count: int, rng: np.random.Generator, *, jointly: bool = False
     ) -> FloatArray:
-        """About `count` whole curves at (sets, times) sites: (curves, sets, times).
+        """About `count` whole curves at (sets, times) inputs: (curves, sets, times).
 
         Different sets are drawn independently, unless `jointly`.
         """
-        each, size = (
-            -(-count // len(self.thetas)),
-            sites.time.size if jointly else sites.time.shape[1],
-        )
-        need = 8.0 * sites.time.size * (10 * size + 6 * count)
+        per_draw = math.ceil(count / len(self.thetas))
+        size = inputs.time.size if jointly else inputs.time.shape[1]
+        need = 8.0 * inputs.time.size * (10 * size + 6 * count)
         require_memory(need, f"Drawing curves at {size:,} times", "Ask for fewer times.")
 
         def draw(part: JointPrediction) -> FloatArray:
             covariance = part.against(part)[:, None] if jointly else part.covariance()
-            scatter = np.moveaxis(draw_normal(covariance, each, rng), 2, 1)
-            mean = part.mean + self.form.trend(part.source.thetas, sites.time)
-            z = mean[:, None] + scatter.reshape(-1, each, *sites.time.shape)
-            return z.reshape(-1, *sites.time.shape)
+            scatter = np.moveaxis(draw_normal(covariance, per_draw, rng), 2, 1)
+            mean = part.mean + self.resolved.trend(part.source.thetas, inputs.time)
+            z = mean[:, None] + scatter.reshape(-1, per_draw, *inputs.time.shape)
+            return z.reshape(-1, *inputs.time.shape)
 
-        return self.form.natural(self.rescaled.in_pieces(sites, draw, size * sites.time.shape[1]))
+        return self.resolved.natural(
+            self.rescaled.map_draws(inputs, draw, size * inputs.time.shape[1])
+        )
 
     def in_batches(
-        self, sites: Sites, cells: int, work: Callable[[Sites], dict[str, FloatArray]]
+        self,
+        inputs: CurveInputs,
+        work_size: int,
+        work: Callable[[CurveInputs], dict[str, FloatArray]],
     ) -> dict[str, FloatArray]:
-        """`work` on a few sets at a time, each of which needs `cells`; its columns, in order."""
-        batches = list(self._batches(sites, cells))
-        parts = [work(sites.take(sets)) for sets in batches]
+        """`work` on a few sets at a time, each of which needs `work_size`. Keeps their order."""
+        batches = list(self._batches(inputs, work_size))
+        parts = [work(inputs.take(sets)) for sets in batches]
         places = np.argsort(np.concatenate(batches))
         shaped = {
             name: [p[name].reshape(len(sets), -1) for p, sets in zip(parts, batches, strict=True)]
@@ -170,17 +209,19 @@ class PosteriorCurves:
         }
         return {name: np.concatenate(pieces)[places].ravel() for name, pieces in shaped.items()}
 
-    def _batches(self, sites: Sites, cells: int) -> Iterator[IntArray]:
-        conditional, times = self.conditional, sites.time.shape[1]
-        rows = conditional.rows_behind(sites.individual[:, 0])
-        return in_batches(rows, lambda n: cells + len(self.thetas) * conditional.cells(n, times))
+    def _batches(self, inputs: CurveInputs, work_size: int) -> Iterator[IntArray]:
+        conditional, times = self.conditional, inputs.time.shape[1]
+        rows = conditional.row_counts(inputs.individual[:, 0])
+        return in_batches(
+            rows, lambda n: work_size + len(self.thetas) * conditional.work_size(n, times)
+        )
 
 
-def _centred(form: ResolvedModel, thetas: FloatArray, count: int) -> FloatArray:
+def _centred(resolved: ResolvedModel, thetas: FloatArray, count: int) -> FloatArray:
     """The first `count` draws, shifted to the mean of all: that removes most Monte Carlo error."""
     if count >= len(thetas):
         return thetas
-    parameters, kept = form.parameters, thetas[:count].copy()
+    parameters, kept = resolved.parameters, thetas[:count].copy()
     u = parameters.unconstrain(thetas)
     kept[:, : len(parameters.names)] = parameters.constrain(
         u[:count] + u.mean(0) - u[:count].mean(0)

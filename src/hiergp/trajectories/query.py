@@ -1,22 +1,38 @@
-"""Whom a question is about and when, as the user says it and as sites."""
+"""The curves that a question is about, and the times at which they are evaluated."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.data.table import with_keys
+from hiergp.data.table import Source, with_keys
 from hiergp.errors import DataError
-from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, Sites
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs
+from hiergp.trajectories.design import Design
 from hiergp.trajectories.individuals import Individuals
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 
+Label: TypeAlias = Hashable
+"""An arm or an ID as the user's table has it; a tuple where it has several columns."""
+IDs: TypeAlias = Label | Iterable[Label] | bool
+
 _STEPS = 60
+
+
+def condition_on(
+    design: Design, curves: PosteriorCurves, given: Source | None
+) -> tuple[PosteriorCurves, Individuals, Observations | None]:
+    """The curves and the individuals once `given` is taken in, and the observations in `given`."""
+    if given is None:
+        return curves, design.individuals, None
+    rows = design.rows_of(given, design.individuals, readings=True)
+    added = design.readings(rows, curves.resolved.transform)
+    return curves.given(added), rows.individuals, added
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,79 +41,111 @@ class Query:
 
     curves: PosteriorCurves
     keys: pd.DataFrame
-    who: Sites
+    """The user's group and arm columns, with a row for each curve."""
+    codes: CurveInputs
+    """Each curve's individual, arm and covariates. `at` fills in the times."""
     first: FloatArray
     last: FloatArray
-    cohorts: Sequence[Observations] = ()
+    sources: Sequence[Observations] = ()
+    """For individuals: the fit's observations, then any that were given."""
 
     @classmethod
-    def arms(cls, curves: PosteriorCurves, roster: Individuals) -> "Query":
+    def of(
+        cls,
+        design: Design,
+        curves: PosteriorCurves,
+        individuals: IDs | None = None,
+        given: Source | None = None,
+    ) -> "Query":
+        """The curves that a question's `individuals` and `given` arguments select."""
+        curves, known, added = condition_on(design, curves, given)
+        sources = [design.observations] if added is None else [design.observations, added]
+        if individuals is False or (individuals is None and given is None):
+            return cls._of_arms(curves, known)
+        if individuals is None:
+            codes = np.unique(sources[-1].visits.individual)
+        elif individuals is True:
+            codes = np.flatnonzero(known.complete)
+        elif isinstance(individuals, Iterable) and not isinstance(individuals, str | tuple):
+            codes = np.array([known.ids.code(label) for label in individuals], dtype=np.intp)
+        else:
+            codes = np.array([known.ids.code(individuals)], dtype=np.intp)
+        return cls._of_individuals(curves, known, codes, sources)
+
+    @classmethod
+    def _of_arms(cls, curves: PosteriorCurves, individuals: Individuals) -> "Query":
         """At the average of the covariates."""
-        cohort, arms = curves.cohort, np.arange(len(roster.arms))
-        covariates = np.zeros((len(arms), roster.covariates.shape[1]))
-        who = Sites(0.0 * arms, np.full(len(arms), NO_INDIVIDUAL), arms, covariates)
-        last = [times.max(initial=cohort.times[1]) for times in cohort.last_times]
-        first = np.full(len(arms), cohort.times[0])
-        return cls(curves, roster.arms.keys(arms), who, first, np.array(last))
+        times, arms = curves.observations.times, np.arange(len(individuals.arms))
+        covariates = np.zeros((len(arms), individuals.covariates.shape[1]))
+        first = np.full(len(arms), times[0])
+        last = np.array([ends.max(initial=times[1]) for ends in curves.observations.last_times])
+        codes = CurveInputs(first, np.full(len(arms), NO_INDIVIDUAL), arms, covariates)
+        return cls(curves, individuals.arms.keys(arms), codes, first, last)
 
     @classmethod
-    def individuals(
+    def _of_individuals(
         cls,
         curves: PosteriorCurves,
-        roster: Individuals,
+        individuals: Individuals,
         codes: IntArray,
-        cohorts: list[Observations],
+        sources: list[Observations],
     ) -> "Query":
-        if not len(codes) and len(cohorts) > 1:
+        if not len(codes) and len(sources) > 1:
             raise DataError("The table in given has no row with an ID, a time and a reading.")
-        if not (len(codes) and roster.complete[codes].all()):
+        if not (len(codes) and individuals.complete[codes].all()):
             raise DataError("Name one or more individuals whose arm and covariates are known.")
-        first, last = np.full((2, len(roster.values)), np.nan)
-        for seen, earliest, latest in (cohort.follow_up for cohort in cohorts):
+        first, last = np.full((2, len(individuals.values)), np.nan)
+        for seen, earliest, latest in (source.follow_up for source in sources):
             first[seen], last[seen] = np.fmin(first[seen], earliest), np.fmax(last[seen], latest)
-        start, end = curves.cohort.times[[0, -1]]
+        start, end = curves.observations.times[[0, -1]]
         first, last = np.nan_to_num(first[codes], nan=start), np.nan_to_num(last[codes], nan=end)
-        return cls(curves, roster.keys(codes), roster.sites(first, codes), first, last, cohorts)
+        inputs = individuals.inputs(first, codes)
+        return cls(curves, individuals.keys(codes), inputs, first, last, sources)
 
     @property
     def typical(self) -> bool:
-        return bool(self.who.individual[0] == NO_INDIVIDUAL)
+        """Whether the curves are the arms'."""
+        return bool(self.codes.individual[0] == NO_INDIVIDUAL)
 
     @property
-    def readings(self) -> Observations:
+    def observations(self) -> Observations:
         """Those of the fit, and any that were given since."""
-        return reduce(Observations.joined, self.cohorts)
+        return reduce(Observations.joined, self.sources)
 
-    def take(self, places: IntArray) -> "Query":
-        ends: Any = {"first": self.first[places], "last": self.last[places]}
-        return replace(self, keys=self.keys.iloc[places], who=self.who.take(places), **ends)
+    def take(self, index: IntArray) -> "Query":
+        keys, codes = self.keys.iloc[index], self.codes.take(index)
+        return replace(self, keys=keys, codes=codes, first=self.first[index], last=self.last[index])
 
-    def at(self, times: FloatArray) -> Sites:
-        """(subjects, times) sites, from one list of times or one for each subject."""
+    def end_times(self, end: float | None) -> FloatArray:
+        """For each curve, `end` but not before its first visit; by default its last visit."""
+        return self.last if end is None else np.maximum(end, self.first)
+
+    def at(self, times: FloatArray) -> CurveInputs:
+        """(curves, times) inputs, from one list of times or one for each curve."""
         shape = len(self.keys), times.shape[-1]
-        return self.who.take(np.s_[:, None])._replace(time=np.broadcast_to(times, shape))
+        return self.codes.take(np.s_[:, None])._replace(time=np.broadcast_to(times, shape))
 
-    def until(self, end: float | None) -> Sites:
-        """A grid from each subject's first visit to `end`, or else to its last."""
-        last = self.last if end is None else np.maximum(end, self.first)
+    def plotting_grid(self, end: float | None) -> CurveInputs:
+        """A grid from each curve's first visit to `end`, or else to its last."""
+        last = self.end_times(end)
         return self.at(np.linspace(self.first, last, 121 if len(last) <= 50 else 61, axis=1))
 
-    def ladder(self, end: float | None) -> Sites:
-        """Steps from each subject's first visit until all have passed `end`, or their last.
+    def time_grid(self, end: float | None) -> CurveInputs:
+        """Steps from each curve's first visit until all have passed `end`, or their last.
 
         The study alone sets them, so that no answer depends on what else is asked: a finer grid
         would catch a rough curve crossing sooner. Later steps grow with the time gone by.
         """
-        reach = ((self.last if end is None else end) - self.first).max()
-        least, offsets = self.curves.cohort.usual_follow_up / _STEPS, [0.0]
-        while len(offsets) < 3 or offsets[-1] < reach:
-            offsets.append(offsets[-1] + max(least, 2 * offsets[-1] / _STEPS))
+        longest = ((self.last if end is None else end) - self.first).max()
+        shortest_step, offsets = self.curves.observations.usual_follow_up / _STEPS, [0.0]
+        while len(offsets) < 3 or offsets[-1] < longest:
+            offsets.append(offsets[-1] + max(shortest_step, 2 * offsets[-1] / _STEPS))
         return self.at(self.first[:, None] + offsets)
 
     def table(self, inner: pd.DataFrame | None, columns: dict[str, Any]) -> pd.DataFrame:
-        """A result table with a row for each subject and each row of `inner`."""
+        """A result table with a row for each curve and each row of `inner`."""
         if inner is None:
             return with_keys(self.keys, columns)
-        outer, own = np.divmod(np.arange(len(self.keys) * len(inner)), len(inner))
-        parts = [self.keys.iloc[outer], inner.iloc[own]]
+        outer_rows, inner_rows = np.divmod(np.arange(len(self.keys) * len(inner)), len(inner))
+        parts = [self.keys.iloc[outer_rows], inner.iloc[inner_rows]]
         return with_keys(pd.concat([p.reset_index(drop=True) for p in parts], axis=1), columns)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray, robust_sd
+from hiergp._utils.arrays import BoolArray, FloatArray, robust_sd
 from hiergp._utils.records import Record
 from hiergp.data.table import as_names
 from hiergp.data.transforms import Transform
@@ -14,23 +14,30 @@ from hiergp.errors import DataError, SettingError
 from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, or_default
 from hiergp.gp.means import Custom, Mean, MeanScales
-from hiergp.gp.parameters import Parameters
+from hiergp.gp.parameters import Parameters, Role
 from hiergp.gp.priors import HalfNormal, LogNormal, Prior, PriorOrValue
 from hiergp.kernels import RBF, Constant, IntegratedOU, Linear
-from hiergp.trajectories.heterogeneity import IndividualVolatility
 from hiergp.trajectories.mean_kernels import LinearisedMeanKernel, RandomEffectsKernel
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.specification import TrajectorySettings
+from hiergp.trajectories.volatility import IndividualVolatility
+
+if TYPE_CHECKING:
+    from hiergp.trajectories.model import TrajectoryGP
+
+_Entry = TypeVar("_Entry")
 
 _NOISE = LogNormal(median=0.15, log_sd=1.25)
 _SPREAD = HalfNormal(0.75)
 _TREND_SIGMA = 2.0
-_SHARED, _OWN, _DEPARTURE = 0.7, 0.4, 0.1  # usual amplitudes; the last is around a mean
+# Prior medians of amplitudes, on the standardised scale.
+_SHARED_SIGMA = 0.7
+_INDIVIDUAL_SIGMA = 0.4
+_DEPARTURE_SIGMA = 0.1  # around a parametric mean
 _FEW_TIMES = 64
-_FEWEST_JOLTS = 5
+_FEWEST_PSEUDO_RESIDUALS = 5
 
 
-class _Defaults(Scales):
+class _TrajectoryScales(Scales):
     """Log-normal amplitudes span orders of magnitude, and leave no long tail towards zero."""
 
     def sigma_prior(self, per: float = 1.0) -> Prior:
@@ -54,67 +61,80 @@ class ResolvedModel(Record, tag="resolved_model"):
     mean: Mean | None
     vary: tuple[str, ...] = ()
     spread: PriorOrValue = None
-    habits: IndividualVolatility | None = None
+    volatility: IndividualVolatility | None = None
 
     @classmethod
-    def of(
+    def resolve(
         cls,
-        model: TrajectorySettings,
-        cohort: Observations,
+        model: "TrajectoryGP",
+        observations: Observations,
         dated: bool,
         transform: Transform,
         individual: Kernel,
     ) -> "ResolvedModel":
-        """Everything else that `model` leaves open is scaled to `cohort`."""
-        z = transform.forward(cohort.y)
+        """Everything else that `model` leaves open is scaled to `observations`."""
+        z = transform.forward(observations.y)
         # A drifting slope forecasts best, but needs an inducing time at nearly every distinct time.
-        bends = IntegratedOU() if len(cohort.times) <= _FEW_TIMES else RBF()
-        population = model.population or (RBF() if model.mean else _line(cohort) + bends)
-        amplitude = _DEPARTURE if model.mean and not model.population else _SHARED
-        arm = model.arm_kernel or _line(cohort) + RBF()
+        curvature = IntegratedOU() if len(observations.times) <= _FEW_TIMES else RBF()
+        population = model.population or (RBF() if model.mean else _line(observations) + curvature)
+        amplitude = _DEPARTURE_SIGMA if model.mean and not model.population else _SHARED_SIGMA
+        arm = None
+        if observations.arm_count > 1:
+            arm = model.arm_kernel or _line(observations) + RBF()
+            arm = arm.with_defaults(_scales(observations, _SHARED_SIGMA))
         return cls(
-            replace(transform, floored=not cohort.negative),
+            replace(transform, floored=not observations.negative),
             float(z.mean()),
             float(z.std(ddof=1)) or 1.0,
-            population.with_defaults(_scales(cohort, amplitude)),
-            arm.with_defaults(_scales(cohort, _SHARED)) if cohort.arms > 1 else None,
-            individual.with_defaults(_scales(cohort, _OWN)),
-            or_default(model.noise, _noise(cohort, z)),
-            model.mean and model.mean.with_defaults(_course(model.mean, cohort, dated)),
+            population.with_defaults(_scales(observations, amplitude)),
+            arm,
+            individual.with_defaults(_scales(observations, _INDIVIDUAL_SIGMA)),
+            or_default(model.noise, _noise(observations, z)),
+            model.mean and model.mean.with_defaults(_mean_scales(model.mean, observations, dated)),
             tuple(dict.fromkeys(as_names(model.vary))),
             or_default(model.spread, _SPREAD),
         )
 
-    def with_variation(self, cohort: Observations) -> "ResolvedModel":
+    def with_random_effects(self, observations: Observations) -> "ResolvedModel":
         """Individuals differ in the mean's parameters, and drift only a little beyond that."""
         assert self.mean is not None
-        variation = RandomEffectsKernel.of(self.mean, self.transform, self.scale, cohort)
+        random_effects = RandomEffectsKernel.of(self.mean, self.transform, self.scale, observations)
         drift = Constant() + IntegratedOU() if isinstance(self.mean, Custom) else IntegratedOU()
-        return replace(
-            self, individual=variation + drift.with_defaults(_scales(cohort, _DEPARTURE))
-        )
+        drift = drift.with_defaults(_scales(observations, _DEPARTURE_SIGMA))
+        return replace(self, individual=random_effects + drift)
 
-    def with_tangent(self, theta: FloatArray) -> "ResolvedModel":
-        """For curves at a mode: the population also holds the doubt about the mean's parameters."""
+    def with_linearised_mean(self, theta: FloatArray) -> "ResolvedModel":
+        """At a mode: adds the uncertainty of the mean's parameters to the population."""
         if self.mean is None or not Parameters(self.mean.parameters()).priors:
             return self
-        at = theta[self.structure.places["mean"]]
-        tangent = LinearisedMeanKernel(self.mean, self.transform, self.scale, at)
-        return replace(self, population=self.population + tangent)
+        at = theta[self.structure.slices["mean"]]
+        linearised = LinearisedMeanKernel(self.mean, self.transform, self.scale, at)
+        return replace(self, population=self.population + linearised)
 
     @cached_property
     def parameters(self) -> Parameters:
         kernels = {"population": self.population, "arm": self.arm, "individual": self.individual}
-        settings: dict[str, PriorOrValue] = {}
+        entries: dict[str, PriorOrValue] = {}
+        roles: dict[str, Role] = {}
         for part, kernel in kernels.items():
-            settings |= _prefixed(part, kernel.parameters() if kernel else {})
-        settings["noise"] = self.noise
-        settings |= _prefixed("spread", dict.fromkeys(self.vary, self.spread))
-        return Parameters(settings | _prefixed("mean", self.mean.parameters() if self.mean else {}))
+            if kernel is not None:
+                entries |= _prefixed(part, kernel.parameters())
+                roles |= _prefixed(part, kernel.roles())
+        spreads = {f"spread.{name}": self.spread for name in self.vary}
+        mean = _prefixed("mean", self.mean.parameters()) if self.mean else {}
+        roles["noise"] = "noise"
+        roles |= dict.fromkeys(spreads, "random_effect_sd")
+        roles |= dict.fromkeys(mean, "mean")
+        return Parameters(entries | {"noise": self.noise} | spreads | mean, roles)
+
+    def free_in(self, part: str) -> BoolArray:
+        """For each free parameter, whether it lies in that one of `structure.slices`."""
+        span, free = self.structure.slices[part], self.parameters.free
+        return (span.start <= free) & (free < span.stop)
 
     @cached_property
     def structure(self) -> HierarchicalCovariance:
-        varying = tuple(map(self._members, self.vary))
+        varying = tuple(map(self._scaled_parameters, self.vary))
         mean_size = len(self.mean.parameters()) if self.mean else 0
         return HierarchicalCovariance(
             self.population, self.arm, self.individual, varying, mean_size
@@ -145,39 +165,45 @@ class ResolvedModel(Record, tag="resolved_model"):
             return 0.0
         if thetas.ndim > 1:
             return np.array([self.trend(theta, times) for theta in thetas])
-        return self.standardised(self.mean.value(thetas[self.structure.places["mean"]], times))
+        return self.standardised(self.mean.value(thetas[self.structure.slices["mean"]], times))
 
-    def _members(self, trait: str) -> tuple[int, ...]:
-        """Which of an individual's parameters `trait` multiplies."""
-        if trait == "noise":
+    def _scaled_parameters(self, varying: str) -> tuple[int, ...]:
+        """Which of an individual's parameters an entry of `vary` multiplies."""
+        if varying == "noise":
             return (self.individual.size,)
-        names = list(self.individual.parameters())
-        chosen = [name.endswith(trait) for name in names]
-        if trait == "sigma":
-            chosen = np.logical_and(chosen, _sets_amplitude(self.individual)).tolist()
-        if not any(chosen):
-            raise SettingError(f"vary={trait!r} needs an individual kernel that has a {trait}.")
+        roles = np.array(list(self.individual.roles().values()), dtype=str)
+        if varying == "sigma":
+            chosen = (roles == "amplitude") & np.array(_sets_amplitude(self.individual), dtype=bool)
+        else:
+            chosen = roles == "lengthscale"
+        if not chosen.any():
+            raise SettingError(f"vary={varying!r} needs an individual kernel that has a {varying}.")
         return tuple(np.flatnonzero(chosen).tolist())
 
 
-def _noise(cohort: Observations, z: FloatArray) -> PriorOrValue:
+def _noise(observations: Observations, z: FloatArray) -> PriorOrValue:
     """A shared baseline would pass for proof of no noise, so the later readings then fix it."""
-    if not cohort.shares_baseline or len(jolts := cohort.jolts(z)[1]) < _FEWEST_JOLTS:
+    if not observations.shares_baseline:
         return _NOISE
-    return float(f"{robust_sd(jolts) / z.std(ddof=1):.3g}")
+    _, residuals = observations.pseudo_residuals(z)
+    if len(residuals) < _FEWEST_PSEUDO_RESIDUALS:
+        return _NOISE
+    return float(f"{robust_sd(residuals) / z.std(ddof=1):.3g}")
 
 
-def _scales(cohort: Observations, amplitude: float) -> Scales:
-    return _Defaults({"time": (float(cohort.times[0]), float(cohort.times[-1]))}, amplitude)
+def _scales(observations: Observations, amplitude: float) -> Scales:
+    return _TrajectoryScales(
+        {"time": (float(observations.times[0]), float(observations.times[-1]))}, amplitude
+    )
 
 
-def _line(cohort: Observations) -> Kernel:
+def _line(observations: Observations) -> Kernel:
     """A level and a slope with wide, fixed priors.
 
     A few arms cannot tell how much arms differ. Learnt amplitudes would pull a real effect towards
     none, with a band too narrow to hold it.
     """
-    return Constant(_TREND_SIGMA) + Linear(_TREND_SIGMA / float(np.ptp(cohort.times)))
+    return Constant(_TREND_SIGMA) + Linear(_TREND_SIGMA / float(np.ptp(observations.times)))
 
 
 def _sets_amplitude(kernel: Kernel) -> list[bool]:
@@ -191,20 +217,20 @@ def _sets_amplitude(kernel: Kernel) -> list[bool]:
     return [not isinstance(kernel, Constant)] * kernel.size
 
 
-def _prefixed(part: str, settings: dict[str, PriorOrValue]) -> dict[str, PriorOrValue]:
-    return {f"{part}.{name}": setting for name, setting in settings.items()}
+def _prefixed(part: str, entries: dict[str, _Entry]) -> dict[str, _Entry]:
+    return {f"{part}.{name}": entry for name, entry in entries.items()}
 
 
-def _course(mean: Mean, cohort: Observations, dated: bool) -> MeanScales:
-    first, last = cohort.times[[0, -1]].tolist()
+def _mean_scales(mean: Mean, observations: Observations, dated: bool) -> MeanScales:
+    first, last = observations.times[[0, -1]].tolist()
     # Counting from the first visit keeps the default priors blind to a shift of time.
     near = isinstance(mean, Custom) or abs(first) <= last - first
     origin = 0.0 if mean.describes_start and near and not dated else first
-    positive, time = cohort.y > 0, cohort.visits.time
+    positive, time = observations.y > 0, observations.visits.time
     if isinstance(mean, Custom):
         return MeanScales(origin, last - first, 1.0, 1.0)
     if not positive.any():
         raise DataError(f"{type(mean).__name__} is a positive curve, but no reading is positive.")
     early, late = np.quantile(time[positive], [0.05, 0.9])
-    sizes = [np.median(cohort.y[positive & rows]) for rows in (time <= early, time >= late)]
+    sizes = [np.median(observations.y[positive & rows]) for rows in (time <= early, time >= late)]
     return MeanScales(origin, last - first, *map(float, sizes))

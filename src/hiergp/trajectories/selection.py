@@ -7,7 +7,7 @@ sees the small readings, though, so the evidence chooses among the transforms th
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,36 +17,39 @@ from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import DataError
 from hiergp.parallel import parallel_map
 from hiergp.trajectories.candidates import (
-    OWN_RATES,
-    Candidate,
+    RANDOM_EFFECTS,
+    TrajectoryCandidate,
     kernels_for,
-    may_have_habits,
+    may_have_volatility,
     transforms_for,
 )
+from hiergp.trajectories.design import Design
 from hiergp.trajectories.estimation import Estimator
-from hiergp.trajectories.heterogeneity import IndividualVolatility, ResidualStats
-from hiergp.trajectories.likelihood import SolverOptions
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.resolved import ResolvedModel
-from hiergp.trajectories.specification import TrajectorySettings
+from hiergp.trajectories.solver_options import SolverOptions
+from hiergp.trajectories.volatility import IndividualVolatility, ResidualStats
+
+if TYPE_CHECKING:
+    from hiergp.trajectories.model import TrajectoryGP
 
 _COLUMNS = ["transform", "individual", "crps", "excess", "excess_se", "log_evidence", "chosen"]
 _LEAST_HELD_OUT = 5
-_ALIKE_DOF = 25
+_HOMOGENEOUS_DOF = 25
 _ORIGINS = 3
 _CONFIDENCE = 0.977  # two standard errors
 _LEAST_GAIN = 0.03  # of the CRPS
-_HEAD_START = 3.0  # in log evidence
+_LEAST_EVIDENCE_GAIN = 3.0  # in log evidence
 
 
-class Scores(NamedTuple):
+class CandidateScores(NamedTuple):
     crps: FloatArray
     """For each individual. NaN where a candidate could not be fitted."""
     log_evidence: float
     """The log posterior at the mode, for readings in the user's units. NaN if they have zeros."""
 
-    def beats(self, other: "Scores") -> bool:
+    def beats(self, other: "CandidateScores") -> bool:
         """Whether the forecasts are better by more than chance, and by enough to matter."""
         if np.isnan(other.crps).any():
             return not np.isnan(self.crps).any()
@@ -57,108 +60,138 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class TrajectorySelector:
-    model: TrajectorySettings
-    solving: SolverOptions
+    model: "TrajectoryGP"
+    solver_options: SolverOptions
     dated: bool
 
-    def choose(self, cohort: Observations) -> tuple[ResolvedModel, pd.DataFrame]:
-        """The form, and the score of each candidate: the transforms, the kernels, then habits."""
-        transforms, kernels = transforms_for(self.model, cohort), kernels_for(self.model, cohort)
-        best, sample = Candidate(transforms[0], kernels[0]), cohort.sample()
-        scores: dict[Candidate, Scores] = {}
+    @classmethod
+    def for_design(cls, design: Design) -> "TrajectorySelector":
+        return cls(design.model, design.solver_options, design.axis.dated)
+
+    def choose(self, observations: Observations) -> tuple[ResolvedModel, pd.DataFrame]:
+        """The chosen model, and the scores: of the transforms, the kernels, then volatility."""
+        transforms = transforms_for(self.model, observations)
+        kernels = kernels_for(self.model, observations)
+        best, sample = TrajectoryCandidate(transforms[0], kernels[0]), observations.subsample()
+        scores: dict[TrajectoryCandidate, CandidateScores] = {}
         if sum(test.sum() for _, test in _splits(sample)) >= _LEAST_HELD_OUT:
             tied = self._unbeaten([best._replace(transform=t) for t in transforms], sample, scores)
             best = _most_probable(tied, scores)
-            if best.kernel == OWN_RATES and self._misses(best, sample):
+            if best.kernel == RANDOM_EFFECTS and self._has_biased_mean(best, sample):
                 kernels = kernels[1:]
             best = self._unbeaten([best._replace(kernel=k) for k in kernels], sample, scores)[0]
-            if may_have_habits(self.model, sample):
-                best = self._habits_if_better(best, sample, scores)
-        return best.form(self.model, cohort, self.dated), _table(scores, best)
+            if may_have_volatility(self.model, sample):
+                best = self._with_volatility_if_better(best, sample, scores)
+        return best.resolve(self.model, observations, self.dated), _table(scores, best)
 
     def _unbeaten(
-        self, candidates: list[Candidate], cohort: Observations, scores: dict[Candidate, Scores]
-    ) -> list[Candidate]:
+        self,
+        candidates: list[TrajectoryCandidate],
+        observations: Observations,
+        scores: dict[TrajectoryCandidate, CandidateScores],
+    ) -> list[TrajectoryCandidate]:
         """Those that no other clearly outdoes at forecasting. New scores are added to `scores`."""
         if len(candidates) == 1:
             return candidates
         new = [candidate for candidate in candidates if candidate not in scores]
-        jobs = [(candidate, cohort) for candidate in new]
+        jobs = [(candidate, observations) for candidate in new]
         scores.update(zip(new, parallel_map(self._score, jobs, "Comparing models"), strict=True))
         return [c for c in candidates if not any(scores[o].beats(scores[c]) for o in candidates)]
 
-    def _score(self, job: tuple[Candidate, Observations]) -> Scores:
+    def _score(self, job: tuple[TrajectoryCandidate, Observations]) -> CandidateScores:
         """Each of the latest visits is forecast from those before it.
 
         The parameters are the mode of a fit without the very last.
         """
-        candidate, cohort = job
-        splits = [(cohort.take(known), cohort.take(test)) for known, test in _splits(cohort)]
+        candidate, observations = job
+        splits = [
+            (observations.take(known), observations.take(test))
+            for known, test in _splits(observations)
+        ]
         individuals = np.concatenate([test.visits.individual for _, test in splits])
-        who = np.unique(individuals, return_inverse=True)[1]
+        individual = np.unique(individuals, return_inverse=True)[1]
         try:
-            form, theta, evidence = self._mode(candidate, splits[0][0])
-            crps = np.concatenate([self._crps(form, theta, *split) for split in splits])
+            resolved, theta, evidence = self._mode(candidate, splits[0][0])
+            crps = np.concatenate([self._crps(resolved, theta, *split) for split in splits])
         except DataError:  # such as a mean that leaves this transform's domain
-            crps, evidence = np.full(len(who), np.nan), np.nan
-        if who.max() < _LEAST_HELD_OUT:  # with so few individuals, rows must count as independent
-            return Scores(crps, evidence)
-        return Scores(np.bincount(who, crps) * (who.max() + 1) / len(who), evidence)
+            crps, evidence = np.full(len(individual), np.nan), np.nan
+        if (
+            individual.max() < _LEAST_HELD_OUT
+        ):  # with so few individuals, rows must count as independent
+            return CandidateScores(crps, evidence)
+        return CandidateScores(
+            np.bincount(individual, crps) * (individual.max() + 1) / len(individual), evidence
+        )
 
     def _mode(
-        self, candidate: Candidate, cohort: Observations, jacobian: bool = True
+        self, candidate: TrajectoryCandidate, observations: Observations, jacobian: bool = True
     ) -> tuple[ResolvedModel, FloatArray, float]:
-        """The form, its theta, and its log evidence."""
-        form = replace(candidate.form(self.model, cohort, self.dated), vary=())
-        problem = Estimator(form, cohort, self.solving, jacobian)
-        mode = problem.maximize(problem.start(), None, 1e-3).mode
-        evidence = mode.value + form.log_jacobian(cohort.y[~cohort.censored])
-        return form, form.parameters.constrain(mode.point), evidence
+        """The resolved model, its theta, and its log evidence."""
+        resolved = replace(candidate.resolve(self.model, observations, self.dated), vary=())
+        estimator = Estimator(resolved, observations, self.solver_options, jacobian)
+        mode = estimator.maximize(estimator.start(), None, 1e-3).mode
+        evidence = mode.value + resolved.log_jacobian(observations.y[~observations.censored])
+        return resolved, resolved.parameters.constrain(mode.point), evidence
 
-    def _misses(self, candidate: Candidate, cohort: Observations) -> bool:
-        """Individuals' own parameters can all make up alike for a wrong mean. They then forecast
-        well, but leave a typical curve that is nobody's."""
+    def _has_biased_mean(self, candidate: TrajectoryCandidate, observations: Observations) -> bool:
+        """Whether the typical curve misses the readings.
+
+        Random effects can all compensate alike for a wrong mean, and still forecast well.
+        """
         with suppress(DataError):
-            form, theta, _ = self._mode(candidate, cohort, jacobian=False)
+            resolved, theta, _ = self._mode(candidate, observations, jacobian=False)
             return PosteriorCurves.of(
-                form, cohort, self.solving, theta[None], False
-            ).miss_the_cohort()
+                resolved, observations, self.solver_options, theta[None], False
+            ).misses_the_readings()
         return False
 
-    def _habits_if_better(
-        self, plain: Candidate, cohort: Observations, scores: dict[Candidate, Scores]
-    ) -> Candidate:
-        """Where individuals differ in their habits, any gain will do."""
-        known = cohort.take(_splits(cohort)[0][0])
-        form, theta, _ = self._mode(plain, known)
-        curves = PosteriorCurves.of(form, known, self.solving, theta[None], precise=False)
-        histories = ResidualStats.of(curves.conditional, known, form.standardised(known.y))
-        habits = IndividualVolatility.learnt(histories, known.usual_gap)
-        if habits.dof > _ALIKE_DOF and habits.repeat_rate < 0.01:  # all cost and no effect
+    def _with_volatility_if_better(
+        self,
+        plain: TrajectoryCandidate,
+        observations: Observations,
+        scores: dict[TrajectoryCandidate, CandidateScores],
+    ) -> TrajectoryCandidate:
+        """Where individuals differ in volatility or repeats, any gain will do."""
+        known = observations.take(_splits(observations)[0][0])
+        resolved, theta, _ = self._mode(plain, known)
+        curves = PosteriorCurves.of(
+            resolved, known, self.solver_options, theta[None], precise=False
+        )
+        residual_stats = ResidualStats.of(curves.conditional, known, resolved.standardised(known.y))
+        volatility = IndividualVolatility.estimate(residual_stats, known.usual_gap)
+        if (
+            volatility.dof > _HOMOGENEOUS_DOF and volatility.repeat_rate < 0.01
+        ):  # all cost and no effect
             return plain
-        own = plain._replace(habits=habits)
-        scores[own] = self._score((own, cohort))
-        return own if scores[own].crps.mean() < scores[plain].crps.mean() else plain
+        with_volatility = plain._replace(volatility=volatility)
+        scores[with_volatility] = self._score((with_volatility, observations))
+        return (
+            with_volatility
+            if scores[with_volatility].crps.mean() < scores[plain].crps.mean()
+            else plain
+        )
 
     def _crps(
-        self, form: ResolvedModel, theta: FloatArray, known: Observations, test: Observations
+        self, resolved: ResolvedModel, theta: FloatArray, known: Observations, test: Observations
     ) -> FloatArray:
-        curves = PosteriorCurves.of(form, known, self.solving, theta[None], precise=False)
+        curves = PosteriorCurves.of(
+            resolved, known, self.solver_options, theta[None], precise=False
+        )
         return curves.predictive(test.visits, include_noise=True).crps(test.y, test.limit)
 
 
-def _splits(cohort: Observations) -> list[tuple[BoolArray, BoolArray]]:
+def _splits(observations: Observations) -> list[tuple[BoolArray, BoolArray]]:
     """The known and the forecast rows, latest first. One visit alone would be too noisy a guide.
 
     A step is one visit, or up to five in a long series. First visits are never forecast.
     """
-    before, after = cohort.visits_around
+    before, after = observations.visits_around
     steps_back = after // np.clip((before + after) // 20, 1, 5)
     splits = [
         ((steps_back > back) | (before == 0), (steps_back == back) & (before > 0))
         for back in range(_ORIGINS)
     ]
-    time = cohort.visits.time
+    time = observations.visits.time
     return [(known, test) for known, test in splits if test.any() and np.ptp(time[known]) > 0]
 
 
@@ -168,15 +201,19 @@ def _excess(scores: FloatArray, reference: FloatArray) -> tuple[float, float]:
     return differences.mean(), differences.std(ddof=1) / len(differences) ** 0.5
 
 
-def _most_probable(tied: list[Candidate], scores: dict[Candidate, Scores]) -> Candidate:
+def _most_probable(
+    tied: list[TrajectoryCandidate], scores: dict[TrajectoryCandidate, CandidateScores]
+) -> TrajectoryCandidate:
     """By the evidence, if all have one. The first stays unless it is clearly less probable."""
     if len(tied) == 1 or np.isnan(evidence := [scores[c].log_evidence for c in tied]).any():
         return tied[0]
-    evidence[0] += _HEAD_START
+    evidence[0] += _LEAST_EVIDENCE_GAIN
     return tied[np.argmax(evidence)]
 
 
-def _table(scores: dict[Candidate, Scores], best: Candidate) -> pd.DataFrame:
+def _table(
+    scores: dict[TrajectoryCandidate, CandidateScores], best: TrajectoryCandidate
+) -> pd.DataFrame:
     rows = []
     for candidate, (crps, evidence) in scores.items():
         names = str(candidate.transform), candidate.individual

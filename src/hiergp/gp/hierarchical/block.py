@@ -15,11 +15,15 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.memory import require_memory
 from hiergp.gp.hierarchical.block_diagonal import Batch, batches
 from hiergp.gp.hierarchical.block_posterior import BlockPosterior
-from hiergp.gp.hierarchical.covariance import EFFECT_VARIANCE, Evaluation, HierarchicalCovariance
+from hiergp.gp.hierarchical.covariance import (
+    EFFECT_VARIANCE,
+    HierarchicalCovariance,
+    MarginalLikelihood,
+)
 from hiergp.gp.hierarchical.inducing import Basis
-from hiergp.gp.hierarchical.inputs import Sites, runs
+from hiergp.gp.hierarchical.inputs import CurveInputs, runs
 from hiergp.gp.hierarchical.posterior import CurvePosterior
-from hiergp.gp.hierarchical.woodbury import Level, Moments
+from hiergp.gp.hierarchical.woodbury import CoefficientMoments, WoodburyLevel
 from hiergp.gp.kernels.base import contract
 from hiergp.gp.pairs import Pairs
 
@@ -33,17 +37,20 @@ class BlockSolver:
     def __init__(
         self,
         structure: HierarchicalCovariance,
-        visits: Sites,
+        visits: CurveInputs,
         basis: Basis,
-        arms: int,
+        arm_count: int,
         share: bool = True,
     ) -> None:
-        self.structure, self.visits, self.basis, self.arms = structure, visits, basis, arms
+        self.structure = structure
+        self.visits = visits
+        self.basis = basis
+        self.arm_count = arm_count
         rows, size = len(visits.time), len(basis)
         self.width = size + visits.covariates.shape[1] + 1
         entries = (runs(visits.individual)[1] ** 2.0).sum() / 2
         require_memory(
-            20.0 * rows * self.width + 100 * entries + 60.0 * arms * self.width**2,
+            20.0 * rows * self.width + 100 * entries + 60.0 * arm_count * self.width**2,
             f"A fit to {rows:,} rows with {size} inducing times",
             "Round the times, set fewer inducing times, or fit fewer individuals.",
         )
@@ -64,41 +71,49 @@ class BlockSolver:
     @cached_property
     def seconds(self) -> float:
         """Roughly what one value takes."""
-        per_entry = 3e-11 * len(self.design) + (1e-8 + 1e-10 * self.width) * self.arms
+        per_entry = 3e-11 * len(self.design) + (1e-8 + 1e-10 * self.width) * self.arm_count
         return 5e-5 + self._own_cost() + per_entry * self.width**2
 
     def value(self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None) -> float:
         """Samplers try absurd amplitudes, where rounding would pass for a high likelihood."""
         value, shared = self._forward(theta, y, extra)
-        return -math.inf if any(x.swamped for own in shared.values() for x in own) else value
+        return (
+            -math.inf
+            if any(x.ill_conditioned for levels in shared.values() for x in levels)
+            else value
+        )
 
     def evaluate(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None
-    ) -> Evaluation:
+    ) -> MarginalLikelihood:
         structure, size = self.structure, len(self.basis)
-        kept: list[Any] = []
-        value, shared = self._forward(theta, y, extra, kept)
+        saved_for_gradient: list[Any] = []
+        value, shared = self._forward(theta, y, extra, saved_for_gradient)
         gradient, alpha, precision = np.zeros(len(theta)), np.empty(len(y)), np.empty(len(y))
-        moments = [Moments.at_the_top(self.width)]
+        moments = [CoefficientMoments.before_any_level(self.width)]
         for name, levels in reversed(shared.items()):
             weights = reduce(np.add, [level.sensitivity(moments[0]) for level in levels])
             weights = weights[:size, :size].copy()
-            gradient[structure.places[name]] = contract(kept.pop(), self._pairs, weights)
+            gradient[structure.slices[name]] = contract(
+                saved_for_gradient.pop(), self._pairs, weights
+            )
             moments = [level.descend(moments[0]) for level in levels]
         second = [each.second for each in moments]
-        for batch, (terms, factors, solved) in zip(self.batches, kept, strict=True):
+        for batch, (terms, factors, solved) in zip(self.batches, saved_for_gradient, strict=True):
             weights, by_row = batch.sensitivity(factors, solved, second)
-            gradient += structure.own_gradient(theta, terms, batch.pairs, batch.who, weights)
-            for arm, rows in batch.arms:
+            gradient += structure.individual_gradient(
+                theta, terms, batch.pairs, batch.individual, weights
+            )
+            for arm, rows in batch.arm_rows:
                 alpha[batch.rows][rows] = solved[rows] @ moments[arm].mean
             precision[batch.rows] = alpha[batch.rows] ** 2 - by_row
-        return Evaluation(value, gradient, alpha, precision)
+        return MarginalLikelihood(value, gradient, alpha, precision)
 
     def condition(self, thetas: FloatArray, y: FloatArray, extra: FloatArray) -> CurvePosterior:
         """`y` and `extra` have a row for each draw in `thetas`."""
         draws = [
-            self._forward(theta, own_y, own_extra if own_extra.any() else None)[1]
-            for theta, own_y, own_extra in zip(thetas, y, extra, strict=True)
+            self._forward(theta, draw_y, draw_extra if draw_extra.any() else None)[1]
+            for theta, draw_y, draw_extra in zip(thetas, y, extra, strict=True)
         ]
         priors = {name: np.array([draw[name][0].prior for draw in draws]) for name in draws[0]}
         grams = {
@@ -120,44 +135,52 @@ class BlockSolver:
         return prior
 
     def _forward(
-        self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, kept: Any = None
-    ) -> tuple[float, dict[str, list[Level]]]:
-        """The log likelihood. What its gradient needs is appended to the list `kept`."""
-        log_det, grams = self._grams(theta, y, extra, kept)
-        shared: dict[str, list[Level]] = {}
+        self,
+        theta: FloatArray,
+        y: FloatArray,
+        extra: FloatArray | None,
+        saved_for_gradient: Any = None,
+    ) -> tuple[float, dict[str, list[WoodburyLevel]]]:
+        """The log likelihood. What its gradient needs is appended to `saved_for_gradient`."""
+        log_det, grams = self._grams(theta, y, extra, saved_for_gradient)
+        shared: dict[str, list[WoodburyLevel]] = {}
         for name, kernel in self.structure.shared.items():
-            own = self.structure.part(theta, name)
-            if kept is None:
-                at_points = kernel.value(own, self._pairs)
+            parameters = self.structure.part(theta, name)
+            if saved_for_gradient is None:
+                at_points = kernel.value(parameters, self._pairs)
             else:
-                at_points, terms = kernel.value_and_gradient(own, self._pairs)
-                kept.append(terms)
+                at_points, terms = kernel.value_and_gradient(parameters, self._pairs)
+                saved_for_gradient.append(terms)
             prior = self.prior(name, at_points)
-            shared[name] = [Level.absorb(gram, prior) for gram in grams]
+            shared[name] = [WoodburyLevel.absorb(gram, prior) for gram in grams]
             log_det += sum(level.log_det for level in shared[name])
             grams = [reduce(np.add, [level.gram for level in shared[name]])]
         if grams[0][-1, -1] < 0:
-            raise np.linalg.LinAlgError("Rounding has swamped the likelihood.")
+            raise np.linalg.LinAlgError("The covariance is too ill-conditioned for a likelihood.")
         return -(grams[0][-1, -1] + log_det + len(y) * math.log(math.tau)) / 2, shared
 
     def _grams(
-        self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, kept: Any
+        self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, saved_for_gradient: Any
     ) -> tuple[float, list[FloatArray]]:
         """log det B, and each arm's G."""
         structure = self.structure
-        log_det, grams = 0.0, np.zeros((self.arms, self.width, self.width))
+        log_det, grams = 0.0, np.zeros((self.arm_count, self.width, self.width))
         for batch in self.batches:
-            if kept is None:
-                *own, noise = structure.own(theta, batch.who)
-                factors = structure.individual.value(own, batch.pairs) + noise**2 * batch.diagonal
+            if saved_for_gradient is None:
+                *parameters, noise = structure.individual_parameters(theta, batch.individual)
+                factors = (
+                    structure.individual.value(parameters, batch.pairs) + noise**2 * batch.diagonal
+                )
             else:
-                factors, terms = structure.own_terms(theta, batch.pairs, batch.who, batch.diagonal)
+                factors, terms = structure.individual_terms(
+                    theta, batch.pairs, batch.individual, batch.diagonal
+                )
             log_det += batch.factorise(factors, extra)
             whitened = batch.whitened(factors, self.design, y)
-            for arm, rows in batch.arms:
+            for arm, rows in batch.arm_rows:
                 grams[arm] += whitened[rows].T @ whitened[rows]
-            if kept is not None:
-                kept.append((terms, factors, whitened))
+            if saved_for_gradient is not None:
+                saved_for_gradient.append((terms, factors, whitened))
         return log_det, list(grams)
 
     def _own_cost(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.gp.hierarchical.inputs import Sites, runs
+from hiergp.gp.hierarchical.inputs import CurveInputs, runs
 from hiergp.gp.hierarchical.packed_cholesky import (
     Triangles,
     add_products,
@@ -21,7 +21,7 @@ _MOST_ROWS = 8_000
 class Batch:
     """Consecutive individuals. `blocks` gives each one's block; equal visit times share one."""
 
-    def __init__(self, visits: Sites, rows: slice, blocks: IntArray) -> None:
+    def __init__(self, visits: CurveInputs, rows: slice, blocks: IntArray) -> None:
         visits, self.rows = visits.take(rows), rows
         starts, counts = runs(visits.individual)
         _, leaders, self._members = np.unique(blocks, return_index=True, return_counts=True)
@@ -29,14 +29,14 @@ class Batch:
         block, row, column = self.triangles.entries()
         origin = starts[leaders][block]
         self.pairs = Pairs.of_times(visits.time[origin + row], visits.time[origin + column])
-        self.who = visits.individual[origin].astype(np.int32)
+        self.individual = visits.individual[origin].astype(np.int32)
         self._minus_members = -1.0 * self._members[block] if len(leaders) < len(blocks) else -1.0
         self.diagonal = 1.0 * (row == column)
         self._firsts = np.repeat(starts, counts)
         steps = np.arange(len(self._firsts)) - self._firsts
         self._places = np.repeat(self.triangles.offsets[blocks], counts) + steps * (steps + 1) // 2
         self._diagonal_places = self._places + steps
-        self.arms = [
+        self.arm_rows = [
             (int(visits.arm[start]), slice(start, start + count))
             for start, count in zip(*runs(visits.arm), strict=True)
         ]
@@ -64,7 +64,7 @@ class Batch:
         """
         whiten_transposed(factors, self._places, self._firsts, whitened)
         weighted = np.empty_like(whitened)
-        for arm, rows in self.arms:
+        for arm, rows in self.arm_rows:
             np.matmul(whitened[rows], moments[arm], out=weighted[rows])
         weights = self.triangles.inverses(factors)
         weights *= self._minus_members
@@ -74,7 +74,7 @@ class Batch:
         return weights, by_row
 
 
-def batches(visits: Sites, share: bool) -> Iterator[Batch]:
+def batches(visits: CurveInputs, share: bool) -> Iterator[Batch]:
     """With `share`, individuals who have the same visit times use one factorisation."""
     first = entries = 0
     known: dict[object, int] = {}

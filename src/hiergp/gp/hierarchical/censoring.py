@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.gp.hierarchical.covariance import Evaluation
+from hiergp.gp.hierarchical.covariance import MarginalLikelihood
 
 _MOST_SWEEPS = 200
 _LEAST_INFORMATION = 1e-5
@@ -39,34 +39,34 @@ class EPSites(NamedTuple):
 
 
 def expectation_propagation(
-    evaluate: Callable[[FloatArray, FloatArray], Evaluation],
+    evaluate: Callable[[FloatArray, FloatArray], MarginalLikelihood],
     y: FloatArray,
     sites: EPSites,
     tolerance: float,
-) -> tuple[Evaluation, EPSites]:
-    """Update all stand-ins at once until they settle. The value's error is about tolerance²."""
+) -> tuple[MarginalLikelihood, EPSites]:
+    """Update all sites in parallel until they converge. The value's error is about tolerance²."""
     damping, last_change = 0.9, np.inf
     for _ in range(_MOST_SWEEPS):
         evaluation = evaluate(*sites.applied(y))
-        # What all other rows say of each censored reading, measured from its limit.
+        # The cavity distribution of each censored reading, measured from its limit.
         total = 1 / evaluation.precision[sites.rows]
         mean = sites.offset - evaluation.alpha[sites.rows] * total
         variance = np.maximum(total - sites.variance, 1e-12)
         log_mass, matched = _truncate(sites.rows, mean, variance)
-        moves = _effect(matched, mean, variance) - _effect(sites, mean, variance)
+        moves = _site_effect(matched, mean, variance) - _site_effect(sites, mean, variance)
         change = float(np.linalg.norm(moves))
         if change < tolerance:
             break
         damping = max(0.7 * damping, 0.1) if change > last_change else min(1.1 * damping, 0.9)
-        sites, last_change = _blend(sites, matched, damping), change
+        sites, last_change = _damped_update(sites, matched, damping), change
     if not change < max(tolerance, 0.1):
-        raise np.linalg.LinAlgError("Expectation propagation did not settle.")
-    stand_in = (sites.offset - mean) ** 2 / (2 * total) + np.log(total) / 2 + _LOG_ROOT_TAU
-    return evaluation._replace(value=evaluation.value + (log_mass + stand_in).sum()), sites
+        raise np.linalg.LinAlgError("Expectation propagation did not converge.")
+    site_term = (sites.offset - mean) ** 2 / (2 * total) + np.log(total) / 2 + _LOG_ROOT_TAU
+    return evaluation._replace(value=evaluation.value + (log_mass + site_term).sum()), sites
 
 
 def _truncate(rows: IntArray, mean: FloatArray, variance: FloatArray) -> tuple[FloatArray, EPSites]:
-    """A normal's log mass below zero, and the stand-ins that give it the moments of that part."""
+    """A normal's log mass below zero, and the sites that give it the moments of that part."""
     sd = np.sqrt(variance)
     margin = -mean / sd
     log_mass = log_ndtr(margin)
@@ -75,12 +75,12 @@ def _truncate(rows: IntArray, mean: FloatArray, variance: FloatArray) -> tuple[F
     return log_mass, EPSites(rows, mean - sd * hazard / shrinkage, variance * (1 / shrinkage - 1))
 
 
-def _effect(sites: EPSites, mean: FloatArray, variance: FloatArray) -> FloatArray:
-    """How far each stand-in shrinks its reading's variance and moves its mean, without units."""
+def _site_effect(sites: EPSites, mean: FloatArray, variance: FloatArray) -> FloatArray:
+    """How far each site shrinks its reading's variance and moves its mean, without units."""
     gain = variance / (variance + sites.variance)
     return np.array([gain, gain * (sites.offset - mean) / np.sqrt(variance)])
 
 
-def _blend(old: EPSites, new: EPSites, share: float) -> EPSites:
+def _damped_update(old: EPSites, new: EPSites, share: float) -> EPSites:
     a, b = (1 - share) / old.variance, share / new.variance
     return EPSites(old.rows, (a * old.offset + b * new.offset) / (a + b), 1 / (a + b))

@@ -59,31 +59,33 @@ def choose_basis(
     """
     if allowed is None and len(times) <= min(_ALWAYS_EXACT, most):
         return Basis(structure, thetas, times)
-    probes = _spread_out(times)
+    probes = _subsample(times)
     candidates = probes if allowed is None else np.concatenate([allowed, probes])
     eligible = len(candidates if allowed is None else allowed)
-    missed = _reference(structure, thetas, candidates, candidates)
-    floor = max(tolerance**2, _ROUNDING * missed.max())
+    residual_variance = _reference(structure, thetas, candidates, candidates)
+    floor = max(tolerance**2, _ROUNDING * residual_variance.max())
     rows = np.zeros((min(most, eligible), len(candidates)))
     pivots: list[int] = []
     for row in rows:
-        pivot, done = int(missed[:eligible].argmax()), rows[: len(pivots)]
-        if pivots and missed[pivot] <= floor:
+        pivot, done = int(residual_variance[:eligible].argmax()), rows[: len(pivots)]
+        if pivots and residual_variance[pivot] <= floor:
             break
         column = _reference(structure, thetas, candidates[[pivot]], candidates)
-        row[:] = (column - done[:, pivot] @ done) / np.sqrt(missed[pivot])
-        missed = missed - row**2
-        missed[pivot] = 0
+        row[:] = (column - done[:, pivot] @ done) / np.sqrt(residual_variance[pivot])
+        residual_variance = residual_variance - row**2
+        residual_variance[pivot] = 0
         pivots.append(pivot)
     if allowed is None and len(times) <= min(1.15 * len(pivots), most):
         return Basis(structure, thetas, times)
     factor = np.tril(rows[: len(pivots), pivots].T)
-    return Basis(structure, thetas, candidates[pivots], factor, float(missed.max()) ** 0.5)
+    return Basis(
+        structure, thetas, candidates[pivots], factor, float(residual_variance.max()) ** 0.5
+    )
 
 
 def extremes(structure: HierarchicalCovariance, thetas: FloatArray) -> FloatArray:
     """The draws in which some parameter of a shared kernel is at its lowest or highest."""
-    shared = thetas[:, : structure.places["own"].start]
+    shared = thetas[:, : structure.slices["individual"].start]
     return thetas[np.unique([shared.argmin(axis=0), shared.argmax(axis=0)])]
 
 
@@ -94,7 +96,7 @@ def _reference(
     return np.sum(levels, axis=0)
 
 
-def _spread_out(times: FloatArray) -> FloatArray:
+def _subsample(times: FloatArray) -> FloatArray:
     """All the times, or if they are many, some evenly spaced in rank and some in time."""
     if len(times) <= _MOST_CANDIDATES:
         return times

@@ -13,10 +13,10 @@ NO_INDIVIDUAL = -1
 _CELLS = 1 << 19
 
 
-class Sites(NamedTuple):
+class CurveInputs(NamedTuple):
     """Arrays that broadcast together; `covariates` has one more axis at the end.
 
-    Observed visits are flat, and sorted by arm, individual and time. Sites to predict at are
+    Observed visits are flat, and sorted by arm, individual and time. Inputs to predict at are
     (sets, times), and each set belongs to one individual.
     """
 
@@ -25,21 +25,21 @@ class Sites(NamedTuple):
     arm: IntArray
     covariates: FloatArray
 
-    def take(self, index: Any) -> "Sites":
-        return Sites(*(field[index] for field in self))
+    def take(self, index: Any) -> "CurveInputs":
+        return CurveInputs(*(field[index] for field in self))
 
-    def flat(self) -> "Sites":
+    def flat(self) -> "CurveInputs":
         shape, size = self.time.shape, self.time.size
         codes = (np.broadcast_to(code, shape).ravel() for code in (self.individual, self.arm))
         width = self.covariates.shape[-1]
         covariates = np.broadcast_to(self.covariates, (*shape, width)).reshape(size, width)
-        return Sites(self.time.ravel(), next(codes), next(codes), covariates)
+        return CurveInputs(self.time.ravel(), next(codes), next(codes), covariates)
 
-    def joined(self, other: "Sites") -> "Sites":
-        return Sites(*map(np.concatenate, zip(self, other, strict=True)))
+    def joined(self, other: "CurveInputs") -> "CurveInputs":
+        return CurveInputs(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def sets(self, rows: IntArray) -> "Sites":
-        """Flat sites arranged as `rows`, each line of which lies within one individual."""
+    def sets(self, rows: IntArray) -> "CurveInputs":
+        """Flat inputs arranged as `rows`, each line of which lies within one individual."""
         return self.take(rows[:, :1])._replace(time=self.time[rows])
 
 
@@ -56,11 +56,11 @@ def padded(starts: IntArray, counts: IntArray) -> tuple[IntArray, BoolArray]:
     return starts[:, None] + steps * real, real
 
 
-def in_batches(sizes: IntArray, cells: Callable[[Any], Any]) -> Iterator[IntArray]:
+def in_batches(sizes: IntArray, work_size: Callable[[Any], Any]) -> Iterator[IntArray]:
     """Positions of like `sizes`, few enough that `cells(size)` for each takes a few megabytes."""
     order = np.argsort(sizes, kind="stable")
     classes = np.floor(np.log(np.maximum(sizes[order], 3)) / np.log(1.3)).astype(int)
     for start, count in zip(*runs(classes), strict=True):
-        step = max(1, int(_CELLS // cells(sizes[order[start + count - 1]])))
+        step = max(1, int(_CELLS // work_size(sizes[order[start + count - 1]])))
         for first in range(start, start + count, step):
             yield order[first : min(first + step, start + count)]

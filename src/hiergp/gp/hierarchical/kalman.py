@@ -13,7 +13,7 @@ from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp._utils.jit import compiled
 from hiergp.gp.hierarchical.block import BlockSolver
 from hiergp.gp.hierarchical.block_posterior import BlockPosterior
-from hiergp.gp.hierarchical.inputs import Sites, runs
+from hiergp.gp.hierarchical.inputs import CurveInputs, runs
 from hiergp.gp.hierarchical.posterior import CovarianceReduction, CurvePosterior
 from hiergp.gp.kernels.base import Kernel, Sum, Theta
 from hiergp.gp.kernels.basic import Constant, Linear
@@ -29,16 +29,16 @@ _MATERN = {
 }
 
 
-class Steps(NamedTuple):
-    """For each row: state = moves @ the row before's + a normal with covariance `spreads`.
+class StateSpace(NamedTuple):
+    """For each row: state = `transitions` @ the previous state + N(0, `process_covariances`).
 
-    The curve is `read` times the state's first entry. At an individual's first row `spreads` is
-    the prior.
+    The curve is `loading` times the state's first entry. At an individual's first row,
+    `process_covariances` is the prior covariance.
     """
 
-    moves: FloatArray
-    spreads: FloatArray
-    read: FloatArray | float = 1.0
+    transitions: FloatArray
+    process_covariances: FloatArray
+    loading: FloatArray | float = 1.0
 
 
 class KalmanSolver(BlockSolver):
@@ -63,9 +63,10 @@ class KalmanSolver(BlockSolver):
             return super()._grams(theta, y, extra, kept)
         visits, matrix = self.visits, self.design.copy()
         matrix[:, -1] = y
-        own, first = self.structure.part(theta, "own"), np.diff(visits.individual, prepend=-1) != 0
-        log_det = _whiten(self.structure.individual, own, visits.time, first, matrix)
-        grams = np.zeros((self.arms, self.width, self.width))
+        parameters = self.structure.part(theta, "individual")
+        first = np.diff(visits.individual, prepend=-1) != 0
+        log_det = _whiten(self.structure.individual, parameters, visits.time, first, matrix)
+        grams = np.zeros((self.arm_count, self.width, self.width))
         for start, count in zip(*runs(visits.arm), strict=True):
             grams[visits.arm[start]] = matrix[start:][:count].T @ matrix[start:][:count]
         return log_det, list(grams)
@@ -75,66 +76,82 @@ class KalmanSolver(BlockSolver):
 
 
 class KalmanPosterior(BlockPosterior):
-    """The filter whitens the covariances with the sites too, so no block is ever formed."""
+    """The filter whitens the covariances with the inputs too, so no block is ever formed."""
 
-    def _own_level(self, sites: Sites) -> tuple[FloatArray, CovarianceReduction]:
-        starts, counts = self.extents_of(sites.individual[:, 0])
+    def _individual_level(self, inputs: CurveInputs) -> tuple[FloatArray, CovarianceReduction]:
+        starts, counts = self.extents_of(inputs.individual[:, 0])
         kernel, width = self.structure.individual, self.design.shape[1]
-        reach = np.zeros((len(self.thetas), *sites.time.shape, width))
-        white = np.zeros((*reach.shape[:-1], counts.max()))
+        coefficients = np.zeros((len(self.thetas), *inputs.time.shape, width))
+        white = np.zeros((*coefficients.shape[:-1], counts.max()))
         for draw, place in product(range(len(self.thetas)), np.flatnonzero(counts)):
-            own, count = self.structure.part(self.thetas[draw], "own"), counts[place]
+            parameters, count = self.structure.part(self.thetas[draw], "individual"), counts[place]
             rows = slice(starts[place], starts[place] + count)
             times = self.times[rows]
-            cross = kernel.value(own[:-1], Pairs.of_times(times[:, None], sites.time[place]))
+            cross = kernel.value(
+                parameters[:-1], Pairs.of_times(times[:, None], inputs.time[place])
+            )
             matrix = np.column_stack([self.design[rows, :-1], self.y[draw, rows], cross])
-            _whiten(kernel, own, times, np.arange(count) == 0, matrix)
+            _whiten(kernel, parameters, times, np.arange(count) == 0, matrix)
             white[draw, place, :, :count] = matrix[:, width:].T
-            reach[draw, place] = matrix[:, width:].T @ matrix[:, :width]
-        return reach, CovarianceReduction(sites.individual, white, white)
+            coefficients[draw, place] = matrix[:, width:].T @ matrix[:, :width]
+        return coefficients, CovarianceReduction(inputs.individual, white, white)
 
 
 def _whiten(
-    kernel: Kernel, own: Theta, times: FloatArray, first: BoolArray, matrix: FloatArray
+    kernel: Kernel, parameters: Theta, times: FloatArray, first: BoolArray, matrix: FloatArray
 ) -> float:
-    """Multiply `matrix` by L⁻¹ in place, and return log det B. `own` ends with the noise."""
-    parts = kernel.split(own) if isinstance(kernel, Sum) else [(kernel, own[:-1])]
-    moves, spreads, reads = zip(*(_steps(*part, times, first) for part in parts), strict=True)
-    starts = np.cumsum([0, *(stack.shape[1] for stack in moves)])
-    move, spread = np.zeros((2, len(times), starts[-1], starts[-1]))
-    read = np.zeros(move.shape[:2])
+    """Multiply `matrix` by L⁻¹ in place, and return log det B. `parameters` ends with the noise."""
+    parts = kernel.split(parameters) if isinstance(kernel, Sum) else [(kernel, parameters[:-1])]
+    transitions, process_covariances, loadings = zip(
+        *(_state_space(*part, times, first) for part in parts), strict=True
+    )
+    starts = np.cumsum([0, *(stack.shape[1] for stack in transitions)])
+    transition, process_covariance = np.zeros((2, len(times), starts[-1], starts[-1]))
+    loading = np.zeros(transition.shape[:2])
     for k, (start, end) in enumerate(pairwise(starts)):
         block = np.s_[:, start:end, start:end]
-        move[block], spread[block], read[:, start] = moves[k], spreads[k], reads[k]
-    move[first] = 0
-    return _filter(move, spread, read, own[-1] ** 2, matrix)
+        transition[block] = transitions[k]
+        process_covariance[block] = process_covariances[k]
+        loading[:, start] = loadings[k]
+    transition[first] = 0
+    return _filter(transition, process_covariance, loading, parameters[-1] ** 2, matrix)
 
 
-def _steps(kernel: Any, theta: Theta, times: FloatArray, first: BoolArray) -> Steps:
+def _state_space(kernel: Any, theta: Theta, times: FloatArray, first: BoolArray) -> StateSpace:
     since = np.where(first, getattr(kernel, "origin", times), np.roll(times, 1))
     gaps, first, variance = (times - since)[:, None, None], first[:, None, None], theta[-1] ** 2
     if isinstance(kernel, Constant | Brownian):
-        return Steps(1 + 0 * gaps, variance * (gaps if isinstance(kernel, Brownian) else first))
+        return StateSpace(
+            1 + 0 * gaps, variance * (gaps if isinstance(kernel, Brownian) else first)
+        )
     if isinstance(kernel, Linear):
-        return Steps(1 + 0 * gaps, variance * first, times - vars(kernel)["origin"])
+        return StateSpace(1 + 0 * gaps, variance * first, times - vars(kernel)["origin"])
     if isinstance(kernel, IntegratedOU):
-        moves, spreads, _ = _integrated_ou(gaps / theta[0], first)
-        return Steps(moves, variance * theta[0] ** 2 * spreads)
-    settled = _MATERN[type(kernel)]
-    moves = _matern_moves(len(settled), gaps * math.sqrt(2 * len(settled) - 1) / theta[0])
-    return Steps(moves, variance * (settled - ~first * (moves @ settled @ moves.mT)))
+        transitions, process_covariances, _ = _integrated_ou(gaps / theta[0], first)
+        return StateSpace(transitions, variance * theta[0] ** 2 * process_covariances)
+    stationary = _MATERN[type(kernel)]
+    transitions = _matern_transitions(
+        len(stationary), gaps * math.sqrt(2 * len(stationary) - 1) / theta[0]
+    )
+    return StateSpace(
+        transitions, variance * (stationary - ~first * (transitions @ stationary @ transitions.mT))
+    )
 
 
-def _integrated_ou(x: FloatArray, first: BoolArray) -> Steps:
+def _integrated_ou(x: FloatArray, first: BoolArray) -> StateSpace:
     """For the state (curve, slope) over gaps x, where the length and sigma are 1."""
-    lost = -np.expm1(-x)
-    moves = np.block([[1 + 0 * x, lost], [0 * x, 1 - lost]])
-    spreads = np.block([[2 * (x - lost) - lost**2, lost**2], [lost**2, lost * (2 - lost)]])
-    from_origin = moves[..., 1:] * moves[..., 1:].mT  # there the curve is zero, but not its slope
-    return Steps(moves, spreads + first * from_origin)
+    decayed = -np.expm1(-x)
+    transitions = np.block([[1 + 0 * x, decayed], [0 * x, 1 - decayed]])
+    process_covariances = np.block(
+        [[2 * (x - decayed) - decayed**2, decayed**2], [decayed**2, decayed * (2 - decayed)]]
+    )
+    from_origin = (
+        transitions[..., 1:] * transitions[..., 1:].mT
+    )  # there the curve is zero, but not its slope
+    return StateSpace(transitions, process_covariances + first * from_origin)
 
 
-def _matern_moves(order: int, x: FloatArray) -> FloatArray:
+def _matern_transitions(order: int, x: FloatArray) -> FloatArray:
     """exp(F x) for the companion matrix F of (λ + 1)^order, whose series in F + I ends."""
     shifted = np.eye(order) + np.eye(order, k=1)
     shifted[-1] -= [math.comb(order, k) for k in range(order)]
@@ -144,34 +161,38 @@ def _matern_moves(order: int, x: FloatArray) -> FloatArray:
 
 @compiled
 def _filter(
-    moves: FloatArray, spreads: FloatArray, reads: FloatArray, noise: float, matrix: FloatArray
+    transitions: FloatArray,
+    process_covariances: FloatArray,
+    loadings: FloatArray,
+    noise: float,
+    matrix: FloatArray,
 ) -> float:
     """Replace each column by its standardised innovations, and return log det B."""
-    size, width, log_det = reads.shape[1], matrix.shape[1], 0.0
-    state, moved = np.zeros((size, width)), np.zeros((size, width))
+    size, width, log_det = loadings.shape[1], matrix.shape[1], 0.0
+    state, predicted = np.zeros((size, width)), np.zeros((size, width))
     covariance, half, gain = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
     for row in range(len(matrix)):
-        _multiply(moves[row], state, moved)
-        _multiply(moves[row], covariance, half)
-        variance, read = noise, reads[row]
+        _multiply(transitions[row], state, predicted)
+        _multiply(transitions[row], covariance, half)
+        variance, loading = noise, loadings[row]
         for i in range(size):
             gain[i] = 0.0
             for j in range(size):
-                total = spreads[row, i, j]
+                total = process_covariances[row, i, j]
                 for k in range(size):
-                    total += half[i, k] * moves[row, j, k]
+                    total += half[i, k] * transitions[row, j, k]
                 covariance[i, j] = total
-                gain[i] += total * read[j]
-            variance += read[i] * gain[i]
+                gain[i] += total * loading[j]
+            variance += loading[i] * gain[i]
         log_det, scale, innovation = log_det + np.log(variance), variance**-0.5, matrix[row]
         for i in range(size):
             for q in range(width):
-                innovation[q] -= read[i] * moved[i, q]
+                innovation[q] -= loading[i] * predicted[i, q]
         for q in range(width):
             innovation[q] *= scale
         for i in range(size):
             for q in range(width):
-                state[i, q] = moved[i, q] + gain[i] * scale * innovation[q]
+                state[i, q] = predicted[i, q] + gain[i] * scale * innovation[q]
             for j in range(size):
                 covariance[i, j] -= gain[i] * gain[j] / variance
     return log_det

@@ -14,7 +14,7 @@ class Realisation(NamedTuple):
     """Values at the visits, without noise."""
 
     shared: FloatArray
-    own: FloatArray
+    individual: FloatArray
 
 
 def draw_normal(covariance: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
@@ -30,10 +30,10 @@ def draw_normal(covariance: FloatArray, count: int, rng: np.random.Generator) ->
 
 
 def prior_curves(solver: BlockSolver, theta: FloatArray, rng: np.random.Generator) -> Realisation:
-    coefficients = np.zeros((solver.arms, solver.width))
+    coefficients = np.zeros((solver.arm_count, solver.width))
     for name, prior in _priors(solver, theta).items():
-        coefficients += draw_normal(prior, solver.arms if name == "arm" else 1, rng)
-    return Realisation(_at_rows(solver, coefficients), _own_curves(solver, theta, rng))
+        coefficients += draw_normal(prior, solver.arm_count if name == "arm" else 1, rng)
+    return Realisation(_at_rows(solver, coefficients), _individual_curves(solver, theta, rng))
 
 
 def posterior_curves(
@@ -43,18 +43,22 @@ def posterior_curves(
     extra: FloatArray,
     rng: np.random.Generator,
 ) -> Realisation:
-    """A prior draw, moved by what it would have got wrong about `y` (Matheron's rule)."""
+    """A prior draw plus the kriged residuals of `y` from that draw (Matheron's rule)."""
     prior = prior_curves(solver, theta, rng)
-    variance = solver.structure.own(theta, solver.visits.individual)[-1] ** 2 + extra
+    variance = (
+        solver.structure.individual_parameters(theta, solver.visits.individual)[-1] ** 2 + extra
+    )
     noise = rng.normal(0, np.sqrt(variance))
-    miss = y - prior.shared - prior.own - noise
-    alpha = solver.evaluate(theta, miss, extra if extra.any() else None).alpha
-    pull = np.zeros((solver.arms, solver.width))
+    residual = y - prior.shared - prior.individual - noise
+    alpha = solver.evaluate(theta, residual, extra if extra.any() else None).alpha
+    projected_alpha = np.zeros((solver.arm_count, solver.width))
     for arm, rows in _arms(solver):
-        pull[arm] = alpha[rows] @ solver.design[rows]
-    coefficients = np.zeros_like(pull)
+        projected_alpha[arm] = alpha[rows] @ solver.design[rows]
+    coefficients = np.zeros_like(projected_alpha)
     for name, covariance in _priors(solver, theta).items():
-        coefficients += (pull if name == "arm" else pull.sum(axis=0)) @ covariance
+        coefficients += (
+            projected_alpha if name == "arm" else projected_alpha.sum(axis=0)
+        ) @ covariance
     shared = prior.shared + _at_rows(solver, coefficients)
     return Realisation(shared, y - (noise + variance * alpha) - shared)
 
@@ -76,14 +80,18 @@ def _at_rows(solver: BlockSolver, coefficients: FloatArray) -> FloatArray:
     return np.concatenate([solver.design[rows] @ coefficients[arm] for arm, rows in _arms(solver)])
 
 
-def _own_curves(solver: BlockSolver, theta: FloatArray, rng: np.random.Generator) -> FloatArray:
+def _individual_curves(
+    solver: BlockSolver, theta: FloatArray, rng: np.random.Generator
+) -> FloatArray:
     structure, visits = solver.structure, solver.visits
     starts, counts = runs(visits.individual)
     curves = np.empty(len(visits.time))
     for sets in in_batches(counts, np.square):
         rows, real = padded(starts[sets], counts[sets])
         times = visits.time[rows][:, None]
-        own = structure.own(theta, visits.individual[starts[sets], None, None])[:-1]
-        covariance = structure.individual.value(own, Pairs.of_times(times.mT, times))
+        parameters = structure.individual_parameters(
+            theta, visits.individual[starts[sets], None, None]
+        )[:-1]
+        covariance = structure.individual.value(parameters, Pairs.of_times(times.mT, times))
         curves[rows[real]] = draw_normal(covariance, 1, rng)[:, 0][real]
     return curves

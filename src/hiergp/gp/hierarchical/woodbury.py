@@ -15,7 +15,7 @@ from hiergp._utils.arrays import FloatArray, IntArray
 _LARGEST_PIVOT = 3e12
 
 
-class Moments(NamedTuple):
+class CoefficientMoments(NamedTuple):
     """Of the vector v for which [H y] v is what the levels so far leave of y."""
 
     mean: FloatArray
@@ -25,12 +25,12 @@ class Moments(NamedTuple):
 
     @staticmethod
     @cache
-    def at_the_top(width: int) -> "Moments":
+    def before_any_level(width: int) -> "CoefficientMoments":
         mean = _identity(width)[-1]
-        return Moments(mean, None, np.outer(mean, mean))
+        return CoefficientMoments(mean, None, np.outer(mean, mean))
 
 
-class Level(NamedTuple):
+class WoodburyLevel(NamedTuple):
     prior: FloatArray
     gram: FloatArray
     """G'."""
@@ -39,29 +39,29 @@ class Level(NamedTuple):
     pivots: IntArray
 
     @classmethod
-    def absorb(cls, gram: FloatArray, prior: FloatArray) -> "Level":
+    def absorb(cls, gram: FloatArray, prior: FloatArray) -> "WoodburyLevel":
         system = (prior @ gram + _identity(len(gram))).T
         factors, pivots, reduced, singular = lapack.dgesv(system, gram.T, overwrite_a=True)
         if singular:
-            raise np.linalg.LinAlgError("Rounding has swamped the likelihood.")
+            raise np.linalg.LinAlgError("The covariance is too ill-conditioned for a likelihood.")
         return cls(prior, reduced, np.log(np.abs(factors.diagonal())).sum(), factors, pivots)
 
     @property
-    def swamped(self) -> bool:
+    def ill_conditioned(self) -> bool:
         """Whether rounding may move the log likelihood by several units."""
         return bool(np.abs(self.factors.diagonal()).max() > _LARGEST_PIVOT)
 
-    def sensitivity(self, above: Moments) -> FloatArray:
+    def sensitivity(self, above: CoefficientMoments) -> FloatArray:
         """dL/dK."""
         return 0.5 * (self.gram @ above.second @ self.gram - self.gram)
 
-    def descend(self, above: Moments) -> Moments:
-        """The posterior moments once this level is taken off too."""
-        spread = self.prior
+    def descend(self, above: CoefficientMoments) -> CoefficientMoments:
+        """The posterior moments once this level's curve is subtracted too."""
+        conditional = self.prior
         if above.covariance is not None:
-            spread = spread + self._shrink(above.covariance).T
-        mean, covariance = self._shrink(above.mean), self._shrink(spread)
-        return Moments(mean, covariance, covariance + mean[:, None] * mean)
+            conditional = conditional + self._shrink(above.covariance).T
+        mean, covariance = self._shrink(above.mean), self._shrink(conditional)
+        return CoefficientMoments(mean, covariance, covariance + mean[:, None] * mean)
 
     def _shrink(self, matrix: FloatArray) -> FloatArray:
         """(I + K G)⁻¹ matrix."""

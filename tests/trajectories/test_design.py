@@ -5,9 +5,14 @@ import pandas as pd
 import polars as pl
 import pytest
 from pandas.testing import assert_frame_equal
+from trajectories.cohorts import (
+    TWO_ARMS,
+    fit_mice,
+    mice,
+)
 
 import hiergp as hg
-from hiergp.kernels import RBF
+from hiergp.base import overview
 from hiergp.means import Custom
 
 RESULTS = ["mean", "median", "sd", "lower", "upper"]
@@ -52,7 +57,7 @@ def test_dates_text_ids_files_and_polars(model, data, tmp_path):
     )
     days = plain.nadir()["median"][0] - data["time"].min()
     assert fit.nadir()["median"][0] == pytest.approx(days, abs=0.1)
-    assert "2024-" in fit.overview().findings[0]
+    assert "2024-" in overview(fit).findings[0]
 
 
 def test_missing_values_are_counted_and_keep_their_rows(model, data):
@@ -60,7 +65,7 @@ def test_missing_values_are_counted_and_keep_their_rows(model, data):
     data.loc[[1, 2], "volume"] = data.loc[10, "time"] = data.loc[20, "patient"] = np.nan
     data.loc[30, "arm"] = None  # known from the patient's other rows
     fit = model(arm="arm").fit(data, method="map")
-    reasons = fit.overview().left_out.set_index("reason")["count"].to_dict()
+    reasons = overview(fit).left_out.set_index("reason")["count"].to_dict()
     assert reasons == {"no volume": 2, "no time": 1, "no patient": 1}
     assert list(np.flatnonzero(fit.fitted()["median"].isna())) == [10, 20]
 
@@ -110,24 +115,6 @@ def test_unusable_tables_are_refused(model, data, change, settings, words):
         model(**settings).fit(change(data), method="map")
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"population": "RBF"},
-        {"noise": -1},
-        {"mean": np.exp},
-        {"vary": "height"},
-        {"group": "time"},
-        {"arm_kernel": RBF()},
-        {"inducing": 0},
-        {"solver": "dense", "inducing": 5},
-    ],
-)
-def test_unusable_settings_are_refused(model, settings):
-    with pytest.raises(hg.SettingError):
-        model(**settings)
-
-
 def test_ids_may_start_again_in_each_arm(model, data):
     again = data.assign(patient=(data["patient"] + 1) // 2)
     ours = model(group=["arm", "patient"], arm="arm").fit(again, method="map").fitted()
@@ -146,3 +133,21 @@ def test_a_job_that_cannot_fit_in_memory_is_refused(model, monkeypatch):
     monkeypatch.setattr("hiergp._utils.memory.free_memory", lambda: 1e8)
     with pytest.raises(hg.DataError, match=r"needs about .* solver='auto'"):
         model(solver="dense").fit(hg.simulate.tumours(200, 10))
+
+
+def test_arms_that_the_data_cannot_compare_are_refused(model):
+    treated = TWO_ARMS["arm"] == "treated"
+    with pytest.raises(hg.DataError, match="No row of 'treated'"):
+        model(arm="arm").fit(TWO_ARMS.assign(volume=TWO_ARMS["volume"].mask(treated)))
+    doses = TWO_ARMS.assign(age=TWO_ARMS["patient"], dose=5 * treated)
+    with pytest.raises(hg.DataError, match="'dose' is fixed by the arm"):
+        model(arm="arm", covariates=["age", "dose"]).fit(doses)
+
+
+def test_a_newcomers_zero_suits_a_scale_that_was_chosen_automatically():
+    table = mice(0.1, 0.04, seed=3)
+    fit = fit_mice(table)
+    assert fit._resolved.transform.power < 0.2
+    scans = {"mouse": "new", "arm": "drug", "day": [0, 4, 8], "v": [100, 60, 0]}
+    cured = fit.predict({"mouse": "new", "day": [8]}, given=scans)["median"].item()
+    assert table["v"].min() / 5 < cured < table["v"].min()

@@ -1,11 +1,11 @@
-"""Each answer against the simulator's truth, or against another way to it."""
-
 import numpy as np
-import pandas as pd
 import pytest
+from trajectories.cohorts import TWO_ARMS, chance_of_regrowth, fit_mice, holds, mice, relative
 
 import hiergp as hg
-from hiergp.kernels import RBF, Brownian, Constant
+from hiergp.base import overview
+from hiergp.kernels import Brownian, Constant
+from hiergp.trajectories.query import Query
 
 TIMES = np.array([10.0, 30, 60, 90])
 
@@ -14,8 +14,38 @@ def typical(growth, t=TIMES):
     return 100 * (0.9 * np.exp(-0.1 * t) + 0.1 * np.exp(growth * t))
 
 
-def holds(table, truth, suffix=""):
-    return (table[f"lower{suffix}"] <= truth) & (truth <= table[f"upper{suffix}"])
+def test_answers_do_not_depend_on_how_far_the_question_looks(random_walk_fit):
+    near, far = (
+        random_walk_fit.crossing(by, individuals=1)["probability"][0] for by in ([35], [35, 1825])
+    )
+    assert 0.1 < near < 0.9
+    assert far == pytest.approx(near, abs=0.04)
+    near, far = (random_walk_fit.regrowth(until=until)["median"][0] for until in (100, 1825))
+    assert far == pytest.approx(near, abs=0.5)
+
+
+def test_answers_do_not_depend_on_who_else_is_asked_about(model):
+    data = hg.simulate.tumours(60, 5, seed=0)
+    fit = model(individual=Constant() + Brownian()).fit(data, method="map")
+    some, all_ = (fit.crossing(35, individuals=who)["probability"] for who in (range(1, 21), True))
+    assert some.mean() == pytest.approx(all_[:20].mean(), abs=0.015)
+
+
+def test_one_visit_shows_no_nadir(random_walk_fit):
+    scan = {"patient": 50, "arm": "control", "time": [20], "volume": [40.0]}
+    assert random_walk_fit.nadir(given=scan)["probability_reached"].eq(0).all()
+    with pytest.raises(hg.SettingError, match="later than"):
+        random_walk_fit.nadir(until=0)
+    with pytest.raises(hg.DataError, match="given has no row"):
+        random_walk_fit.nadir(given=scan | {"volume": [np.nan]})
+
+
+def test_a_ratio_to_zero_is_infinite(model):
+    zeros = TWO_ARMS.assign(volume=TWO_ARMS["volume"].mask(TWO_ARMS["volume"] < 30, 0))
+    fit = model(arm="arm", transform="cbrt").fit(zeros, method="map")
+    ratio = fit.contrast("control", "treated", [40]).iloc[0]
+    assert (ratio["mean"], ratio["sd"], ratio["upper"]) == (np.inf,) * 3
+    assert fit.contrast("treated", "control", [40])["lower"][0] == 0
 
 
 def test_arm_curves_and_their_contrast(trial_fit):
@@ -75,10 +105,8 @@ def test_slopes_are_the_derivatives_of_the_curves(trial_fit, individuals):
 
 def test_slope_intervals_equal_those_of_random_curves(model, trial):
     fit = model(individual=Constant() + Brownian()).fit(trial[0], method="map")
-    subjects = fit.subjects(5)
-    paths = subjects.curves.paths(
-        subjects.at(np.array([40.0, 50])), 40_000, np.random.default_rng(0)
-    )
+    query = Query.of(fit._design, fit._curves, 5)
+    paths = query.curves.paths(query.at(np.array([40.0, 50])), 40_000, np.random.default_rng(0))
     expected = np.quantile(np.diff(paths).ravel() / 10, [0.025, 0.975])
     found = fit.slope(45, individuals=5).loc[0, ["lower", "upper"]].to_numpy(float)
     assert found == pytest.approx(expected, abs=0.03)
@@ -104,65 +132,19 @@ def test_regrowth_and_crossing_agree_with_each_other_and_the_truth(trial_fit):
     assert trial_fit.crossing(100, above=1000)["probability"].eq(0).all()
 
 
-@pytest.mark.parametrize("copies", [1, 40], ids=["update", "rebuild"])
-def test_given_scans_count_as_training_rows_would(model, trial, copies):
-    data, fixed = trial[0], {"population": RBF(20, 1), "individual": RBF(30, 0.4), "noise": 0.1}
-    late = (data["patient"] == 24) & (data["time"] < 40) | (data["patient"] == 1) & (
-        data["time"] > 80
-    )
-    scans = pd.concat([data[late].assign(time=lambda d: 1.3 * d["time"])] * copies)
-    fit = model(**fixed).fit(data[~late & (data["patient"] != 24)])
-    both = model(**fixed).fit(pd.concat([fit.table.frame, scans]))
-    vars(both).update(form=fit.form)  # the same standardisation
-    visits = {"patient": [24, 1, 2, 77], "time": [60, 140, 125, 50]}
-    ours, expected = fit.predict(visits, given=scans), both.predict(visits)
-    assert ours.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-3)
-    assert list(fit.regrowth(given=scans)["patient"]) == [1, 24]
+def test_a_cured_mouse_does_not_regrow():
+    table = mice(0.05, -0.2, days=range(0, 41, 4))
+    fit = fit_mice(table.assign(v=table["v"].where(table["v"] > 10, 0)))
+    assert chance_of_regrowth(fit).max() < 0.1
+    assert fit.reference_arm() == "veh"
+    assert not any("e-" in finding for finding in overview(fit).findings)
 
 
-@pytest.mark.parametrize("hold_out", ["visits", "individuals"])
-def test_backtests_are_calibrated_and_beat_carrying_forward(model, hold_out):
-    data = hg.simulate.tumours(80, 8, irregular=True, seed=4)
-    options = {"last": 2} if hold_out == "visits" else {"folds": 3, "known": 6}
-    table = model().fit(data, method="map").backtest(hold_out=hold_out, **options)
-    assert list(table.index) == list(data.groupby("patient").tail(2).index)
-    assert list(table["observed"]) == list(data["volume"][table.index])
-    assert list(table["baseline_carry_forward"]) == list(
-        data["volume"][table.index - table["step"]]
-    )
-    scores = hg.score(table)
-    assert 0.89 < scores.loc["model", "coverage"] < 0.995
-    assert scores.loc["model", "crps"] < 0.7 * scores.loc["carry_forward", "crps"]
-
-
-def test_a_backtest_never_sees_what_it_predicts(trial):
-    data, model = trial[0], hg.TrajectoryGP("volume", "time", "patient")
-    spoilt = data.assign(volume=data["volume"].mask(data["time"] == 100, 1e5))
-    ours, theirs = (model.fit(rows, method="map").backtest()["median"] for rows in (data, spoilt))
-    assert ours.equals(theirs)
-
-
-def test_replicates_follow_the_data_and_keep_the_spread_between_individuals(trial_fit, trial):
-    observed = np.log(trial[0]["volume"].to_numpy()).reshape(24, 11)
-    same, new, prior = (
-        np.log(table["volume"].to_numpy()).reshape(-1, 24, 11)
-        for table in (
-            trial_fit.replicates(60),
-            trial_fit.replicates(60, new=True),
-            trial_fit.prior_replicates(60),
-        )
-    )
-    assert np.abs(np.median(same, axis=0) - observed).mean() < 0.08
-    assert np.abs(np.median(new, axis=0) - observed).mean() > 0.15
-    assert new.std(axis=1).mean() == pytest.approx(observed.std(axis=0).mean(), rel=0.2)
-    assert prior.mean(axis=(1, 2)).std() > 5 * new.mean(axis=(1, 2)).std()
-    check = trial_fit.predictive_check()
-    assert holds(check, check["observed"]).mean() > 0.85
-
-
-def test_dropout_is_noticed(model, trial, trial_fit):
-    data = trial[0].query("arm == 'treated' or time <= 40 or patient == 1")
-    fit = model(arm="arm").fit(data, method="map")
-    assert "after time 40 in control" in fit.overview().cautions[-1]
-    assert list(fit.population([40, 50])["followed"]) == [12, 1, 12, 12]
-    assert not trial_fit.overview().cautions
+def test_shares_of_signed_readings_are_refused():
+    fit = fit_mice(relative(mice(0.05, -0.05)).eval("v = 100 * (v - 1)"))
+    for ask in (fit.regrowth, fit.crossing, lambda: fit.slope([5], relative=True)):
+        with pytest.raises(hg.SettingError, match="readings of one sign"):
+            ask()
+    assert fit.nadir().query("quantity == 'depth'")["median"].isna().all()
+    assert fit.crossing([28], above=50).set_index("arm")["probability"]["veh"] > 0.9
+    fit.plot("nadir")

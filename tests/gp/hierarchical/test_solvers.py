@@ -8,7 +8,7 @@ from hiergp.gp.hierarchical.censoring import EPSites, expectation_propagation
 from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 from hiergp.gp.hierarchical.dense import DenseSolver
 from hiergp.gp.hierarchical.inducing import choose_basis
-from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, Sites
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs
 from hiergp.gp.hierarchical.kalman import KalmanSolver
 from hiergp.gp.hierarchical.sampling import posterior_curves
 from hiergp.kernels import (
@@ -34,11 +34,11 @@ class Case:
         times = [np.sort(rng.uniform(0, 10, count)) for count in COUNTS]
         times[2] = times[1]
         self.traits = rng.normal(size=(len(COUNTS) + 1, covariates))
-        self.visits = Sites(np.concatenate(times), who, who * arms // 6, self.traits[who])
+        self.visits = CurveInputs(np.concatenate(times), who, who * arms // 6, self.traits[who])
         own = Constant() + Brownian(origin=0.0) + IntegratedOU(origin=0.0) + Matern32()
         arm = Constant() + RBF() if arms > 1 else None
         self.structure = HierarchicalCovariance(RBF(), arm, own, varying)
-        size = self.structure.places["deviates"].start + len(varying) * (len(COUNTS) + 1)
+        size = self.structure.slices["deviates"].start + len(varying) * (len(COUNTS) + 1)
         self.theta = rng.uniform(0.3, 1.5, size)
         self.y = rng.normal(size=len(who))
         distinct = np.unique(self.visits.time)
@@ -46,10 +46,10 @@ class Case:
         self.blocks = BlockSolver(self.structure, self.visits, basis, arms, share)
         self.dense = DenseSolver(self.structure, self.visits)
 
-    def sites(self, who, times):
+    def inputs(self, who, times):
         who = np.array(who)[:, None]
-        arm = np.clip(who, 0, 5) * self.blocks.arms // 6
-        return Sites(np.tile(times, (len(who), 1)), who, arm, self.traits[who])
+        arm = np.clip(who, 0, 5) * self.blocks.arm_count // 6
+        return CurveInputs(np.tile(times, (len(who), 1)), who, arm, self.traits[who])
 
     def conditioned(self, solver, rows=slice(None)):
         y = np.array([self.y[rows]] * 2)
@@ -70,7 +70,7 @@ def case(request):
 
 def test_the_dense_solver_is_the_normal_density_and_has_its_gradient(case):
     a, b = case.visits.take(np.s_[:, None]), case.visits.take(np.s_[None])
-    noise = case.structure.own(case.theta, case.visits.individual)[-1]
+    noise = case.structure.individual_parameters(case.theta, case.visits.individual)[-1]
     covariance = case.structure.covariance(case.theta, a, b) + noise**2 * np.eye(len(case.y))
     found = case.dense.evaluate(case.theta, case.y)
     expected = finite_differences(lambda theta: case.dense.value(theta, case.y), case.theta)
@@ -90,7 +90,7 @@ def test_the_filter_equals_the_blocks(more):
     case = Case(arms=3, covariates=1)
     structure = HierarchicalCovariance(RBF(), RBF(), more or case.structure.individual)
     visits = case.visits._replace(time=case.visits.time.round(1))  # with replicates
-    theta = np.random.default_rng(0).uniform(0.3, 1.5, structure.places["deviates"].start)
+    theta = np.random.default_rng(0).uniform(0.3, 1.5, structure.slices["deviates"].start)
     solvers = [
         kind(structure, visits, case.blocks.basis, 3) for kind in (KalmanSolver, BlockSolver)
     ]
@@ -99,20 +99,20 @@ def test_the_filter_equals_the_blocks(more):
     ours, plain = (solver.value(theta, case.y) for solver in solvers)
     assert ours == pytest.approx(plain, abs=1e-8)
     thetas, y = np.array([theta, 1.1 * theta]), np.array([case.y, case.y + 1])
-    sites = case.sites([NO_INDIVIDUAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
-    ours, plain = (solver.condition(thetas, y, 0 * y).project(sites) for solver in solvers)
+    inputs = case.inputs([NO_INDIVIDUAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
+    ours, plain = (solver.condition(thetas, y, 0 * y).project(inputs) for solver in solvers)
     assert ours.mean == pytest.approx(plain.mean, abs=1e-6)
     assert ours.against(ours) == pytest.approx(plain.against(plain), abs=1e-6)
 
 
 def test_blocks_predict_as_dense_does_inside_and_outside_the_data(case):
-    sites = case.sites([NO_INDIVIDUAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
-    ours, plain = (case.conditioned(solver).project(sites) for solver in (case.blocks, case.dense))
+    inputs = case.inputs([NO_INDIVIDUAL, 0, 2, 4, 6], np.linspace(-5, 20, 9))
+    ours, plain = (case.conditioned(solver).project(inputs) for solver in (case.blocks, case.dense))
     assert ours.mean == pytest.approx(plain.mean, abs=1e-4)
     assert ours.covariance() == pytest.approx(plain.covariance(), abs=1e-4)
     assert ours.against(ours) == pytest.approx(plain.against(plain), abs=1e-4)
     shuffled = np.random.default_rng(0).permutation(45)
-    mean, variance = case.conditioned(case.blocks).marginals(sites.flat().take(shuffled))
+    mean, variance = case.conditioned(case.blocks).marginals(inputs.flat().take(shuffled))
     assert mean == pytest.approx(plain.mean.reshape(2, -1)[:, shuffled], abs=1e-4)
     assert variance == pytest.approx(plain.variance().reshape(2, -1)[:, shuffled], abs=1e-4)
 
@@ -120,13 +120,13 @@ def test_blocks_predict_as_dense_does_inside_and_outside_the_data(case):
 def test_rows_given_later_count_as_if_they_had_been_there(case):
     late = np.isin(np.arange(len(case.y)), [0, 3, 4, 40])
     early = BlockSolver(
-        case.structure, case.visits.take(~late), case.blocks.basis, case.blocks.arms
+        case.structure, case.visits.take(~late), case.blocks.basis, case.blocks.arm_count
     )
     updated = case.conditioned(early, ~late).given(
         case.visits.take(late), np.array([case.y[late]] * 2)
     )
-    sites = case.sites([NO_INDIVIDUAL, 0, 1, 3], np.linspace(0, 12, 5))
-    ours, plain = updated.project(sites), case.conditioned(case.dense).project(sites)
+    inputs = case.inputs([NO_INDIVIDUAL, 0, 1, 3], np.linspace(0, 12, 5))
+    ours, plain = updated.project(inputs), case.conditioned(case.dense).project(inputs)
     assert ours.mean == pytest.approx(plain.mean, abs=1e-4)
     assert ours.covariance() == pytest.approx(plain.covariance(), abs=1e-4)
 
@@ -136,8 +136,8 @@ def test_random_curves_have_the_conditional_moments():
     draws = [posterior_curves(case.blocks, case.theta, case.y, 0 * case.y, rng) for _ in range(400)]
     shared, own = np.array(draws).transpose(1, 0, 2)
     typical = case.visits._replace(individual=np.full(len(case.y), NO_INDIVIDUAL))
-    for values, sites in ((shared + own, case.visits), (shared, typical)):
-        mean, variance = (part[0] for part in case.conditioned(case.dense).marginals(sites))
+    for values, inputs in ((shared + own, case.visits), (shared, typical)):
+        mean, variance = (part[0] for part in case.conditioned(case.dense).marginals(inputs))
         assert np.abs((values.mean(axis=0) - mean) / variance**0.5).max() < 0.2
         assert values.var(axis=0) == pytest.approx(variance, rel=0.3)
 
@@ -155,7 +155,7 @@ def test_censored_likelihood_and_gradient(rows):
     seen = ~np.isin(np.arange(len(case.y)), rows)
     rest = DenseSolver(case.structure, case.visits.take(seen))
     hidden = case.conditioned(rest, seen).project(case.visits.sets(rows[:, None]))
-    noise = case.structure.own(case.theta, rows)[-1] ** 2 * np.eye(len(rows))
+    noise = case.structure.individual_parameters(case.theta, rows)[-1] ** 2 * np.eye(len(rows))
     below = stats.multivariate_normal(
         hidden.mean[0, :, 0], hidden.against(hidden)[0] + noise, seed=0
     )

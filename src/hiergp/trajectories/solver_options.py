@@ -1,0 +1,83 @@
+"""The choice of a solver and of its inducing times."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray
+from hiergp.gp.hierarchical.block import BlockSolver
+from hiergp.gp.hierarchical.dense import DenseSolver
+from hiergp.gp.hierarchical.inducing import Basis, choose_basis, extremes
+from hiergp.gp.hierarchical.kalman import KalmanSolver
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.resolved import ResolvedModel
+
+SolverName: TypeAlias = Literal["auto", "blocks", "dense"]
+
+_USUAL_POINTS = 300
+_MOST_POINTS = 2500
+_MOST_DESIGN_CELLS = 6e7
+_LONG_SERIES = 500
+
+
+@dataclass(frozen=True, eq=False)
+class SolverOptions:
+    """The user's `solver` and `inducing`, and the rules for what they leave open."""
+
+    solver: SolverName = "auto"
+    most: int | None = None
+    times: FloatArray | None = None
+
+    def basis(
+        self,
+        resolved: ResolvedModel,
+        observations: Observations,
+        thetas: FloatArray,
+        *,
+        predicting: bool = False,
+    ) -> Basis:
+        """Inducing times that serve every draw in `thetas`.
+
+        Parameters need less accuracy than curves do: what the basis misses must only stay far
+        below the noise, even when summed over the rows.
+        """
+        structure = resolved.structure
+        noise = np.median(thetas[:, structure.slices["individual"].stop - 1])
+        share = 1e-4 if predicting else max(1e-3, (0.05 / len(observations)) ** 0.5)
+        tolerance = 0.0 if self.most or self.times is not None else share * noise
+        choose = partial(
+            choose_basis, structure, extremes(structure, thetas), observations.times, tolerance
+        )
+        if self.times is not None:
+            return choose(len(self.times), self.times)
+        most = self.most or int(np.clip(_MOST_DESIGN_CELLS / len(observations), 60, _MOST_POINTS))
+        if self.most or predicting or most <= _USUAL_POINTS:
+            return choose(most)
+        basis = choose(_USUAL_POINTS)
+        return basis if basis.error < 0.3 * noise else choose(most)
+
+    def build(
+        self, resolved: ResolvedModel, observations: Observations, basis: Basis
+    ) -> BlockSolver | DenseSolver:
+        if self.solver == "dense":
+            return DenseSolver(resolved.structure, observations.visits)
+        long = np.bincount(observations.visits.individual).max() >= _LONG_SERIES
+        alike = not (resolved.vary or observations.censored.any())
+        if long and alike and KalmanSolver.suits(resolved.individual, observations.times[0]):
+            return KalmanSolver(
+                resolved.structure, observations.visits, basis, observations.arm_count
+            )
+        blocks = block_solver(resolved, observations, basis)
+        free = self.solver == "auto" and self.most is None and self.times is None
+        if free and DenseSolver.cost(len(observations)) < blocks.seconds:
+            return DenseSolver(resolved.structure, observations.visits)
+        return blocks
+
+
+def block_solver(resolved: ResolvedModel, observations: Observations, basis: Basis) -> BlockSolver:
+    share = not observations.censored.any()
+    return BlockSolver(
+        resolved.structure, observations.visits, basis, observations.arm_count, share
+    )

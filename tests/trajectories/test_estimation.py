@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+import hiergp as hg
+from hiergp import kernels as k
+
+
+@pytest.mark.filterwarnings("ignore::hiergp.FitWarning")  # short chains
+def test_individuals_get_their_own_amplitude(model):
+    rng = np.random.default_rng(0)
+    amplitude = np.exp(np.linspace(-1.5, 1.5, 10))
+    walks = amplitude[:, None] * rng.normal(size=(10, 20)).cumsum(axis=1)
+    data = hg.simulate.tumours(10, 20).assign(volume=walks.ravel())
+    settings = {"population": k.Constant(1.0), "individual": k.Brownian(), "noise": 0.01}
+    fit = model(**settings, transform=None, vary="sigma").fit(data, seed=1, chains=1, draws=200)
+    factors = fit.individual_parameters()["median"]
+    assert np.corrcoef(np.log(factors), np.log(amplitude))[0, 1] > 0.95
+    assert fit.summary().loc["spread.sigma", "q5"] < 1 < fit.summary().loc["spread.sigma", "q95"]
+    assert fit.predict({"patient": [1, 10], "time": 130})["sd"].pct_change()[1] > 5
+    scans = data.query("patient in (1, 10)").assign(patient=lambda d: d["patient"] + 100)
+    assert fit.predict({"patient": [101, 110], "time": 130}, given=scans)["sd"].pct_change()[1] > 4
+
+
+def test_a_long_series_and_a_large_cohort_start_from_a_sample(model):
+    for size in ((2, 600), (2600, 4)):
+        fit = model(individual=k.Constant() + k.IntegratedOU()).fit(
+            hg.simulate.tumours(*size, irregular=True), method="map"
+        )
+        assert len(fit._design.observations.subsample()) < len(fit._design.observations)
+        assert fit._posterior.converged
+        assert fit.summary().loc["noise", "median"] * fit._resolved.scale == pytest.approx(
+            0.08, rel=0.2
+        )
