@@ -48,6 +48,10 @@ class RandomEffectsKernel(Kernel, tag="random_effects_kernel"):
     def __repr__(self) -> str:
         return f"Variation({', '.join(f'{name}={s!r}' for name, s in self.spreads.items())})"
 
+    @property
+    def smooth(self) -> bool:
+        return True
+
     def parameters(self) -> dict[str, PriorOrValue]:
         return self.spreads
 
@@ -85,6 +89,10 @@ class LinearisedMeanKernel(Kernel, tag="linearised_mean_kernel"):
     transform: Transform
     scale: float
     at: FloatArray
+
+    @property
+    def smooth(self) -> bool:
+        return True
 
     def parameters(self) -> dict[str, PriorOrValue]:
         return {}
