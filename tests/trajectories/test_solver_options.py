@@ -6,6 +6,8 @@ from trajectories.cohorts import IRREGULAR
 
 import hiergp as hg
 from hiergp import kernels as k
+from hiergp.base import overview
+from hiergp.inference.posterior import Posterior
 
 
 @pytest.mark.parametrize(
@@ -45,3 +47,29 @@ def test_good_inducing_times_are_used(model, classic):
         for times in (np.linspace(0, 100, 25), None)
     )
     assert ours.to_numpy() == pytest.approx(usual, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("individuals", "visits", "today", "format_1"),
+    [(100, 20, 128, 128), (101, 20, 32, 128), (2, 160, 32, 73), (2, 310, 12, 12)],
+)
+def test_the_draws_behind_answers_follow_the_stated_sizes(
+    model, individuals, visits, today, format_1
+):
+    table = hg.simulate.tumours(individuals, visits)
+    fit = model(population=k.RBF(30, 1), individual=k.RBF(25, 0.4)).fit(table, method="map")
+    noise = np.random.default_rng(0).uniform(0.1, 0.2, (1, 200, 1))
+    fit = replace(fit, _posterior=Posterior(("noise",), noise, "metropolis"))
+    assert len(fit._curves.thetas) == today
+    saved = replace(fit, _design=replace(fit._design, format_1=True))
+    assert len(saved._curves.thetas) == format_1
+
+
+@pytest.mark.parametrize(
+    ("population", "solver"), [(k.RBF(30, 1), "blocks"), (k.Matern12(30, 1), "dense")]
+)
+def test_the_dense_solver_is_chosen_where_most_rows_need_an_inducing_time(
+    model, population, solver
+):
+    fit = model(population=population).fit(IRREGULAR, method="map")
+    assert overview(fit).choices["solver"].startswith(solver)

@@ -67,6 +67,8 @@ class Design(Record, tag="trajectory_design"):
 
     model: "TrajectoryGP"
     table: Table
+    format_1: bool = False
+    """Whether the fit was saved in format 1, and so keeps that format's `SolverOptions`."""
 
     @cached_property
     def axis(self) -> TimeAxis:
@@ -99,8 +101,9 @@ class Design(Record, tag="trajectory_design"):
     def solver_options(self) -> SolverOptions:
         solver, inducing = self.model.solver, self.model.inducing
         if isinstance(inducing, tuple):
-            return SolverOptions(solver, times=np.unique(self.times(list(inducing))[1]))
-        return SolverOptions(solver, most=cast(int | None, inducing))
+            times = np.unique(self.times(list(inducing))[1])
+            return SolverOptions(solver, times=times, format_1=self.format_1)
+        return SolverOptions(solver, most=cast(int | None, inducing), format_1=self.format_1)
 
     def require_fit(self) -> None:
         """Refuse a table from which no curve can be learnt, or that is past the limits."""

@@ -19,11 +19,9 @@ from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.new_individuals import resample_new_individuals
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
-from hiergp.trajectories.solver_options import SolverOptions
+from hiergp.trajectories.solver_options import FEWEST_DRAWS, MOST_DRAWS, SolverOptions
 from hiergp.trajectories.volatility import NODES, ResidualStats
 
-_FEWEST_DRAWS, _MOST_DRAWS = 12, 128
-_SECONDS = 0.06
 _MOST_ROWS_TO_UPDATE = 150
 _TOLERATED_ERROR = 1e-3
 
@@ -49,16 +47,13 @@ class PosteriorCurves:
         thetas: FloatArray,
         precise: bool = True,
     ) -> "PosteriorCurves":
-        """With as many of `thetas` as can be afforded. The more data, the less they differ."""
+        """With the first of `thetas`, as many as `SolverOptions.draw_count` says."""
         basis = solver_options.basis(
-            resolved, observations, thetas[:_MOST_DRAWS], predicting=precise
+            resolved, observations, thetas[:MOST_DRAWS], predicting=precise
         )
         solver = solver_options.build(resolved, observations, basis)
         likelihood = Likelihood(resolved, observations, solver)
-        seconds = max(
-            solver.seconds, 1e-10 * (np.bincount(observations.visits.individual) ** 3.0).sum()
-        )
-        count = int(np.clip(_SECONDS / seconds, _FEWEST_DRAWS, _MOST_DRAWS))
+        count = solver_options.draw_count(observations, basis, solver)
         conditional = likelihood.condition(
             _centred(resolved, thetas, 2 * count if resolved.mean else count)
         )
@@ -102,7 +97,7 @@ class PosteriorCurves:
         """Whether at some stage nearly all readings lie well to one side of the typical curves."""
         observations = self.observations.subsample()
         typical = observations.visits._replace(individual=np.full(len(observations), NO_INDIVIDUAL))
-        z = self.thinned(_FEWEST_DRAWS).predictive(typical, include_noise=False).loc.mean(axis=0)
+        z = self.thinned(FEWEST_DRAWS).predictive(typical, include_noise=False).loc.mean(axis=0)
         measured = np.flatnonzero(~observations.censored & (observations.y != 0))
         residuals = (self.resolved.transform.forward(observations.y) - z)[
             measured[observations.visits.time[measured].argsort()]

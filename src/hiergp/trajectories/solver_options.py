@@ -1,4 +1,4 @@
-"""The choice of a solver and of its inducing times."""
+"""The choice of a solver, of its inducing times, and of how many draws it conditions on."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,11 +11,14 @@ from hiergp.gp.hierarchical.block import BlockSolver
 from hiergp.gp.hierarchical.dense import DenseSolver
 from hiergp.gp.hierarchical.inducing import Basis, choose_basis, extremes
 from hiergp.gp.hierarchical.kalman import KalmanSolver
+from hiergp.io.saved.upgrades.trajectories import format_1_draw_count, format_1_prefers_dense
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
 
 SolverName: TypeAlias = Literal["auto", "blocks", "dense"]
 
+FEWEST_DRAWS = 12
+MOST_DRAWS = 128
 _USUAL_POINTS = 300
 _MOST_POINTS = 2500
 _MOST_DESIGN_CELLS = 6e7
@@ -29,6 +32,8 @@ class SolverOptions:
     solver: SolverName = "auto"
     most: int | None = None
     times: FloatArray | None = None
+    format_1: bool = False
+    """Whether to choose the solver and the draws as a fit saved in format 1 did."""
 
     def basis(
         self,
@@ -71,9 +76,31 @@ class SolverOptions:
             )
         blocks = block_solver(resolved, observations, basis)
         free = self.solver == "auto" and self.most is None and self.times is None
-        if free and DenseSolver.cost(len(observations)) < blocks.seconds:
+        if self.format_1:
+            dense_is_smaller = format_1_prefers_dense(blocks)
+        else:
+            # The block solver factorises a matrix of the inducing times for each arm.
+            dense_is_smaller = (
+                len(observations) ** 2 <= 2 * observations.arm_count * len(basis) ** 2
+            )
+        if free and dense_is_smaller:
             return DenseSolver(resolved.structure, observations.visits)
         return blocks
+
+    def draw_count(
+        self, observations: Observations, basis: Basis, solver: BlockSolver | DenseSolver
+    ) -> int:
+        """How many draws of the parameters to average over. With more data they differ less."""
+        if self.format_1:
+            return format_1_draw_count(solver)
+        rows = len(observations)
+        longest_series = np.bincount(observations.visits.individual).max()
+        order = rows if self.solver == "dense" else max(longest_series, len(basis))
+        if rows <= 2_000 and order <= 150:
+            return MOST_DRAWS
+        if rows <= 20_000 and order <= 300:
+            return 32
+        return FEWEST_DRAWS
 
 
 def block_solver(resolved: ResolvedModel, observations: Observations, basis: Basis) -> BlockSolver:

@@ -68,12 +68,6 @@ class BlockSolver:
     def batches(self) -> list[Batch]:
         return list(batches(self.visits, self._share))
 
-    @cached_property
-    def seconds(self) -> float:
-        """Roughly what one value takes."""
-        per_entry = 3e-11 * len(self.design) + (1e-8 + 1e-10 * self.width) * self.arm_count
-        return 5e-5 + self._own_cost() + per_entry * self.width**2
-
     def value(self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None) -> float:
         """Samplers try absurd amplitudes, where rounding would pass for a high likelihood."""
         value, shared = self._forward(theta, y, extra)
@@ -182,8 +176,3 @@ class BlockSolver:
             if saved_for_gradient is not None:
                 saved_for_gradient.append((terms, factors, whitened))
         return log_det, list(grams)
-
-    def _own_cost(self) -> float:
-        sizes = np.concatenate([batch.triangles.sizes for batch in self.batches]).astype(float)
-        whitening = 2e-10 * self.width * (runs(self.visits.individual)[1] ** 2.0).sum()
-        return (1e-8 * sizes**2 + 2e-11 * sizes**3).sum() + whitening

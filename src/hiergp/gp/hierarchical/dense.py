@@ -21,16 +21,10 @@ class DenseSolver:
         rows = len(visits.time)
         require_memory(130.0 * rows**2, f"The dense solver on {rows:,} rows", "Use solver='auto'.")
         self.structure, self.visits = structure, visits
-        self.seconds = self.cost(rows)
         self._left, self._right = visits.take(np.s_[:, None]), visits.take(np.s_[None])
 
     def __str__(self) -> str:
         return "dense"
-
-    @staticmethod
-    def cost(rows: int) -> float:
-        """Roughly the seconds that one value takes."""
-        return 6e-5 + 2e-8 * rows**2 + 1e-11 * rows**3
 
     def value(self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None) -> float:
         return self._solve(theta, y, extra)[0]

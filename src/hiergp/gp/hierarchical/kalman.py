@@ -71,9 +71,6 @@ class KalmanSolver(BlockSolver):
             grams[visits.arm[start]] = matrix[start:][:count].T @ matrix[start:][:count]
         return log_det, list(grams)
 
-    def _own_cost(self) -> float:
-        return (3e-7 + 5e-9 * self.width) * len(self.design)
-
 
 class KalmanPosterior(BlockPosterior):
     """The filter whitens the covariances with the inputs too, so no block is ever formed."""
