@@ -47,3 +47,8 @@ def test_means_recover_their_rate(model, mean, curve):
     )
     assert fit.summary().loc["mean.rate", "median"] == pytest.approx(0.07, rel=0.1)
     assert fit.population(120)["median"][0] == pytest.approx(curve(120), rel=0.2)
+
+
+def test_random_effects_have_the_names_that_the_manual_gives(tumours):
+    model = hg.TrajectoryGP(*COLUMNS, mean=means.TwoCompartment(), transform="log")
+    assert "individual.variation.decay" in model.fit(tumours, method="map").summary().index
