@@ -18,6 +18,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 import hiergp as hg
+from hiergp.edm.results import step_model_of
 
 MODEL = hg.GPEDM(y="X", time="time", E=5, tau=2, transform=None)
 LAGGED = 10
@@ -62,7 +63,11 @@ def long(*sizes):
         data = hg.simulate.hastings_powell(size + 3000, seed=24)
         train, test = data[:size], data[size:]
         took, fit = seconds(lambda train=train: MODEL.fit(train), 1)
-        row = {"rows": size, "fit (s)": took, "inducing points": len(fit.one_step().gp.inducing_x)}
+        row = {
+            "rows": size,
+            "fit (s)": took,
+            "inducing points": len(step_model_of(fit).gp.inducing_x),
+        }
         row["peak (GB)"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         rival = MODEL.fit(train if size <= 5000 else train[-2000:], solver="exact")
         for name, each in (("", fit), ("exact ", rival)):

@@ -68,7 +68,7 @@ def lag_model(model, table):
     yield "cross_validate", fit.cross_validate
     yield "leave-one-out", lambda: fit.cross_validate("loo")
     yield "forecast", lambda: fit.forecast(10, seed=1)
-    if fit.has_slopes:
+    if fit.model._has_slopes:
         yield "jacobian", fit.jacobian
     yield from common(fit)
     return fit

@@ -117,9 +117,9 @@ def mdr(options):
     row = {"job": f"MDR S-map, {len(targets)} of {len(names)} targets", "hiergp (s)": ours}
     for label, checks in (("scikit-learn", True), ("unchecked", False)):
         rng, start = np.random.default_rng(0), time.perf_counter()
-        for one_step in rng.choice(fit.one_steps, 60):
+        for one_step in rng.choice(fit._step_models, 60):
             sklearn_grid(one_step.library.x[:, : len(names)], one_step.library.y, rng, checks)
-        fits = len(THETAS) * sum(len(one_step.library) for one_step in fit.one_steps)
+        fits = len(THETAS) * sum(len(one_step.library) for one_step in fit._step_models)
         row[f"{label} (s)"] = (time.perf_counter() - start) * fits / 60
         row[f"× {label}"] = row[f"{label} (s)"] / ours
     return [row]

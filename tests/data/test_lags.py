@@ -93,14 +93,14 @@ def test_variable_steps_count_visits():
 
 
 def test_a_context_lag_may_be_absent():
-    panel = Embedding(y="x", time="t").place(counting(range(4)))[1]
+    panel = Embedding(y="x", time="t")._training_data(counting(range(4))).panel
     found = training_set(panel, "x", [Lag("x", 1), Lag("x", 2, "context")])
     assert list(found.complete) == [False, True, True, True]
     assert_array_equal(found.values[:, 1], [np.inf, np.inf, 0, 1])
 
 
 def test_leads_stop_at_the_end():
-    panel = Embedding(y="x", time="t").place(counting(range(4)))[1]
+    panel = Embedding(y="x", time="t")._training_data(counting(range(4))).panel
     ahead = states_at(panel, [Lag("x", -2)], panel.group, panel.step)
     assert_array_equal(ahead.values[:, 0], [2, 3, np.nan, np.nan])
 

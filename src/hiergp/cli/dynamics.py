@@ -1,10 +1,8 @@
 """hiergp dynamics."""
 
-from collections.abc import Iterator
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import hiergp as hg
 from hiergp.cli import dynamics_options as option
@@ -12,9 +10,6 @@ from hiergp.cli.job import Job
 from hiergp.cli.options import SEED, Group, Seed, Time
 from hiergp.cli.surface_options import Inducing, Method, Solver
 from hiergp.errors import SettingError
-
-if TYPE_CHECKING:
-    from hiergp.report.content import Section
 
 _MODELS = {
     "gp": "GPEDM",
@@ -57,7 +52,7 @@ def dynamics(
     restarts: option.Restarts = 0,
     solver: Solver = "auto",
     inducing: Inducing = None,
-    conditional: option.CurvePosterior = None,
+    conditional: option.Conditional = None,
     at: option.At = None,
     stability: option.Stability = False,
     bifurcation: option.Bifurcation = None,
@@ -72,9 +67,14 @@ def dynamics(
     seed: Seed = SEED,
 ) -> None:
     """Learn dynamics from past states, to forecast and to measure interaction strengths."""
+    from hiergp.edm import report
+    from hiergp.edm.fishery.report import harvest_section
+    from hiergp.edm.gpedm import report as gpedm_report
     from hiergp.regression.fitting import FitOptions
 
-    fit_options = FitOptions(method, restarts, solver, inducing).changes()
+    fit_options = FitOptions.from_arguments(
+        method=method, restarts=restarts, solver=solver, inducing=inducing
+    ).non_default_arguments()
     gp_only = fit_options | _given(
         conditional=conditional, stability=stability, bifurcation=bifurcation, catch=catch
     )
@@ -105,42 +105,26 @@ def dynamics(
     _require(False, foreign, f"another --model than {model}")
     fit = kind(**keys, **settings).fit(job.read(), seed=seed, **fit_options)
 
-    asked = list(_gp_sections(fit, conditional, at, stability, bifurcation, seed))
-    if forecast is not None and harvest is None:
-        future = drivers and job.read(drivers)
-        asked.append(fit.forecast_section(fit.forecast(forecast, drivers=future, seed=seed)))
-    if harvest is not None:
-        asked.append(fit.harvest_section(harvest, forecast or 20, seed))
-    if predict is not None:
-        asked.append(fit.prediction_section(fit.predict(job.read(predict), refit=refit)))
-    if validation != "forward":
-        asked += fit.skill_sections(validation, exclude)
-    job.finish(fit, asked)
-
-
-def _gp_sections(
-    fit: Any,
-    conditional: list[str] | None,
-    at: list[str] | None,
-    stability: bool,
-    driver: str | None,
-    seed: int,
-) -> Iterator["Section"]:
-    from hiergp.report.content import Section
-
+    sections = []
     if conditional:
         held = option.assignments("--at", at)
-        kind = "conditional" if len(conditional) == 1 else "surface"
-        table = fit.conditional(conditional, at=held)
-        figure = partial(fit.plot, kind, predictors=conditional, at=held)
-        caption = "The other predictors are held at their means, or where --at puts them."
-        yield Section(
-            "conditional", "The response asked for", caption, table, figure, show_table=False
-        )
+        sections.append(gpedm_report.conditional_section(fit, conditional, held))
     if stability:
-        yield from fit.stability_sections(seed)
-    if driver:
-        yield fit.bifurcation_section(driver)
+        sections += gpedm_report.stability_sections(fit, seed)
+    if bifurcation:
+        sections.append(gpedm_report.bifurcation_section(fit, bifurcation))
+    if forecast is not None and harvest is None:
+        future = drivers and job.read(drivers)
+        sections.append(
+            report.forecast_section(fit, fit.forecast(forecast, drivers=future, seed=seed))
+        )
+    if harvest is not None:
+        sections.append(harvest_section(fit, harvest, forecast or 20, seed))
+    if predict is not None:
+        sections.append(report.prediction_section(fit, fit.predict(job.read(predict), refit=refit)))
+    if validation != "forward":
+        sections += report.skill_sections(fit, validation, exclude)
+    job.finish(fit, sections)
 
 
 def _given(**values: Any) -> dict[str, Any]:
@@ -150,7 +134,8 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def _require(present: object, dependants: dict[str, Any], needed: str) -> None:
-    for name in () if present else dependants:
+    if dependants and not present:
+        name = next(iter(dependants))
         raise SettingError(f"--{_FLAGS.get(name, name.replace('_', '-'))} needs {needed}.")
 
 

@@ -81,7 +81,7 @@ Forecast = Annotated[int | None, _option("N", "Forecast N steps, into forecast.c
 Drivers = Annotated[Path | None, _option("FILE", "Future values of predictors, for --forecast.")]
 Predict = Annotated[Path | None, _option("FILE", "Predict these rows too, into predicted.csv.")]
 Refit = Annotated[bool, Option("--refit", help="With --predict, refit before each new time.")]
-CurvePosterior = Annotated[
+Conditional = Annotated[
     list[str] | None,
     _option("LAG", "gp: the response along a predictor such as X_1; twice for a surface."),
 ]

@@ -1,4 +1,4 @@
-"""The linear autoregression: a baseline for every lag model, and a partner for seasonal GP-EDM."""
+"""The linear autoregression: a baseline for every lag model, and a part of seasonal GP-EDM."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.records import Record
 from hiergp.data.lags import States, TrainingSet
 from hiergp.edm.holdout import Holdout
+from hiergp.edm.scaling import group_means
 from hiergp.gp.kernels.edm import DotProduct
 from hiergp.gp.pairs import Points
 from hiergp.gp.solvers.base import Moments
@@ -28,7 +29,7 @@ class Autoregression(Record, tag="autoregression"):
     @property
     def noise(self) -> float:
         """The residual variance."""
-        return self._solver.noise * self._spreads[-1] ** 2
+        return self._solver.noise * self._scales[-1] ** 2
 
     def moments(
         self, states: States, slopes: Sequence[int] = (), holdout: Holdout | None = None
@@ -38,8 +39,8 @@ class Autoregression(Record, tag="autoregression"):
             moments = self._solver.predict(self._points(states), slopes)
         else:
             moments = holdout.posterior(self._solver, self.library, tuple(slopes))
-        unit = self._spreads[-1]
-        units = unit / np.append(1, self._spreads[list(slopes)])[:, None]
+        unit = self._scales[-1]
+        units = unit / np.append(1, self._scales[list(slopes)])[:, None]
         mean = moments.mean * units
         mean[0] += self._centre(states)[-1]
         return Moments(mean, moments.variance * units**2, moments.covariance * units * unit)
@@ -53,27 +54,27 @@ class Autoregression(Record, tag="autoregression"):
         fitted = inverse @ (x @ y) @ (self._design(states) if holdout is None else x)
         if holdout is not None:
             fitted = y - (y - fitted) / (1 - np.sum(inverse @ x * x, axis=0))
-        return fitted * self._spreads[-1] + self._centre(states)[-1]
+        return fitted * self._scales[-1] + self._centre(states)[-1]
 
     @cached_property
-    def _columns(self) -> FloatArray:
+    def _variables(self) -> FloatArray:
         """(lags + 1, rows): the lags, then the response."""
         return np.vstack([np.ascontiguousarray(self.library.values.T), self.library.y])
 
     @cached_property
     def _centres(self) -> FloatArray:
-        return group_means(self._columns.T, self.library.group).T
+        return group_means(self._variables.T, self.library.group).T
 
     @cached_property
-    def _spreads(self) -> FloatArray:
-        spreads = self._columns.std(axis=1)
-        return np.where(spreads > 0, spreads, 1)
+    def _scales(self) -> FloatArray:
+        scales = self._variables.std(axis=1)
+        return np.where(scales > 0, scales, 1)
 
     @cached_property
     def _regression(self) -> tuple[FloatArray, FloatArray, FloatArray, float]:
         """The standardised design and response, their Gram matrix, and the residual variance."""
         x = self._design(self.library)
-        y = (self.library.y - self._centre(self.library)[-1]) / self._spreads[-1]
+        y = (self.library.y - self._centre(self.library)[-1]) / self._scales[-1]
         (width, rows), gram = x.shape, x @ x.T
         residual = y - np.linalg.solve(gram + 0.1 * np.eye(width), x @ y) @ x
         return x, y, gram, max(residual @ residual / max(rows - width, rows / 4), 1e-8)
@@ -93,7 +94,7 @@ class Autoregression(Record, tag="autoregression"):
     def _design(self, states: States) -> FloatArray:
         """(terms, states): the lags, the season and a constant."""
         lags = np.ascontiguousarray(states.values.T)
-        terms = [(lags - self._centre(states)[:-1]) * (1 / self._spreads[:-1, None])]
+        terms = [(lags - self._centre(states)[:-1]) * (1 / self._scales[:-1, None])]
         if self.season:
             harmonics = min(int(self.season // 2), _MOST_HARMONICS)
             terms.append(seasonal_waves(states.step, self.season, harmonics).T)
@@ -108,19 +109,3 @@ def seasonal_waves(step: FloatArray, season: float, harmonics: int = 1) -> Float
     timed = np.isfinite(step)[:, None]
     angle = np.where(timed, step[:, None], 0) * np.arange(1, harmonics + 1) * (2 * np.pi / season)
     return np.hstack([np.sin(angle), np.cos(angle)]) * timed
-
-
-def group_means(values: FloatArray, group: FloatArray) -> FloatArray:
-    """Column means for each group code, then overall. The latter stand in for an empty group."""
-    known = ~np.isnan(values)
-    if known.all() and not group.any():
-        return np.tile(values.mean(axis=0), (2, 1))
-    size = group.max() + 2
-    counts = np.array([np.bincount(group, column, size) for column in known.T]).T
-    sums = np.array([np.bincount(group, x, size) for x in np.where(known, values, 0).T]).T
-    return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum(0) / counts.sum(0))
-
-
-def centred_within(values: FloatArray, group: FloatArray) -> FloatArray:
-    """(rows, columns), less each group's own means."""
-    return values - group_means(values, group)[group]

@@ -11,16 +11,17 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.lags import TrainingSet, states_at, training_set
 from hiergp.data.panel import Panel
-from hiergp.edm.baselines import Autoregression, group_means
+from hiergp.edm.baselines import Autoregression
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.model import LagModel
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.scaling import group_means
 from hiergp.edm.tables import Columns
 from hiergp.errors import DataError
 from hiergp.parallel import parallel_map
 from hiergp.scoring import BASELINE
 
-Piece = tuple[IntArray, Columns]
+RowResults = tuple[IntArray, Columns]
 """Input rows, and result columns for them."""
 
 
@@ -30,7 +31,7 @@ class Fold(NamedTuple):
     target: str
     start: float
     stop: float
-    warm: OneStepModel | None = None
+    warm_start: OneStepModel | None = None
 
 
 def fold_starts(panel: Panel, target: str, folds: int, share: float) -> FloatArray:
@@ -40,43 +41,43 @@ def fold_starts(panel: Panel, target: str, folds: int, share: float) -> FloatArr
     return np.array([part[0] for part in np.array_split(scored, min(folds, len(scored)))])
 
 
-def forward(
+def forward_validation(
     model: LagModel,
     panel: Panel,
     starts: Mapping[str, FloatArray],
     options: Mapping[str, Any],
     level: float,
     noise: bool = True,
-) -> dict[str, list[Piece]]:
-    """Refit before each start and predict up to the next. The first fold warms up the others."""
+) -> dict[str, list[RowResults]]:
+    """Refit before each start and predict up to the next. The first fold warm-starts the rest."""
     run = partial(_run_fold, model, panel, options, level, noise)
     folds = [
         [Fold(target, *span) for span in zip(first, [*first[1:], math.inf], strict=True)]
         for target, first in starts.items()
     ]
-    share_out = partial(parallel_map, label="Validating", threads=model.threads)
-    opening = share_out(partial(run, keep=True), [own[0] for own in folds])
-    pieces = {target: [piece] for target, (piece, _) in zip(starts, opening, strict=True)}
+    map_folds = partial(parallel_map, label="Validating", threads=model._threads)
+    first_folds = map_folds(partial(run, keep=True), [own[0] for own in folds])
+    results = {target: [result] for target, (result, _) in zip(starts, first_folds, strict=True)}
     later = [
-        fold._replace(warm=one_step)
-        for own, (_, one_step) in zip(folds, opening, strict=True)
+        fold._replace(warm_start=step_model)
+        for own, (_, step_model) in zip(folds, first_folds, strict=True)
         for fold in own[1:]
     ]
-    for fold, (piece, _) in zip(later, share_out(run, later), strict=True):
-        pieces[fold.target].append(piece)
-    return pieces
+    for fold, (result, _) in zip(later, map_folds(run, later), strict=True):
+        results[fold.target].append(result)
+    return results
 
 
-def held_out(
-    model: LagModel, panel: Panel, holdout: Holdout, level: float, one_step: OneStepModel
-) -> Piece:
-    """Predict each training row with the rule's parameters held, and the scheme's rows hidden."""
-    every = training_set(panel, one_step.target, one_step.lags)
-    complete = every.complete
-    library = every.take(complete)
-    predictive = one_step.predict(library, holdout=holdout)
+def holdout_validation(
+    model: LagModel, panel: Panel, holdout: Holdout, level: float, step_model: OneStepModel
+) -> RowResults:
+    """Predict each training row with the parameters held, and the scheme's rows hidden."""
+    all_rows = training_set(panel, step_model.target, step_model.lags)
+    complete = all_rows.complete
+    library = all_rows.take(complete)
+    predictive = step_model.predict(library, holdout=holdout)
     columns = predictive.summary(level) | {"crps": predictive.crps(library.y)}
-    baselines = _baselines(model, panel, one_step, library, library, holdout)
+    baselines = _baselines(model, panel, step_model, library, library, holdout)
     return panel.row[complete], columns | baselines
 
 
@@ -88,13 +89,13 @@ def _run_fold(
     noise: bool,
     fold: Fold,
     keep: bool = False,
-) -> tuple[Piece, OneStepModel | None]:
+) -> tuple[RowResults, OneStepModel | None]:
     # A forecast `lead` steps ahead cannot have learnt from the steps in between.
-    past = panel.take(panel.step < fold.start - (model.lead - 1))
+    past = panel.take(panel.step < fold.start - (model._lead - 1))
     try:
         if not len(past):
             raise DataError("No rows come before it.")
-        one_step = model.fit_target(past, fold.target, fold.warm, **options)
+        step_model = model._fit_target(past, fold.target, fold.warm_start, **options)
     except DataError as error:
         raise DataError(
             f"The {len(past)} rows before a validation fold cannot be fitted. {error} "
@@ -103,62 +104,62 @@ def _run_fold(
     inside = np.flatnonzero(
         (panel.step >= fold.start) & (panel.step < fold.stop) & (panel.row >= 0)
     )
-    states = states_at(panel, one_step.lags, panel.group[inside], panel.step[inside])
+    states = states_at(panel, step_model.lags, panel.group[inside], panel.step[inside])
     usable = states.complete
-    if one_step.refuses_new_groups():
+    if step_model.refuses_new_groups():
         usable &= np.isin(states.group, past.group)
     inside, states = inside[usable], states.take(usable)
-    asked = states.followed_by(panel.columns[fold.target][inside])
-    predictive = one_step.predict(states, noise=noise)
-    columns = predictive.summary(level) | {"crps": predictive.crps(asked.y)}
-    known = training_set(past, fold.target, one_step.lags)
-    baselines = _baselines(model, panel, one_step, known.take(known.complete), asked)
-    return (panel.row[inside], columns | baselines), one_step if keep else None
+    test = states.followed_by(panel.columns[fold.target][inside])
+    predictive = step_model.predict(states, noise=noise)
+    columns = predictive.summary(level) | {"crps": predictive.crps(test.y)}
+    train = training_set(past, fold.target, step_model.lags)
+    baselines = _baselines(model, panel, step_model, train.take(train.complete), test)
+    return (panel.row[inside], columns | baselines), step_model if keep else None
 
 
 def _baselines(
     model: LagModel,
     panel: Panel,
-    one_step: OneStepModel,
-    known: TrainingSet,
-    asked: TrainingSet,
+    step_model: OneStepModel,
+    train: TrainingSet,
+    test: TrainingSet,
     holdout: Holdout | None = None,
 ) -> Columns:
-    """The baselines for the rows `asked`, which with `holdout` are the `known` rows themselves."""
-    if not all(plain := [lag.kind != "context" for lag in one_step.lags]):
-        known = replace(known, values=known.values[:, plain])
-        asked = known if holdout else replace(asked, values=asked.values[:, plain])
+    """The baselines for the rows `test`, which with `holdout` are the `train` rows themselves."""
+    if not all(regressors := [lag.kind != "context" for lag in step_model.lags]):
+        train = replace(train, values=train.values[:, regressors])
+        test = train if holdout else replace(test, values=test.values[:, regressors])
     return {
-        f"{BASELINE}persistence": _latest(panel, one_step.target, asked, model.lead),
-        f"{BASELINE}mean": _group_mean(known, asked, holdout),
-        f"{BASELINE}linear": Autoregression(known, model.season_length).mean(asked, holdout),
+        f"{BASELINE}persistence": _persistence(panel, step_model.target, test, model._lead),
+        f"{BASELINE}mean": _group_mean(train, test, holdout),
+        f"{BASELINE}linear": Autoregression(train, model._season_length).mean(test, holdout),
     }
 
 
-def _latest(panel: Panel, target: str, asked: TrainingSet, lead: int) -> FloatArray:
+def _persistence(panel: Panel, target: str, test: TrainingSet, lead: int) -> FloatArray:
     """The group's latest value that is at least `lead` steps old."""
     values = panel.columns[target]
     seen = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(panel))))
-    before = np.append(-1, seen)[panel.rank(asked.group, asked.step - (lead - 1))]
-    return np.where((before >= 0) & (panel.group[before] == asked.group), values[before], np.nan)
+    before = np.append(-1, seen)[panel.rank(test.group, test.step - (lead - 1))]
+    return np.where((before >= 0) & (panel.group[before] == test.group), values[before], np.nan)
 
 
-def _group_mean(known: TrainingSet, asked: TrainingSet, holdout: Holdout | None) -> FloatArray:
+def _group_mean(train: TrainingSet, test: TrainingSet, holdout: Holdout | None) -> FloatArray:
     """The mean of the group's responses that are not hidden; failing any, of all responses."""
     if holdout is None:
-        return group_means(known.y[:, None], known.group)[:, 0].take(asked.group, mode="clip")
-    sizes, overall = np.bincount(known.group), known.y.mean()
-    end = np.cumsum(sizes)[known.group]
-    first = end - sizes[known.group]
-    _, start, stop = Holdout("loo", holdout.radius).ranges(known, known)
+        return group_means(train.y[:, None], train.group)[:, 0].take(test.group, mode="clip")
+    sizes, overall = np.bincount(train.group), train.y.mean()
+    end = np.cumsum(sizes)[train.group]
+    first = end - sizes[train.group]
+    _, start, stop = Holdout("loo", holdout.radius).ranges(train, train)
     stop = end if holdout.scheme == "sequential" else stop
-    sums, count = np.append(0, np.cumsum(known.y - overall)), start - first + end - stop
+    sums, count = np.append(0, np.cumsum(train.y - overall)), start - first + end - stop
     return overall + (sums[start] - sums[first] + sums[end] - sums[stop]) / np.maximum(count, 1)
 
 
-def results_only(pieces: Sequence[Piece]) -> list[Piece]:
-    """The pieces without their scores and baselines."""
+def without_scores(results: Sequence[RowResults]) -> list[RowResults]:
+    """The results without their scores and baselines."""
     return [
         (rows, {k: v for k, v in columns.items() if k != "crps" and not k.startswith(BASELINE)})
-        for rows, columns in pieces
+        for rows, columns in results
     ]

@@ -4,9 +4,10 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
@@ -19,25 +20,28 @@ from hiergp.edm.one_step import OneStepModel
 from hiergp.errors import DataError, FitWarning, in_words
 from hiergp.predictive import HUGE, Predictive
 
+DriverValues: TypeAlias = Mapping[str, ArrayLike]
+"""{column: one value, or one for each step}."""
+
 
 class ForecastPaths:
     """`paths` futures for each group, from its last row that has a response.
 
     `values[column]` is (paths, groups, window + steps), and index `window` is the first step ahead.
-    Drivers come from the panel's later rows, or are set by `drive`. A response that is missing
+    Drivers come from the panel's later rows, or are set by `set_driver`. A response that is missing
     inside the window is simulated too, so a gap near the end does not stop a forecast. With
     variable steps the window holds the latest visits, and later ones come at the usual interval.
     """
 
     def __init__(
-        self, one_steps: Sequence[OneStepModel], panel: Panel, steps: int, paths: int
+        self, step_models: Sequence[OneStepModel], panel: Panel, steps: int, paths: int
     ) -> None:
-        self.one_steps, self.panel, self.steps, self.paths = one_steps, panel, steps, paths
+        self.step_models, self.panel, self.steps, self.paths = step_models, panel, steps, paths
         observed = np.any(
-            [~np.isnan(panel.columns[one_step.target]) for one_step in one_steps], axis=0
+            [~np.isnan(panel.columns[step_model.target]) for step_model in step_models], axis=0
         )
-        self.reach = max(1, *(lag.lag for one_step in one_steps for lag in one_step.lags))
-        self.window = 4 * self.reach
+        self.max_lag = max(1, *(lag.lag for step_model in step_models for lag in step_model.lags))
+        self.window = 4 * self.max_lag
         ends = panel.last(observed)
         require_memory(
             8.0 * paths * len(ends) * (self.window + steps) * (len(panel.columns) + 2),
@@ -49,14 +53,14 @@ class ForecastPaths:
         self.ends, self.step = ends[ready], step[ready]
         self.group: IntArray = panel.group[self.ends]
         self.values = {name: np.tile(own[ready], (paths, 1, 1)) for name, own in known.items()}
-        for one_step in one_steps:
-            self.values[one_step.target][..., self.window :] = np.nan
+        for step_model in step_models:
+            self.values[step_model.target][..., self.window :] = np.nan
         for column in {
-            x.column for one_step in one_steps for x in one_step.lags if x.kind == "trait"
+            x.column for step_model in step_models for x in step_model.lags if x.kind == "trait"
         }:
             self.values[column][:] = traits(panel, column)[self.group, None]
 
-    def drive(self, column: str, future: Any) -> None:
+    def set_driver(self, column: str, future: ArrayLike) -> None:
         """Set a driver from the first step ahead; `future` broadcasts to (paths, groups, steps)."""
         self.values[column][..., self.window :] = future
 
@@ -64,45 +68,45 @@ class ForecastPaths:
         return self.values[column][..., self.window :]
 
     def run(
-        self, rng: np.random.Generator | None, react: Callable[[int], None] | None = None
+        self, rng: np.random.Generator | None, feedback: Callable[[int], None] | None = None
     ) -> Iterator[dict[str, Predictive]]:
         """Advance, yielding each step's distributions, which have one row for each group.
 
-        Without `rng` the paths follow the deterministic skeleton, and nothing is yielded. `react`
-        is called with the index of each finished step, to set drivers that answer to the state.
+        Without `rng` the paths follow the deterministic skeleton, and nothing is yielded.
+        `feedback` is called with the index of each finished step, to set drivers from the state.
         """
         if rng is not None:
             quantiles = ndtri((np.arange(self.paths) + 0.5) / self.paths)
-            self._luck = {
-                one_step.target: rng.permutation(quantiles) for one_step in self.one_steps
+            self._path_noise = {
+                step_model.target: rng.permutation(quantiles) for step_model in self.step_models
             }
         with track("Forecasting", self.steps) as advance:
-            for index in range(self.reach, self.window):
-                for one_step in self.one_steps:
-                    self._fill_gap(one_step, index, rng)
+            for index in range(self.max_lag, self.window):
+                for step_model in self.step_models:
+                    self._fill_gap(step_model, index, rng)
             for index in range(self.window, self.window + self.steps):
                 results = {
-                    one_step.target: self._advance(one_step, index, rng)
-                    for one_step in self.one_steps
+                    step_model.target: self._advance(step_model, index, rng)
+                    for step_model in self.step_models
                 }
-                if react:
-                    react(index)
+                if feedback:
+                    feedback(index)
                 advance()
                 if rng is not None:
                     yield {name: p for name, p in results.items() if p is not None}
 
     def finish(
-        self, rng: np.random.Generator | None, react: Callable[[int], None] | None = None
+        self, rng: np.random.Generator | None, feedback: Callable[[int], None] | None = None
     ) -> None:
         """Run to the end, for the paths alone."""
-        for _ in self.run(rng, react):
+        for _ in self.run(rng, feedback):
             pass
 
-    def _states(self, one_step: OneStepModel, index: int) -> States:
+    def _states(self, step_model: OneStepModel, index: int) -> States:
         values = np.column_stack(
-            [self.values[x.column][..., index - x.lag].ravel() for x in one_step.lags]
+            [self.values[x.column][..., index - x.lag].ravel() for x in step_model.lags]
         )
-        values[np.isnan(values) & [x.kind == "context" for x in one_step.lags]] = np.inf
+        values[np.isnan(values) & [x.kind == "context" for x in step_model.lags]] = np.inf
         group, step = (np.tile(each, self.paths) for each in (self.group, self.step[:, index]))
         return States(values, group, step)
 
@@ -113,7 +117,7 @@ class ForecastPaths:
         step, intervals = panel.step[ends, None] + offsets, {}
         if not time_step.regular:
             visits = complete_visits(
-                panel, [lag for one_step in self.one_steps for lag in one_step.lags]
+                panel, [lag for step_model in self.step_models for lag in step_model.lags]
             )
             step = time_step.position(time_step.advance(panel.time[ends, None], offsets))
             latest = visits.rank(group, step[:, self.window, None]) - 1
@@ -125,12 +129,13 @@ class ForecastPaths:
 
     def _with_history(self, ends: IntArray, values: Mapping[str, FloatArray]) -> BoolArray:
         """Which groups' last responses are known or can be simulated. If none, all may fail."""
-        panel, targets = self.panel, [one_step.target for one_step in self.one_steps]
+        panel, targets = self.panel, [step_model.target for step_model in self.step_models]
         known = {name: ~np.isnan(own[:, : self.window]) for name, own in values.items()}
         lags = {
-            one_step.target: [x for x in one_step.lags if x.dynamic] for one_step in self.one_steps
+            step_model.target: [x for x in step_model.lags if x.dynamic]
+            for step_model in self.step_models
         }
-        for index, target in product(range(self.reach, self.window), targets):
+        for index, target in product(range(self.max_lag, self.window), targets):
             inputs = [known[x.column][:, index - x.lag] for x in lags[target]]
             known[target][:, index] |= np.all(inputs, axis=0)
         ready = np.ones(len(ends), dtype=bool)
@@ -144,45 +149,49 @@ class ForecastPaths:
         return ready
 
     def _fill_gap(
-        self, one_step: OneStepModel, index: int, rng: np.random.Generator | None
+        self, step_model: OneStepModel, index: int, rng: np.random.Generator | None
     ) -> None:
-        values = self.values[one_step.target][..., index]
+        values = self.values[step_model.target][..., index]
         if np.isnan(values).any():
-            states = self._states(one_step, index)
+            states = self._states(step_model, index)
             wanted = np.isnan(values) & states.complete.reshape(values.shape)
             if wanted.any():
-                values[wanted] = self._next(one_step, states, np.flatnonzero(wanted), rng)[0]
+                values[wanted] = self._next(step_model, states, np.flatnonzero(wanted), rng)[0]
 
     def _advance(
-        self, one_step: OneStepModel, index: int, rng: np.random.Generator | None
+        self, step_model: OneStepModel, index: int, rng: np.random.Generator | None
     ) -> Predictive | None:
-        states, groups = self._states(one_step, index), len(self.group)
+        states, groups = self._states(step_model, index), len(self.group)
         if not states.complete.all():
-            raise self._missing(one_step, states, index)
-        values, predictive = self._next(one_step, states, np.arange(len(states)), rng)
+            raise self._missing_lag_error(step_model, states, index)
+        values, predictive = self._next(step_model, states, np.arange(len(states)), rng)
         values = values.clip(-HUGE, HUGE)  # an overflow would pass for a missing value
-        self.values[one_step.target][..., index] = values.reshape(self.paths, groups)
+        self.values[step_model.target][..., index] = values.reshape(self.paths, groups)
         if predictive is None:
             return None
-        alike = (states.values.reshape(self.paths, -1) == states.values[:groups].ravel()).all()
-        return one_step.predict(states.take(slice(groups))) if alike else self._pooled(predictive)
+        identical = (states.values.reshape(self.paths, -1) == states.values[:groups].ravel()).all()
+        return (
+            step_model.predict(states.take(slice(groups)))
+            if identical
+            else self._mixture(predictive)
+        )
 
     def _next(
         self,
-        one_step: OneStepModel,
+        step_model: OneStepModel,
         states: States,
         rows: IntArray,
         rng: np.random.Generator | None,
     ) -> tuple[FloatArray, Predictive | None]:
         if rng is None:
-            return one_step.point_prediction(states.take(rows)), None
+            return step_model.point_prediction(states.take(rows)), None
         path = rows // len(self.group)
-        predictive = one_step.along_paths(
-            states.take(rows), path, self._luck[one_step.target][path]
+        predictive = step_model.along_paths(
+            states.take(rows), path, self._path_noise[step_model.target][path]
         )
         return predictive.draw(rng), predictive
 
-    def _pooled(self, predictive: Predictive) -> Predictive:
+    def _mixture(self, predictive: Predictive) -> Predictive:
         """The mixture over paths: it is smoother than their histogram."""
         shape = -1, len(self.group)
         weights = predictive.weights
@@ -191,9 +200,9 @@ class ForecastPaths:
         loc, scale = predictive.loc.reshape(shape), predictive.scale.reshape(shape)
         return replace(predictive, loc=loc, scale=scale, weights=weights)
 
-    def _missing(self, one_step: OneStepModel, states: States, index: int) -> DataError:
+    def _missing_lag_error(self, step_model: OneStepModel, states: States, index: int) -> DataError:
         rows, columns = np.nonzero(np.isnan(states.values))
-        lag, groups = one_step.lags[columns[0]], self.panel.panel_index.groups
+        lag, groups = step_model.lags[columns[0]], self.panel.panel_index.groups
         names = [groups.names[code] for code in np.unique(states.group[rows])]
         where = f" for {in_words(names)}" if groups.columns else ""
         offset = index - lag.lag - self.window + 1
@@ -208,9 +217,9 @@ class ForecastPaths:
         )
 
 
-def set_drivers(simulation: ForecastPaths, drivers: Mapping[str, Any]) -> None:
-    """Drivers given as {column: one value, or a value for each step}."""
-    targets = {one_step.target for one_step in simulation.one_steps}
+def set_drivers(simulation: ForecastPaths, drivers: DriverValues) -> None:
+    """Set the future of each driver that is named."""
+    targets = {step_model.target for step_model in simulation.step_models}
     allowed = [column for column in simulation.panel.columns if column not in targets]
     for column, future in drivers.items():
         if column not in allowed:
@@ -220,4 +229,4 @@ def set_drivers(simulation: ForecastPaths, drivers: Mapping[str, Any]) -> None:
         values = values[: simulation.steps]
         if np.ndim(future):
             values = np.append(values, np.full(simulation.steps - len(values), np.nan))
-        simulation.drive(column, values)
+        simulation.set_driver(column, values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from hiergp.data.panel import sort_keys
 from hiergp.errors import require_choice, require_count
 from hiergp.gp.solvers.base import Moments, Solver
 
-SCHEMES = ("loo", "lto", "sequential")
+HoldoutScheme: TypeAlias = Literal["loo", "lto", "sequential"]
+SCHEMES = get_args(HoldoutScheme)
 
 
 @dataclass(frozen=True)
@@ -30,24 +32,24 @@ class Holdout:
         require_choice("scheme", self.scheme, SCHEMES)
         require_count("exclude", self.radius, least=0)
 
-    def ranges(self, library: States, asked: States) -> tuple[IntArray, IntArray, IntArray]:
-        """An order of the library, and for each state asked the hidden rows order[start:stop]."""
-        if self.hides_only_itself(library, asked):
+    def ranges(self, library: States, queries: States) -> tuple[IntArray, IntArray, IntArray]:
+        """An order of the library, and for each queried state the hidden rows order[start:stop]."""
+        if self.hides_only_itself(library, queries):
             order = np.arange(len(library))
             return order, order, order + 1
         within = self.scheme == "loo"
         keys = sort_keys(library.group * within, library.step)
         order = np.argsort(keys, kind="stable")
-        keys, group = keys[order], asked.group * within
-        start = np.searchsorted(keys, sort_keys(group, asked.step - self.radius))
+        keys, group = keys[order], queries.group * within
+        start = np.searchsorted(keys, sort_keys(group, queries.step - self.radius))
         if self.scheme == "sequential":
             return order, start, np.full_like(start, len(order))
-        stop = np.searchsorted(keys, sort_keys(group, asked.step + self.radius), side="right")
+        stop = np.searchsorted(keys, sort_keys(group, queries.step + self.radius), side="right")
         return order, start, stop
 
-    def hides_only_itself(self, library: States, asked: States) -> bool:
+    def hides_only_itself(self, library: States, queries: States) -> bool:
         """Whether this is plain leave-one-out on a library in order of group and step."""
-        same = np.array_equal(asked.step, library.step) and (asked.group == library.group).all()
+        same = np.array_equal(queries.step, library.step) and (queries.group == library.group).all()
         if (self.scheme, self.radius) != ("loo", 0) or not same:
             return False
         moved = np.diff(library.group)
@@ -66,11 +68,11 @@ class Holdout:
 def _batches(
     order: IntArray, start: IntArray, stop: IntArray
 ) -> Iterator[tuple[IntArray, IntArray]]:
-    """Rows that hide the same set are asked together; sets of one shape form a batch."""
+    """Rows that hide the same set are predicted together; sets of one shape form a batch."""
     spans: FloatArray = (start + 1j * stop)[order]
     firsts = np.flatnonzero(np.diff(spans, prepend=-1))
     shapes = np.diff(firsts, append=len(order)) + 1j * (stop - start)[order][firsts]
     for shape in np.unique(shapes):
         alike = firsts[shapes == shape, None]
-        asked = order[alike + np.arange(int(shape.real))]
-        yield asked, order[start[order[alike]] + np.arange(int(shape.imag))]
+        queries = order[alike + np.arange(int(shape.real))]
+        yield queries, order[start[order[alike]] + np.arange(int(shape.imag))]

@@ -1,16 +1,16 @@
 """Lags as columns of a table, and help in choosing their spacing."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
+from hiergp.base import PlotAxes
 from hiergp.data.lags import by_visit, states_at
 from hiergp.data.table import Names, Source, scattered, with_keys
-from hiergp.edm.baselines import centred_within
-from hiergp.edm.model import Embedding
+from hiergp.edm.model import Embedding, Predictors
+from hiergp.edm.scaling import centred_within
 from hiergp.errors import DataError, require_count
 
 if TYPE_CHECKING:
@@ -20,43 +20,69 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True, repr=False)
 class _VisitEmbedding(Embedding):
     @property
-    def regular(self) -> bool:
+    def _regular(self) -> bool:
         return False
 
 
 def lags(
     table: Source,
-    columns: Names | Mapping[str, int | str | Sequence[int]],
+    columns: Predictors,
     *,
     time: Names | None = None,
     group: Names | None = None,
-    E: int | str = "auto",
+    E: int | Literal["auto"] = "auto",
     tau: int = 1,
     horizon: int | None = None,
     variable_step: bool = False,
     forecast: int | bool = False,
 ) -> pd.DataFrame:
-    """The keys and `columns` of each input row, followed by their lags, such as `X_1`.
+    """Build a table of lags.
 
-    `columns` each give E lags (one by default), or is {column: [lags]}. With `variable_step`, the
-    lags are the latest visits, and `Tdiff_1`, ... the times between them. `forecast` appends rows
-    past each group's end: so many steps, or if True as many as have all their lags.
+    Parameters
+    ----------
+    table : table or path
+        The series, one row for each group and time.
+    columns : str, sequence of str or mapping
+        Columns that each give E lags, or ``{column: [lags]}``.
+    time : str or sequence of str, optional
+        The time column, or columns such as year and month. By default, a frame's date index.
+    group : str or sequence of str, optional
+        The columns that tell related series apart. No lag crosses groups.
+    E : int or "auto", default "auto"
+        The number of lags of each column. "auto" is one.
+    tau : int, default 1
+        The steps between lags.
+    horizon : int, optional
+        The shortest lag. By default, `tau`.
+    variable_step : bool, default False
+        Take the latest visits as lags, with the times between them as ``Tdiff_1``, ...
+    forecast : int or bool, default False
+        Append rows past each group's end: so many steps, or if True all that have their lags.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The keys and `columns` of each input row, followed by their lags, such as ``X_1``.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> hg.lags({"t": [1, 2, 3], "X": [5, 6, 7]}, "X", time="t")["X_1"].tolist()
+    [nan, 5.0, 6.0]
     """
     kind = _VisitEmbedding if variable_step else Embedding
-    chosen = columns if isinstance(columns, Mapping) else None
-    embedding = kind(
-        y=(), x=chosen or columns, time=time, group=group, E=E, tau=tau, horizon=horizon
-    )
-    wanted = embedding.lags(1 if E == "auto" else None)
+    embedding = kind(y=(), x=columns, time=time, group=group, E=E, tau=tau, horizon=horizon)
+    wanted = embedding._lags(1 if E == "auto" else None)
     wanted = by_visit(wanted) if variable_step else wanted
-    rows, panel = embedding.place(table)
+    data = embedding._training_data(table)
+    rows, panel = data.table, data.panel
     names = [lag.name for lag in wanted]
     states = states_at(panel, wanted, panel.group, panel.step)
     lagged = scattered(len(rows), [(panel.row, dict(zip(names, states.values.T, strict=True)))])
     result = with_keys(rows.frame, lagged)
     if forecast is False:
         return result
-    steps = embedding.lead if forecast is True else forecast
+    steps = embedding._lead if forecast is True else forecast
     require_count("forecast", steps)
     ends = np.repeat(panel.last(np.ones(len(panel), dtype=bool)), steps)
     ahead = np.resize(np.arange(1, steps + 1), len(ends))
@@ -70,7 +96,17 @@ def lags(
 
 @dataclass(frozen=True)
 class TauAdvice:
-    """`tau`, the autocorrelation that it was read from, and why."""
+    """A suggested spacing of lags.
+
+    Parameters
+    ----------
+    tau : int
+        The suggested steps between lags.
+    reason : str
+        Why, in a sentence.
+    autocorrelation : pandas.Series
+        The autocorrelation at each lag.
+    """
 
     tau: int
     reason: str
@@ -79,7 +115,19 @@ class TauAdvice:
     def __repr__(self) -> str:
         return f"tau = {self.tau}: {self.reason}"
 
-    def plot(self, ax: Any = None) -> "Figure":
+    def plot(self, ax: PlotAxes = None) -> "Figure":
+        """Draw the autocorrelation, with `tau` marked.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure that was drawn on.
+        """
         from hiergp.plots.edm import profile
 
         curve = self.autocorrelation
@@ -89,11 +137,34 @@ class TauAdvice:
 def suggest_tau(
     table: Source, y: str, *, time: Names | None = None, group: Names | None = None
 ) -> TauAdvice:
-    """The first lag at which the autocorrelation of `y` is down to 0.7, or stops falling.
+    """Suggest the spacing of lags, from the autocorrelation.
 
-    Closer lags repeat each other, so a model on them mostly learns persistence.
+    It is the first lag at which the autocorrelation is down to 0.7, or stops falling. Closer lags
+    repeat each other, so a model on them mostly learns persistence.
+
+    Parameters
+    ----------
+    table : table or path
+        The series, one row for each group and time.
+    y : str
+        The column to examine.
+    time : str or sequence of str, optional
+        The time column, or columns such as year and month. By default, a frame's date index.
+    group : str or sequence of str, optional
+        The columns that tell related series apart. No lag crosses groups.
+
+    Returns
+    -------
+    TauAdvice
+        It has `tau`, `reason`, `autocorrelation` and `plot()`.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> hg.suggest_tau(hg.simulate.ricker(100), "abundance", time="time").tau
+    1
     """
-    _, panel = Embedding(y=y, time=time, group=group).place(table)
+    panel = Embedding(y=y, time=time, group=group)._training_data(table).panel
     values = panel.columns[y]
     if np.count_nonzero(~np.isnan(values)) < 8 or np.nanmin(values) == np.nanmax(values):
         raise DataError(

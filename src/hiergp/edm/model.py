@@ -1,11 +1,11 @@
-"""The part of a specification that every lag model has: columns, lags and how they are learnt."""
+"""The part of a specification that every lag model has: its columns and their lags."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
-from typing import Any, ClassVar, Self, TypeGuard
+from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,23 @@ from hiergp.edm.one_step import OneStepModel
 from hiergp.errors import SettingError, in_words, require_choice, require_count
 from hiergp.parallel import parallel_map
 
-MOST_PREDICTORS = 2000
+MAX_PREDICTORS = 2000
+
+Predictors: TypeAlias = Names | Mapping[str, int | Literal["E"] | Sequence[int]]
+"""Columns that each give E lags, or {column: its lags, or 'E'}."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData(Record, tag="training_data"):
+    """The rows that a model is fitted to, as they were read and as placed in time."""
+
+    table: Table
+    panel_index: PanelIndex
+    columns: tuple[str, ...]
+
+    @cached_property
+    def panel(self) -> Panel:
+        return Panel.of(self.table, self.panel_index, self.columns)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -33,90 +49,92 @@ class Embedding(Record):
     y: Names
     time: Names | None = None
     group: Names | None = None
-    x: Names | Mapping[str, int | str | Sequence[int]] | None = None
-    E: int | str = "auto"
+    x: Predictors | None = None
+    E: int | Literal["auto"] = "auto"
     tau: int = 1
     horizon: int | None = None
 
     def __post_init__(self) -> None:
         require_count("tau", self.tau)
-        require_count("horizon", self.lead)
+        require_count("horizon", self._lead)
         if self.E != "auto":
             require_count("E", self.E)
         spaced = (self.E, self.tau, self.horizon) != ("auto", 1, None)
-        if spaced and self._listed and not self.embedded:
+        if spaced and self._listed and not self._embedded:
             raise SettingError("x lists its own lags, so leave out E, tau and horizon.")
-        if not self.sources:
+        if not self._sources:
             raise SettingError("Name at least one column to take lags of.")
-        for role, names in (("y", self.targets), ("x", self.sources)):
+        for argument, names in (("y", self._targets), ("x", self._sources)):
             if len(set(names)) < len(names):
-                raise SettingError(f"{role} names a column twice: {in_words(names)}.")
-        if keys := {*as_names(self.time), *as_names(self.group)} & set(self.targets):
+                raise SettingError(f"{argument} names a column twice: {in_words(names)}.")
+        if keys := {*as_names(self.time), *as_names(self.group)} & set(self._targets):
             raise SettingError(f"{keys.pop()!r} cannot be both a response and the time or group.")
-        if self.E != "auto" and int(self.E) * len(self.sources) > MOST_PREDICTORS:
-            raise SettingError(f"A state may have at most {MOST_PREDICTORS:,} lags. Lower E.")
-        if same := [x.column for x in self.lags(1) if x.lag == 0 and x.column in self.targets]:
+        if self.E != "auto" and int(self.E) * len(self._sources) > MAX_PREDICTORS:
+            raise SettingError(f"A state may have at most {MAX_PREDICTORS:,} lags. Lower E.")
+        if same := [x.column for x in self._lags(1) if x.lag == 0 and x.column in self._targets]:
             raise SettingError(f"{same[0]!r} is a response, so its lags must be at least 1.")
 
     __repr__ = as_call
 
     @property
-    def targets(self) -> tuple[str, ...]:
+    def _targets(self) -> tuple[str, ...]:
         return as_names(self.y)
 
     @property
-    def sources(self) -> tuple[str, ...]:
+    def _sources(self) -> tuple[str, ...]:
         listed = list(self.x) if isinstance(self.x, Mapping) else self.x
-        return self.targets if listed is None else as_names(listed)
+        return self._targets if listed is None else as_names(listed)
 
     @property
-    def embedded(self) -> tuple[str, ...]:
+    def _embedded(self) -> tuple[str, ...]:
         """The sources that give E lags."""
         listed = self._listed
-        return tuple(column for column in self.sources if column not in listed)
+        return tuple(column for column in self._sources if column not in listed)
 
     @property
-    def columns(self) -> tuple[str, ...]:
+    def _columns(self) -> tuple[str, ...]:
         """Every measured column that is read."""
-        return tuple(dict.fromkeys([*self.targets, *self.sources]))
+        return tuple(dict.fromkeys([*self._targets, *self._sources]))
 
     @property
-    def lead(self) -> int:
+    def _lead(self) -> int:
         """How many steps ahead a prediction looks."""
-        if self.embedded:
+        if self._embedded:
             return self.tau if self.horizon is None else self.horizon
-        return min((lag.lag for lag in self.lags() if lag.lag > 0), default=1)
+        return min((lag.lag for lag in self._lags() if lag.lag > 0), default=1)
 
     @property
-    def chooses_E(self) -> bool:
-        return self.E == "auto" and bool(self.embedded)
+    def _chooses_E(self) -> bool:
+        return self.E == "auto" and bool(self._embedded)
 
     @property
-    def regular(self) -> bool:
+    def _regular(self) -> bool:
         """Whether times must fall on a regular step."""
         return True
 
-    def lags(self, E: int | None = None) -> tuple[Lag, ...]:
+    def _lags(self, E: int | None = None) -> tuple[Lag, ...]:
         """The lags of each source in turn, for a given E or the specification's own."""
         steps = self._listed
-        if embedded := self.embedded:
-            lead, size = self.lead, int(self.E) if E is None else E
+        if embedded := self._embedded:
+            lead, size = self._lead, int(self.E) if E is None else E
             usual = list(range(lead, lead + size * self.tau, self.tau))
             steps |= dict.fromkeys(embedded, usual)
-        return tuple(Lag(column, lag) for column in self.sources for lag in steps[column])
+        return tuple(Lag(column, lag) for column in self._sources for lag in steps[column])
 
-    def rows_by_E(self, panel: Panel, target: str, ladder: Sequence[int]) -> list[int]:
-        """How many rows have the response and all lags, for each E of a rising `ladder`."""
-        widest = self.lags(ladder[-1])
+    def _rows_by_E(self, panel: Panel, target: str, dimensions: Sequence[int]) -> list[int]:
+        """How many rows have the response and all lags, for each of the rising `dimensions`."""
+        widest = self._lags(dimensions[-1])
         rows = training_set(panel, target, widest)
         known = ~np.isnan(rows.values[~np.isnan(rows.y)].T)
-        places = {lag: place for place, lag in enumerate(widest)}
-        return [int(known[[places[x] for x in self.lags(E)]].all(axis=0).sum()) for E in ladder]
+        positions = {lag: position for position, lag in enumerate(widest)}
+        return [
+            int(known[[positions[x] for x in self._lags(E)]].all(axis=0).sum()) for E in dimensions
+        ]
 
-    def dimension(self, lags: Iterable[Lag]) -> int:
+    def _dimension(self, lags: Iterable[Lag]) -> int:
         """The E that gave `lags`."""
-        own = {lag.lag for lag in lags if lag.column == self.embedded[-1] and lag.dynamic}
-        return next(E for E in count() if self.lead + E * self.tau not in own)
+        own = {lag.lag for lag in lags if lag.column == self._embedded[-1] and lag.dynamic}
+        return next(E for E in count() if self._lead + E * self.tau not in own)
 
     @property
     def _listed(self) -> dict[str, list[int]]:
@@ -132,64 +150,64 @@ class Embedding(Record):
                 listed[column] = list(dict.fromkeys(map(int, lags)))
         return listed
 
-    def timed_by_index(self, source: Source) -> Self:
+    def _timed_by_index(self, source: Source) -> Self:
         """This, with the name of a date index as its time if it has none, so results keep it."""
         if self.time is None and _has_date_index(source) and isinstance(source.index.name, str):
             return replace(self, time=source.index.name)
         return self
 
-    def read(self, source: Source, optional: Sequence[str] = ()) -> Table:
+    def _read(self, source: Source, optional: Sequence[str] = ()) -> Table:
         """The columns that the specification names."""
         if self.time is None and _has_date_index(source):
             source = source.assign(time=source.index)
-        labels, time = as_names(self.group), self.time_columns
-        return select(source, numbers=self.columns, labels=labels, time=time, optional=optional)
+        labels, time = as_names(self.group), self._time_columns
+        return select(source, numbers=self._columns, labels=labels, time=time, optional=optional)
 
-    def place(self, source: Source) -> tuple[Table, Panel]:
+    def _training_data(self, source: Source) -> TrainingData:
         """Read a training table and place its rows in time."""
         if self.time is None and not isinstance(source, Table) and not _has_date_index(source):
             raise SettingError(
                 "Name the time column with time=. Lags follow the time, never the row order."
             )
-        table = self.read(source)
+        table = self._read(source)
         panel_index = PanelIndex.of(
-            table, self.time_columns, as_names(self.group), regular=self.regular
+            table, self._time_columns, as_names(self.group), regular=self._regular
         )
-        return table, Panel.of(table, panel_index, self.columns)
+        return TrainingData(table, panel_index, self._columns)
 
     @property
-    def time_columns(self) -> tuple[str, ...]:
+    def _time_columns(self) -> tuple[str, ...]:
         return as_names(self.time) or ("time",)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class LagModel(Embedding, ABC):
-    """An embedding with a way to learn a rule on it."""
+    """An embedding with a way to fit a one-step model on it."""
 
-    threads: ClassVar[bool] = False
+    _threads: ClassVar[bool] = False
     """Whether its work releases the GIL, so that threads share it better than processes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.targets:
+        if not self._targets:
             raise SettingError("y must name at least one column.")
 
     @abstractmethod
-    def fit_target(
+    def _fit_target(
         self, panel: Panel, target: str, start: Any = None, **options: Any
     ) -> OneStepModel:
         """Make every choice and estimate from `panel` alone.
 
-        `start` is a rule learnt from earlier rows, which may serve as a warm start. `options`
-        are the arguments of `fit`.
+        `start` is a one-step model fitted to earlier rows, which may serve as a warm start.
+        `options` are the arguments of `fit`.
         """
 
-    def fit_targets(self, panel: Panel, options: Mapping[str, Any]) -> tuple[OneStepModel, ...]:
-        fit_target = partial(self.fit_target, panel, **options)
-        return tuple(parallel_map(fit_target, self.targets, "Fitting", threads=self.threads))
+    def _fit_targets(self, panel: Panel, options: Mapping[str, Any]) -> tuple[OneStepModel, ...]:
+        fit_target = partial(self._fit_target, panel, **options)
+        return tuple(parallel_map(fit_target, self._targets, "Fitting", threads=self._threads))
 
     @property
-    def season_length(self) -> float | None:
+    def _season_length(self) -> float | None:
         """The steps in a seasonal cycle, which the linear baseline is also told."""
         return None
 

@@ -1,4 +1,4 @@
-"""What a lag model learns for one response. Everything else in this room is built on it."""
+"""What a lag model learns for one response. Forecasts, validation and Jacobians stand on it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class OneStepModel(Record, ABC):
     lags: tuple[Lag, ...]
 
     in_sample: ClassVar[Holdout | None] = None
-    """What `fitted()` and `jacobian()` hide, for rules that would only return a row's own value."""
+    """What `fitted()` and `jacobian()` hide, for models that would return a row's own value."""
 
     @abstractmethod
     def predict(
@@ -36,7 +36,7 @@ class OneStepModel(Record, ABC):
         raise SettingError("This model has no slopes, so no Jacobian. Use GPEDM or an S-map.")
 
     def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
-        """`predict` for states on simulated paths. An error in the rule stays with its path.
+        """`predict` for states on simulated paths. An error in the function stays with its path.
 
         `path_noise` is a standard normal number that each path keeps from step to step.
         """

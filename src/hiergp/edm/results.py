@@ -1,22 +1,23 @@
-"""The questions that every fitted lag model answers."""
+"""The fit of any lag model: predictions, validation, forecasts and Jacobians."""
 
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
+from hiergp._utils.arrays import IntArray
 from hiergp.base import Fit
-from hiergp.data.lags import TrainingSet, states_at
+from hiergp.data.lags import TrainingSet, states_at, traits
 from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import RESULT_COLUMNS, Source, Table, scattered
 from hiergp.edm import cross_validation as validation
-from hiergp.edm.forecasting import ForecastPaths, set_drivers
-from hiergp.edm.holdout import SCHEMES, Holdout
-from hiergp.edm.model import LagModel
+from hiergp.edm.forecasting import DriverValues, ForecastPaths, set_drivers
+from hiergp.edm.holdout import SCHEMES, Holdout, HoldoutScheme
+from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.tables import Columns, by_target, slope_rows
 from hiergp.errors import (
@@ -30,94 +31,155 @@ from hiergp.errors import (
 )
 from hiergp.parallel import parallel_map
 
+Drivers: TypeAlias = "Source | DriverValues | None"
+AnyEDMFit = TypeVar("AnyEDMFit", bound="EDMFit")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LagResults(Fit):
-    """Tables from a fitted lag model. With several responses they are long, with `target`."""
+class EDMFit(Fit):
+    """A fitted lag model. With several responses its tables are long, with a column `target`."""
 
     model: LagModel
-    table: Table
-    panel_index: PanelIndex
-    one_steps: tuple[Any, ...]
+    _data: TrainingData
+    _step_models: tuple[Any, ...]
     """One `OneStepModel` for each response."""
-    options: dict[str, Any]
+    _options: dict[str, Any]
     """The arguments of `fit`, which every refit is given too."""
 
-    @classmethod
-    def of(cls, model: LagModel, source: Source, **options: Any) -> Any:
-        """Fit `model` to a table."""
-        model = model.timed_by_index(source)
-        table, panel = model.place(source)
-        fit = cls(model, table, panel.panel_index, model.fit_targets(panel, options), options)
-        vars(fit)["panel"] = panel
-        return fit
+    @property
+    def _table(self) -> Table:
+        return self._data.table
 
-    @cached_property
-    def panel(self) -> Panel:
-        return Panel.of(self.table, self.panel_index, self.model.columns)
+    @property
+    def _panel(self) -> Panel:
+        return self._data.panel
+
+    @property
+    def _panel_index(self) -> PanelIndex:
+        return self._data.panel_index
 
     def _fit_arguments(self) -> dict[str, Any]:
-        return self.options
-
-    def one_step(self, target: str | None = None) -> Any:
-        """The rule of one response, which need not be named if there is no other."""
-        if target is None and len(self.one_steps) == 1:
-            return self.one_steps[0]
-        require_choice("target", target, self.model.targets)
-        return self.one_steps[self.model.targets.index(str(target))]
+        return self._options
 
     def fitted(self, *, level: float = 0.95, include_noise: bool = True) -> pd.DataFrame:
-        """In-sample predictions and `observed`, for each input row; NaN where a lag is missing."""
+        """Predict each training row from its lags.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The probability of the central interval.
+        include_noise : bool, default True
+            Whether intervals are for a new observation, or for the underlying function.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each input row, its keys, `mean`, `median`, `sd`, `lower`, `upper` and `observed`.
+            Predictions are NaN where a lag is missing.
+        """
         results = {
-            one_step.target: _predictions(
-                self.panel, len(self.table), level, include_noise, one_step.in_sample, one_step
+            step_model.target: _predictions(
+                self._panel,
+                len(self._table),
+                level,
+                include_noise,
+                step_model.in_sample,
+                step_model,
             )
-            | {"observed": self.table.numbers(one_step.target)}
-            for one_step in self.one_steps
+            | {"observed": self._table.numbers(step_model.target)}
+            for step_model in self._step_models
         }
-        return by_target(self._keys(self.table), results)
+        return by_target(key_columns(self, self._table), results)
 
     def predict(
         self, table: Source, *, level: float = 0.95, include_noise: bool = True, refit: bool = False
     ) -> pd.DataFrame:
         """Predict each row from its lags, which come from these rows and the training rows.
 
-        With `refit`, the model is learnt again before each new time, from all that precedes it.
-        `observed` is added where the table has the response.
+        Parameters
+        ----------
+        table : table or path
+            The rows to predict, with the time and group columns.
+        level : float, default 0.95
+            The probability of the central interval.
+        include_noise : bool, default True
+            Whether intervals are for a new observation, or for the underlying function.
+        refit : bool, default False
+            Fit the model again before each new time, to all that precedes it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each row, its keys, `mean`, `median`, `sd`, `lower` and `upper`; and `observed` if
+            the table has the response.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> fit = hg.GPEDM(y="abundance", time="time", E=1).fit(hg.simulate.ricker(60))
+        >>> fit.predict(hg.simulate.ricker(70)[60:]).shape
+        (10, 7)
         """
-        rows, panel = self._joined(table)
+        rows, panel = _with_new_rows(self, table)
         if refit and (panel.row >= 0).any():
-            starts = dict.fromkeys(self.model.targets, np.unique(panel.step[panel.row >= 0]))
-            pieces = validation.forward(
-                self.model, panel, starts, self.options, level, include_noise
+            starts = dict.fromkeys(self.model._targets, np.unique(panel.step[panel.row >= 0]))
+            by_fold = validation.forward_validation(
+                self.model, panel, starts, self._options, level, include_noise
             )
             results = {
-                target: scattered(len(rows), validation.results_only(own))
-                for target, own in pieces.items()
+                target: scattered(len(rows), validation.without_scores(own))
+                for target, own in by_fold.items()
             }
         else:
             predictions = partial(_predictions, panel, len(rows), level, include_noise, None)
-            results = {one_step.target: predictions(one_step) for one_step in self.one_steps}
+            results = {
+                step_model.target: predictions(step_model) for step_model in self._step_models
+            }
         if len(rows) and all(np.isnan(own["mean"]).all() for own in results.values()):
-            warnings.warn(_why_nothing(panel, self.one_steps[0]), FitWarning, stacklevel=2)
+            warnings.warn(
+                _nothing_predicted_warning(panel, self._step_models[0]), FitWarning, stacklevel=2
+            )
         for target in filter(rows.__contains__, results):
             results[target]["observed"] = rows.numbers(target)
-        return by_target(self._keys(rows), results)
+        return by_target(key_columns(self, rows), results)
 
     def cross_validate(
         self,
-        scheme: str = "forward",
+        scheme: Literal["forward"] | HoldoutScheme = "forward",
         *,
         exclude: int = 0,
         folds: int = 4,
         share: float = 1 / 3,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """Held-out predictions for each input row, with `observed`, `crps` and the baselines.
+        """Predict held-out rows, beside three simple baselines.
 
-        'forward' scores the last `share` of the times in `folds` folds, each learnt wholly from its
-        past. 'loo', 'lto' and 'sequential' hold the parameters, which have seen the hidden rows, so
-        they flatter the model; `exclude` hides that many more time steps on each side.
+        Parameters
+        ----------
+        scheme : {"forward", "loo", "lto", "sequential"}, default "forward"
+            "forward" fits each fold wholly to its past. The others leave out one row, one time, or
+            all later times. They hold the parameters, which have seen those rows, and so flatter.
+        exclude : int, default 0
+            Further time steps to hide on each side. Not for "forward".
+        folds : int, default 4
+            The number of folds of "forward".
+        share : float, default 1/3
+            The last share of the times, which "forward" scores.
+        level : float, default 0.95
+            The probability of the central interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each input row, the prediction, `observed`, `crps` and the baselines. Pass it to
+            `hiergp.score`.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> fit = hg.GPEDM(y="abundance", time="time", E=1).fit(hg.simulate.ricker(60))
+        >>> bool(hg.score(fit.cross_validate()).loc["model", "r2"] > 0.5)
+        True
         """
         require_choice("scheme", scheme, ("forward", *SCHEMES))
         if scheme == "forward":
@@ -126,153 +188,253 @@ class LagResults(Fit):
             if exclude:
                 raise SettingError("exclude applies to the schemes 'loo', 'lto' and 'sequential'.")
             starts = {
-                target: validation.fold_starts(self.panel, target, folds, share)
-                for target in self.model.targets
+                target: validation.fold_starts(self._panel, target, folds, share)
+                for target in self.model._targets
             }
-            pieces = validation.forward(self.model, self.panel, starts, self.options, level)
+            by_fold = validation.forward_validation(
+                self.model, self._panel, starts, self._options, level
+            )
         else:
             run = partial(
-                validation.held_out, self.model, self.panel, Holdout(scheme, exclude), level
+                validation.holdout_validation,
+                self.model,
+                self._panel,
+                Holdout(scheme, exclude),
+                level,
             )
-            done = parallel_map(run, self.one_steps, "Validating", threads=self.model.threads)
-            pieces = {
-                one_step.target: [piece]
-                for one_step, piece in zip(self.one_steps, done, strict=True)
+            done = parallel_map(run, self._step_models, "Validating", threads=self.model._threads)
+            by_fold = {
+                step_model.target: [result]
+                for step_model, result in zip(self._step_models, done, strict=True)
             }
         results = {}
-        for target, own in pieces.items():
-            scores = scattered(len(self.table), own)
+        for target, own in by_fold.items():
+            scores = scattered(len(self._table), own)
             summary = {name: scores[name] for name in RESULT_COLUMNS}
-            results[target] = summary | {"observed": self.table.numbers(target)} | scores
-        return by_target(self._keys(self.table), results)
+            results[target] = summary | {"observed": self._table.numbers(target)} | scores
+        return by_target(key_columns(self, self._table), results)
 
     def forecast(
         self,
         steps: int,
         *,
-        drivers: Source | Mapping[str, Any] | None = None,
+        drivers: Drivers = None,
         given: Source | None = None,
         paths: int = 1000,
         seed: int | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """Forecast each group from its last row, with uncertainty carried along simulated paths.
+        """Forecast each group from its last row, carrying uncertainty along simulated paths.
 
-        `drivers` gives the future of predictors that are not responses: a table, or
-        {column: one value, or one for each step}. `given` is later rows, or a new group, from
-        whose end the forecast starts without a refit.
+        Parameters
+        ----------
+        steps : int
+            The number of time steps ahead.
+        drivers : table or mapping, optional
+            The future of predictors that are not responses: a table, or
+            ``{column: one value, or one for each step}``.
+        given : table or path, optional
+            Later rows, or a new group, from whose end the forecast starts without a refit.
+        paths : int, default 1000
+            The number of simulated paths.
+        seed : int, optional
+            Makes the simulation repeatable.
+        level : float, default 0.95
+            The probability of the central interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each group and step, the keys, `step`, `mean`, `median`, `sd`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> fit = hg.GPEDM(y="abundance", time="time", E=1).fit(hg.simulate.ricker(60))
+        >>> fit.forecast(3, seed=1)["step"].tolist()
+        [1, 2, 3]
         """
         require_count("seed", 0 if seed is None else seed, least=0)
-        simulation = self.simulation(steps, paths, drivers, given=given)
+        simulation = forecast_paths(self, steps, paths, drivers, given=given)
         ahead = simulation.run(np.random.default_rng(seed))
         summaries = [{name: p.summary(level) for name, p in each.items()} for each in ahead]
         results = {
             target: {c: np.column_stack([s[target][c] for s in summaries]).ravel() for c in columns}
             for target, columns in summaries[0].items()
         }
-        return self.future_table(simulation, results)
+        return future_table(self, simulation, results)
 
-    def skeleton(
-        self, steps: int, *, drivers: Source | Mapping[str, Any] | None = None
-    ) -> pd.DataFrame:
-        """The path that the fitted map takes with no noise, as column `value`; not a forecast."""
-        simulation = self.simulation(steps, 1, drivers)
+    def skeleton(self, steps: int, *, drivers: Drivers = None) -> pd.DataFrame:
+        """Iterate the fitted map without noise. This is not a forecast.
+
+        Parameters
+        ----------
+        steps : int
+            The number of time steps ahead.
+        drivers : table or mapping, optional
+            The future of predictors that are not responses: a table, or
+            ``{column: one value, or one for each step}``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each group and step, the keys, `step` and `value`.
+        """
+        simulation = forecast_paths(self, steps, 1, drivers)
         simulation.finish(None)
-        results = {name: {"value": simulation.ahead(name).ravel()} for name in self.model.targets}
-        return self.future_table(simulation, results)
+        results = {name: {"value": simulation.ahead(name).ravel()} for name in self.model._targets}
+        return future_table(self, simulation, results)
 
     def jacobian(
         self,
         table: Source | None = None,
         *,
-        held_out: str | None = None,
+        held_out: Literal["loo", "lto"] | None = None,
         exclude: int = 0,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """Interaction strengths: d(expected `target`) / d(`source`, `lag` steps before).
+        """Estimate interaction strengths: d(expected target) / d(source, some steps before).
 
-        At the training states or those of `table`, stamped with the target's time, in the user's
-        units. `held_out` ('loo' or 'lto') keeps each training row out of its own estimate.
+        Parameters
+        ----------
+        table : table or path, optional
+            The rows at whose states to take slopes. By default, the training rows.
+        held_out : {"loo", "lto"}, optional
+            Keep each training row, or all rows of its time, out of its own estimate.
+        exclude : int, default 0
+            With `held_out`, further time steps to hide on each side.
+        level : float, default 0.95
+            The probability of the central interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each state and lag, the target's keys, `target`, `source`, `lag`, the slope's
+            summary in the data's units, and `p_positive`.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> fit = hg.GPEDM(y="abundance", time="time", E=1).fit(hg.simulate.ricker(60))
+        >>> fit.jacobian()[["target", "source", "lag"]].head(1)
+              target     source  lag
+        0  abundance  abundance    1
         """
         require_choice("held_out", held_out, (None, "loo", "lto"))
         if held_out and table is not None:
             raise SettingError("held_out applies to the training rows, so leave out the table.")
-        rows, panel = (self.table, self.panel) if table is None else self._joined(table)
+        rows, panel = (self._table, self._panel) if table is None else _with_new_rows(self, table)
         holdout = Holdout(held_out, exclude) if held_out else None
-        run = partial(_jacobian, panel, self._keys(rows), holdout, table is None, level)
-        tables = parallel_map(run, self.one_steps, "Jacobians", threads=self.model.threads)
+        run = partial(_jacobian, panel, key_columns(self, rows), holdout, table is None, level)
+        tables = parallel_map(run, self._step_models, "Jacobians", threads=self.model._threads)
         return pd.concat(tables, ignore_index=True)
 
-    def simulation(
-        self,
-        steps: int,
-        paths: int,
-        drivers: Source | Mapping[str, Any] | None = None,
-        *,
-        given: Source | None = None,
-    ) -> ForecastPaths:
-        """Futures that are ready to run."""
-        require_count("steps", steps)
-        require_count("paths", paths)
-        panel = self.panel if given is None else self._joined(given)[1]
-        listed = isinstance(drivers, Mapping) and self.panel_index.axis.columns[0] not in drivers
-        if drivers is not None and not listed:
-            panel = panel.joined(self._driver_rows(drivers))
-        self._require_known_groups(panel)
-        simulation = ForecastPaths(self.one_steps, panel, steps, paths)
-        set_drivers(simulation, dict(drivers) if listed and isinstance(drivers, Mapping) else {})
-        return simulation
 
-    def future_table(
-        self, simulation: ForecastPaths, results: Mapping[str, Columns]
-    ) -> pd.DataFrame:
-        """Keys and `step` for results that run through the steps of each group in turn."""
-        ends = np.repeat(simulation.ends, simulation.steps)
-        step = np.tile(np.arange(1, simulation.steps + 1), len(simulation.ends))
-        panel = simulation.panel
-        keys = panel.panel_index.keys(
-            panel.group[ends], self.panel_index.time_step.advance(panel.time[ends], step)
-        )
-        # A time column called `step` keeps its name.
-        name = "steps_ahead" if "step" in keys else "step"
-        return by_target(keys, {target: {name: step} | own for target, own in results.items()})
+def fit_model(
+    fit_class: type[AnyEDMFit], model: LagModel, source: Source, options: dict[str, Any]
+) -> AnyEDMFit:
+    """Fit each of the model's responses. `options` are the arguments of its `fit`."""
+    model = model._timed_by_index(source)
+    data = model._training_data(source)
+    return fit_class(model, data, model._fit_targets(data.panel, options), options)
 
-    def _driver_rows(self, source: Source) -> Table:
-        """A table of drivers; without the group columns it holds for every group.
 
-        Any responses in it are dropped, or the forecast would start after them.
-        """
-        groups = self.panel_index.groups
-        rows = self.model.read(source, optional=(*self.model.columns, *groups.columns))
-        rows = replace(rows, frame=rows.frame.drop(columns=[*self.model.targets], errors="ignore"))
-        if groups.columns and not any(column in rows for column in groups.columns):
-            return Table(groups.labels.merge(rows.frame, how="cross"))
-        return self.model.read(rows, optional=self.model.columns)
+def step_model_of(fit: EDMFit, target: str | None = None) -> Any:
+    """The one-step model of a response, which need not be named if there is no other."""
+    if target is None and len(fit._step_models) == 1:
+        return fit._step_models[0]
+    require_choice("target", target, fit.model._targets)
+    return fit._step_models[fit.model._targets.index(str(target))]
 
-    def _joined(self, source: Source) -> tuple[Table, Panel]:
-        at_once = {
-            x.column
-            for one_step in self.one_steps
-            for x in one_step.lags
-            if x.lag == 0 and x.dynamic
-        }
-        optional = [column for column in self.model.columns if column not in at_once]
-        rows = self.model.read(source, optional=optional)
-        panel = self.panel.joined(rows)
-        self._require_known_groups(panel)
-        return rows, panel
 
-    def _require_known_groups(self, panel: Panel) -> None:
-        unseen = panel.panel_index.groups.names[len(self.panel_index.groups) :]
-        if unseen and (reason := self.one_steps[0].refuses_new_groups()):
-            columns = in_words([repr(column) for column in self.panel_index.groups.columns])
-            raise DataError(f"{in_words(unseen)} in {columns} was not in the fit. {reason}")
+def forecast_paths(
+    fit: EDMFit,
+    steps: int,
+    paths: int,
+    drivers: Drivers = None,
+    *,
+    given: Source | None = None,
+) -> ForecastPaths:
+    """Paths past the end of the data, with their drivers set, that are ready to run."""
+    require_count("steps", steps)
+    require_count("paths", paths)
+    panel = fit._panel if given is None else _with_new_rows(fit, given)[1]
+    by_column = isinstance(drivers, Mapping) and fit._panel_index.axis.columns[0] not in drivers
+    if drivers is not None and not by_column:
+        panel = panel.joined(_driver_rows(fit, drivers))
+    _require_known_groups(fit, panel)
+    simulation = ForecastPaths(fit._step_models, panel, steps, paths)
+    if by_column:
+        set_drivers(simulation, cast(DriverValues, drivers))
+    return simulation
 
-    def _keys(self, table: Table) -> pd.DataFrame:
-        frame, columns = table.frame, self.panel_index.columns
-        if list(frame.columns)[: len(columns)] == columns:  # as select() leaves them; far quicker
-            return frame.iloc[:, : len(columns)]
-        return frame[columns]
+
+def future_table(
+    fit: EDMFit, simulation: ForecastPaths, results: Mapping[str, Columns]
+) -> pd.DataFrame:
+    """Keys and `step` for results that run through the steps of each group in turn."""
+    ends = np.repeat(simulation.ends, simulation.steps)
+    step = np.tile(np.arange(1, simulation.steps + 1), len(simulation.ends))
+    panel = simulation.panel
+    keys = panel.panel_index.keys(
+        panel.group[ends], fit._panel_index.time_step.advance(panel.time[ends], step)
+    )
+    # A time column called `step` keeps its name.
+    name = "steps_ahead" if "step" in keys else "step"
+    return by_target(keys, {target: {name: step} | own for target, own in results.items()})
+
+
+def _driver_rows(fit: EDMFit, source: Source) -> Table:
+    """A table of drivers; without the group columns it holds for every group.
+
+    Any responses in it are dropped, or the forecast would start after them.
+    """
+    groups = fit._panel_index.groups
+    rows = fit.model._read(source, optional=(*fit.model._columns, *groups.columns))
+    rows = replace(rows, frame=rows.frame.drop(columns=[*fit.model._targets], errors="ignore"))
+    if groups.columns and not any(column in rows for column in groups.columns):
+        return Table(groups.labels.merge(rows.frame, how="cross"))
+    return fit.model._read(rows, optional=fit.model._columns)
+
+
+def _with_new_rows(fit: EDMFit, source: Source) -> tuple[Table, Panel]:
+    unlagged = {
+        x.column
+        for step_model in fit._step_models
+        for x in step_model.lags
+        if x.lag == 0 and x.dynamic
+    }
+    optional = [column for column in fit.model._columns if column not in unlagged]
+    rows = fit.model._read(source, optional=optional)
+    panel = fit._panel.joined(rows)
+    _require_known_groups(fit, panel)
+    _require_group_covariates(fit, rows, panel)
+    return rows, panel
+
+
+def _require_known_groups(fit: EDMFit, panel: Panel) -> None:
+    unseen = panel.panel_index.groups.names[len(fit._panel_index.groups) :]
+    if unseen and (reason := fit._step_models[0].refuses_new_groups()):
+        columns = in_words([repr(column) for column in fit._panel_index.groups.columns])
+        raise DataError(f"{in_words(unseen)} in {columns} was not in the fit. {reason}")
+
+
+def _require_group_covariates(fit: EDMFit, rows: Table, panel: Panel) -> None:
+    in_new_group = (panel.row >= 0) & (panel.group >= len(fit._panel_index.groups))
+    for column in [lag.column for lag in fit._step_models[0].lags if lag.kind == "trait"]:
+        unknown = np.isnan(traits(panel, column))[panel.group] & (panel.row >= 0)
+        if (unknown & in_new_group).any():
+            raise DataError(
+                f"Column {column!r} has no value for the new group in "
+                f"{rows.where(np.sort(panel.row[unknown]))}. Give it one."
+            )
+
+
+def key_columns(fit: EDMFit, table: Table) -> pd.DataFrame:
+    frame, columns = table.frame, fit._panel_index.columns
+    if list(frame.columns)[: len(columns)] == columns:  # as select() leaves them; far quicker
+        return frame.iloc[:, : len(columns)]
+    return frame[columns]
 
 
 def _predictions(
@@ -281,19 +443,21 @@ def _predictions(
     level: float,
     noise: bool,
     holdout: Holdout | None,
-    one_step: OneStepModel,
+    step_model: OneStepModel,
 ) -> Columns:
-    rows, states = _complete_states(panel, one_step, observed=False)
-    predictive = one_step.predict(states, noise=noise, holdout=holdout)
+    rows, states = _complete_states(panel, step_model, observed=False)
+    predictive = step_model.predict(states, noise=noise, holdout=holdout)
     return scattered(size, [(rows, predictive.summary(level))])
 
 
-def _why_nothing(panel: Panel, one_step: OneStepModel) -> str:
-    asked = panel.row >= 0
-    lacking = np.isnan(
-        states_at(panel, one_step.lags, panel.group[asked], panel.step[asked]).values
+def _nothing_predicted_warning(panel: Panel, step_model: OneStepModel) -> str:
+    queried = panel.row >= 0
+    missing = np.isnan(
+        states_at(panel, step_model.lags, panel.group[queried], panel.step[queried]).values
     )
-    names = [lag.name for lag, column in zip(one_step.lags, lacking.T, strict=True) if column.any()]
+    names = [
+        lag.name for lag, column in zip(step_model.lags, missing.T, strict=True) if column.any()
+    ]
     return (
         f"No row could be predicted, for want of {in_words(names) or 'a time or group'}. Check the "
         "names of the columns and groups, and include the earlier rows; or use forecast()."
@@ -306,19 +470,21 @@ def _jacobian(
     holdout: Holdout | None,
     training: bool,
     level: float,
-    one_step: OneStepModel,
+    step_model: OneStepModel,
 ) -> pd.DataFrame:
-    rows, states = _complete_states(panel, one_step, observed=holdout is not None)
-    slopes = one_step.slopes(states, holdout=holdout or (one_step.in_sample if training else None))
-    return slope_rows(keys.iloc[rows], one_step, slopes, level)
+    rows, states = _complete_states(panel, step_model, observed=holdout is not None)
+    slopes = step_model.slopes(
+        states, holdout=holdout or (step_model.in_sample if training else None)
+    )
+    return slope_rows(keys.iloc[rows], step_model, slopes, level)
 
 
 def _complete_states(
-    panel: Panel, one_step: OneStepModel, *, observed: bool
-) -> tuple[Any, TrainingSet]:
-    """The asked-for rows that have all their lags, and if `observed` their response too."""
-    asked = np.flatnonzero(panel.row >= 0)
-    states = states_at(panel, one_step.lags, panel.group[asked], panel.step[asked])
-    y = panel.columns[one_step.target][asked]
+    panel: Panel, step_model: OneStepModel, *, observed: bool
+) -> tuple[IntArray, TrainingSet]:
+    """The queried rows that have all their lags, and if `observed` their response too."""
+    queried = np.flatnonzero(panel.row >= 0)
+    states = states_at(panel, step_model.lags, panel.group[queried], panel.step[queried])
+    y = panel.columns[step_model.target][queried]
     usable = states.complete & ~(observed & np.isnan(y))
-    return panel.row[asked][usable], states.followed_by(y).take(usable)
+    return panel.row[queried][usable], states.followed_by(y).take(usable)

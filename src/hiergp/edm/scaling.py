@@ -1,82 +1,128 @@
-"""Centring and scaling, and the linear prior: each pooled or by group."""
+"""Centring and scaling, over all rows or within each group, for every lag model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
-from hiergp.edm.baselines import group_means
-from hiergp.edm.gpedm.features import of_group
+from hiergp.data.panel import Panel
+
+ScalingName: TypeAlias = Literal["global", "local", "none"]
+SCALINGS = get_args(ScalingName)
+
+_ROUNDING = 1e-12  # the sd of a constant such as 0.1 comes out as rounding error, not as zero
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling(Record, tag="scaling"):
-    """A mean and an sd (ddof 1) for each column: one row for each group code, or one for all."""
+    """A mean and an sd for each column: one row for all, or one for each group and then that."""
 
     centres: FloatArray
-    spreads: FloatArray
+    scales: FloatArray
 
     @classmethod
-    def of(cls, values: FloatArray, group: IntArray, how: str, kinds: Sequence[str]) -> "Scaling":
-        """From every value of a column that is not missing, whether its row is complete or not.
-
-        `kinds` marks columns that stay as they are ('season') or are always pooled ('trait').
-        """
-        centres, spreads, _ = column_moments(values, group if how == "local" else 0 * group)
-        pooled = np.isin(kinds, ["trait"])
-        centres[:, pooled], spreads[:, pooled] = centres[-1, pooled], spreads[-1, pooled]
-        # A group too short to have a spread borrows the pooled one.
-        spreads = np.where(spreads > 0, spreads, np.where(spreads[-1] > 0, spreads[-1], 1))
-        raw = np.isin(kinds, ["season"]) | (how == "none")
-        centres[:, raw], spreads[:, raw] = 0, 1
-        rows = slice(None) if how == "local" else slice(-1, None)
-        return cls(centres[rows], spreads[rows])
+    def of(cls, values: FloatArray, group: IntArray, scalings: Sequence[str]) -> "Scaling":
+        """Scale each column in its own way, by all its values, in complete rows or not."""
+        by_group = "local" in scalings
+        centres, sds = _column_moments(values, group if by_group else np.zeros_like(group))
+        # A group that is too short or constant borrows the pooled sd.
+        scales = np.where(sds > 0, sds, np.where(sds[-1] > 0, sds[-1], 1))
+        pooled, unscaled = np.isin(scalings, "global"), np.isin(scalings, "none")
+        centres[:, pooled], scales[:, pooled] = centres[-1, pooled], scales[-1, pooled]
+        centres[:, unscaled], scales[:, unscaled] = 0, 1
+        return cls(centres, scales) if by_group else cls(centres[-1:], scales[-1:])
 
     def centre(self, group: IntArray) -> FloatArray:
         return of_group(self.centres, group)
 
-    def spread(self, group: IntArray) -> FloatArray:
-        return of_group(self.spreads, group)
+    def scale(self, group: IntArray) -> FloatArray:
+        return of_group(self.scales, group)
 
 
-@dataclass(frozen=True, eq=False)
-class Line(Record, tag="line"):
-    """The least-squares line of the response on the first predictor, by group code or for all."""
+def mean_and_sd(values: FloatArray, group: IntArray, groups: int, scaling: str) -> FloatArray:
+    """The mean and sample sd of the values present: (2, `groups`) if local, else (2, 1).
 
-    pivots: FloatArray
-    """The mean predictor and response."""
-    slopes: FloatArray
-
-    @classmethod
-    def of(cls, x: FloatArray, y: FloatArray, group: IntArray, how: str) -> "Line":
-        both = ~np.isnan(x + y)
-        pairs, group = np.column_stack([x, y])[both], (group if how == "local" else 0 * group)[both]
-        pivots = group_means(pairs, group)
-        centred = pairs - pivots[group]
-        variance, covariance = group_means(centred * centred[:, :1], group).T
-        slopes = np.divide(covariance, variance, out=np.zeros_like(variance), where=variance > 0)
-        rows = slice(None) if how == "local" else slice(-1, None)
-        return cls(pivots[rows], slopes[rows])
-
-    def at(self, x: FloatArray, group: IntArray) -> FloatArray:
-        pivot = of_group(self.pivots, group)
-        return pivot[:, 1] + of_group(self.slopes, group) * (x - pivot[:, 0])
-
-    def basis(self, x: FloatArray, group: IntArray) -> FloatArray:
-        """The effect of each line's slope on the value and on the slope: (2, n, lines)."""
-        own = of_group(np.eye(len(self.slopes)), group)
-        return np.array([own * (x - of_group(self.pivots, group)[:, 0])[:, None], own])
-
-
-def column_moments(values: FloatArray, group: IntArray) -> tuple[FloatArray, FloatArray, BoolArray]:
-    """Means and sds for each group code, then pooled; and where several values are all equal."""
+    A constant column has sd 1. A group that is empty or constant borrows the pooled figures.
+    """
     known = ~np.isnan(values)
-    centres = group_means(values, group)
-    counts = np.array([np.bincount(group, column, len(centres)) for column in known.T]).T
-    squares = group_means((values - centres[group]) ** 2, group)
-    counts[-1], squares[-1] = known.sum(axis=0), np.nanmean((values - centres[-1]) ** 2, axis=0)
-    spreads = np.sqrt(squares * counts / np.maximum(counts - 1, 1))
-    flat = spreads <= 1e-12 * np.abs(centres)
-    return centres, np.where(flat | (counts < 2), 0, spreads), flat & (counts > 2)
+    if scaling == "none" or known.sum() < 2:
+        return np.tile([[0.0], [1.0]], groups if scaling == "local" else 1)
+    values = values[known]
+    mean, sd = values.mean(), values.std(ddof=1)
+    if sd <= _ROUNDING * abs(mean):
+        sd = 1.0
+    if scaling == "global":
+        return np.array([[mean], [sd]])
+    means, sds, _ = _group_moments(values, group[known], groups)
+    return np.array([means, np.where(sds > 0, sds, sd)])
+
+
+def column_scale(panel: Panel, column: str, scaling: str) -> FloatArray:
+    """`mean_and_sd` of one of a panel's columns."""
+    return mean_and_sd(panel.columns[column], panel.group, len(panel.panel_index.groups), scaling)
+
+
+def scaled_column(panel: Panel, column: str, scaling: str) -> FloatArray:
+    """One of a panel's columns, with mean 0 and sd 1."""
+    moments = column_scale(panel, column, scaling)
+    centre, scale = moments[:, panel.group] if scaling == "local" else moments
+    return (panel.columns[column] - centre) / scale
+
+
+def constant_groups(values: FloatArray, group: IntArray) -> BoolArray:
+    """For each group code, whether it has three or more values and all are equal."""
+    known = ~np.isnan(values)
+    _, sds, counts = _group_moments(values[known], group[known], group.max() + 1)
+    return (sds == 0) & (counts > 2)
+
+
+def of_group(table: FloatArray, group: IntArray) -> FloatArray:
+    """Each row's entry of a table by group code. The last entry serves all later codes."""
+    return table[np.minimum(group, len(table) - 1)]
+
+
+def group_means(values: FloatArray, group: FloatArray) -> FloatArray:
+    """Column means for each group code, then overall. The latter stand in for an empty group."""
+    known = ~np.isnan(values)
+    if known.all() and not group.any():
+        return np.tile(values.mean(axis=0), (2, 1))
+    size = group.max() + 2
+    counts = np.array([np.bincount(group, column, size) for column in known.T]).T
+    sums = np.array([np.bincount(group, x, size) for x in np.where(known, values, 0).T]).T
+    return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum(0) / counts.sum(0))
+
+
+def centred_within(values: FloatArray, group: FloatArray) -> FloatArray:
+    """(rows, columns), less each group's own means."""
+    return values - group_means(values, group)[group]
+
+
+def variance_within(values: FloatArray, group: IntArray) -> float:
+    """The variance about each group's own mean; NaN if there is none."""
+    variance = float(np.nanmean(centred_within(values[:, None], group) ** 2))
+    return variance if variance > 1e-24 * np.nanmean(values**2) else np.nan
+
+
+def _group_moments(
+    values: FloatArray, group: IntArray, groups: int
+) -> tuple[FloatArray, FloatArray, IntArray]:
+    """Each group's mean, sample sd and count, from values of which none is missing."""
+    means = of_group(group_means(values[:, None], group)[:, 0], np.arange(groups))
+    counts = np.bincount(group, minlength=groups)
+    squares = np.bincount(group, (values - means[group]) ** 2, groups)
+    sds = np.sqrt(squares / np.maximum(counts - 1, 1))
+    return means, np.where(sds > _ROUNDING * np.abs(means), sds, 0), counts
+
+
+def _column_moments(values: FloatArray, group: IntArray) -> tuple[FloatArray, FloatArray]:
+    """The columns' means and sample sds: a row for each group code, then one for all."""
+    known = ~np.isnan(values)
+    means = group_means(values, group)
+    counts = np.array([np.bincount(group, column, len(means)) for column in known.T]).T
+    squares = group_means((values - means[group]) ** 2, group)
+    counts[-1], squares[-1] = known.sum(axis=0), np.nanmean((values - means[-1]) ** 2, axis=0)
+    sds = np.sqrt(squares * counts / np.maximum(counts - 1, 1))
+    return means, np.where((sds > _ROUNDING * np.abs(means)) & (counts > 1), sds, 0)

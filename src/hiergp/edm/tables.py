@@ -23,13 +23,13 @@ def by_target(keys: pd.DataFrame, results: Mapping[str, Columns]) -> pd.DataFram
 
 
 def slope_rows(
-    keys: pd.DataFrame, one_step: OneStepModel, slopes: Sequence[Predictive], level: float
+    keys: pd.DataFrame, step_model: OneStepModel, slopes: Sequence[Predictive], level: float
 ) -> pd.DataFrame:
     """The Jacobian's long table for one response: a row for each state and lag."""
-    lags = [lag for lag in one_step.lags if lag.dynamic]
+    lags = [lag for lag in step_model.lags if lag.dynamic]
     summaries = [signed_summary(slope, level) for slope in slopes]
     columns: Columns = {
-        "target": one_step.target,
+        "target": step_model.target,
         "source": pd.array([lag.column for lag in lags], dtype=str).take(
             np.tile(np.arange(len(lags)), len(keys))
         ),

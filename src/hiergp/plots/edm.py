@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from hiergp.plots import base
 
-MOST_PANELS = 12
-_MOST_POINTS = 20_000
+MAX_PANELS = 12
+_MAX_POINTS = 20_000
 
 
 class Series(NamedTuple):
@@ -32,7 +32,7 @@ def series_panels(
     level: float | None = None,
 ) -> Figure:
     """Dots for the data, with the predicted median and its interval, and a line at `level`."""
-    shown = series[:MOST_PANELS]
+    shown = series[:MAX_PANELS]
     columns = 1 if len(shown) <= 3 else 2 if len(shown) <= 8 else 3
     size = (7.6 / columns + 0.3 * (columns - 1), 3.6 if len(shown) == 1 else 2.1)
     figure, axes = base.panels(len(shown), ax, columns=columns, size=size)
@@ -50,28 +50,28 @@ def series_panels(
     if len(shown) == 1 and level is None:
         names = ["observed", "forecast" if forecast else "predicted"]
         base.legend(axes[0], [dots, line], names, outside=True)
-    _say_if_cut(figure, len(series))
+    _note_omitted_panels(figure, len(series))
     return figure
 
 
 def observed_against_predicted(tables: Mapping[str, pd.DataFrame], ax: Any = None) -> Figure:
     """A panel for each response. Dots on the diagonal are perfect predictions."""
-    shown = list(tables)[:MOST_PANELS]
+    shown = list(tables)[:MAX_PANELS]
     figure, axes = base.panels(len(shown), ax, size=(4.6, 4.4) if len(shown) == 1 else (2.7, 2.6))
     for panel, y in zip(axes, shown, strict=True):
         _against_diagonal(panel, tables[y], y)
-    _say_if_cut(figure, len(tables))
+    _note_omitted_panels(figure, len(tables))
     return figure
 
 
-def _say_if_cut(figure: Figure, series: int) -> None:
-    if series > MOST_PANELS:
-        figure.suptitle(f"The first {MOST_PANELS} of {series:,} series", fontsize="medium")
+def _note_omitted_panels(figure: Figure, series: int) -> None:
+    if series > MAX_PANELS:
+        figure.suptitle(f"The first {MAX_PANELS} of {series:,} series", fontsize="medium")
 
 
 def _against_diagonal(ax: Any, table: pd.DataFrame, y: str) -> None:
     table = table.dropna(subset=["observed", "median"])
-    table = table.iloc[:: len(table) // _MOST_POINTS + 1]
+    table = table.iloc[:: len(table) // _MAX_POINTS + 1]
     if len(table) <= 300:
         ax.hlines(table["observed"], table["lower"], table["upper"], color=base.BLUE, alpha=0.15)
     base.points(ax, table["median"], table["observed"], base.BLUE)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from hiergp.plots import base
 
-_MOST_BANDS = 3
+_MAX_BANDS = 3
 
 
 def response_curves(
@@ -20,7 +20,7 @@ def response_curves(
     for panel, (name, tables) in zip(axes, curves.items(), strict=True):
         lines = []
         for table, colour in zip(tables.values(), base.colours(len(tables)), strict=True):
-            if len(tables) <= _MOST_BANDS:
+            if len(tables) <= _MAX_BANDS:
                 lines.append(base.curve(panel, table[name], table, colour))
             else:
                 lines += panel.plot(table[name], table["median"], color=colour, linewidth=1.3)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from hiergp.plots import base
 
-_MOST_LABELS = 40
+_MAX_LABELS = 40
 
 
 def heat_map(
@@ -17,17 +17,17 @@ def heat_map(
     """Red above zero and blue below, up to ±`limit`; the axes take the names of the table's."""
     rows, columns = matrix.shape
     longest = min(max(len(str(name)) for name in matrix.columns), 30)
-    upright = (longest + 2) * columns > max(26, 6 * min(columns, 10))
+    rotated = (longest + 2) * columns > max(26, 6 * min(columns, 10))
     width, height = np.clip([2.6 + 0.55 * columns, 1.5 + 0.45 * rows], [4.6, 2.6], [8.5, 7.2])
-    figure, ax = base.single(ax, size=(width, height + 0.07 * longest * upright))
+    figure, ax = base.single(ax, size=(width, height + (0.07 * longest if rotated else 0)))
     values = matrix.to_numpy(dtype=float)
     limit = limit or float(np.nanmax(np.abs(values), initial=0)) or 1.0
     image = ax.imshow(values, cmap=base.DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
     figure.colorbar(image, ax=ax, label=base.plain(legend))
     for axis, names in ((ax.xaxis, matrix.columns), (ax.yaxis, matrix.index)):
-        places = range(0, len(names), len(names) // _MOST_LABELS + 1)
-        axis.set_ticks(places, [base.plain(names[place]) for place in places])
-    ax.tick_params(axis="x", labelrotation=90 * upright)
+        ticks = range(0, len(names), len(names) // _MAX_LABELS + 1)
+        axis.set_ticks(ticks, [base.plain(names[tick]) for tick in ticks])
+    ax.tick_params(axis="x", labelrotation=90 if rotated else 0)
     if max(rows, columns) <= 10:
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if abs(value) > 0.6 * limit else base.INK

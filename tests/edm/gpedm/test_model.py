@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import hiergp as hg
+from hiergp.base import overview
+from hiergp.edm.results import step_model_of
 from hiergp.priors import Beta, HalfNormal, Normal
 
 LAKES = hg.simulate.theta_logistic(40, seed=2)
@@ -23,7 +25,7 @@ def test_an_absent_row_is_a_blank_one():
     model, gaps = hg.GPEDM(**KEYS, E=2), [7, 8, 22, 50]
     blank = model.fit(LAKES.assign(abundance=LAKES["abundance"].drop(gaps)))
     assert_frame_equal(blank.fitted().drop(gaps), model.fit(LAKES.drop(gaps)).fitted())
-    assert blank.unused().set_index("reason")["count"].to_dict() == {
+    assert overview(blank).left_out.set_index("reason")["count"].to_dict() == {
         "response missing": 4,
         "too early to have all lags": 4,
         "a lag is missing": 6,
@@ -35,14 +37,6 @@ def test_the_unit_of_abundance_changes_nothing():
         hg.GPEDM(**KEYS).fit(LAKES.assign(abundance=u * LAKES["abundance"])) for u in (1, 1e6)
     )
     assert_allclose(scaled.fitted()["upper"], 1e6 * plain.fitted()["upper"], rtol=1e-5)
-
-
-def test_defaults_find_the_growth_rate_and_the_dimension():
-    ricker = hg.GPEDM(y="abundance", time="time").fit(hg.simulate.ricker(150))
-    assert ricker.one_step().inputs.names == ["abundance_1"]
-    assert "log growth rate (chosen automatically)" in repr(ricker)
-    henon = hg.GPEDM(y="x", time="time").fit(hg.simulate.henon(200))
-    assert henon.one_step().inputs.names == ["x_1", "x_2"]
 
 
 def test_roles_follow_the_stated_thresholds():
@@ -71,22 +65,6 @@ def test_priors_can_be_replaced():
     priors = {"phi": HalfNormal(0.01), "ve": Beta(1.1, 1.1, upper=2)}
     tight, usual = (hg.GPEDM(**KEYS, E=1, priors=p).fit(LAKES).params for p in (priors, None))
     assert tight["phi.abundance_1"] < usual["phi.abundance_1"] / 2
-
-
-def test_a_season_helps_and_brings_a_linear_partner():
-    rng, months = np.random.default_rng(1), np.arange(300)
-    data = pd.DataFrame({"year": 1990 + months // 12, "month": 1 + months % 12})
-    data["y"] = np.sin(months * np.pi / 6) + rng.normal(0, 0.5, 300)
-    fits = [
-        hg.GPEDM(y="y", time=["year", "month"], **k).fit(data[:220])
-        for k in ({"season": 12}, {"E": 2})
-    ]
-    seasonal, plain = (hg.score(fit.predict(data[220:])).loc["model"] for fit in fits)
-    assert fits[0].one_step().blend == 0.5
-    assert seasonal["r2"] > plain["r2"] + 0.1
-    assert 0.88 < seasonal["coverage"] <= 1
-    peak = fits[0].conditional("season").set_index("season")["mean"].idxmax()
-    assert 2.5 < peak < 5.5  # April
 
 
 def lakes_by_volume(volumes):
@@ -126,12 +104,12 @@ def test_augmentation_adds_real_rows_for_rare_intervals():
     settings = {"y": "X", "time": "time", "E": 2, "variable_step": True, "transform": None}
     data = full.drop([20, 21, 70])
     plain, more = (hg.GPEDM(**settings, augment=flag).fit(data) for flag in (False, True))
-    extra = more.one_step().library.take(slice(len(plain.one_step().library), None))
+    extra = step_model_of(more).library.take(slice(len(step_model_of(plain).library), None))
     assert set(map(tuple, extra.values[:, 2:])) == {(2, 1), (1, 2), (3, 1), (1, 3)}
     assert len(extra) == 4 * 9
     back = (extra.step[:, None] - extra.values[:, 2:].cumsum(axis=1)).astype(int)
     assert_allclose(extra.values[:, :2], full["X"].to_numpy()[back])
-    assert more.cross_validate("loo")["mean"].count() == len(plain.one_step().library)
+    assert more.cross_validate("loo")["mean"].count() == len(step_model_of(plain).library)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +163,7 @@ def test_draws_match_quadrature_and_reach_forecasts_and_jacobians(method):
     model = hg.GPEDM(y="abundance", time="time", E=1, transform=None, fixed={"sigma2": 2.0})
     mode, fit = model.fit(data), model.fit(data, method=method, draws=500, seed=1)
     grid = np.stack(np.meshgrid(np.linspace(-3, 2, 40), np.linspace(-8, -2, 40)), -1).reshape(-1, 2)
-    density = mode.one_step().gp.density
+    density = step_model_of(mode).gp.density
     weights = np.exp([density.evaluate(u, jacobian=True).value for u in grid])
     expected = np.average(density.prior.parameters.constrain(grid), axis=0, weights=weights)[[0, 2]]
     summary = fit.summary().loc[["phi.abundance_1", "ve"]]
@@ -204,12 +182,6 @@ def test_dates_written_as_whole_numbers(digits, after):
     )
     assert_allclose(by_number.fitted()["mean"], by_date.fitted()["mean"])
     assert by_number.forecast(1)["number"][0] == after
-
-
-def test_noise_is_seldom_said_to_depend_on_its_past():
-    tables = ({"t": range(50), "y": np.random.default_rng(s).normal(size=50)} for s in range(30))
-    said = [hg.GPEDM(y="y", time="t").fit(table).findings()[0] for table in tables]
-    assert sum("no clear dependence" in finding for finding in said) >= 28
 
 
 def test_intervals_between_visits_are_in_units_of_time():

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from support import shared
 
 import hiergp as hg
+from hiergp.edm.results import step_model_of
 from hiergp.priors import HalfNormal
 
 PLAIN = [
@@ -87,7 +88,7 @@ class Case:
 
     def objective(self, fit):
         """GPEDM's log posterior, which has no constants and counts fixed parameters too."""
-        params, gp = fit.params, fit.one_step().gp
+        params, gp = fit.params, step_model_of(fit).gp
         shares = np.array(
             [params["ve"] / 4.9999, params["sigma2"] / 4.9999, params.get("rho", 0.5)]
         )
@@ -142,7 +143,7 @@ def test_predictions_at_its_parameters(name):
             if predictor.startswith(("Tdiff", "escapement")) or slopes is None:
                 continue
             own = slopes[slopes["source"] + "_" + slopes["lag"].astype(str) == predictor]
-            keys = fit.panel_index.columns
+            keys = fit._panel_index.columns
             aligned = table[keys].merge(own, on=keys, how="left")["mean"]
             assert_allclose(aligned[known], numbers(gradient)[known], 1e-6, 1e-6)
 

@@ -18,7 +18,9 @@ def reference(name):
 
 def scorer_of(table, lead=1):
     names = list(table.columns[1:])
-    return SimplexScorer.of(hg.MDRSMap(y=names, time="time").place(table)[1], "global", 1, lead)
+    return SimplexScorer.of(
+        hg.MDRSMap(y=names, time="time")._training_data(table).panel, "global", 1, lead
+    )
 
 
 def fitted(network, **settings):

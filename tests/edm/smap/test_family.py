@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import hiergp as hg
 from hiergp._utils import memory as limits
+from hiergp.edm.results import step_model_of
 from hiergp.edm.smap.intervals import Estimate
 from hiergp.plots.base import offscreen
 from hiergp.predictive import Predictive
@@ -79,7 +80,7 @@ def test_flat_stretches_and_tied_counts(model, kind):
     assert sound(fit.fitted()[3:])
     assert sound(fit.forecast(5, paths=100, seed=1))
     assert fit.fitted()["mean"].abs().max() < 10 * table["sea bass"].max()
-    assert not fit.has_slopes or np.isfinite(fit.jacobian()["mean"]).all()
+    assert not fit.model._has_slopes or np.isfinite(fit.jacobian()["mean"]).all()
 
 
 @pytest.mark.parametrize("y", [["late"], ["sea bass", "late"]])
@@ -95,7 +96,7 @@ def test_nothing_crosses_from_one_site_to_the_next(model):
     sites[1]["time"] += 40
     table = pd.concat(sites, ignore_index=True)
     fit = model(group="site", E=2).fit(table, seed=1)
-    reach = fit.one_step().library.predictors
+    reach = step_model_of(fit).library.predictors
     assert list(np.flatnonzero(fit.fitted()["mean"].isna())) == [
         *range(reach),
         *range(40, 40 + reach),

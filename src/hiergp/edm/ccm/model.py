@@ -19,8 +19,8 @@ from hiergp.edm.ccm.significance import LinkTests, window_lags
 from hiergp.edm.ccm.surrogates import NULLS, NullModel, find_season, surrogates
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.model import Embedding
+from hiergp.edm.scaling import ScalingName, scaled_column
 from hiergp.edm.smap.library import NeighbourLibrary
-from hiergp.edm.smap.scaling import scaled_column
 from hiergp.edm.smap.simplex import Simplex
 from hiergp.errors import DataError, SettingError, require_between, require_choice, require_count
 from hiergp.parallel import core_count, parallel_map
@@ -147,7 +147,8 @@ def ccm(
         level=level,
         seed=resolve_seed(seed),
     )
-    given, panel = embedding.place(table)
+    data = embedding._training_data(table)
+    given, panel = data.table, data.panel
     settings.require_capacity(len(panel), len(pairs))
     dimensions = parallel_map(
         partial(_embedding_dimension, panel, E, tau), effects, "Choosing E", threads=True
@@ -281,7 +282,7 @@ def _distinct_names(columns: Names) -> tuple[str, ...]:
     return tuple(dict.fromkeys(as_names(columns)))
 
 
-def _scaling(panel: Panel) -> str:
+def _scaling(panel: Panel) -> ScalingName:
     """Unscaled, a state would give away its group's level, which says nothing of causes."""
     return "local" if len(panel.panel_index.groups) > 1 else "none"
 
@@ -295,7 +296,7 @@ def _embedding_dimension(panel: Panel, E: int | Literal["auto"], tau: int, targe
     if E != "auto":
         return int(E)
     model = Simplex(y=target, tau=tau, scaling=_scaling(panel))
-    return max(2, model.choose_E(panel, target, model.holdout(panel, target))[0])
+    return max(2, model._choose_E(panel, target, model._holdout(panel, target))[0])
 
 
 def _random_libraries(

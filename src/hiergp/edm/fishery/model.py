@@ -1,132 +1,112 @@
 """GP-EDM for a harvested stock: the next index as a function of what escaped the catch."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, ClassVar
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
 
-import numpy as np
-
-from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import Lag
-from hiergp.data.panel import Panel
-from hiergp.data.table import Source, Table
+from hiergp.data.table import Source
 from hiergp.data.transforms import TransformName
+from hiergp.edm.fishery.catchability import CatchabilitySelector
+from hiergp.edm.fishery.report import cautions
 from hiergp.edm.fishery.results import FisheryFit
-from hiergp.edm.gpedm.features import ESCAPEMENT_GROWTH, GROWTH, Escapement
+from hiergp.edm.gpedm.features import ESCAPEMENT_GROWTH, GROWTH
 from hiergp.edm.gpedm.model import GPEDM
-from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.selection import GPEDMSelector
-from hiergp.edm.gpedm.training import Candidate
-from hiergp.errors import DataError, SettingError, in_words, require_between, require_choice
-
-# Shares of the largest catchability that leaves something of the stock in every year.
-_GRID = np.array([0.02, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.87, 0.93, 0.97, 0.999])
-
-
-class _CatchabilitySelector(GPEDMSelector):
-    """Searches shares of the upper bound, so that the unit of the catch cannot matter."""
-
-    model: "Fishery"
-
-    def complete(self, candidate: Candidate) -> Candidate:
-        model, groups = self.model, self.panel.panel_index.groups
-        if isinstance(model.catchability, Mapping):
-            given = {groups.code(label): value for label, value in model.catchability.items()}
-            if absent := [name for code, name in enumerate(groups.names) if code not in given]:
-                raise SettingError(f"catchability has no value for {in_words(absent)}.")
-            return self._with(candidate, np.array([given[code] for code in range(len(groups))]))
-        if not isinstance(model.catchability, str):
-            return self._with(candidate, np.array([model.catchability]))
-        return self._with(candidate, *self._search(candidate, self._bounds()))
-
-    def _with(
-        self, candidate: Candidate, catchability: FloatArray, latitude: float = 1
-    ) -> Candidate:
-        escapement = Escapement(self.target, self.model.catch, catchability.astype(float), latitude)
-        return replace(candidate, escapement=escapement)
-
-    def _bounds(self) -> FloatArray:
-        index, catch = (self.panel.columns[column] for column in (self.target, self.model.catch))
-        fished = (catch > 0) & (index > 0)
-        bounds = np.full(len(self.panel.panel_index.groups), np.inf)
-        np.minimum.at(bounds, self.panel.group[fished], index[fished] / catch[fished])
-        if np.isinf(bounds).all():
-            raise DataError(
-                f"Column {self.model.catch!r} has no catch in a row with a positive index, so the "
-                "catchability cannot be found. Use GPEDM for a stock that is not fished."
-            )
-        if self.model.catchability == "shared":
-            return bounds.min(keepdims=True)
-        return np.where(np.isinf(bounds), bounds.min(), bounds)
-
-    def _search(self, candidate: Candidate, bounds: FloatArray) -> tuple[FloatArray, float]:
-        """All shares together on a grid; then each in turn, until they settle."""
-        latest: list[GPOneStep] = []
-
-        def misfit(shares: FloatArray) -> float:
-            latest[:] = [self.trial(self._with(candidate, shares * bounds), *latest)]
-            # A growth rate's scale changes with the catchability, so the scaling's Jacobian counts.
-            gp = latest[0].gp
-            return gp.log_likelihood - gp.log_posterior - latest[0].likelihood
-
-        share, latitude = _least(lambda share: misfit(np.full(len(bounds), share)))
-        shares, latitudes = np.full(len(bounds), share), np.full(len(bounds), latitude)
-        for _ in range(6 * (len(bounds) > 1)):
-            before = shares.copy()
-            for code, own in enumerate(np.eye(len(bounds), dtype=bool)):
-                shares[code], latitudes[code] = _least(partial(_misfit_of_one, misfit, shares, own))
-            if np.abs(shares - before).max() < 2e-3:
-                break
-        return shares * bounds, float(latitudes.max())
-
-
-def _misfit_of_one(
-    misfit: Callable[[FloatArray], float], shares: FloatArray, own: FloatArray, share: float
-) -> float:
-    return misfit(np.where(own, share, shares))
-
-
-def _least(misfit: Callable[[float], float]) -> tuple[float, float]:
-    """The best share, and the ratio of the highest to the lowest that fit almost as well."""
-    from scipy.optimize import minimize_scalar
-
-    misfits = np.array([misfit(share) for share in _GRID])
-    bracket = np.concatenate([[1e-4], _GRID, [0.9999]])[misfits.argmin() + np.array([0, 2])]
-    best = minimize_scalar(misfit, bounds=bracket, options={"xatol": 2e-4})
-    near = np.append(_GRID[misfits < best.fun + 2], best.x)
-    return float(best.x), float(near.max() / near.min())
+from hiergp.edm.model import TrainingData
+from hiergp.edm.results import fit_model
+from hiergp.edm.scaling import ScalingName
+from hiergp.errors import (
+    DataError,
+    FitWarning,
+    SettingError,
+    require_between,
+    require_choice,
+)
+from hiergp.inference.sampling import Method
+from hiergp.regression.fitting import FitOptions, SolverName
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Fishery(GPEDM, tag="fishery"):
-    """GP-EDM on escapement, y - catchability x catch, where `y` is an index of the stock.
+    """GP-EDM for a harvested stock, on its escapement: index - catchability x catch.
 
     By default the GP models departures from a Ricker curve for each stock: log(y / escapement) has
     a linear prior. Yields are extrapolations, and a bare GP would let a stock return from zero.
 
-    catchability: 'group' or 'shared' to fit it; a number, or {group: number}, to fix it.
-    Other settings are those of `GPEDM`.
+    Parameters
+    ----------
+    y : str
+        The index of the stock.
+    time : str or sequence of str, optional
+        The time column, or columns such as year and month. By default, a frame's date index.
+    group : str or sequence of str, optional
+        The columns that tell related series apart. No lag crosses groups.
+    x : str, sequence of str or mapping, optional
+        As in `GPEDM`. It names `y` and any drivers, but not the catch.
+    E : int or "auto", default 1
+        The number of lags of escapement, and of each other column.
+    tau : int, default 1
+        The steps between lags.
+    horizon : int, optional
+        The shortest lag, and so the steps ahead that are predicted. By default, `tau`.
+    scaling : {"global", "local", "none", None}, default "local"
+        Standardise over all rows, within each group, or not at all.
+    transform : str, float or None, default "escapement_growth"
+        Of the response. The default is log(y / escapement). Or as in `GPEDM`, but for "difference".
+    x_transform : str, float or mapping, optional
+        Of the predictors: one for all, or ``{column: transform}``.
+    season : float, optional
+        The steps in a seasonal cycle, such as 12 for months.
+    blend : float or "auto", default "auto"
+        Not available for a fishery.
+    linear_prior : {"global", "local", None}, default "local"
+        Model departures from a line in the first predictor: one for all groups, or one for each.
+    rho : float, "pairwise" or pandas.DataFrame, optional
+        The correlation between the groups' functions. By default, one value is fitted. A matrix is
+        labelled by group on both sides.
+    group_covariates : str or sequence of str, optional
+        Columns with one number for each group. rho falls with the distance in them.
+    variable_step : bool, default False
+        Not available for a fishery.
+    augment : bool or table, default False
+        A table with the response and lag columns, whose rows are added.
+    fixed : mapping of str to float, optional
+        Parameters to pin, such as ``{"ve": 0.1}``. "phi" stands for every phi.
+    priors : mapping of str to Prior, optional
+        Priors to replace the defaults, named as in `fixed`.
+    catch : str
+        The column of catches.
+    catchability : {"group", "shared"}, float or mapping, default "group"
+        Fit one for each group, or one for all. A number, or ``{group: number}``, fixes it.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> stock = hg.simulate.ricker_harvest(80)
+    >>> fit = hg.Fishery(y="index", catch="catch", time="time").fit(stock)
+    >>> round(fit.catchability, 2)
+    0.01
     """
 
     catch: str
-    catchability: str | float | Mapping[Any, float] = "group"
-    E: int | str = 1
-    scaling: str | None = "local"
+    catchability: Literal["group", "shared"] | float | Mapping[Hashable, float] = "group"
+    E: int | Literal["auto"] = 1
+    scaling: ScalingName | None = "local"
     transform: TransformName = ESCAPEMENT_GROWTH
-    linear_prior: str | None = "local"
+    linear_prior: Literal["global", "local"] | None = "local"
 
-    selector: ClassVar[type[GPEDMSelector]] = _CatchabilitySelector
-    result: ClassVar[type[FisheryFit]] = FisheryFit
+    _selector: ClassVar[type[GPEDMSelector]] = CatchabilitySelector
 
     def __post_init__(self) -> None:
-        if not self.embedded and self.E == 1:
+        if not self._embedded and self.E == 1:
             object.__setattr__(self, "E", "auto")
         super().__post_init__()
         if (
-            len(self.targets) != 1
-            or self.targets[0] not in self.sources
-            or self.catch in self.sources
+            len(self._targets) != 1
+            or self._targets[0] not in self._sources
+            or self.catch in self._sources
         ):
             raise SettingError(
                 "A fishery has one index, y. If x is given, it names y but not the catch."
@@ -140,27 +120,79 @@ class Fishery(GPEDM, tag="fishery"):
             for value in given.values() if isinstance(given, Mapping) else [given]:
                 require_between("catchability", value)
 
+    def fit(
+        self,
+        table: Source,
+        *,
+        method: Method = "map",
+        restarts: int = 0,
+        solver: SolverName = "auto",
+        inducing: int | None = None,
+        chains: int = 4,
+        draws: int | None = None,
+        seed: int | None = None,
+    ) -> FisheryFit:
+        """Find the catchability, and then the posterior mode or draws of the other parameters.
+
+        Parameters
+        ----------
+        table : table or path
+            The series, one row for each group and time.
+        method : {"map", "auto", "nuts"}, default "map"
+            The posterior mode; or draws, by the fastest suitable sampler or by NUTS.
+        restarts : int, default 0
+            Search for the mode from this many more starting points.
+        solver : {"auto", "exact", "inducing"}, default "auto"
+            "auto" is exact up to 3,000 rows, and uses inducing points beyond.
+        inducing : int, optional
+            The most inducing points; by default 600. Giving it chooses their solver.
+        chains : int, default 4
+            The number of chains, when sampling.
+        draws : int, optional
+            The draws in each chain; by default 1,000.
+        seed : int, optional
+            Makes sampling repeatable.
+
+        Returns
+        -------
+        FisheryFit
+            The fitted model.
+        """
+        options = FitOptions.from_arguments(
+            method=method,
+            restarts=restarts,
+            solver=solver,
+            inducing=inducing,
+            chains=chains,
+            draws=draws,
+            seed=seed,
+        )
+        fit = fit_model(FisheryFit, self, table, options.non_default_arguments())
+        for caution in cautions(fit):
+            warnings.warn(caution, FitWarning, stacklevel=2)
+        return fit
+
     @property
-    def growth_names(self) -> tuple[str, ...]:
+    def _growth_names(self) -> tuple[str, ...]:
         return GROWTH, ESCAPEMENT_GROWTH
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return (*super().columns, self.catch)
+    def _columns(self) -> tuple[str, ...]:
+        return (*super()._columns, self.catch)
 
     @property
-    def seasonal_lags(self) -> bool:
+    def _seasonal_lags(self) -> bool:
         return False
 
-    def lags(self, E: int | None = None) -> tuple[Lag, ...]:
-        lags = super().lags(E)
-        return (*lags, *(Lag(self.catch, lag.lag) for lag in lags if lag.column in self.targets))
+    def _lags(self, E: int | None = None) -> tuple[Lag, ...]:
+        lags = super()._lags(E)
+        return (*lags, *(Lag(self.catch, lag.lag) for lag in lags if lag.column in self._targets))
 
-    def place(self, source: Source) -> tuple[Table, Panel]:
-        table, panel = super().place(source)
-        for column in (*self.targets, self.catch):
-            if (negative := table.numbers(column) < 0).any():
+    def _training_data(self, source: Source) -> TrainingData:
+        data = super()._training_data(source)
+        for column in (*self._targets, self.catch):
+            if (negative := data.table.numbers(column) < 0).any():
                 raise DataError(
-                    f"Column {column!r} is negative in {table.where(negative)}. Mend it."
+                    f"Column {column!r} is negative in {data.table.where(negative)}. Mend it."
                 )
-        return table, panel
+        return data

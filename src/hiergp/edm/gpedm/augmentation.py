@@ -12,8 +12,8 @@ from hiergp.data.table import Table
 from hiergp.errors import DataError
 
 _LONGEST_SKIP = 5
-_MOST_PATTERNS = 400
-_ENOUGH = 10
+_MAX_PATTERNS = 400
+_ROWS_PER_PATTERN = 10
 
 
 def given_rows(
@@ -45,14 +45,14 @@ def skipping_rows(panel: Panel, library: TrainingSet, lags: tuple[Lag, ...]) -> 
     gives more examples of it, with real responses.
     """
     visits = complete_visits(panel, lags)
-    visiting = [place for place, lag in enumerate(lags) if lag.kind in ("visit", "interval")]
-    intervals = [place for place, lag in enumerate(lags) if lag.kind == "interval"]
+    visit_columns = [at for at, lag in enumerate(lags) if lag.kind in ("visit", "interval")]
+    intervals = [at for at, lag in enumerate(lags) if lag.kind == "interval"]
     latest = visits.rank(library.group, library.step)
     candidates = library
     for hops in _patterns(len(intervals)):
         values, earlier = library.values.copy(), latest[:, None] - np.cumsum(hops)
-        values[:, visiting] = visit_values(
-            visits, [lags[place] for place in visiting], library.group, library.step, earlier
+        values[:, visit_columns] = visit_values(
+            visits, [lags[at] for at in visit_columns], library.group, library.step, earlier
         )
         more = TrainingSet(values, library.group, library.step, library.y)
         candidates = candidates.joined(more.take(more.complete))
@@ -60,9 +60,9 @@ def skipping_rows(panel: Panel, library: TrainingSet, lags: tuple[Lag, ...]) -> 
     pattern = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     counts = np.bincount(pattern[: len(library)], minlength=pattern.max() + 1)
     chosen = [np.empty(0, dtype=np.intp)]
-    for rare in np.flatnonzero((counts > 0) & (counts < min(_ENOUGH, counts.max()))):
+    for rare in np.flatnonzero((counts > 0) & (counts < min(_ROWS_PER_PATTERN, counts.max()))):
         pool = np.flatnonzero(pattern == rare)[counts[rare] :]
-        wanted = min(len(pool), min(_ENOUGH, counts.max()) - counts[rare])
+        wanted = min(len(pool), min(_ROWS_PER_PATTERN, counts.max()) - counts[rare])
         chosen.append(pool[np.linspace(0, len(pool) - 1, wanted).astype(np.intp)])
     return candidates.take(np.concatenate(chosen))
 
@@ -72,4 +72,4 @@ def _patterns(E: int) -> list[tuple[int, ...]]:
     found = set()
     for first, second, a, b in product(range(E), range(E), *[range(_LONGEST_SKIP)] * 2):
         found.add(tuple(1 + (a if k == first else b if k == second else 0) for k in range(E)))
-    return sorted(found, key=lambda hops: (sum(hops), hops))[1:_MOST_PATTERNS]
+    return sorted(found, key=lambda hops: (sum(hops), hops))[1:_MAX_PATTERNS]

@@ -15,8 +15,8 @@ from hiergp.parallel import parallel_map
 from hiergp.regression.fitting import FitOptions, fit_gp
 from hiergp.regression.objective import LogPosterior
 
-MOST_PAIRWISE_GROUPS = 100
-_LEAST_EIGENVALUE = 1e-8
+MAX_PAIRWISE_GROUPS = 100
+_MIN_EIGENVALUE = 1e-8
 
 
 def given_matrix(rho: Any, groups: Groups) -> FloatArray:
@@ -41,9 +41,9 @@ def pairwise_matrix(
     density: LogPosterior, start: FloatArray, size: int, fit_options: FitOptions
 ) -> FloatArray:
     """rho from a fit to each pair of groups alone, all on the same scaling."""
-    if size > MOST_PAIRWISE_GROUPS:
+    if size > MAX_PAIRWISE_GROUPS:
         raise DataError(
-            f"Pairwise rho takes at most {MOST_PAIRWISE_GROUPS} groups, not {size:,}. "
+            f"Pairwise rho takes at most {MAX_PAIRWISE_GROUPS} groups, not {size:,}. "
             "Fit one rho, or relate the groups by group_covariates."
         )
     pairs = list(combinations(range(size), 2))
@@ -61,7 +61,7 @@ def nearest_correlation(matrix: FloatArray) -> FloatArray:
     correction = np.zeros_like(matrix)
     for _ in range(1000):
         values, vectors = np.linalg.eigh(matrix - correction)
-        definite = (vectors * np.maximum(values, _LEAST_EIGENVALUE)) @ vectors.T
+        definite = (vectors * np.maximum(values, _MIN_EIGENVALUE)) @ vectors.T
         correction += definite - matrix
         previous, matrix = matrix, definite.copy()
         np.fill_diagonal(matrix, 1)

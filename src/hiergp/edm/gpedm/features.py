@@ -5,18 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.arrays import FloatArray
 from hiergp._utils.records import Record
 from hiergp.data.lags import Lag, States
 from hiergp.data.transforms import Transform
 from hiergp.edm.baselines import seasonal_waves
+from hiergp.edm.scaling import of_group
 
 GROWTH, ESCAPEMENT_GROWTH, DIFFERENCE = "growth", "escapement_growth", "difference"
-
-
-def of_group(table: FloatArray, group: IntArray) -> FloatArray:
-    """Each row's entry of a table by group code. The last entry serves all later codes."""
-    return table[np.minimum(group, len(table) - 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +23,7 @@ class Escapement(Record, tag="escapement"):
     catch: str
     catchability: FloatArray
     """By group code, or one for all."""
-    latitude: float = 1.0
+    plausible_ratio: float = 1.0
     """The ratio of the highest to the lowest catchability that fits almost as well."""
 
     def pairs(self, lags: tuple[Lag, ...]) -> list[tuple[int, int]]:
@@ -37,11 +33,13 @@ class Escapement(Record, tag="escapement"):
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs(Record, tag="inputs"):
+class Features(Record, tag="inputs"):
+    """The steps from a state to the GP's predictors: escapement, transforms and the season."""
+
     lags: tuple[Lag, ...]
-    nonlinear: tuple[int, ...]
-    """The positions of the lags that the GP sees. Others reach only the linear partner."""
-    fed_back: tuple[int, ...]
+    gp_lags: tuple[int, ...]
+    """The positions of the lags that the GP sees. Others reach only the blended linear model."""
+    response_lags: tuple[int, ...]
     """The positions of the lags of responses, which a forecast supplies to itself."""
     transforms: tuple[Transform, ...]
     floors: FloatArray
@@ -53,11 +51,11 @@ class Inputs(Record, tag="inputs"):
     def names(self) -> list[str]:
         """The GP's predictors."""
         index = self.escapement.index if self.escapement else None
-        lags = [self.lags[position] for position in self.nonlinear]
+        lags = [self.lags[position] for position in self.gp_lags]
         names = [f"escapement_{lag.lag}" if lag.column == index else lag.name for lag in lags]
-        return names + ["season_sin", "season_cos"] * bool(self.season)
+        return [*names, "season_sin", "season_cos"] if self.season else names
 
-    def net(self, states: States) -> FloatArray:
+    def with_escapement(self, states: States) -> FloatArray:
         """The lags, with escapement in place of a fishery's index."""
         if self.escapement is None:
             return states.values
@@ -67,35 +65,39 @@ class Inputs(Record, tag="inputs"):
             values[:, index] = np.maximum(values[:, index] - catchability * values[:, catch], 0)
         return values
 
-    def features(self, states: States) -> FloatArray:
-        """`net`, through each lag's transform."""
-        values = self.net(states).copy()
-        for position, transform in self._transformed:
-            values[:, position] = transform.forward(self.allowed(transform, values, position))
+    def transformed(self, states: States) -> FloatArray:
+        """`with_escapement`, through each lag's transform."""
+        values = self.with_escapement(states).copy()
+        for position, transform in self._active_transforms:
+            values[:, position] = transform.forward(self.in_domain(transform, values, position))
         return values
 
-    def feature_slopes(self, states: States) -> FloatArray:
-        """d feature / d net."""
-        values, slopes = self.net(states), np.ones(states.values.shape)
-        for position, transform in self._transformed:
-            slopes[:, position] = transform.forward_slope(self.allowed(transform, values, position))
+    def transform_slopes(self, states: States) -> FloatArray:
+        """The derivative of each lag's transform."""
+        values, slopes = self.with_escapement(states), np.ones(states.values.shape)
+        for position, transform in self._active_transforms:
+            slopes[:, position] = transform.forward_slope(
+                self.in_domain(transform, values, position)
+            )
         return slopes
 
-    def allowed(self, transform: Transform, values: FloatArray, position: int) -> FloatArray:
+    def in_domain(self, transform: Transform, values: FloatArray, position: int) -> FloatArray:
         """One column of `values`, moved into the transform's domain."""
         column = values[:, position]
         return np.where(transform.outside(column), self.floors[position], column)
 
-    def predictors(self, features: FloatArray, step: FloatArray) -> FloatArray:
+    def predictors(self, transformed: FloatArray, step: FloatArray) -> FloatArray:
         """The GP's columns. The season's have unit variance already."""
-        seen = features[:, self.nonlinear]
+        x = transformed[:, self.gp_lags]
         if not self.season:
-            return seen
-        return np.hstack([seen, np.sqrt(2) * seasonal_waves(step, self.season)])
+            return x
+        return np.hstack([x, np.sqrt(2) * seasonal_waves(step, self.season)])
 
     @cached_property
-    def _transformed(self) -> list[tuple[int, Transform]]:
-        return [(place, each) for place, each in enumerate(self.transforms) if each.power != 1]
+    def _active_transforms(self) -> list[tuple[int, Transform]]:
+        return [
+            (at, transform) for at, transform in enumerate(self.transforms) if transform.power != 1
+        ]
 
 
 @dataclass(frozen=True)
@@ -110,19 +112,21 @@ class Response(Record, tag="response"):
     def __str__(self) -> str:
         if self.growth in (None, DIFFERENCE):
             return self.growth or str(self.transform)
-        return f"{self.transform} growth rate{' from escapement' * (self.growth != GROWTH)}"
+        if self.growth == GROWTH:
+            return f"{self.transform} growth rate"
+        return f"{self.transform} growth rate from escapement"
 
-    def offset(self, inputs: Inputs, states: States) -> FloatArray:
+    def offset(self, features: Features, states: States) -> FloatArray:
         if self.growth is None:
             return np.zeros(len(states))
-        return self.transform.forward(self._base(inputs, states))
+        return self.transform.forward(self._base(features, states))
 
-    def offset_slope(self, inputs: Inputs, states: States) -> FloatArray:
-        return self.transform.forward_slope(self._base(inputs, states))
+    def offset_slope(self, features: Features, states: States) -> FloatArray:
+        return self.transform.forward_slope(self._base(features, states))
 
-    def _base(self, inputs: Inputs, states: States) -> FloatArray:
+    def _base(self, features: Features, states: States) -> FloatArray:
         if self.growth == GROWTH:
-            return inputs.allowed(self.transform, states.values, self.base)
-        escaped = inputs.net(states)[:, self.base]
+            return features.in_domain(self.transform, states.values, self.base)
+        escaped = features.with_escapement(states)[:, self.base]
         # Unlike a zero in a survey, a catch that takes the whole stock does end it.
-        return np.where(self.transform.outside(escaped), 1e-9 * inputs.floors[self.base], escaped)
+        return np.where(self.transform.outside(escaped), 1e-9 * features.floors[self.base], escaped)

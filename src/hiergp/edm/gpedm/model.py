@@ -1,78 +1,240 @@
 """GP-EDM: the next value as a Gaussian process of past states."""
 
 import warnings
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
+import pandas as pd
+
+from hiergp.data.lags import Lag, by_visit
 from hiergp.data.panel import Panel
-from hiergp.data.table import Source, Table
-from hiergp.data.transforms import Transform
-from hiergp.edm.gpedm.features import DIFFERENCE
+from hiergp.data.table import Names, Source, as_names, select
+from hiergp.data.transforms import Transform, TransformName
+from hiergp.edm.gpedm.features import DIFFERENCE, GROWTH
 from hiergp.edm.gpedm.one_step import GPOneStep
-from hiergp.edm.gpedm.report import GPEDMFit
+from hiergp.edm.gpedm.parameters import check_fixed_and_priors
+from hiergp.edm.gpedm.report import cautions
+from hiergp.edm.gpedm.results import GPEDMFit
 from hiergp.edm.gpedm.selection import GPEDMSelector
-from hiergp.edm.gpedm.settings import GPSettings
-from hiergp.errors import FitWarning
-from hiergp.regression.fitting import FitOptions
+from hiergp.edm.model import LagModel, TrainingData
+from hiergp.edm.results import fit_model
+from hiergp.edm.scaling import ScalingName
+from hiergp.errors import FitWarning, SettingError, in_words, require_between, require_choice
+from hiergp.gp.priors import Prior
+from hiergp.inference.sampling import Method
+from hiergp.regression.fitting import FitOptions, SolverName
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class GPEDM(GPSettings, tag="gpedm"):
-    """y = f(lags) + noise, where f has the kernel sigma2 exp(-Σ phi_k gap_k²) R(group, group').
+class GPEDM(LagModel, tag="gpedm"):
+    """Gaussian-process empirical dynamic modelling: the next value as a function of past states.
 
-    y, time, group, x, E, tau, horizon: the columns and their lags. `x` lists columns that each
-        give the E lags horizon, horizon + tau, ..., or is {column: [lags]}.
-    scaling: 'global', 'local' (group by group) or None.
-    transform: of the response. 'auto', None, 'log', 'log1p', 'growth' (log growth rate),
-        'difference' or a power.
-    x_transform: of the predictors, one for all or {column: transform}.
-    season: the steps in a seasonal cycle, such as 12 for months.
-    blend: the weight of a linear autoregression that the GP is averaged with. 'auto' tries one
-        half where E is chosen and there is a season.
-    linear_prior: 'global' or 'local'. The GP models departures from a line in the first predictor.
-    rho: between groups. Fitted unless it is a number, 'pairwise', or a labelled matrix.
-    group_covariates: columns with one number for each group; rho falls with the distance in them.
-    variable_step: lags are the latest visits, and the intervals between them are predictors too.
-    augment: True adds rows for rare intervals; a table with lag columns adds its own rows.
-    fixed, priors: {parameter: value or prior}, where 'phi' stands for every phi.
+    The model is y = f(lags) + noise, where the noise has variance ve, and f has the covariance
+    sigma2 exp(-Σ phi_k (x_k - x'_k)²) within a group and rho times that between groups.
+
+    Parameters
+    ----------
+    y : str or sequence of str
+        The response, or several.
+    time : str or sequence of str, optional
+        The time column, or columns such as year and month. By default, a frame's date index.
+    group : str or sequence of str, optional
+        The columns that tell related series apart. No lag crosses groups.
+    x : str, sequence of str or mapping, optional
+        Columns that each give E lags; by default the responses. Or ``{column: [lags] or "E"}``,
+        where lag 0 is the column as it stands.
+    E : int or "auto", default "auto"
+        The embedding dimension: the number of lags of each column.
+    tau : int, default 1
+        The steps between lags.
+    horizon : int, optional
+        The shortest lag, and so the steps ahead that are predicted. By default, `tau`.
+    scaling : {"global", "local", "none", None}, default "global"
+        Standardise over all rows, within each group, or not at all.
+    transform : str, float or None, default "auto"
+        Of the response: "auto", None, "log", "log1p", "sqrt", "log+5", a power, "growth" (the log
+        growth rate) or "difference".
+    x_transform : str, float or mapping, optional
+        Of the predictors: one for all, or ``{column: transform}``.
+    season : float, optional
+        The steps in a seasonal cycle, such as 12 for months.
+    blend : float or "auto", default "auto"
+        The weight of a linear autoregression that the GP is averaged with. "auto" tries one half
+        where E is chosen and there is a season.
+    linear_prior : {"global", "local"}, optional
+        Model departures from a line in the first predictor: one for all groups, or one for each.
+    rho : float, "pairwise" or pandas.DataFrame, optional
+        The correlation between the groups' functions. By default, one value is fitted. A matrix is
+        labelled by group on both sides.
+    group_covariates : str or sequence of str, optional
+        Columns with one number for each group. rho falls with the distance in them.
+    variable_step : bool, default False
+        Take the latest visits as lags, and the intervals between them as predictors too.
+    augment : bool or table, default False
+        True adds rows for rare intervals. A table with the response and lag columns adds its rows.
+    fixed : mapping of str to float, optional
+        Parameters to pin, such as ``{"ve": 0.1}``. "phi" stands for every phi.
+    priors : mapping of str to Prior, optional
+        Priors to replace the defaults, named as in `fixed`.
+
+    Examples
+    --------
+    >>> import hiergp as hg
+    >>> survey = hg.simulate.theta_logistic(50)
+    >>> fit = hg.GPEDM(y="abundance", time="time", group="population", E=2).fit(survey)
+    >>> list(fit.params.index)
+    ['phi.abundance_1', 'phi.abundance_2', 've', 'sigma2', 'rho']
     """
 
-    selector: ClassVar[type[GPEDMSelector]] = GPEDMSelector
-    result: ClassVar[type[GPEDMFit]] = GPEDMFit
+    scaling: ScalingName | None = "global"
+    transform: TransformName = "auto"
+    x_transform: TransformName | Mapping[str, TransformName] = None
+    season: float | None = None
+    blend: float | Literal["auto"] = "auto"
+    linear_prior: Literal["global", "local"] | None = None
+    rho: (
+        float | Literal["pairwise"] | pd.DataFrame | dict[Hashable, Mapping[Hashable, float]] | None
+    ) = None
+    group_covariates: Names | None = None
+    variable_step: bool = False
+    augment: "bool | Source" = False
+    fixed: Mapping[str, float] | None = None
+    priors: Mapping[str, Prior] | None = None
+
+    _selector: ClassVar[type[GPEDMSelector]] = GPEDMSelector
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("scaling", self.scaling, ("global", "local", "none", None))
+        require_choice("linear_prior", self.linear_prior, ("global", "local", None))
+        if self.transform not in ("auto", *self._growth_names):
+            Transform.named(self.transform)
+        self._x_transforms(self._lags(1))
+        if self.season is not None:
+            require_between("season", self.season, 1)
+        if self.blend != "auto" and self.blend != 0:
+            require_between("blend", self.blend, 0, 1)
+        if self.group is None and (self.group_covariates or self.rho is not None):
+            raise SettingError("rho and group_covariates relate groups, so name the group column.")
+        if isinstance(self.rho, str):
+            require_choice("rho", self.rho, ("pairwise",))
+        check_fixed_and_priors(self)
+        self._read_augmentation()
 
     def fit(
         self,
         table: Source,
         *,
-        method: str = "map",
+        method: Method = "map",
         restarts: int = 0,
-        solver: str = "auto",
+        solver: SolverName = "auto",
         inducing: int | None = None,
         chains: int = 4,
         draws: int | None = None,
         seed: int | None = None,
     ) -> GPEDMFit:
-        """Find the posterior mode or, with `method` 'auto' or 'nuts', sample the posterior.
+        """Find the posterior mode, or sample the posterior.
 
-        `restarts` searches from more starts. `solver` is 'exact' or 'inducing'; 'auto' is exact
-        up to 3,000 rows. `inducing` is the most inducing points.
+        Parameters
+        ----------
+        table : table or path
+            The series, one row for each group and time.
+        method : {"map", "auto", "nuts"}, default "map"
+            The posterior mode; or draws, by the fastest suitable sampler or by NUTS.
+        restarts : int, default 0
+            Search for the mode from this many more starting points.
+        solver : {"auto", "exact", "inducing"}, default "auto"
+            "auto" is exact up to 3,000 rows, and uses inducing points beyond.
+        inducing : int, optional
+            The most inducing points; by default 600. Giving it chooses their solver.
+        chains : int, default 4
+            The number of chains, when sampling.
+        draws : int, optional
+            The draws in each chain; by default 1,000.
+        seed : int, optional
+            Makes sampling repeatable.
+
+        Returns
+        -------
+        GPEDMFit
+            The fitted model.
         """
-        fit_options = FitOptions(method, restarts, solver, inducing, chains, draws, seed)
-        fit = self.result.of(self, table, **fit_options.changes())
-        for caution in fit.cautions():
+        options = FitOptions.from_arguments(
+            method=method,
+            restarts=restarts,
+            solver=solver,
+            inducing=inducing,
+            chains=chains,
+            draws=draws,
+            seed=seed,
+        )
+        fit = fit_model(GPEDMFit, self, table, options.non_default_arguments())
+        for caution in cautions(fit):
             warnings.warn(caution, FitWarning, stacklevel=2)
         return fit
 
-    def place(self, source: Source) -> tuple[Table, Panel]:
-        table, panel = super().place(source)
-        lags = self.lags(1)
-        for lag, transform in zip(lags, self.x_transforms(lags), strict=True):
-            transform.require_domain(table, lag.column)
-        if self.transform not in ("auto", DIFFERENCE):
-            name = "sqrt" if self.transform in self.growth_names else self.transform
-            for target in self.targets:
-                Transform.named(name).require_domain(table, target)
-        return table, panel
+    @property
+    def _growth_names(self) -> tuple[str, ...]:
+        return DIFFERENCE, GROWTH
 
-    def fit_target(self, panel: Panel, target: str, start: Any = None, **options: Any) -> GPOneStep:
-        return self.selector(self, panel, target, FitOptions(**options)).fit_target(start)
+    @property
+    def _columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super()._columns, *as_names(self.group_covariates)]))
+
+    @property
+    def _regular(self) -> bool:
+        return not self.variable_step
+
+    @property
+    def _season_length(self) -> float | None:
+        return self.season
+
+    @property
+    def _seasonal_lags(self) -> bool:
+        """Whether the lag of one whole season, and a blend, may be chosen."""
+        return bool(self.season) and self._chooses_E and self._regular
+
+    def _lags(self, E: int | None = None) -> tuple[Lag, ...]:
+        lags = by_visit(super()._lags(E)) if self.variable_step else super()._lags(E)
+        return (*lags, *(Lag(name, 0, "trait") for name in as_names(self.group_covariates)))
+
+    def _x_transforms(self, lags: Sequence[Lag]) -> tuple[Transform, ...]:
+        """The transform of each lag. A single name applies to the lags of x, not to covariates."""
+        named = self.x_transform
+        chosen = named if isinstance(named, Mapping) else dict.fromkeys(self._sources, named)
+        if unknown := [repr(column) for column in chosen if column not in self._columns]:
+            raise SettingError(f"x_transform names {in_words(unknown)}, which is no predictor.")
+        return tuple(Transform.named(chosen.get(lag.column)) for lag in lags)
+
+    def _read_augmentation(self) -> None:
+        if self.augment is False:
+            return
+        if self._chooses_E:
+            raise SettingError("Augmented rows are made of lags, so give E.")
+        if self.augment is not True:
+            numbers, time = (
+                [*self._targets, *(lag.name for lag in self._lags())],
+                self._time_columns,
+            )
+            labels = as_names(self.group)
+            rows = select(self.augment, numbers=numbers, labels=labels, time=time, optional=time)
+            object.__setattr__(self, "augment", rows.frame)
+        elif not self.variable_step:
+            raise SettingError("augment=True makes rows for variable_step. Otherwise pass a table.")
+
+    def _training_data(self, source: Source) -> TrainingData:
+        data = super()._training_data(source)
+        lags = self._lags(1)
+        for lag, transform in zip(lags, self._x_transforms(lags), strict=True):
+            transform.require_domain(data.table, lag.column)
+        if self.transform not in ("auto", DIFFERENCE):
+            name = "sqrt" if self.transform in self._growth_names else self.transform
+            for target in self._targets:
+                Transform.named(name).require_domain(data.table, target)
+        return data
+
+    def _fit_target(
+        self, panel: Panel, target: str, start: Any = None, **options: Any
+    ) -> GPOneStep:
+        return self._selector(self, panel, target, FitOptions.from_arguments(**options)).fit(start)

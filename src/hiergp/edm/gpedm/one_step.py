@@ -12,71 +12,79 @@ from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.lags import States, TrainingSet
 from hiergp.data.transforms import Transform
 from hiergp.edm.baselines import Autoregression
-from hiergp.edm.gpedm.features import GROWTH, Inputs, Response, of_group
+from hiergp.edm.gpedm.features import GROWTH, Features, Response
+from hiergp.edm.gpedm.linear_prior import LinearPrior
+from hiergp.edm.gpedm.parameters import phi_names
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.one_step import OneStepModel
-from hiergp.edm.scaling import Line, Scaling
+from hiergp.edm.scaling import Scaling, of_group
 from hiergp.gp.pairs import Points
 from hiergp.gp.solvers.base import Moments, Solver
 from hiergp.predictive import Predictive
 from hiergp.regression.posterior import GPPosterior
 from hiergp.regression.slopes import through_transform
 
-_WILD = 0.5
+_VAGUE_LOG_SD = 0.5
 _POWERS = np.array([1, 2, 1])[:, None, None]  # of a factor, in a mean, variance and covariance
-_SLICES = ndtri((np.arange(15) + 0.5) / 15)
+_NORMAL_QUANTILES = ndtri((np.arange(15) + 0.5) / 15)
 
 
 @dataclass(frozen=True, eq=False)
 class GPOneStep(OneStepModel, tag="gp_one_step"):
-    """transform(y) = offset + (1 - blend) (line + GP) + blend (linear autoregression) + noise."""
+    """transform(y) = offset + (1 - blend) (linear prior + GP) + blend (autoregression) + noise."""
 
-    inputs: Inputs
+    features: Features
     response: Response
     scaling: Scaling
-    line: Line | None
+    linear_prior: LinearPrior | None
     library: TrainingSet
     """The training rows: the complete ones, then any that augment them."""
     gp: GPPosterior
     blend: float = 0.0
-    new_groups: str | None = None
+    new_group_refusal: str | None = None
+    """Why a group that was not in the fit cannot be predicted, if so."""
 
     @property
     def phi(self) -> pd.Series:
-        return self.gp.params.iloc[: len(self.inputs.names)].set_axis(self.inputs.names)
+        return self.gp.params[phi_names(self.gp.prior.parameters)].set_axis(self.features.names)
 
     @property
-    def likelihood(self) -> float:
+    def log_likelihood(self) -> float:
         """The log likelihood of the transformed response, before it was scaled."""
-        spreads = self.scaling.spread(self.library.group)[:, -1]
-        return self.gp.log_likelihood - float(np.log(spreads).sum())
+        scales = self.scaling.scale(self.library.group)[:, -1]
+        return self.gp.log_likelihood - float(np.log(scales).sum())
 
     def refuses_new_groups(self) -> str | None:
-        return self.new_groups
+        return self.new_group_refusal
 
     def predict(
         self, states: States, *, noise: bool = True, holdout: Holdout | None = None
     ) -> Predictive:
         mean, variance, _ = self._latent(states, holdout=holdout)
-        loc, doubt, extra = mean[:, 0], np.sqrt(variance[:, 0]), noise * self._noise(states)
-        top = self._top(loc, doubt)
-        if np.isinf(top).all():
-            return Predictive(loc, np.sqrt(doubt**2 + extra), self.response.transform)
+        loc, sd = mean[:, 0], np.sqrt(variance[:, 0])
+        noise_variance = self._noise_variance(states) if noise else 0.0
+        upper_bound = self._upper_bound(loc, sd)
+        if np.isinf(upper_bound).all():
+            return Predictive(loc, np.sqrt(sd**2 + noise_variance), self.response.transform)
         # A mixture of narrow normals can be cut off above; other rows just repeat their normal.
-        apart = np.where(np.isinf(top), 0, doubt) * _SLICES[:, None, None]
-        scale = np.sqrt(doubt**2 - apart.var(axis=0) + extra) + 0 * apart
+        offsets = np.where(np.isinf(upper_bound), 0, sd) * _NORMAL_QUANTILES[:, None, None]
+        scale = np.sqrt(sd**2 - offsets.var(axis=0) + noise_variance) + 0 * offsets
         shape = -1, len(states)
-        sliced = np.minimum(loc + apart, top).reshape(shape)
-        return Predictive(sliced, scale.reshape(shape), self.response.transform)
+        locs = np.minimum(loc + offsets, upper_bound).reshape(shape)
+        return Predictive(locs, scale.reshape(shape), self.response.transform)
 
     def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
         component = path % len(self.gp.thetas)
-        loc = self._on_path(states, component, path_noise)
-        high = np.flatnonzero((states.values > of_group(self._records, states.group)).any(axis=1))
-        if self.response.transform.power != 1 and not self.inputs.escapement and high.size:
-            ceiling = self._past_record(states.take(high), component[high], path_noise[high])
-            loc[high] = np.minimum(loc[high], ceiling)
-        noise = self._noise(states)[component, np.arange(len(states))]
+        loc = self._path_value(states, component, path_noise)
+        beyond = np.flatnonzero(
+            (states.values > of_group(self._training_maxima, states.group)).any(axis=1)
+        )
+        if self.response.transform.power != 1 and not self.features.escapement and beyond.size:
+            ceiling = self._extrapolation_ceiling(
+                states.take(beyond), component[beyond], path_noise[beyond]
+            )
+            loc[beyond] = np.minimum(loc[beyond], ceiling)
+        noise = self._noise_variance(states)[component, np.arange(len(states))]
         return Predictive.normal(loc, np.sqrt(noise), self.response.transform)
 
     def point_prediction(self, states: States) -> FloatArray:
@@ -84,103 +92,114 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
         return self.response.transform.inverse(mean[:, 0].mean(axis=0))
 
     def point_slopes(self, states: States) -> FloatArray:
-        """The slopes of `typical`: (dynamic lags, n)."""
+        """The slopes of `point_prediction`: (dynamic lags, n)."""
         mean = self._latent(states, slopes=True, means_only=True).mean.mean(axis=0)
-        return self.response.transform.inverse_slope(mean[0]) * mean[1:][self._dynamic]
+        return self.response.transform.inverse_slope(mean[0]) * mean[1:][self._dynamic_lags]
 
     def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
-        rows = np.append(0, 1 + self._dynamic)
+        rows = np.append(0, 1 + self._dynamic_lags)
         moments = (part[:, rows] for part in self._latent(states, slopes=True, holdout=holdout))
-        return through_transform(Moments(*moments), self._noise(states), self.response.transform)
+        return through_transform(
+            Moments(*moments), self._noise_variance(states), self.response.transform
+        )
 
     @cached_property
-    def partner(self) -> Autoregression:
+    def linear_model(self) -> Autoregression:
         """The linear model on all lags that a blended fit is averaged with."""
         rows = self.library.take(self.library.complete)
-        y = self.response.transform.forward(rows.y) - self.response.offset(self.inputs, rows)
-        library = TrainingSet(self._partner_inputs.features(rows), rows.group, rows.step, y)
-        return Autoregression(library, self.inputs.season)
+        y = self.response.transform.forward(rows.y) - self.response.offset(self.features, rows)
+        library = TrainingSet(self._linear_features.transformed(rows), rows.group, rows.step, y)
+        return Autoregression(library, self.features.season)
 
     @cached_property
-    def _dynamic(self) -> FloatArray:
+    def _dynamic_lags(self) -> FloatArray:
         return np.flatnonzero([lag.dynamic for lag in self.lags])
 
     @cached_property
-    def _sketch(self) -> "GPOneStep":
-        """For the many states of a simulation, whose own scatter dwarfs its error."""
+    def _sparse_approximation(self) -> "GPOneStep":
+        """For the many states of a simulation, whose own variance dwarfs the error in it."""
         return replace(self, gp=self.gp.sparse_approximation())
 
     @cached_property
-    def _partner_inputs(self) -> Inputs:
+    def _linear_features(self) -> Features:
         """Lags of the responses go on the response's scale, or a forecast would feed on itself."""
-        inputs, scale = self.inputs, self.response.transform
-        transforms = list(inputs.transforms)
-        for place in inputs.fed_back if scale.power != 1 else ():
-            if transforms[place].power == 1 and np.nanmin(self.library.values[:, place]) >= 0:
-                shift = inputs.floors[place] if scale.power else scale.shift  # a root's slope at 0
-                transforms[place] = Transform(scale.power, float(shift))
-        return replace(inputs, transforms=tuple(transforms))
+        features, transform = self.features, self.response.transform
+        if transform.power == 1:
+            return features
+        transforms = list(features.transforms)
+        for at in features.response_lags:
+            if transforms[at].power == 1 and np.nanmin(self.library.values[:, at]) >= 0:
+                # The floor keeps a root's slope finite at zero.
+                shift = features.floors[at] if transform.power else transform.shift
+                transforms[at] = Transform(transform.power, float(shift))
+        return replace(features, transforms=tuple(transforms))
 
     @cached_property
-    def _records(self) -> FloatArray:
+    def _training_maxima(self) -> FloatArray:
         """The highest training value of each lag of a response; by group if the fit is local."""
-        local = max(len(self.scaling.centres), len(self.line.slopes) if self.line else 1)
-        records = np.full((local, len(self.lags)), np.nan)
-        np.fmax.at(records, np.minimum(self.library.group, local - 1), self.library.values)
-        fed_back = np.isin(np.arange(len(self.lags)), self.inputs.fed_back)
-        return np.where(fed_back & ~np.isnan(records), records, np.inf)
+        local = max(
+            len(self.scaling.centres), len(self.linear_prior.slopes) if self.linear_prior else 1
+        )
+        maxima = np.full((local, len(self.lags)), np.nan)
+        np.fmax.at(maxima, np.minimum(self.library.group, local - 1), self.library.values)
+        response_lags = np.isin(np.arange(len(self.lags)), self.features.response_lags)
+        return np.where(response_lags & ~np.isnan(maxima), maxima, np.inf)
 
-    def _on_path(self, states: States, component: IntArray, path_noise: FloatArray) -> FloatArray:
-        mean, variance, _ = self._sketch._latent(states)
-        own = component, 0, np.arange(len(states))
-        loc, doubt = mean[own], np.sqrt(variance[own])
-        return np.minimum(loc + path_noise * doubt, self._top(loc, doubt))
-
-    def _past_record(
+    def _path_value(
         self, states: States, component: IntArray, path_noise: FloatArray
     ) -> FloatArray:
-        """The function at the record, plus the share of the excess that usually lasts a step.
+        mean, variance, _ = self._sparse_approximation._latent(states)
+        own = component, 0, np.arange(len(states))
+        loc, sd = mean[own], np.sqrt(variance[own])
+        return np.minimum(loc + path_noise * sd, self._upper_bound(loc, sd))
+
+    def _extrapolation_ceiling(
+        self, states: States, component: IntArray, path_noise: FloatArray
+    ) -> FloatArray:
+        """The function at the highest training value, plus the share of the excess that persists.
 
         Past its data the GP forgets what checks growth, and a transformed error compounds.
         """
-        record = of_group(self._records, states.group)
-        edge = replace(states, values=np.minimum(states.values, record))
-        ceiling = self._on_path(edge, component, path_noise)
-        if not self._lasting_share:
+        maxima = of_group(self._training_maxima, states.group)
+        clipped = replace(states, values=np.minimum(states.values, maxima))
+        ceiling = self._path_value(clipped, component, path_noise)
+        if not self._persistence:
             return ceiling
-        return ceiling + self._lasting_share * (self._latest(states) - self._latest(edge))
+        return ceiling + self._persistence * (self._latest_lag(states) - self._latest_lag(clipped))
 
     @cached_property
-    def _lasting_share(self) -> float:
+    def _persistence(self) -> float:
         """The slope of the response on its latest lag, if the model can follow a trend in it."""
         base = self.response.base
-        can_trend = self.response.growth or self.inputs.transforms[base].power != 1
+        can_trend = self.response.growth or self.features.transforms[base].power != 1
         if not (can_trend and self.lags[base].column == self.target):
             return 0.0
-        before, after = self._latest(self.library), self.response.transform.forward(self.library.y)
+        before = self._latest_lag(self.library)
+        after = self.response.transform.forward(self.library.y)
         (variance, covariance), _ = np.cov(before, after)
         slope = covariance / (variance or 1)
-        return np.clip(slope + (1 + 3 * slope) / len(before), 0, 1)  # Kendall's bias, undone
+        return np.clip(slope + (1 + 3 * slope) / len(before), 0, 1)  # Kendall's correction
 
-    def _latest(self, states: States) -> FloatArray:
+    def _latest_lag(self, states: States) -> FloatArray:
         """The response's latest lag, on the response's scale."""
-        scale = self.response.transform
-        return scale.forward(self.inputs.allowed(scale, states.values, self.response.base))
+        transform, base = self.response.transform, self.response.base
+        return transform.forward(self.features.in_domain(transform, states.values, base))
 
-    def _top(self, loc: FloatArray, doubt: FloatArray) -> FloatArray:
+    def _upper_bound(self, loc: FloatArray, sd: FloatArray) -> FloatArray:
         """How high the function may be where a logarithm is all but unknown; infinite elsewhere.
 
         Far from the data the prior spans many orders of magnitude, and its upper tail would make
-        the mean thousands of times anything seen. So doubt alone cannot lift it past the record.
+        the mean thousands of times anything seen. So uncertainty alone cannot lift it past the
+        highest observation.
         """
         transform = self.response.transform
-        top = np.maximum(transform.forward(self.library.y.max()), loc)
-        wild = (transform.power == 0) & (doubt > _WILD) & (loc + doubt * (2 + doubt) > top)
-        return np.where(wild, top, np.inf)
+        upper_bound = np.maximum(transform.forward(self.library.y.max()), loc)
+        vague = (transform.power == 0) & (sd > _VAGUE_LOG_SD) & (loc + sd * (2 + sd) > upper_bound)
+        return np.where(vague, upper_bound, np.inf)
 
-    def _noise(self, states: States) -> FloatArray:
-        own = self.gp.noise[:, None] * self.scaling.spread(states.group)[:, -1] ** 2
-        return (1 - self.blend) * own + self.blend * self.partner.noise if self.blend else own
+    def _noise_variance(self, states: States) -> FloatArray:
+        own = self.gp.noise[:, None] * self.scaling.scale(states.group)[:, -1] ** 2
+        return (1 - self.blend) * own + self.blend * self.linear_model.noise if self.blend else own
 
     def _latent(
         self,
@@ -191,51 +210,54 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
         means_only: bool = False,
     ) -> Moments:
         """The transformed function, then its slope in each lag: (components, 1 + lags, n)."""
-        features = States(self.inputs.features(states), states.group, states.step)
-        moments = self._process(features, slopes, holdout, means_only)
+        transformed = States(self.features.transformed(states), states.group, states.step)
+        moments = self._gp_moments(transformed, slopes, holdout, means_only)
         if self.blend:
-            linear = self._linear(states, slopes, holdout)
+            linear = self._linear_moments(states, slopes, holdout)
             moments = (1 - self.blend) * moments + self.blend * linear
-        moments[0, :, 0] += self.response.offset(self.inputs, states)
+        moments[0, :, 0] += self.response.offset(self.features, states)
         if slopes:
-            self._chain(moments[:, :, 1:], states)
+            self._apply_chain_rule(moments[:, :, 1:], states)
         return Moments(*moments)
 
-    def _linear(self, states: States, slopes: bool, holdout: Holdout | None) -> FloatArray:
-        """The partner's counterpart of `_process`, with slopes in the GP's features."""
-        seen = States(self._partner_inputs.features(states), states.group, states.step)
-        own = self.partner.moments(seen, range(slopes * len(self.lags)), holdout)
+    def _linear_moments(self, states: States, slopes: bool, holdout: Holdout | None) -> FloatArray:
+        """The linear model's counterpart of `_gp_moments`, with slopes in the GP's features."""
+        transformed = States(self._linear_features.transformed(states), states.group, states.step)
+        own = self.linear_model.moments(
+            transformed, range(len(self.lags) if slopes else 0), holdout
+        )
         moments = np.array(own)[:, None, :, : len(states)]
         if slopes:
-            ratio = self._partner_inputs.feature_slopes(states) / self.inputs.feature_slopes(states)
+            ratio = self._linear_features.transform_slopes(states)
+            ratio /= self.features.transform_slopes(states)
             moments[:, :, 1:] *= ratio.T ** _POWERS[..., None]
         return moments
 
-    def _process(
-        self, features: States, slopes: bool, holdout: Holdout | None, means_only: bool
+    def _gp_moments(
+        self, transformed: States, slopes: bool, holdout: Holdout | None, means_only: bool
     ) -> FloatArray:
-        """The GP and its line, unscaled, with slopes in the features."""
-        group, nonlinear = features.group, self.inputs.nonlinear
-        centre, spread = self.scaling.centre(group), self.scaling.spread(group)
-        x = self.inputs.predictors(features.values, features.step)
-        points = Points((x - centre[:, :-1]) / spread[:, :-1], group)
-        columns = tuple(c for c, at in enumerate(nonlinear) if slopes and self.lags[at].dynamic)
+        """The GP and its linear prior, unscaled, with slopes in the features."""
+        group, gp_lags = transformed.group, self.features.gp_lags
+        centre, scale = self.scaling.centre(group), self.scaling.scale(group)
+        x = self.features.predictors(transformed.values, transformed.step)
+        points = Points((x - centre[:, :-1]) / scale[:, :-1], group)
+        columns = tuple(c for c, at in enumerate(gp_lags) if slopes and self.lags[at].dynamic)
         means = methodcaller("means", points, columns)
-        ask = means if means_only else partial(self._ask, points, x[:, 0], columns, holdout)
-        cheap = means if columns and not (holdout or means_only) else None
-        mean, variance, covariance = self.gp.moments(ask, cheap)
-        units = spread[:, -1] / np.vstack([np.ones(len(group)), spread[:, columns].T])
-        moments = np.zeros((3, len(mean), 1 + slopes * len(self.lags), len(group)))
-        rows = [0, *(1 + nonlinear[column] for column in columns)]
+        full = partial(self._solver_moments, points, x[:, 0], columns, holdout)
+        exact_means = means if columns and not (holdout or means_only) else None
+        mean, variance, covariance = self.gp.moments(means if means_only else full, exact_means)
+        units = scale[:, -1] / np.vstack([np.ones(len(group)), scale[:, columns].T])
+        moments = np.zeros((3, len(mean), 1 + len(self.lags) if slopes else 1, len(group)))
+        rows = [0, *(1 + gp_lags[column] for column in columns)]
         moments[:, :, rows] = mean * units, variance * units**2, covariance * units * units[0]
         moments[0, :, 0] += centre[:, -1]
-        if self.line is not None:
-            moments[0, :, 0] += self.line.at(x[:, 0], group)
+        if self.linear_prior is not None:
+            moments[0, :, 0] += self.linear_prior.at(x[:, 0], group)
             if slopes:
-                moments[0, :, 1 + nonlinear[0]] += of_group(self.line.slopes, group)
+                moments[0, :, 1 + gp_lags[0]] += of_group(self.linear_prior.slopes, group)
         return moments
 
-    def _ask(
+    def _solver_moments(
         self,
         points: Points,
         first: FloatArray,
@@ -246,31 +268,36 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
         if holdout is None:
             moments = solver.predict(points, columns)
         else:
-            every = holdout.posterior(solver, self.library, columns)
-            moments = Moments(*(part[:, : len(first)] for part in every))
-        if self.line is None:
+            held_out = holdout.posterior(solver, self.library, columns)
+            moments = Moments(*(part[:, : len(first)] for part in held_out))
+        if self.linear_prior is None:
             return moments
-        spread = self.scaling.spread(points.group)
-        value, slope = self.line.basis(first, points.group) / spread[:, -1:]
-        there = np.array([value, *(slope * spread[:, :1] * (column == 0) for column in columns)])
-        extra = solver.trend_variance(self._line_basis, points, columns, there)
-        return moments._replace(variance=moments.variance + extra)
+        scale = self.scaling.scale(points.group)
+        value, slope = self.linear_prior.basis(first, points.group) / scale[:, -1:]
+        basis = np.zeros((1 + len(columns), *value.shape))
+        basis[0] = value
+        if 0 in columns:  # the line has a slope in the first predictor only
+            basis[1 + columns.index(0)] = slope * scale[:, :1]
+        line_variance = solver.trend_variance(self._line_basis, points, columns, basis)
+        return moments._replace(variance=moments.variance + line_variance)
 
     @cached_property
     def _line_basis(self) -> FloatArray:
-        assert self.line is not None
-        first = self.inputs.features(self.library)[:, self.inputs.nonlinear[0]]
+        assert self.linear_prior is not None
+        first = self.features.transformed(self.library)[:, self.features.gp_lags[0]]
         group = self.library.group
-        return self.line.basis(first, group)[0] / self.scaling.spread(group)[:, -1:]
+        return self.linear_prior.basis(first, group)[0] / self.scaling.scale(group)[:, -1:]
 
-    def _chain(self, slopes: FloatArray, states: States) -> None:
+    def _apply_chain_rule(self, slopes: FloatArray, states: States) -> None:
         """Turn slopes in the features, (3, components, lags, n), into slopes in the lags."""
-        slopes *= self.inputs.feature_slopes(states).T ** _POWERS[..., None]
-        response, escapement = self.response, self.inputs.escapement
-        growth = response.offset_slope(self.inputs, states) if response.growth else 0
-        slopes[0, :, response.base] += growth * (response.growth != GROWTH)
+        slopes *= self.features.transform_slopes(states).T ** _POWERS[..., None]
+        response, escapement = self.response, self.features.escapement
+        growth = response.offset_slope(self.features, states) if response.growth else 0
+        if response.growth != GROWTH:
+            slopes[0, :, response.base] += growth
         if escapement is not None:
             factor = (-of_group(escapement.catchability, states.group)) ** _POWERS
             for index, catch in escapement.pairs(self.lags):
                 slopes[:, :, catch] = slopes[:, :, index] * factor
-        slopes[0, :, response.base] += growth * (response.growth == GROWTH)
+        if response.growth == GROWTH:  # measured from the index itself, so the catch has no part
+            slopes[0, :, response.base] += growth

@@ -1,106 +1,142 @@
-"""The figures that only GP-EDM has. Each takes the fit, and is a kind of `fit.plot`."""
+"""The kinds of `plot` of a fitted GP-EDM model."""
 
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hiergp.base import PlotAxes
 from hiergp.data.table import Names, as_names
 from hiergp.edm.gpedm.conditionals import SEASON
 from hiergp.edm.gpedm.one_step import GPOneStep
-from hiergp.edm.gpedm.relevance import DROPPED_BELOW, LIKELY, NONLINEAR_FROM
-from hiergp.edm.gpedm.results import GPResults
+from hiergp.edm.gpedm.relevance import DROPPED_BELOW, LIKELY_Z, NONLINEAR_FROM
+from hiergp.edm.gpedm.results import GPEDMFit
+from hiergp.edm.plotting import PLOTS as EDM_PLOTS
+from hiergp.edm.plotting import in_time_order
+from hiergp.edm.results import step_model_of
 from hiergp.errors import SettingError
-from hiergp.plots import gpedm as responses
+from hiergp.plots import gpedm as figures
 from hiergp.plots.edm import Series, bars, series_panels
 from hiergp.plots.interactions import heat_map
 
-_MOST_GROUPS = 12
-_MOST_PANELS = 6
+_MAX_GROUPS = 12
+_MAX_PANELS = 6
 
 
-def relevance(fit: GPResults, ax: Any = None, target: str | None = None) -> Figure:
-    if target is None and len(fit.one_steps) > 1:
-        phi = pd.DataFrame({one_step.target: one_step.phi for one_step in fit.one_steps}).T
+def plot_relevance(fit: GPEDMFit, ax: PlotAxes, target: str | None = None) -> Figure:
+    if target is None and len(fit._step_models) > 1:
+        phi = pd.DataFrame({step_model.target: step_model.phi for step_model in fit._step_models}).T
         return heat_map(np.sqrt(phi).rename_axis(index="Response", columns="Predictor"), "√phi", ax)
-    one_step, marks = fit.one_step(target), (DROPPED_BELOW, NONLINEAR_FROM)
-    own = fit.roles(one_step)
-    straight = (own["role"] == "dropped") & (own["z"] > LIKELY)
+    step_model, marks = step_model_of(fit, target), (DROPPED_BELOW, NONLINEAR_FROM)
+    own = fit._relevance[step_model.target]
+    straight = (own["role"] == "dropped") & (own["z"] > LIKELY_Z)
     roles = list(own["role"].mask(straight, "a straight line only"))
-    return bars(dict(one_step.phi), "phi", ax, notes=roles, logarithmic_from=1e-4, marks=marks)
+    return bars(dict(step_model.phi), "phi", ax, notes=roles, logarithmic_from=1e-4, marks=marks)
 
 
-def conditional(
-    fit: GPResults,
-    ax: Any = None,
+def plot_conditional(
+    fit: GPEDMFit,
+    ax: PlotAxes,
     predictors: Names | None = None,
     target: str | None = None,
-    group: object = None,
-    **options: Any,
+    group: Hashable | None = None,
+    at: Mapping[str, float] | None = None,
+    values: int | Sequence[float] = 60,
+    include_noise: bool = False,
+    level: float = 0.95,
 ) -> Figure:
-    one_step, groups = _rule(fit, target), fit.panel_index.groups
-    shown = groups.names[:_MOST_GROUPS] if group is None and groups.columns else [group]
-    options["target"] = one_step.target
-    options.setdefault("values", 60)
+    step_model, groups = _named_or_first(fit, target), fit._panel_index.groups
+    shown = groups.names[:_MAX_GROUPS] if group is None and groups.columns else [group]
+    curve = partial(
+        fit.conditional,
+        at=at,
+        target=step_model.target,
+        values=values,
+        include_noise=include_noise,
+        level=level,
+    )
     curves = {
-        name: {str(each): fit.conditional(name, group=each, **options) for each in shown}
-        for name in as_names(predictors) or _most_relevant(one_step)
+        name: {str(each): curve(name, group=each) for each in shown}
+        for name in as_names(predictors) or _most_relevant(step_model)
     }
-    return responses.response_curves(curves, one_step.target, ", ".join(groups.columns), ax)
+    return figures.response_curves(curves, step_model.target, ", ".join(groups.columns), ax)
 
 
-def surface(
-    fit: GPResults,
-    ax: Any = None,
+def plot_surface(
+    fit: GPEDMFit,
+    ax: PlotAxes,
     predictors: Names | None = None,
     target: str | None = None,
-    **options: Any,
+    group: Hashable | None = None,
+    at: Mapping[str, float] | None = None,
+    values: int | Sequence[float] = 25,
 ) -> Figure:
-    one_step, groups = _rule(fit, target), fit.panel_index.groups
-    names = as_names(predictors) or _most_relevant(one_step)[:2]
+    step_model, groups = _named_or_first(fit, target), fit._panel_index.groups
+    names = as_names(predictors) or _most_relevant(step_model)[:2]
     if len(names) != 2:
         raise SettingError("A surface needs two predictors.")
-    if groups.columns:
-        options.setdefault("group", groups.names[0])
-    table = fit.conditional(names, target=one_step.target, **options)
-    return responses.response_surface(table, names[0], names[1], one_step.target, ax)
+    if group is None and groups.columns:
+        group = groups.names[0]
+    table = fit.conditional(names, at=at, target=step_model.target, group=group, values=values)
+    return figures.response_surface(table, names[0], names[1], step_model.target, ax)
 
 
-def correlations(fit: GPResults, ax: Any = None, target: str | None = None) -> Figure:
-    return heat_map(fit.correlations(_rule(fit, target).target), "rho", ax, limit=1)
+def plot_correlations(fit: GPEDMFit, ax: PlotAxes, target: str | None = None) -> Figure:
+    return heat_map(fit.correlations(_named_or_first(fit, target).target), "rho", ax, limit=1)
 
 
-def stability(fit: GPResults, ax: Any = None, table: pd.DataFrame | None = None) -> Figure:
-    groups = fit.panel_index.groups
+def plot_stability(fit: GPEDMFit, ax: PlotAxes, table: pd.DataFrame | None = None) -> Figure:
+    groups = fit._panel_index.groups
     series = [
         Series(groups.names[code] if groups.columns else None, [], [], part)
-        for code, part in fit.placed(fit.stability() if table is None else table).groupby("code")
+        for code, part in in_time_order(fit, fit.stability() if table is None else table).groupby(
+            "code"
+        )
     ]
-    return series_panels(series, fit.panel_index.axis.name, "Largest |eigenvalue|", ax, level=1)
+    return series_panels(series, fit._panel_index.axis.name, "Largest |eigenvalue|", ax, level=1)
 
 
-def bifurcation(
-    fit: GPResults,
-    ax: Any = None,
+def plot_bifurcation(
+    fit: GPEDMFit,
+    ax: PlotAxes,
     driver: str = "",
     table: pd.DataFrame | None = None,
-    **options: Any,
+    values: int | Sequence[float] = 60,
+    drivers: Mapping[str, float] | None = None,
+    steps: int = 200,
+    keep: int = 40,
+    shared: bool = True,
 ) -> Figure:
-    table = fit.bifurcation(driver, **options) if table is None else table
-    if len(fit.one_steps) == 1:
-        table = table.assign(target=fit.one_steps[0].target)
-    return responses.bifurcation_diagram(table, driver, fit.panel.columns, ax)
+    if table is None:
+        table = fit.bifurcation(
+            driver, values, drivers=drivers, steps=steps, keep=keep, shared=shared
+        )
+    if len(fit._step_models) == 1:
+        table = table.assign(target=fit._step_models[0].target)
+    return figures.bifurcation_diagram(table, driver, fit._panel.columns, ax)
 
 
-def _rule(fit: GPResults, target: str | None) -> GPOneStep:
-    return fit.one_step(target or fit.one_steps[0].target)
+def _named_or_first(fit: GPEDMFit, target: str | None) -> GPOneStep:
+    return step_model_of(fit, target or fit._step_models[0].target)
 
 
-def _most_relevant(one_step: GPOneStep) -> list[str]:
+def _most_relevant(step_model: GPOneStep) -> list[str]:
     """The predictors with the largest phi, in their own order."""
-    phi = one_step.phi.rename({"season_sin": SEASON, "season_cos": SEASON})
-    if one_step.response.growth:  # the base of a growth rate matters whatever its phi
-        phi.iloc[one_step.inputs.nonlinear.index(one_step.response.base)] = np.inf
+    phi = step_model.phi.rename({"season_sin": SEASON, "season_cos": SEASON})
+    if step_model.response.growth:  # the base of a growth rate matters whatever its phi
+        phi.iloc[step_model.features.gp_lags.index(step_model.response.base)] = np.inf
     phi = phi.groupby(level=0, sort=False).max()
-    return list(phi.index[phi.rank(method="first", ascending=False) <= _MOST_PANELS])
+    return list(phi.index[phi.rank(method="first", ascending=False) <= _MAX_PANELS])
+
+
+PLOTS: dict[str, Callable[..., Figure]] = {
+    **EDM_PLOTS,
+    "relevance": plot_relevance,
+    "conditional": plot_conditional,
+    "surface": plot_surface,
+    "correlations": plot_correlations,
+    "stability": plot_stability,
+    "bifurcation": plot_bifurcation,
+}

@@ -1,219 +1,223 @@
-"""How a GP-EDM fit shows itself."""
+"""The overview and report of a fitted GP-EDM model."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from hiergp.edm.gpedm.features import DIFFERENCE
 from hiergp.edm.gpedm.one_step import GPOneStep
-from hiergp.edm.gpedm.relevance import CLEAR, DROPPED_BELOW, LIKELY, NONLINEAR_FROM
-from hiergp.edm.gpedm.results import GPResults
+from hiergp.edm.gpedm.relevance import CLEAR_Z, DROPPED_BELOW, LIKELY_Z, NONLINEAR_FROM
+from hiergp.edm.gpedm.results import GPEDMFit, PlotKind, no_effect_caution, trend_caution
+from hiergp.edm.report import (
+    choice_text,
+    edm_overview,
+    fit_section,
+    jacobian_sections,
+    scaling_cautions,
+    skill_sections,
+)
 from hiergp.errors import in_words
-from hiergp.report.content import Section
+from hiergp.report.content import Overview, Section
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_FIGURES = ("relevance", "conditional", "surface", "correlations", "stability", "bifurcation")
-_MOST_RESPONSES_TOLD = 3
-_ALIKE = np.array([0.4, 0.8])
+_MAX_RESPONSES_DESCRIBED = 3
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class GPEDMFit(GPResults, tag="gpedm_fit"):
-    """A fitted GP-EDM model."""
+def overview(fit: GPEDMFit) -> Overview:
+    return edm_overview(fit, "GP-EDM", findings(fit), cautions(fit), choices(fit))
 
-    @property
-    def title(self) -> str:
-        return "GP-EDM"
 
-    def choices(self) -> dict[str, str]:
-        model = self.model
-        choices = {
-            "predictors": self.each(self._predictors, automatic=model.chooses_E),
-            "transform": self.each(
-                lambda one_step: one_step.response, automatic=model.transform == "auto"
-            ),
-            "scaling": str(model.scaling).lower(),
-            "solver": self.each(lambda one_step: one_step.gp.solver_name()),
-        }
-        if len(self.one_steps) <= _MOST_RESPONSES_TOLD:
-            choices["method"] = self.each(lambda one_step: one_step.gp.method())
-        if any(one_step.blend for one_step in self.one_steps):
-            share = self.each(
-                lambda one_step: f"{one_step.blend:.0%}", automatic=model.blend == "auto"
+def sections(fit: GPEDMFit) -> Iterator[Section]:
+    yield from skill_sections(fit)
+    yield fit_section(fit)
+    yield from jacobian_sections(fit)
+    yield Section(
+        "relevance",
+        "Relevance of each predictor",
+        "phi is near zero for a predictor with little effect, and large where the response "
+        "bends sharply along it.",
+        figure=partial(fit.plot, "relevance"),
+    )
+    yield Section(
+        "conditionals",
+        "Conditional responses",
+        f"The next value of {fit._step_models[0].target} along each of the most relevant "
+        "predictors, with the others at their means. The bands leave out the noise.",
+        figure=partial(fit.plot, "conditional"),
+    )
+    varied = fit.model.group_covariates or isinstance(fit.model.rho, str | dict | pd.DataFrame)
+    if varied and len(fit._panel_index.groups) <= 200:
+        table = fit.correlations(fit._step_models[0].target)
+        caption = "rho is 1 for groups with the same dynamics, and 0 for unrelated ones."
+        figure = partial(fit.plot, "correlations")
+        yield Section("rho", "Likeness of the groups", caption, table, figure, show_table=False)
+
+
+def cautions(fit: GPEDMFit) -> list[str]:
+    found = scaling_cautions(fit, fit.model.scaling)
+    for step_model in fit._step_models:
+        prefix = f"{step_model.target}: " if len(fit._step_models) > 1 else ""
+        found += [prefix + caution for caution in step_model.gp.cautions()]
+    return found
+
+
+def stability_sections(fit: GPEDMFit, seed: int | None = 0) -> Iterator[Section]:
+    exponents, local = fit.lyapunov(seed=seed), fit.stability(seed=seed)
+    chaotic, stable = (exponents["lower"] > 0).sum(), (exponents["upper"] < 0).sum()
+    verdicts = {
+        "chaotic": chaotic,
+        "stable": stable,
+        "undecided": len(exponents) - chaotic - stable,
+    }
+    counted = [
+        f"{word} in {n} groups" if len(exponents) > 1 else word for word, n in verdicts.items() if n
+    ]
+    trend = trend_caution(fit)
+    verdict = f"By their Lyapunov exponent the dynamics are {in_words(counted)}."
+    yield Section(
+        "lyapunov",
+        "The largest Lyapunov exponent",
+        "The rate for each step at which nearby states part. Above zero is chaos.",
+        exponents,
+        finding=None if trend else verdict,
+        caution=trend,
+    )
+    caption = "Where the largest eigenvalue is below 1 in size, a small disturbance fades."
+    figure = partial(fit.plot, "stability", table=local)
+    yield Section("stability", "Local stability", caption, local, figure, show_table=False)
+
+
+def bifurcation_section(fit: GPEDMFit, driver: str) -> Section:
+    table = fit.bifurcation(driver)
+    return Section(
+        "bifurcation",
+        "The long run",
+        f"Where the fitted map settles, without noise, when {driver} is held steady.",
+        table,
+        partial(fit.plot, "bifurcation", driver=driver, table=table),
+        show_table=False,
+        caution=no_effect_caution(fit, driver),
+    )
+
+
+def conditional_section(
+    fit: GPEDMFit, predictors: list[str], at: dict[str, float] | None
+) -> Section:
+    kind: PlotKind = "conditional" if len(predictors) == 1 else "surface"
+    return Section(
+        "conditional",
+        "The response asked for",
+        "The other predictors are held at their means, or where --at puts them.",
+        fit.conditional(predictors, at=at),
+        partial(fit.plot, kind, predictors=predictors, at=at),
+        show_table=False,
+    )
+
+
+def findings(fit: GPEDMFit) -> list[str]:
+    few = len(fit._step_models) <= _MAX_RESPONSES_DESCRIBED
+    found = (
+        [_dependence(fit, step_model) for step_model in fit._step_models] if few else _links(fit)
+    )
+    if few and not fit.model.group_covariates:
+        found += _group_similarity(fit)
+    if fit.model.x_transform is None and (skewed := _skewed_predictors(fit)):
+        found.append(
+            f"A few large values of {in_words(skewed)} dwarf the rest. If they are counts, "
+            "predictions usually improve with x_transform set to 'log1p'."
+        )
+    return found
+
+
+def choices(fit: GPEDMFit) -> dict[str, str]:
+    model = fit.model
+    choices = {
+        "predictors": choice_text(fit, partial(_predictors, fit), automatic=model._chooses_E),
+        "transform": choice_text(
+            fit, lambda step_model: step_model.response, automatic=model.transform == "auto"
+        ),
+        "scaling": str(model.scaling).lower(),
+        "solver": choice_text(fit, lambda step_model: step_model.gp.solver_name()),
+    }
+    if len(fit._step_models) <= _MAX_RESPONSES_DESCRIBED:
+        choices["method"] = choice_text(fit, lambda step_model: step_model.gp.method())
+    if any(step_model.blend for step_model in fit._step_models):
+        share = choice_text(
+            fit, lambda step_model: f"{step_model.blend:.0%}", automatic=model.blend == "auto"
+        )
+        choices["weight of the linear model"] = share
+    if model.linear_prior:
+        choices["linear prior"] = f"{model.linear_prior}, so the first predictor is never dropped"
+    choices["roles"] = (
+        f"dropped if the mode of phi < {DROPPED_BELOW}, near-linear below {NONLINEAR_FROM}, "
+        "else nonlinear. A straight line needs almost no phi, so read the effect too: the "
+        "typical slope, in standard deviations"
+    )
+    return choices
+
+
+def _predictors(fit: GPEDMFit, step_model: GPOneStep) -> str:
+    if len(fit._step_models) > 1 and fit.model._chooses_E:
+        return (
+            f"E = {fit.model._dimension(step_model.lags[at] for at in step_model.features.gp_lags)}"
+        )
+    return in_words(step_model.features.names, most=12)
+
+
+def _dependence(fit: GPEDMFit, step_model: GPOneStep) -> str:
+    roles = fit._relevance[step_model.target].query(f"z > {LIKELY_Z}")["role"]
+    ways = {"nonlinear": "nonlinearly", "near-linear": "almost linearly", "dropped": "linearly"}
+    parts = [
+        f"{way} on {in_words(list(roles.index[roles == kind]))}"
+        for kind, way in ways.items()
+        if (roles == kind).any()
+    ]
+    kind = {None: "next value", DIFFERENCE: "change"}.get(step_model.response.growth, "growth rate")
+    subject = f"The {kind} of {step_model.target}"
+    if not parts:
+        return f"{subject} shows no clear dependence on its predictors."
+    return f"{subject} depends {', and '.join(parts)}."
+
+
+def _group_similarity(fit: GPEDMFit) -> list[str]:
+    found = []
+    for step_model in fit._step_models:
+        if "rho" in (params := step_model.gp.params) and np.ptp(step_model.library.group):
+            rho, of = params["rho"], f" in {step_model.target}" if len(fit._step_models) > 1 else ""
+            alike = (
+                "much the same" if rho > 0.8 else "related" if rho > 0.4 else "largely different"
             )
-            choices["weight of the linear model"] = share
-        if model.linear_prior:
-            choices["linear prior"] = (
-                f"{model.linear_prior}, so the first predictor is never dropped"
-            )
-        choices["roles"] = (
-            f"dropped if the mode of phi < {DROPPED_BELOW}, near-linear below {NONLINEAR_FROM}, "
-            "else nonlinear. A straight line needs almost no phi, so read the effect too: the "
-            "typical slope, in standard deviations"
+            found.append(f"The groups follow {alike} dynamics{of} (rho {rho:.2f} out of 1).")
+    return found
+
+
+def _links(fit: GPEDMFit) -> list[str]:
+    """The clear effects of one response on another, strongest first."""
+    targets = fit.model._targets
+    effects: dict[str, float] = {}
+    for step_model in fit._step_models:
+        predictors = zip(
+            step_model.features.gp_lags,
+            fit._relevance[step_model.target].itertuples(),
+            strict=False,
         )
-        return choices
-
-    def findings(self) -> list[str]:
-        few = len(self.one_steps) <= _MOST_RESPONSES_TOLD
-        found = (
-            [self._dependence(one_step) for one_step in self.one_steps] if few else self._links()
-        )
-        found += self._likeness() if few and not self.model.group_covariates else []
-        if self.model.x_transform is None and (skewed := self._skewed_predictors()):
-            found.append(
-                f"A few large values of {in_words(skewed)} dwarf the rest. If they are counts, "
-                "predictions usually improve with x_transform set to 'log1p'."
-            )
-        return found
-
-    def cautions(self) -> list[str]:
-        prefixes = [
-            f"{one_step.target}: " * (len(self.one_steps) > 1) for one_step in self.one_steps
-        ]
-        return super().cautions() + [
-            prefix + caution
-            for prefix, one_step in zip(prefixes, self.one_steps, strict=True)
-            for caution in one_step.gp.cautions()
-        ]
-
-    def figures(self) -> dict[str, Callable[..., "Figure"]]:
-        from hiergp.edm.gpedm import plotting as figures
-
-        return super().figures() | {
-            kind: partial(getattr(figures, kind), self) for kind in _FIGURES
-        }
-
-    def sections(self) -> Iterator[Section]:
-        yield from super().sections()
-        yield Section(
-            "relevance",
-            "Relevance of each predictor",
-            "phi is near zero for a predictor with little effect, and large where the response "
-            "bends sharply along it.",
-            figure=partial(self.plot, "relevance"),
-        )
-        yield Section(
-            "conditionals",
-            "Conditional responses",
-            f"The next value of {self.one_steps[0].target} along each of the most relevant "
-            "predictors, with the others at their means. The bands leave out the noise.",
-            figure=partial(self.plot, "conditional"),
-        )
-        varied = self.model.group_covariates or isinstance(
-            self.model.rho, str | dict | pd.DataFrame
-        )
-        if varied and len(self.panel_index.groups) <= 200:
-            table = self.correlations(self.one_steps[0].target)
-            caption = "rho is 1 for groups with the same dynamics, and 0 for unrelated ones."
-            figure = partial(self.plot, "correlations")
-            yield Section("rho", "Likeness of the groups", caption, table, figure, show_table=False)
-
-    def stability_sections(self, seed: int | None = 0) -> Iterator[Section]:
-        exponents, local = self.lyapunov(seed=seed), self.stability(seed=seed)
-        chaotic, stable = (exponents["lower"] > 0).sum(), (exponents["upper"] < 0).sum()
-        verdicts = {
-            "chaotic": chaotic,
-            "stable": stable,
-            "undecided": len(exponents) - chaotic - stable,
-        }
-        counted = [
-            f"{word}{f' in {n} groups' * (len(exponents) > 1)}" for word, n in verdicts.items() if n
-        ]
-        trend = self.trend_caution()
-        verdict = f"By their Lyapunov exponent the dynamics are {in_words(counted)}."
-        yield Section(
-            "lyapunov",
-            "The largest Lyapunov exponent",
-            "The rate for each step at which nearby states part. Above zero is chaos.",
-            exponents,
-            finding=None if trend else verdict,
-            caution=trend,
-        )
-        caption = "Where the largest eigenvalue is below 1 in size, a small disturbance fades."
-        figure = partial(self.plot, "stability", table=local)
-        yield Section("stability", "Local stability", caption, local, figure, show_table=False)
-
-    def bifurcation_section(self, driver: str) -> Section:
-        table = self.bifurcation(driver)
-        return Section(
-            "bifurcation",
-            "The long run",
-            f"Where the fitted map settles, without noise, when {driver} is held steady.",
-            table,
-            partial(self.plot, "bifurcation", driver=driver, table=table),
-            show_table=False,
-            caution=self.idle_caution(driver),
-        )
-
-    def _predictors(self, one_step: GPOneStep) -> str:
-        if len(self.one_steps) > 1 and self.model.chooses_E:
-            return (
-                f"E = {self.model.dimension(one_step.lags[at] for at in one_step.inputs.nonlinear)}"
-            )
-        return in_words(one_step.inputs.names, most=12)
-
-    def _dependence(self, one_step: GPOneStep) -> str:
-        roles = self.roles(one_step).query(f"z > {LIKELY}")["role"]
-        ways = {"nonlinear": "nonlinearly", "near-linear": "almost linearly", "dropped": "linearly"}
-        parts = [
-            f"{way} on {in_words(list(roles.index[roles == kind]))}"
-            for kind, way in ways.items()
-            if (roles == kind).any()
-        ]
-        kind = {None: "next value", DIFFERENCE: "change"}.get(
-            one_step.response.growth, "growth rate"
-        )
-        subject = f"The {kind} of {one_step.target}"
-        if not parts:
-            return f"{subject} shows no clear dependence on its predictors."
-        return f"{subject} depends {', and '.join(parts)}."
-
-    def _likeness(self) -> list[str]:
-        found = []
-        for one_step in self.one_steps:
-            if "rho" in (params := one_step.gp.params) and np.ptp(one_step.library.group):
-                rho, of = params["rho"], f" in {one_step.target}" * (len(self.one_steps) > 1)
-                alike = ("largely different", "related", "much the same")[sum(rho > _ALIKE)]
-                found.append(f"The groups follow {alike} dynamics{of} (rho {rho:.2f} out of 1).")
-        return found
-
-    def _links(self) -> list[str]:
-        """The clear effects of one response on another, strongest first."""
-        targets = self.model.targets
-        effects: dict[str, float] = {}
-        for one_step in self.one_steps:
-            seen = zip(one_step.inputs.nonlinear, self.roles(one_step).itertuples(), strict=False)
-            for place, own in seen:
-                if (
-                    own.z > CLEAR
-                    and one_step.target != (source := one_step.lags[place].column) in targets
-                ):
-                    link = f"{source} on {one_step.target}"
-                    effects[link] = max(own.effect, effects.get(link, 0))
-        count = f"{len(effects)} of the {len(targets) * (len(targets) - 1)} effects"
-        strongest = in_words(sorted(effects, key=lambda link: -effects[link])[:3])
-        if not effects:
-            return ["No response has a clear effect on another."]
-        return [f"{count} of one response on another are clear, led by {strongest}."]
-
-    def _skewed_predictors(self) -> list[str]:
-        columns = {name: self.panel.columns[name] for name in self.model.sources}
-        return [
-            name
-            for name, values in columns.items()
-            if np.nanmin(values) >= 0 and np.nanmax(values) > 30 * np.nanmedian(values) > 30
-        ]
+        for at, own in predictors:
+            source = step_model.lags[at].column
+            if own.z > CLEAR_Z and source in targets and source != step_model.target:
+                link = f"{source} on {step_model.target}"
+                effects[link] = max(own.effect, effects.get(link, 0))
+    count = f"{len(effects)} of the {len(targets) * (len(targets) - 1)} effects"
+    strongest = in_words(sorted(effects, key=lambda link: -effects[link])[:3])
+    if not effects:
+        return ["No response has a clear effect on another."]
+    return [f"{count} of one response on another are clear, led by {strongest}."]
 
 
-def overview(fit):  # type: ignore[no-untyped-def]
-    return fit.overview()
-
-
-def sections(fit):  # type: ignore[no-untyped-def]
-    return fit.sections()
+def _skewed_predictors(fit: GPEDMFit) -> list[str]:
+    columns = {name: fit._panel.columns[name] for name in fit.model._sources}
+    return [
+        name
+        for name, values in columns.items()
+        if np.nanmin(values) >= 0 and np.nanmax(values) > 30 * np.nanmedian(values) > 30
+    ]

@@ -1,29 +1,28 @@
-"""The questions that a GP-EDM fit answers beyond those of every lag model."""
+"""A fitted GP-EDM model: its parameters, conditional responses and stability."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from hiergp._utils.memory import require_memory
+from hiergp.base import PlotAxes, draw_plot, explains_unknown_options
 from hiergp.data.lags import traits
-from hiergp.data.panel import Panel
-from hiergp.data.table import RESULT_COLUMNS, Source, Table, as_names, with_keys
+from hiergp.data.table import RESULT_COLUMNS, Names, Source, as_names, with_keys
 from hiergp.data.transforms import Transform
-from hiergp.edm.gpedm.conditionals import along, conditional
+from hiergp.edm.gpedm.conditionals import conditional, grid_over
 from hiergp.edm.gpedm.one_step import GPOneStep
-from hiergp.edm.gpedm.relevance import LIKELY, roles
-from hiergp.edm.gpedm.settings import GPSettings
+from hiergp.edm.gpedm.parameters import phi_names
+from hiergp.edm.gpedm.relevance import LIKELY_Z, relevance_table
 from hiergp.edm.gpedm.stability import Linearisation
-from hiergp.edm.report import EDMFit
+from hiergp.edm.results import Drivers, EDMFit, forecast_paths, key_columns, step_model_of
 from hiergp.edm.tables import by_target
 from hiergp.errors import (
-    DataError,
     FitWarning,
     SettingError,
     in_words,
@@ -33,80 +32,146 @@ from hiergp.errors import (
 from hiergp.gp.pairs import Grid, Points
 from hiergp.predictive import Predictive, central_levels
 
+if TYPE_CHECKING:
+    from arviz import InferenceData
+    from matplotlib.figure import Figure
+
+    from hiergp.edm.gpedm.model import GPEDM
+
+PlotKind: TypeAlias = Literal[
+    "fitted",
+    "observed",
+    "forecast",
+    "interactions",
+    "jacobian",
+    "relevance",
+    "conditional",
+    "surface",
+    "correlations",
+    "stability",
+    "bifurcation",
+    "yields",
+]
+ByParameter = TypeVar("ByParameter", bound="pd.Series | pd.DataFrame")
+
 _TREND = 0.9  # a rank correlation with time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GPResults(EDMFit):
-    model: GPSettings
+class GPEDMFit(EDMFit, tag="gpedm_fit"):
+    """A fitted GP-EDM model.
+
+    With several responses its tables are long, with a column `target`.
+
+    Attributes
+    ----------
+    model : GPEDM
+        The specification that was fitted.
+    """
+
+    model: "GPEDM"
 
     @property
-    def params(self) -> Any:
-        """phi for each predictor, ve, sigma2 and rho, on the scaled data.
+    def params(self) -> pd.Series | pd.DataFrame:
+        """The mode or posterior median of each phi, ve, sigma2 and rho, on the scaled data.
 
-        The mode, or the posterior medians. With several responses, a frame with a column for each.
+        With several responses it is a frame, with a column for each.
         """
-        each = {
-            one_step.target: self._summary(one_step, one_step.gp.params)
-            for one_step in self.one_steps
+        by_response = {
+            step_model.target: _in_gpedm_order(step_model, step_model.gp.params)
+            for step_model in self._step_models
         }
-        return pd.concat(each, axis=1) if len(each) > 1 else each.popitem()[1]
+        return pd.concat(by_response, axis=1) if len(by_response) > 1 else by_response.popitem()[1]
 
     def summary(self) -> pd.DataFrame:
-        """The parameters with their priors.
+        """Tabulate the parameters, with their priors.
 
-        `role` comes from a predictor's phi, which measures bending. `effect` is its typical slope,
-        in sds of it and of the response: a straight line can have much of that and almost no phi.
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each parameter. `role` comes from a predictor's phi, which measures bending.
+            `effect` is its typical slope, in sds of it and of the response: a straight line can
+            have much of that and almost no phi.
         """
         tables = {}
-        for one_step in self.one_steps:
-            table, own = one_step.gp.summary(), self.roles(one_step).add_prefix("phi.", axis=0)
+        for step_model in self._step_models:
+            table = step_model.gp.summary()
+            own = self._relevance[step_model.target].set_axis(
+                phi_names(step_model.gp.prior.parameters)
+            )
             table = table.assign(role=own["role"], effect=own["effect"], prior=table.pop("prior"))
             table = table.fillna({"role": ""})
-            tables[one_step.target] = self._summary(one_step, table)
+            tables[step_model.target] = _in_gpedm_order(step_model, table)
         return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
 
-    def roles(self, one_step: GPOneStep) -> pd.DataFrame:
-        return self._roles[one_step.target]
-
     @cached_property
-    def _roles(self) -> dict[str, pd.DataFrame]:
+    def _relevance(self) -> dict[str, pd.DataFrame]:
         scaled = self.model.scaling in ("global", "local")
-        return {one_step.target: roles(one_step, scaled=scaled) for one_step in self.one_steps}
+        return {
+            step_model.target: relevance_table(step_model, scaled=scaled)
+            for step_model in self._step_models
+        }
 
     def convergence(self) -> pd.DataFrame:
-        """How the search for each response's mode ended, and the log posterior there."""
+        """Tabulate how the search for the mode ended.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each response, with `converged` and the `log_posterior` at the mode.
+        """
         rows = {
-            one_step.target: vars(one_step.gp.convergence)
-            | {"log_posterior": one_step.gp.log_posterior}
-            for one_step in self.one_steps
+            step_model.target: asdict(step_model.gp.convergence)
+            | {"log_posterior": step_model.gp.log_posterior}
+            for step_model in self._step_models
         }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("target")
 
-    def to_arviz(self, target: str | None = None) -> Any:
-        """The draws of a sampled fit."""
-        return self.one_step(target).gp.to_arviz()
+    def to_arviz(self, target: str | None = None) -> "InferenceData":
+        """Export the draws of a sampled fit to ArviZ.
+
+        Parameters
+        ----------
+        target : str, optional
+            The response. It may be left out if there is only one.
+
+        Returns
+        -------
+        arviz.InferenceData
+            The posterior draws of the parameters.
+        """
+        return step_model_of(self, target).gp.to_arviz()
 
     def correlations(self, target: str | None = None, *, repaired: bool = True) -> pd.DataFrame:
-        """rho between each two groups, the fall with their covariates included.
+        """Tabulate rho between each two groups, including its fall with their covariates.
 
-        Unless `repaired`, a pairwise or given matrix is shown before it was made positive definite.
+        Parameters
+        ----------
+        target : str, optional
+            The response. It may be left out if there is only one.
+        repaired : bool, default True
+            If False, show a pairwise or given matrix before it was made positive definite.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A square table, labelled by group on both sides.
         """
-        one_step, groups = self.one_step(target), self.panel_index.groups
+        step_model, groups = step_model_of(self, target), self._panel_index.groups
         if not groups.columns:
             raise SettingError("There are no groups to correlate. Name the group column.")
         job = f"The correlations of {len(groups):,} groups"
         require_memory(40.0 * len(groups) ** 2, job, "Read rho in params instead.")
-        codes, kernel = np.arange(len(groups)), one_step.gp.prior.kernel
-        x = np.zeros((len(codes), len(one_step.inputs.names)))
-        for column, position in enumerate(one_step.inputs.nonlinear):
-            if (lag := one_step.lags[position]).kind == "trait":
-                values = one_step.inputs.transforms[position].forward(
-                    traits(self.panel, lag.column)
+        codes, kernel = np.arange(len(groups)), step_model.gp.prior.kernel
+        x = np.zeros((len(codes), len(step_model.features.names)))
+        for column, position in enumerate(step_model.features.gp_lags):
+            if (lag := step_model.lags[position]).kind == "trait":
+                values = step_model.features.transforms[position].forward(
+                    traits(self._panel, lag.column)
                 )
-                x[:, column] = values / one_step.scaling.spreads[-1, column]
+                x[:, column] = values / step_model.scaling.scales[-1, column]
         points = Points(np.nan_to_num(x), codes)
-        matrix = kernel.value(one_step.gp.params.to_numpy()[:-1], Grid(points, points))
+        matrix = kernel.value(step_model.gp.params.to_numpy()[:-1], Grid(points, points))
         raw = None if repaired else kernel.parts[1].unrepaired
         names = pd.Index(groups.names, name=", ".join(groups.columns))
         return pd.DataFrame(matrix / matrix[0, 0] if raw is None else raw, names, names)
@@ -118,61 +183,117 @@ class GPResults(EDMFit):
         *,
         at: Mapping[str, float] | None = None,
         target: str | None = None,
-        group: object = None,
+        group: Hashable | None = None,
         values: int | Sequence[float] = 25,
         include_noise: bool = False,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """The response along one predictor, such as 'X_1', or over a grid of two.
+        """Predict the response along one predictor, or over a grid of two, with others held.
 
-        `values` lists the predictor's values, or counts them over its range. The others are held
-        at their means, or as in `at`. Each group and response gets a block of rows, unless named.
+        Parameters
+        ----------
+        predictors : str or sequence of str
+            The predictor to vary, such as "X_1" or "season"; or two.
+        second : str, optional
+            A second predictor to vary.
+        at : mapping of str to float, optional
+            Where to hold other predictors. By default, at their means.
+        target : str, optional
+            One response. By default, each gets a block of rows.
+        group : label, optional
+            One group. By default, each gets a block of rows.
+        values : int or sequence of float, default 25
+            The predictor's values, or how many to spread over its range.
+        include_noise : bool, default False
+            Whether intervals are for a new observation, or for the underlying function.
+        level : float, default 0.95
+            The probability of the central interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The group, the varied predictors, `mean`, `median`, `sd`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> fit = hg.GPEDM(y="abundance", time="time", E=1).fit(hg.simulate.ricker(60))
+        >>> fit.conditional("abundance_1", values=[0.5, 1.0])["abundance_1"].tolist()
+        [0.5, 1.0]
         """
-        groups, varied = self.panel_index.groups, (*as_names(predictors), *as_names(second))
+        groups, varied = self._panel_index.groups, (*as_names(predictors), *as_names(second))
         codes = range(len(groups)) if group is None else [groups.code(group)]
-        one_steps = self.one_steps if target is None else [self.one_step(target)]
+        step_models = self._step_models if target is None else [step_model_of(self, target)]
         tables = [
             conditional(
-                one_step, self.panel_index, varied, at or {}, codes, values, include_noise, level
+                step_model, self._panel_index, varied, at or {}, codes, values, include_noise, level
             )
-            for one_step in one_steps
+            for step_model in step_models
         ]
         if len(tables) > 1:
-            for one_step, table in zip(one_steps, tables, strict=True):
-                table.insert(len(groups.columns), "target", one_step.target)
+            for step_model, table in zip(step_models, tables, strict=True):
+                table.insert(len(groups.columns), "target", step_model.target)
         return pd.concat(tables, ignore_index=True)
 
     def lyapunov(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
-        """The largest Lyapunov exponent for each time step, in each group. Above zero is chaos."""
-        linear, groups = Linearisation(self.one_steps, self.panel, seed), self.panel_index.groups
-        if caution := self.trend_caution():
+        """Estimate the largest Lyapunov exponent, for each time step. Above zero is chaos.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The probability of the central interval.
+        seed : int or None, default 0
+            Makes the result repeatable.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each group, `mean`, `median`, `sd`, `lower`, `upper` and `p_positive`.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> fit = hg.GPEDM(y="x", time="time", E=1).fit(hg.simulate.logistic(100, r=3.8))
+        >>> (fit.lyapunov()["lower"] > 0).tolist()
+        [True]
+        """
+        linearisation, groups = (
+            Linearisation(self._step_models, self._panel, seed),
+            self._panel_index.groups,
+        )
+        if caution := trend_caution(self):
             warnings.warn(caution, FitWarning, stacklevel=2)
-        factor, spread = np.array([linear.lyapunov(code) for code in range(len(groups))]).T
-        bounds = Predictive.normal(factor, spread).quantiles(central_levels(level))
+        factor, sd = np.array([linearisation.lyapunov(code) for code in range(len(groups))]).T
+        bounds = Predictive.normal(factor, sd).quantiles(central_levels(level))
         with np.errstate(divide="ignore"):
             lower, exponent, upper = np.log(np.maximum(bounds, 0))
-        columns = exponent, exponent, np.log1p(spread / factor), lower, upper
-        positive = {"p_positive": ndtr((factor - 1) / spread)}
+        columns = exponent, exponent, np.log1p(sd / factor), lower, upper
+        positive = {"p_positive": ndtr((factor - 1) / sd)}
         return with_keys(groups.labels, dict(zip(RESULT_COLUMNS, columns, strict=True)) | positive)
 
-    def trend_caution(self) -> str | None:
-        """Nearby states also part in plain exponential growth."""
-        columns = pd.DataFrame({name: self.panel.columns[name] for name in self.model.targets})
-        ranks = columns.groupby(self.panel.group).rank(pct=True)
-        times = pd.Series(self.panel.step).groupby(self.panel.group).rank(pct=True)
-        if not (trending := list(ranks.columns[ranks.corrwith(times).abs() > _TREND])):
-            return None
-        return (
-            f"There is a steady trend in {in_words(trending)}, so a Lyapunov exponent measures "
-            "that growth or decline, and says nothing of chaos."
-        )
-
     def stability(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
-        """The largest modulus of the Jacobian's eigenvalues at each time. Below 1, nudges fade."""
-        linear = Linearisation(self.one_steps, self.panel, seed)
-        radius, spread = linear.radii()
-        predictive = Predictive.normal(radius, spread, Transform(floored=True))
-        keys = self._keys(self.table).iloc[self.panel.row[linear.rows]].reset_index(drop=True)
+        """Estimate the spectral radius of the Jacobian at each time. Below 1, perturbations fade.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The probability of the central interval.
+        seed : int or None, default 0
+            Makes the result repeatable.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each state, the keys, `mean`, `median`, `sd`, `lower`, `upper` and `p_stable`.
+        """
+        linearisation = Linearisation(self._step_models, self._panel, seed)
+        radius, sd = linearisation.spectral_radii()
+        predictive = Predictive.normal(radius, sd, Transform(floored=True))
+        keys = (
+            key_columns(self, self._table)
+            .iloc[self._panel.row[linearisation.rows]]
+            .reset_index(drop=True)
+        )
         stable = predictive.probability_below(np.ones(len(radius)))
         return with_keys(keys, predictive.summary(level) | {"p_stable": stable})
 
@@ -186,68 +307,168 @@ class GPResults(EDMFit):
         keep: int = 40,
         shared: bool = True,
     ) -> pd.DataFrame:
-        """Where the noise-free map settles at each value of a driver, from each group's last state.
+        """Find where the noise-free map settles at each value of a driver.
 
-        The last `keep` of `steps` steps are returned as `value`. `values` lists the driver's
-        values, or counts them over its range. Other drivers stay at their means, or at `drivers`.
-        With `shared`, and where the scaling allows, all follow the map that the groups share.
+        Parameters
+        ----------
+        driver : str
+            A predictor column that is not a response.
+        values : int or sequence of float, default 60
+            The driver's values, or how many to spread over its range.
+        drivers : mapping of str to float, optional
+            Where to hold other drivers. By default, at their means.
+        steps : int, default 200
+            The steps to iterate, from each group's last state.
+        keep : int, default 40
+            How many of the last steps to return.
+        shared : bool, default True
+            Follow the map that the groups share, where the scaling allows, and not each one's own.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The group, the driver, `step` and `value`.
         """
-        others = [column for column in self.model.columns if column not in self.model.targets]
+        others = [column for column in self.model._columns if column not in self.model._targets]
         if not others:
             raise SettingError("A bifurcation diagram needs a predictor that is not a response.")
         require_choice("driver", driver, others)
         require_count("keep", keep)
-        if caution := self.idle_caution(driver):
+        if caution := no_effect_caution(self, driver):
             warnings.warn(caution, FitWarning, stacklevel=2)
-        known, keep = self.panel.columns, min(keep, steps)
-        grid = along(known[driver], values, margin=0)
+        known, keep = self._panel.columns, min(keep, steps)
+        grid = grid_over(known[driver], values, margin=0)
         changing = set(others) - set(as_names(self.model.group_covariates))
         held = {column: np.nanmean(known[column]) for column in changing} | dict(drivers or {})
-        simulation = self.simulation(steps, len(grid), held)
-        simulation.drive(driver, grid[:, None, None])
+        simulation = forecast_paths(self, steps, len(grid), held)
+        simulation.set_driver(driver, grid[:, None, None])
         origins = simulation.group
         if (
             shared
-            and self.panel_index.groups.columns
-            and not self.one_steps[0].refuses_new_groups()
+            and self._panel_index.groups.columns
+            and not self._step_models[0].refuses_new_groups()
         ):
-            simulation.group = np.full(len(origins), len(self.panel_index.groups))
+            simulation.group = np.full(len(origins), len(self._panel_index.groups))
         simulation.finish(None)
         path, group, step = (
             i.ravel() for i in np.indices((len(grid), len(simulation.group), keep))
         )
-        keys = self.panel_index.groups.keys(origins[group])
+        keys = self._panel_index.groups.keys(origins[group])
         keys = keys.rename(columns={driver: f"{driver}_of_group"}).assign(**{driver: grid[path]})
         results = {
             name: {
                 "step": step + steps - keep + 1,
                 "value": simulation.ahead(name)[..., -keep:].ravel(),
             }
-            for name in self.model.targets
+            for name in self.model._targets
         }
         return by_target(keys, results)
 
-    def idle_caution(self, driver: str) -> str | None:
-        """What to say if no response has a clear slope in any lag of `driver`."""
-        for one_step in self.one_steps:
-            seen = zip(one_step.inputs.nonlinear, self.roles(one_step)["z"] > LIKELY, strict=False)
-            acts = any(acting for place, acting in seen if one_step.lags[place].column == driver)
-            if acts or one_step.blend or one_step.inputs.escapement:
-                return None
-        return f"The fit found no clear effect of {driver}, so the long run along it says little."
+    @explains_unknown_options
+    def plot(
+        self,
+        kind: PlotKind | None = None,
+        ax: PlotAxes = None,
+        *,
+        table: pd.DataFrame | None = None,
+        target: str | None = None,
+        group: Hashable | None = None,
+        most: int | None = None,
+        steps: int | None = None,
+        drivers: Drivers = None,
+        given: "Source | None" = None,
+        paths: int | None = None,
+        seed: int | None = None,
+        level: float | None = None,
+        predictors: Names | None = None,
+        at: Mapping[str, float] | None = None,
+        values: int | Sequence[float] | None = None,
+        include_noise: bool | None = None,
+        driver: str | None = None,
+        keep: int | None = None,
+        shared: bool | None = None,
+    ) -> "Figure":
+        """Draw the fit, or one of its results.
 
-    def _joined(self, source: Source) -> tuple[Table, Panel]:
-        rows, panel = super()._joined(source)
-        for column in as_names(self.model.group_covariates):
-            unknown = np.isnan(traits(panel, column))[panel.group] & (panel.row >= 0)
-            if (unknown & (panel.group >= len(self.panel_index.groups))).any():
-                raise DataError(
-                    f"Column {column!r} has no value for the new group in "
-                    f"{rows.where(np.sort(panel.row[unknown]))}. Give it one."
-                )
-        return rows, panel
+        Parameters
+        ----------
+        kind : str, default "fitted"
+            "fitted", "observed" (against held-out predictions), "forecast", "interactions" (a heat
+            map), "jacobian" (through time), "relevance", "conditional", "surface", "correlations",
+            "stability" or "bifurcation". For a fishery, also "yields".
+        ax : matplotlib.axes.Axes or a collection of them, optional
+            Where to draw, one for each panel. By default, a new figure.
+        table : pandas.DataFrame, optional
+            A result that you have, to draw in place of the default one.
+        target : str, optional
+            For "observed", "relevance", "conditional", "surface" and "correlations": the response.
+        group : label, optional
+            For "jacobian", "conditional" and "surface": the group to show.
+        most : int, default 6
+            For "jacobian": how many of the strongest links to show.
+        steps : int, optional
+            For "forecast" (10 by default) and "bifurcation" (200): the number of time steps.
+        drivers : table or mapping, optional
+            For "forecast" and "bifurcation": as in those methods.
+        given : table, optional
+            For "forecast": as in `forecast`.
+        paths, seed : int, optional
+            For "forecast": as in `forecast`. The seed is 0 by default.
+        level : float, default 0.95
+            For "forecast" and "conditional": the probability of the band.
+        predictors : str or sequence of str, optional
+            For "conditional", one for each panel; for "surface", two. By default, chosen by phi.
+        at : mapping of str to float, optional
+            For "conditional" and "surface": where to hold other predictors.
+        values : int or sequence of float, optional
+            For "conditional", "surface" and "bifurcation": the values along the axis, or how many.
+        include_noise : bool, default False
+            For "conditional": whether the band is for a new observation.
+        driver : str, optional
+            For "bifurcation", which needs it: the driver to vary.
+        keep : int, default 40
+            For "bifurcation": how many of the last steps to draw.
+        shared : bool, default True
+            For "bifurcation": whether to follow the map that the groups share.
 
-    def _summary(self, one_step: GPOneStep, table: Any) -> Any:
-        """A table by parameter, under GPEDM's names and in its order."""
-        last = [name for name in ("ve", "sigma2", "rho") if name in table.index]
-        return table.loc[[*table.index[: len(one_step.inputs.names)], *last]]
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure that was drawn on.
+        """
+        return draw_plot(**locals())
+
+
+def trend_caution(fit: GPEDMFit) -> str | None:
+    """Nearby states also part in plain exponential growth."""
+    columns = pd.DataFrame({name: fit._panel.columns[name] for name in fit.model._targets})
+    ranks = columns.groupby(fit._panel.group).rank(pct=True)
+    times = pd.Series(fit._panel.step).groupby(fit._panel.group).rank(pct=True)
+    if not (trending := list(ranks.columns[ranks.corrwith(times).abs() > _TREND])):
+        return None
+    return (
+        f"There is a steady trend in {in_words(trending)}, so a Lyapunov exponent measures "
+        "that growth or decline, and says nothing of chaos."
+    )
+
+
+def no_effect_caution(fit: GPEDMFit, driver: str) -> str | None:
+    """What to say if no response has a clear slope in any lag of `driver`."""
+    for step_model in fit._step_models:
+        lags_in_use = zip(
+            step_model.features.gp_lags,
+            fit._relevance[step_model.target]["z"] > LIKELY_Z,
+            strict=False,
+        )
+        acts = any(
+            acting for place, acting in lags_in_use if step_model.lags[place].column == driver
+        )
+        if acts or step_model.blend or step_model.features.escapement:
+            return None
+    return f"The fit found no clear effect of {driver}, so the long run along it says little."
+
+
+def _in_gpedm_order(step_model: GPOneStep, table: ByParameter) -> ByParameter:
+    """Rows by parameter, in the order of R's GPEDM."""
+    last = [name for name in ("ve", "sigma2", "rho") if name in table.index]
+    return table.loc[[*phi_names(step_model.gp.prior.parameters), *last]]

@@ -18,6 +18,7 @@ from hiergp.edm.mdr.results import MDRFit
 from hiergp.edm.mdr.screening import embedding_dimension, screen
 from hiergp.edm.mdr.simplex_skill import SimplexScorer
 from hiergp.edm.mdr.views import best_views, distinct_rows
+from hiergp.edm.results import fit_model
 from hiergp.edm.smap.base import NeighbourModel, calibrated_one_step
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.local_regression import (
@@ -154,8 +155,8 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
     keep: int = 100
     adaptive: bool = False
 
-    title: ClassVar[str] = "MDR S-map"
-    penalised: ClassVar[bool] = True
+    _title: ClassVar[str] = "MDR S-map"
+    _penalised: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -164,7 +165,7 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
         require_count("keep", self.keep)
         require_choice("adaptive", self.adaptive, (True, False))
         limits = {
-            "variables": (len(self.sources), MOST_VARIABLES),
+            "variables": (len(self._sources), MOST_VARIABLES),
             "views": (self.views, MOST_VIEWS),
             "lags in a view": (0 if self.E == "auto" else int(self.E), MOST_VIEW_LAGS),
         }
@@ -187,19 +188,19 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
         MDRFit
             It answers an S-map's calls, and also ``screening()`` and ``views()``.
         """
-        return MDRFit.of(self, table, seed=resolve_seed(seed))
+        return fit_model(MDRFit, self, table, {"seed": resolve_seed(seed)})
 
-    def fit_target(
+    def _fit_target(
         self, panel: Panel, target: str, start: Any = None, **options: Any
     ) -> NeighbourOneStep:
         """Given a `start` from earlier rows, its choices stand and only the library grows."""
-        holdout = self.holdout(panel, target)
+        holdout = self._holdout(panel, target)
         if start is not None:
-            library, choice = self.library(panel, target, start.lags), Choice(start.method, 0, {})
+            library, choice = self._library(panel, target, start.lags), Choice(start.method, 0, {})
             return calibrated_one_step(target, start.lags, library, choice, holdout)
-        self.library(panel, target, self.lags(1))  # refuse too few rows before the long search
+        self._library(panel, target, self._lags(1))  # refuse too few rows before the long search
         lags, method, profiles = self._find_views(panel, target, options["seed"])
-        library = self.library(panel, target, lags)
+        library = self._library(panel, target, lags)
         choice = self._tune(method, Trial.of(library, holdout, MOST_ROWS_SCORED))
         choice = choice._replace(profiles=profiles | choice.profiles)
         return calibrated_one_step(target, lags, library, choice, holdout)
@@ -207,17 +208,17 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
     def _find_views(
         self, panel: Panel, target: str, seed: int
     ) -> tuple[list[Lag], Multiview, Profiles]:
-        scorer = SimplexScorer.of(panel, self._scaling(panel), self.tau, self.lead)
+        scorer = SimplexScorer.of(panel, self._scaling(panel), self.tau, self._lead)
         E, profiles = embedding_dimension(scorer, target) if self.E == "auto" else (self.E, {})
-        screening = screen(scorer, target, self.sources)
-        drivers = [x for x, ok in zip(self.sources, screening["accepted"], strict=True) if ok]
+        screening = screen(scorer, target, self._sources)
+        drivers = [x for x, ok in zip(self._sources, screening["accepted"], strict=True) if ok]
         counts, rng = (self.views, self.keep), job_rng(seed, target)
         candidates, views, skill = best_views(scorer, target, drivers, int(E), counts, rng)
-        lags, positions = list(self.lags(1)), np.zeros(len(candidates), dtype=np.intp)
-        factors = np.array([lag != Lag(target, self.lead) for lag in lags], dtype=float)
+        lags, positions = list(self._lags(1)), np.zeros(len(candidates), dtype=np.intp)
+        factors = np.array([lag != Lag(target, self._lead) for lag in lags], dtype=float)
         factors *= len(factors) / max(factors.sum(), 1)
         for used in np.unique(views):
-            lag = Lag(candidates[used].column, candidates[used].lag + self.lead)
+            lag = Lag(candidates[used].column, candidates[used].lag + self._lead)
             if lag not in lags:
                 lags.append(lag := replace(lag, kind="context"))
             positions[used] = lags.index(lag)

@@ -9,8 +9,8 @@ from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.data.lags import Lag
 from hiergp.edm._native.cross_map import CrossMapSkill, cross_map
 from hiergp.edm.mdr.simplex_skill import SimplexScorer, group_by_usable_rows
+from hiergp.edm.scaling import variance_within
 from hiergp.edm.smap.base import MOST_E
-from hiergp.edm.smap.scaling import variance_within
 from hiergp.edm.smap.tuning import Profiles
 
 _SIGNIFICANCE = 0.05

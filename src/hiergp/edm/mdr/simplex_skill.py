@@ -14,8 +14,8 @@ from hiergp.edm._native.cross_map import pearson
 from hiergp.edm._native.distances import Views
 from hiergp.edm._native.exclusion import Exclusion
 from hiergp.edm.holdout import Holdout
+from hiergp.edm.scaling import column_scale, scaled_column
 from hiergp.edm.smap.library import exclusion_for
-from hiergp.edm.smap.scaling import column_scale, scaled_column
 
 MOST_STATES = 1000
 _MIN_WEIGHT = 1e-6

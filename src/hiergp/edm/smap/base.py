@@ -3,28 +3,29 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from hiergp._utils.arrays import spaced_positions
 from hiergp.data.lags import Lag, TrainingSet, require_rows, require_usable, states_at, training_set
 from hiergp.data.panel import Panel
-from hiergp.data.table import Source, Table
+from hiergp.data.table import Source
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.edm.holdout import Holdout
-from hiergp.edm.model import LagModel
+from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.results import fit_model
+from hiergp.edm.scaling import SCALINGS, ScalingName
 from hiergp.edm.smap.intervals import ErrorVariance
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import NeighbourOneStep
 from hiergp.edm.smap.results import NeighbourFit
-from hiergp.edm.smap.scaling import SCALINGS
 from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, exclusion_radius
 from hiergp.errors import require_choice, require_count
 
 MOST_E = 10
-_MOST_LAGS_TRIED = 30
+_MAX_LAGS_TRIED = 30
 # A smaller E wins if its squared error is this near to the least. Several columns may well hold
 # the whole state, and then older lags only blur the interaction strengths.
 _TOLERANCE, _TOLERANCE_WITH_SEVERAL_COLUMNS = 0.02, 0.25
@@ -40,15 +41,15 @@ class NeighbourModel(LagModel):
     exclude: the steps hidden on each side of a row while settings and intervals are worked out.
     """
 
-    scaling: str = "global"
+    scaling: ScalingName = "global"
     transform: TransformName = None
-    exclude: int | str = "auto"
+    exclude: int | Literal["auto"] = "auto"
 
-    title: ClassVar[str]
-    has_slopes: ClassVar[bool] = True
-    penalised: ClassVar[bool] = False
+    _title: ClassVar[str]
+    _has_slopes: ClassVar[bool] = True
+    _penalised: ClassVar[bool] = False
     """Whether the method depends on the units, and copes with more predictors than rows."""
-    threads: ClassVar[bool] = True
+    _threads: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,29 +59,42 @@ class NeighbourModel(LagModel):
             require_count("exclude", self.exclude, least=0)
 
     def fit(self, table: Source, *, seed: int | None = None) -> NeighbourFit:
-        """Learn from a frame or a file. Nothing here is random, so `seed` changes nothing."""
-        return NeighbourFit.of(self, table)
+        """Build the library, and choose any settings that were left open.
 
-    def place(self, source: Source) -> tuple[Table, Panel]:
-        table, panel = super().place(source)
-        for target in self.targets:
-            Transform.named(self.transform).require_domain(table, target)
-        return table, panel
+        Parameters
+        ----------
+        table : table or path
+            The series, one row for each group and time.
+        seed : int, optional
+            Accepted so that all models are fitted alike. Nothing here is random.
 
-    def fit_targets(self, panel: Panel, options: Mapping[str, Any]) -> tuple[OneStepModel, ...]:
+        Returns
+        -------
+        NeighbourFit
+            The fitted model.
+        """
+        return fit_model(NeighbourFit, self, table, {})
+
+    def _training_data(self, source: Source) -> TrainingData:
+        data = super()._training_data(source)
+        for target in self._targets:
+            Transform.named(self.transform).require_domain(data.table, target)
+        return data
+
+    def _fit_targets(self, panel: Panel, options: Mapping[str, Any]) -> tuple[OneStepModel, ...]:
         """Refuse a constant column here, and not in folds, which a rare species may well miss."""
-        lags = self.lags(1)
-        for target in self.targets:
+        lags = self._lags(1)
+        for target in self._targets:
             every = training_set(panel, target, lags)
             require_usable(panel, every.take(every.complete), target, lags, least=3)
-        return super().fit_targets(panel, options)
+        return super()._fit_targets(panel, options)
 
-    def holdout(self, panel: Panel, target: str) -> Holdout:
+    def _holdout(self, panel: Panel, target: str) -> Holdout:
         if self.exclude == "auto":
-            return Holdout("loo", exclusion_radius(panel, target, self.lead))
+            return Holdout("loo", exclusion_radius(panel, target, self._lead))
         return Holdout("loo", int(self.exclude))
 
-    def library(self, panel: Panel, target: str, lags: Sequence[Lag]) -> NeighbourLibrary:
+    def _library(self, panel: Panel, target: str, lags: Sequence[Lag]) -> NeighbourLibrary:
         library = self._any_library(panel, target, lags)
         require_rows(panel, len(library), target, lags, self._least_rows(library.predictors))
         if self.exclude != "auto":
@@ -96,11 +110,11 @@ class NeighbourModel(LagModel):
         scaling = self.scaling
         if scaling == "local" and len(panel.panel_index.groups) == 1:
             scaling = "global"
-        alone = len(self.sources) == 1 and not self.penalised
+        alone = len(self._sources) == 1 and not self._penalised
         return "none" if alone and scaling == "global" else scaling
 
     def _least_rows(self, predictors: int) -> int:
-        return 4 if self.penalised else predictors + 2
+        return 4 if self._penalised else predictors + 2
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -108,21 +122,21 @@ class DelayModel(NeighbourModel):
     """One whose state is E lags of each column. It chooses E, and then its own settings."""
 
     @abstractmethod
-    def choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
+    def _choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
         """The method's own settings. `coarse` asks for a quick search, and always its error."""
 
-    def fit_target(
+    def _fit_target(
         self, panel: Panel, target: str, start: Any = None, **options: Any
     ) -> NeighbourOneStep:
-        holdout = self.holdout(panel, target)
-        E, profiles = self.choose_E(panel, target, holdout) if self.chooses_E else (None, {})
-        lags = self.lags(E)
-        library = self.library(panel, target, lags)
-        choice = self.choose(Trial.of(library, holdout, MOST_ROWS_SCORED))
+        holdout = self._holdout(panel, target)
+        E, profiles = self._choose_E(panel, target, holdout) if self._chooses_E else (None, {})
+        lags = self._lags(E)
+        library = self._library(panel, target, lags)
+        choice = self._choose(Trial.of(library, holdout, MOST_ROWS_SCORED))
         choice = choice._replace(profiles=profiles | choice.profiles)
         return calibrated_one_step(target, lags, library, choice, holdout)
 
-    def choose_E(self, panel: Panel, target: str, holdout: Holdout) -> tuple[int, Profiles]:
+    def _choose_E(self, panel: Panel, target: str, holdout: Holdout) -> tuple[int, Profiles]:
         """Every E is scored on the same rows: those that have the lags of the largest."""
         largest = self._largest_E(panel, target)
         if largest == 1:
@@ -130,49 +144,46 @@ class DelayModel(NeighbourModel):
         common = self._scored_rows(panel, target, largest)
         errors = np.empty(largest)
         for E in range(1, largest + 1):
-            library = self._any_library(panel, target, self.lags(E))
-            lagged = states_at(panel, self.lags(E), common.group, common.step)
+            library = self._any_library(panel, target, self._lags(E))
+            lagged = states_at(panel, self._lags(E), common.group, common.step)
             trial = Trial(library, replace(common, values=lagged.values), holdout)
-            errors[E - 1] = self.choose(trial, coarse=True).error
-        tolerance = _TOLERANCE if len(self.sources) == 1 else _TOLERANCE_WITH_SEVERAL_COLUMNS
+            errors[E - 1] = self._choose(trial, coarse=True).error
+        tolerance = _TOLERANCE if len(self._sources) == 1 else _TOLERANCE_WITH_SEVERAL_COLUMNS
         axes = {"E": np.arange(1, largest + 1)}
         chosen = best(np.maximum(errors, trial.rounding), axes, tolerance)
         return chosen["E"], trial.profiles(errors, axes)
 
     def _scored_rows(self, panel: Panel, target: str, E: int) -> TrainingSet:
-        every = training_set(panel, target, self.lags(E))
+        every = training_set(panel, target, self._lags(E))
         complete = np.flatnonzero(every.complete)
         return every.take(complete[spaced_positions(len(complete), MOST_ROWS_SCORED)])
 
     def _largest_E(self, panel: Panel, target: str) -> int:
         """The last E that keeps half of the usable rows, and three rows for each lag."""
-        most = int(np.clip(_MOST_LAGS_TRIED // len(self.embedded), 1, MOST_E))
-        ladder = range(1, most + 1)
-        rows = np.array(self.rows_by_E(panel, target, ladder))
-        enough = (rows >= rows[0] / 2) & (rows >= [3 * len(self.lags(E)) for E in ladder])
+        most = int(np.clip(_MAX_LAGS_TRIED // len(self._embedded), 1, MOST_E))
+        dimensions = range(1, most + 1)
+        rows = np.array(self._rows_by_E(panel, target, dimensions))
+        enough = (rows >= rows[0] / 2) & (rows >= [3 * len(self._lags(E)) for E in dimensions])
         return max(int(enough.sum()), 1)
 
 
 def calibrated_one_step(
     target: str, lags: Sequence[Lag], library: NeighbourLibrary, choice: Choice, holdout: Holdout
 ) -> NeighbourOneStep:
-    """The rule, with intervals sized by its errors on training rows that it was not shown."""
+    """The one-step model, with intervals sized by its errors on held-out training rows."""
     method, rows = choice.method, spaced_positions(len(library), _ROWS_FOR_INTERVALS)
     trial = Trial(library, library.training_set.take(rows), holdout)
     # Where it is quick, make now the pass that `fitted()` needs, and read these rows off it.
     whole = holdout == NeighbourOneStep.in_sample and len(library) <= method.quick_rows
-    fits = method.fits(library, library.training_set if whole else trial.asked, holdout)
+    fits = method.leave_one_out(library) if whole else method.fits(library, trial.asked, holdout)
     value, variance, nearest = (part[rows] if whole else part for part in fits[:3])
-    misses = trial.errors(value)
+    residuals = trial.errors(value)
     # The easy rows of an extinct group would narrow the intervals of the living.
     living = ~library.extinction.covers(trial.asked)
     living |= not living.any()
-    errors = ErrorVariance.of(misses[living], np.nan_to_num(variance[living]), nearest[living])
-    skill = {name: float(x) for name, x in trial.skill(np.mean(misses**2)).items()}
+    errors = ErrorVariance.of(residuals[living], np.nan_to_num(variance[living]), nearest[living])
+    skill = {name: float(x) for name, x in trial.skill(np.mean(residuals**2)).items()}
     validation = {"exclude": holdout.radius} | skill
-    one_step = NeighbourOneStep(
+    return NeighbourOneStep(
         target, tuple(lags), library, method, errors, validation, choice.profiles
     )
-    if whole:
-        vars(one_step)["left_out"] = fits
-    return one_step

@@ -16,8 +16,8 @@ from hiergp.data.transforms import Transform
 from hiergp.edm._native.exclusion import Exclusion
 from hiergp.edm._native.kdtree import KDTree
 from hiergp.edm.holdout import Holdout
+from hiergp.edm.scaling import column_scale
 from hiergp.edm.smap.extinction import Extinction
-from hiergp.edm.smap.scaling import column_scale
 from hiergp.errors import DataError
 
 if TYPE_CHECKING:

@@ -108,15 +108,15 @@ class RegularisedSMap(DelayModel, tag="regularised_smap"):
     alpha: Grid = 0.9
     kernel: KernelName | Literal["auto"] = "exponential"
 
-    title: ClassVar[str] = "Regularised S-map"
-    penalised: ClassVar[bool] = True
+    _title: ClassVar[str] = "Regularised S-map"
+    _penalised: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_elastic_net_grids(self.theta, self.penalty, self.alpha)
         require_choice("kernel", self.kernel, (*KERNELS, "auto"))
 
-    def choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
+    def _choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
         kernels = KERNELS if self.kernel == "auto" else (self.kernel,)
         choices = [self._choose_for(kernel, scorer, coarse) for kernel in kernels]
         return min(choices, key=lambda choice: choice.error)

@@ -1,9 +1,109 @@
-"""The report of a fit."""
+"""The overview and report of a fitted Simplex projection or S-map."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from hiergp.edm.holdout import Holdout
+from hiergp.edm.report import (
+    edm_overview,
+    fit_section,
+    jacobian_sections,
+    scaling_cautions,
+    skill_sections,
+)
+from hiergp.edm.smap.one_step import NeighbourOneStep
+from hiergp.edm.smap.results import NeighbourFit, settings_in_force
+from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, Trial
+from hiergp.errors import in_words
+from hiergp.report.content import Overview, Section
+
+_CLEARLY_BETTER = 0.9  # of the linear fit's RMSE
 
 
-def overview(fit):  # type: ignore[no-untyped-def]
-    return fit.overview()
+def overview(fit: NeighbourFit) -> Overview:
+    return edm_overview(fit, fit.model._title, _findings(fit), _cautions(fit), _choices(fit))
 
 
-def sections(fit):  # type: ignore[no-untyped-def]
-    return fit.sections()
+def sections(fit: NeighbourFit) -> Iterator[Section]:
+    yield from skill_sections(fit)
+    yield fit_section(fit)
+    if fit.model._has_slopes:
+        yield from jacobian_sections(fit)
+    if len(table := fit.tuning()):
+        yield Section(
+            "tuning",
+            "Skill against each setting",
+            "Leave-one-out R² at each value tried. A ring marks the value in use.",
+            table=table,
+            figure=partial(fit.plot, "tuning", table=table),
+            show_table=False,
+        )
+
+
+def _choices(fit: NeighbourFit) -> dict[str, str]:
+    shown = {}
+    for name in settings_in_force(fit, fit._step_models[0]):
+        given = getattr(fit.model, name)
+        automatic = np.ndim(given) > 0 or given == "auto"
+        values = {settings_in_force(fit, step_model)[name] for step_model in fit._step_models}
+        text = "see the table" if len(values) > 1 else _as_text(values.pop())
+        shown[name] = f"{text} (chosen automatically)" if automatic else text
+    if fit.model._has_slopes:
+        shown["strengths"] = "without intervals, as local slopes are biased; GP-EDM has them"
+    shown["transform"] = str(fit._step_models[0].library.transform)
+    return shown | {"tau": str(fit.model.tau), "steps ahead": str(fit.model._lead)}
+
+
+def _findings(fit: NeighbourFit) -> list[str]:
+    ratios = {step_model.target: _gain_over_linear(step_model) for step_model in fit._step_models}
+    if not (tested := [name for name, ratio in ratios.items() if not np.isnan(ratio)]):
+        return []
+    if nonlinear := [name for name in tested if ratios[name] < _CLEARLY_BETTER]:
+        return [
+            f"The dynamics of {in_words(nonlinear)} look nonlinear: favouring similar states "
+            f"cuts the error of a linear fit by {1 - max(ratios[x] for x in nonlinear):.0%}"
+            f"{' or more' if len(nonlinear) > 1 else ''}."
+        ]
+    return ["Favouring similar states hardly improves on a linear fit: no clear nonlinearity."]
+
+
+def _cautions(fit: NeighbourFit) -> list[str]:
+    cautions = scaling_cautions(fit, fit.model.scaling)
+    mean = "each group's mean" if len(fit._panel_index.groups) > 1 else "the mean"
+    if weak := [
+        step_model.target for step_model in fit._step_models if not step_model.validation["r2"] > 0
+    ]:
+        cautions.append(
+            f"The model predicts {in_words(weak)} no better than {mean} does. Do not rely on "
+            "those forecasts or strengths; try other predictors, or another tau."
+        )
+    if few := [
+        step_model.target for step_model in fit._step_models if len(step_model.library) < 30
+    ]:
+        cautions.append(
+            f"Fewer than 30 rows were usable for {in_words(few)}, so states have few close "
+            "neighbours. Treat the results as rough, or add rows from similar series as groups."
+        )
+    return cautions
+
+
+def _gain_over_linear(step_model: NeighbourOneStep) -> float:
+    """The best RMSE as a share of a linear fit's, if theta = 0 was tried.
+
+    Favouring similar states also tells groups apart, so the linear fit may know their levels.
+    """
+    profile = step_model.profiles.get("theta")
+    kernel = step_model.method.settings().get("kernel", "exponential")
+    if profile is None or kernel != "exponential" or profile["value"][0] > 0.01:
+        return np.nan
+    if not profile["r2"][0] < 0.999999:
+        return 1.0
+    holdout = Holdout("loo", int(step_model.validation["exclude"]))
+    levelled = Trial.of(step_model.library, holdout, MOST_ROWS_SCORED).linear_rmse()
+    return float(profile["rmse"].min() / min(profile["rmse"][0], levelled))
+
+
+def _as_text(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

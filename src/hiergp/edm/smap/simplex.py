@@ -84,10 +84,10 @@ class Simplex(DelayModel, tag="simplex"):
     3
     """
 
-    title: ClassVar[str] = "Simplex projection"
-    has_slopes: ClassVar[bool] = False
+    _title: ClassVar[str] = "Simplex projection"
+    _has_slopes: ClassVar[bool] = False
 
-    def choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
+    def _choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
         if not coarse:
             return Choice(SimplexMethod(), np.nan, {})
         value = SimplexMethod().fits(scorer.library, scorer.asked, scorer.holdout).value

@@ -89,13 +89,13 @@ class SMap(DelayModel, tag="smap"):
 
     theta: Grid = "auto"
 
-    title: ClassVar[str] = "S-map"
+    _title: ClassVar[str] = "S-map"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_grid("theta", self.theta, 100)
 
-    def choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
+    def _choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
         thetas = grid_values(self.theta, THETAS, coarse=coarse)
         if len(thetas) == 1 and not coarse:
             return Choice(LocalLeastSquares(float(thetas[0])), np.nan, {})

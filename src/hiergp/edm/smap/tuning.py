@@ -11,11 +11,10 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, spaced_positions
 from hiergp.data.lags import TrainingSet
 from hiergp.data.panel import Panel
-from hiergp.edm.baselines import centred_within
 from hiergp.edm.holdout import Holdout
+from hiergp.edm.scaling import centred_within, scaled_column, variance_within
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import NeighbourMethod
-from hiergp.edm.smap.scaling import scaled_column, variance_within
 from hiergp.errors import SettingError
 
 Grid: TypeAlias = Literal["auto"] | float | Sequence[float]

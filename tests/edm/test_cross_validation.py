@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hiergp as hg
 from hiergp.edm.baselines import Autoregression
 from hiergp.edm.holdout import Holdout
+from hiergp.edm.report import skill_sections
+from hiergp.edm.results import step_model_of
 from hiergp.errors import FitWarning
 
 SCHEMES = [(scheme, radius) for scheme in ("loo", "lto", "sequential") for radius in (0, 2)]
@@ -37,7 +39,7 @@ def in_library_order(result):
 
 @pytest.mark.parametrize(("scheme", "radius"), SCHEMES)
 def test_a_scheme_hides_the_stated_rows(fit, scheme, radius):
-    library = fit.one_step().library.training_set
+    library = step_model_of(fit).library.training_set
     order, start, stop = Holdout(scheme, radius).ranges(library, library)
     for row in range(len(library)):
         hidden = np.flatnonzero(~visible(library, row, scheme, radius))
@@ -46,7 +48,7 @@ def test_a_scheme_hides_the_stated_rows(fit, scheme, radius):
 
 @pytest.mark.parametrize(("scheme", "radius"), SCHEMES)
 def test_predictions_and_baselines_equal_refits_without_the_hidden_rows(fit, scheme, radius):
-    library = fit.one_step().library.training_set
+    library = step_model_of(fit).library.training_set
     held = in_library_order(fit.cross_validate(scheme, exclude=radius))
     design, y, _, ridge = (linear := Autoregression(library))._regression
     for row in range(20, len(library), 7):
@@ -131,21 +133,21 @@ def test_listed_lags_stand_beside_a_chosen_embedding(kind):
     data = hg.simulate.henon(200).assign(heat=np.cos(np.arange(200)))
     data["x"] += 0.1 * data["heat"]
     mixed = kind(y="x", x={"x": "E", "heat": [0]}, time="time").fit(data)
-    lags = [lag.name for lag in mixed.one_step().lags]
-    E = mixed.model.dimension(mixed.one_step().lags)
+    lags = [lag.name for lag in step_model_of(mixed).lags]
+    E = mixed.model._dimension(step_model_of(mixed).lags)
     assert lags == [*(f"x_{k + 1}" for k in range(E)), "heat_0"]
     assert E >= 2
     spaced = kind(y="x", x={"heat": 0, "x": "E"}, time="time", E=2, tau=3)
-    assert [lag.name for lag in spaced.lags()] == ["heat_0", "x_3", "x_6"]
+    assert [lag.name for lag in spaced._lags()] == ["heat_0", "x_3", "x_6"]
 
 
-def test_the_verdict_gives_no_credit_for_the_levels_of_groups_or_for_another_response():
+def test_the_skill_finding_gives_no_credit_for_the_levels_of_groups_or_for_another_response():
     rng = np.random.default_rng(1)
     sites = [hg.simulate.ricker(60, seed=k).assign(site=k) for k in range(3)]
     data = pd.concat(sites).eval("idle = 50 * site")
     data["idle"] += rng.normal(size=len(data))
     model = hg.GPEDM(y=["abundance", "idle"], time="time", group="site", E=1, scaling="local")
-    skill = next(model.fit(data).skill_sections())
+    skill = next(skill_sections(model.fit(data)))
     assert skill.table.query("target == 'idle' and method == 'model'")["r2"].item() > 0.99
     assert "within groups" in skill.finding
     assert "for idle." in skill.caution

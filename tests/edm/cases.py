@@ -1,0 +1,29 @@
+"""Systems and checks that the tests of GP-EDM and fisheries share."""
+
+import numpy as np
+import pandas as pd
+
+import hiergp as hg
+
+NETWORK = hg.simulate.ricker_network(3, 120, seed=3)
+SPECIES = ["x1", "x2", "x3"]
+STOCK = hg.simulate.ricker_harvest(80, seed=2)
+
+
+def central_difference(fit, data, row, column, lag):
+    """The central difference of the predicted mean."""
+    step = 1e-5 * data.loc[row - lag, column]
+    shift = step * (data.index == row - lag)
+    means = [
+        fit.predict(data.assign(**{column: data[column] + s * shift}))["mean"][row] for s in (1, -1)
+    ]
+    return (means[0] - means[1]) / (2 * step)
+
+
+def slow_stock(seed, rates=(0.05, 0.45)):
+    """Ricker with r = 0.8: the largest yield is about 250, at a harvest rate of 0.36."""
+    rng, biomass, rows = np.random.default_rng(seed), 800.0, []
+    for time in range(50):
+        rows.append((time, 0.01 * biomass, catch := rng.uniform(*rates) * biomass))
+        biomass = (biomass - catch) * rng.lognormal(0.8 * (1 - (biomass - catch) / 1000), 0.1)
+    return pd.DataFrame(rows, columns=["time", "index", "catch"])

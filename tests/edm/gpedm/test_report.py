@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import hiergp as hg
+from hiergp.base import overview
+
+
+def test_the_findings_count_the_links_of_a_community():
+    data, truth = hg.simulate.ricker_network.with_truth(4, 150)
+    links = truth["jacobian"].query("target != source and value != 0")
+    count = len(links.drop_duplicates(["target", "source"]))
+    fit = hg.GPEDM(y=["x1", "x2", "x3", "x4"], time="time").fit(data)
+    assert overview(fit).findings[0].startswith(f"{count} of the 12 effects")
+
+
+def test_groups_of_unequal_size_are_sent_to_local_scaling():
+    sites = [
+        hg.simulate.ricker(30, seed=k).eval(f"abundance = abundance * {10**k}") for k in (0, 1)
+    ]
+    data = pd.concat(site.assign(site=k) for k, site in enumerate(sites))
+    keys = {"y": "abundance", "time": "time", "group": "site", "E": 1}
+    with pytest.warns(hg.FitWarning, match="-fold in the spread of abundance"):
+        hg.GPEDM(**keys).fit(data)
+    assert not overview(hg.GPEDM(**keys, scaling="local").fit(data)).cautions
+
+
+def test_noise_is_seldom_said_to_depend_on_its_past():
+    tables = ({"t": range(50), "y": np.random.default_rng(s).normal(size=50)} for s in range(30))
+    said = [overview(hg.GPEDM(y="y", time="t").fit(table)).findings[0] for table in tables]
+    assert sum("no clear dependence" in finding for finding in said) >= 28

@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import hiergp as hg
+from hiergp.edm.results import step_model_of
+
+
+def test_forward_validation_never_sees_the_future():
+    data, model = hg.simulate.ricker(60), hg.GPEDM(y="abundance", time="time")
+    corrupted = data.assign(abundance=data["abundance"].mask(data.index >= 52, -100.0 * data.index))
+    clean, other = (
+        model.fit(table).cross_validate()[["mean", "sd"]] for table in (data, corrupted)
+    )
+    assert clean["mean"].count() == 20
+    assert_allclose(clean[:53], other[:53])
+
+
+def test_white_noise_gets_no_skill():
+    r2 = []
+    for seed in range(40):
+        data = pd.DataFrame({"time": range(30), "y": np.random.default_rng(seed).normal(size=30)})
+        r2.append(
+            hg.score(hg.GPEDM(y="y", time="time", E=5).fit(data).cross_validate())["r2"]["model"]
+        )
+    assert np.mean(np.array(r2) > 0.2) <= 0.05
+
+
+@pytest.mark.parametrize("drift", [None, 0.05], ids=["random walk", "exponential growth"])
+def test_forecasts_of_drifting_series_cover(drift):
+    covered = []
+    for seed in range(40):
+        walk = np.random.default_rng(seed).normal(drift or 0, 0.05, 60).cumsum()
+        y = 100 * np.exp(walk) if drift else walk
+        fit = hg.GPEDM(y="y", time="time", E=1).fit({"time": range(50), "y": y[:50]})
+        ahead = fit.forecast(10, paths=200, seed=seed)
+        covered.append((ahead["lower"] <= y[50:]) & (y[50:] <= ahead["upper"]))
+    assert np.mean(covered, axis=0)[0] >= 0.9
+    assert np.mean(covered) > 0.85
+
+
+def test_defaults_find_the_growth_rate_and_the_dimension():
+    ricker = hg.GPEDM(y="abundance", time="time").fit(hg.simulate.ricker(150))
+    assert step_model_of(ricker).features.names == ["abundance_1"]
+    assert "log growth rate (chosen automatically)" in repr(ricker)
+    henon = hg.GPEDM(y="x", time="time").fit(hg.simulate.henon(200))
+    assert step_model_of(henon).features.names == ["x_1", "x_2"]
+
+
+def test_a_season_helps_and_brings_a_linear_blend():
+    rng, months = np.random.default_rng(1), np.arange(300)
+    data = pd.DataFrame({"year": 1990 + months // 12, "month": 1 + months % 12})
+    data["y"] = np.sin(months * np.pi / 6) + rng.normal(0, 0.5, 300)
+    fits = [
+        hg.GPEDM(y="y", time=["year", "month"], **k).fit(data[:220])
+        for k in ({"season": 12}, {"E": 2})
+    ]
+    seasonal, plain = (hg.score(fit.predict(data[220:])).loc["model"] for fit in fits)
+    assert step_model_of(fits[0]).blend == 0.5
+    assert seasonal["r2"] > plain["r2"] + 0.1
+    assert 0.88 < seasonal["coverage"] <= 1
+    peak = fits[0].conditional("season").set_index("season")["mean"].idxmax()
+    assert 2.5 < peak < 5.5  # April
