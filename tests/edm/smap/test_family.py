@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 import hiergp as hg
 from hiergp._utils import memory as limits
 from hiergp.edm.results import step_model_of
-from hiergp.edm.smap.intervals import Estimate
+from hiergp.edm.smap.intervals import NeighbourPredictive
 from hiergp.plots.base import offscreen
 from hiergp.predictive import Predictive
 
@@ -180,7 +180,7 @@ def test_the_closed_form_crps_is_that_of_the_floored_normal():
         np.array([[1, 1, 2, 0]]),
         np.array([0, 4, 1, 7]),
     )
-    estimate = Estimate(loc, scale, floor=0)
+    estimate = NeighbourPredictive(loc, scale, floor=0)
     assert_allclose(estimate.crps(observed), Predictive.crps(estimate, observed), rtol=0.01)
 
 

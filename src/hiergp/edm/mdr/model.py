@@ -32,11 +32,11 @@ from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod, NeighbourOneSte
 from hiergp.edm.smap.regularised import PENALTIES, require_elastic_net_grids
 from hiergp.edm.smap.tuning import (
     MOST_ROWS_SCORED,
-    Choice,
     Grid,
+    LeaveOneOutScorer,
     Profiles,
-    Trial,
-    best,
+    TuningResult,
+    best_grid_point,
     grid_values,
 )
 from hiergp.errors import SettingError, require_choice, require_count
@@ -196,14 +196,17 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
         """Given a `start` from earlier rows, its choices stand and only the library grows."""
         holdout = self._holdout(panel, target)
         if start is not None:
-            library, choice = self._library(panel, target, start.lags), Choice(start.method, 0, {})
-            return calibrated_one_step(target, start.lags, library, choice, holdout)
+            library, tuning = (
+                self._library(panel, target, start.lags),
+                TuningResult(start.method, 0, {}),
+            )
+            return calibrated_one_step(target, start.lags, library, tuning, holdout)
         self._library(panel, target, self._lags(1))  # refuse too few rows before the long search
         lags, method, profiles = self._find_views(panel, target, options["seed"])
         library = self._library(panel, target, lags)
-        choice = self._tune(method, Trial.of(library, holdout, MOST_ROWS_SCORED))
-        choice = choice._replace(profiles=profiles | choice.profiles)
-        return calibrated_one_step(target, lags, library, choice, holdout)
+        tuning = self._tune(method, LeaveOneOutScorer.of(library, holdout, MOST_ROWS_SCORED))
+        tuning = tuning._replace(profiles=profiles | tuning.profiles)
+        return calibrated_one_step(target, lags, library, tuning, holdout)
 
     def _find_views(
         self, panel: Panel, target: str, seed: int
@@ -227,7 +230,7 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
         )
         return lags, method, profiles
 
-    def _tune(self, method: Multiview, scorer: Trial) -> Choice:
+    def _tune(self, method: Multiview, scorer: LeaveOneOutScorer) -> TuningResult:
         axes = {
             "theta": grid_values(self.theta, THETAS),
             "alpha": grid_values(self.alpha, ALPHAS),
@@ -236,5 +239,5 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
         local = method.regressions(scorer.library.subsampled(MOST_ROWS_TUNED_ON))
         squared, absolute = grid_errors(local, scorer, axes, method.factors, standardise=True)
         # Squared errors are dominated by a few outbreaks, and choose settings with poorer slopes.
-        tuned = replace(method, **best(absolute, axes, _TOLERANCE))
-        return Choice(tuned, squared.min(), scorer.profiles(squared, axes))
+        tuned = replace(method, **best_grid_point(absolute, axes, _TOLERANCE))
+        return TuningResult(tuned, squared.min(), scorer.profiles(squared, axes))

@@ -21,7 +21,14 @@ from hiergp.edm.smap.intervals import ErrorVariance
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import NeighbourOneStep
 from hiergp.edm.smap.results import NeighbourFit
-from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, Choice, Profiles, Trial, best, exclusion_radius
+from hiergp.edm.smap.tuning import (
+    MOST_ROWS_SCORED,
+    LeaveOneOutScorer,
+    Profiles,
+    TuningResult,
+    best_grid_point,
+    exclusion_radius,
+)
 from hiergp.errors import require_choice, require_count
 
 MOST_E = 10
@@ -36,9 +43,7 @@ _ROWS_FOR_INTERVALS = 500
 class NeighbourModel(LagModel):
     """A lag model that predicts from the training states nearest to the present one.
 
-    scaling: 'global' gives every column sd 1, 'local' does so within each group, 'none' does not.
-    transform: of the response only: 'log', 'log1p', 'sqrt' or a power.
-    exclude: the steps hidden on each side of a row while settings and intervals are worked out.
+    Each public subclass documents the arguments.
     """
 
     scaling: ScalingName = "global"
@@ -85,8 +90,8 @@ class NeighbourModel(LagModel):
         """Refuse a constant column here, and not in folds, which a rare species may well miss."""
         lags = self._lags(1)
         for target in self._targets:
-            every = training_set(panel, target, lags)
-            require_usable(panel, every.take(every.complete), target, lags, least=3)
+            all_rows = training_set(panel, target, lags)
+            require_usable(panel, all_rows.take(all_rows.complete), target, lags, least=3)
         return super()._fit_targets(panel, options)
 
     def _holdout(self, panel: Panel, target: str) -> Holdout:
@@ -105,13 +110,13 @@ class NeighbourModel(LagModel):
         transform = Transform.named(self.transform)
         return NeighbourLibrary.of(panel, target, lags, self._scaling(panel), transform)
 
-    def _scaling(self, panel: Panel) -> str:
+    def _scaling(self, panel: Panel) -> ScalingName:
         """One variable is left as it is: rescaling would change nothing but break exact ties."""
         scaling = self.scaling
         if scaling == "local" and len(panel.panel_index.groups) == 1:
             scaling = "global"
-        alone = len(self._sources) == 1 and not self._penalised
-        return "none" if alone and scaling == "global" else scaling
+        single_variable = len(self._sources) == 1 and not self._penalised
+        return "none" if single_variable and scaling == "global" else scaling
 
     def _least_rows(self, predictors: int) -> int:
         return 4 if self._penalised else predictors + 2
@@ -119,10 +124,10 @@ class NeighbourModel(LagModel):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DelayModel(NeighbourModel):
-    """One whose state is E lags of each column. It chooses E, and then its own settings."""
+    """A model whose state is E lags of each column. It chooses E, and then its own settings."""
 
     @abstractmethod
-    def _choose(self, trial: Trial, *, coarse: bool = False) -> Choice:
+    def _tune(self, scorer: LeaveOneOutScorer, *, coarse: bool = False) -> TuningResult:
         """The method's own settings. `coarse` asks for a quick search, and always its error."""
 
     def _fit_target(
@@ -132,9 +137,9 @@ class DelayModel(NeighbourModel):
         E, profiles = self._choose_E(panel, target, holdout) if self._chooses_E else (None, {})
         lags = self._lags(E)
         library = self._library(panel, target, lags)
-        choice = self._choose(Trial.of(library, holdout, MOST_ROWS_SCORED))
-        choice = choice._replace(profiles=profiles | choice.profiles)
-        return calibrated_one_step(target, lags, library, choice, holdout)
+        tuning = self._tune(LeaveOneOutScorer.of(library, holdout, MOST_ROWS_SCORED))
+        tuning = tuning._replace(profiles=profiles | tuning.profiles)
+        return calibrated_one_step(target, lags, library, tuning, holdout)
 
     def _choose_E(self, panel: Panel, target: str, holdout: Holdout) -> tuple[int, Profiles]:
         """Every E is scored on the same rows: those that have the lags of the largest."""
@@ -146,44 +151,49 @@ class DelayModel(NeighbourModel):
         for E in range(1, largest + 1):
             library = self._any_library(panel, target, self._lags(E))
             lagged = states_at(panel, self._lags(E), common.group, common.step)
-            trial = Trial(library, replace(common, values=lagged.values), holdout)
-            errors[E - 1] = self._choose(trial, coarse=True).error
+            scorer = LeaveOneOutScorer(library, replace(common, values=lagged.values), holdout)
+            errors[E - 1] = self._tune(scorer, coarse=True).error
         tolerance = _TOLERANCE if len(self._sources) == 1 else _TOLERANCE_WITH_SEVERAL_COLUMNS
         axes = {"E": np.arange(1, largest + 1)}
-        chosen = best(np.maximum(errors, trial.rounding), axes, tolerance)
-        return chosen["E"], trial.profiles(errors, axes)
+        chosen = best_grid_point(np.maximum(errors, scorer.rounding_error), axes, tolerance)
+        return chosen["E"], scorer.profiles(errors, axes)
 
     def _scored_rows(self, panel: Panel, target: str, E: int) -> TrainingSet:
-        every = training_set(panel, target, self._lags(E))
-        complete = np.flatnonzero(every.complete)
-        return every.take(complete[spaced_positions(len(complete), MOST_ROWS_SCORED)])
+        all_rows = training_set(panel, target, self._lags(E))
+        complete = np.flatnonzero(all_rows.complete)
+        return all_rows.take(complete[spaced_positions(len(complete), MOST_ROWS_SCORED)])
 
     def _largest_E(self, panel: Panel, target: str) -> int:
         """The last E that keeps half of the usable rows, and three rows for each lag."""
-        most = int(np.clip(_MAX_LAGS_TRIED // len(self._embedded), 1, MOST_E))
-        dimensions = range(1, most + 1)
+        max_E = int(np.clip(_MAX_LAGS_TRIED // len(self._embedded), 1, MOST_E))
+        dimensions = range(1, max_E + 1)
         rows = np.array(self._rows_by_E(panel, target, dimensions))
         enough = (rows >= rows[0] / 2) & (rows >= [3 * len(self._lags(E)) for E in dimensions])
         return max(int(enough.sum()), 1)
 
 
 def calibrated_one_step(
-    target: str, lags: Sequence[Lag], library: NeighbourLibrary, choice: Choice, holdout: Holdout
+    target: str,
+    lags: Sequence[Lag],
+    library: NeighbourLibrary,
+    tuning: TuningResult,
+    holdout: Holdout,
 ) -> NeighbourOneStep:
     """The one-step model, with intervals sized by its errors on held-out training rows."""
-    method, rows = choice.method, spaced_positions(len(library), _ROWS_FOR_INTERVALS)
-    trial = Trial(library, library.training_set.take(rows), holdout)
-    # Where it is quick, make now the pass that `fitted()` needs, and read these rows off it.
-    whole = holdout == NeighbourOneStep.in_sample and len(library) <= method.quick_rows
-    fits = method.leave_one_out(library) if whole else method.fits(library, trial.asked, holdout)
-    value, variance, nearest = (part[rows] if whole else part for part in fits[:3])
-    residuals = trial.errors(value)
+    method, rows = tuning.method, spaced_positions(len(library), _ROWS_FOR_INTERVALS)
+    scorer = LeaveOneOutScorer(library, library.training_set.take(rows), holdout)
+    if holdout == NeighbourOneStep.in_sample and len(library) <= method.quick_rows:
+        # `fitted()` needs this pass over every row anyway, and the library keeps it.
+        value, variance, nearest = (part[rows] for part in method.leave_one_out(library)[:3])
+    else:
+        value, variance, nearest = method.fits(library, scorer.queries, holdout)[:3]
+    residuals = scorer.errors(value)
     # The easy rows of an extinct group would narrow the intervals of the living.
-    living = ~library.extinction.covers(trial.asked)
+    living = ~library.extinction.covers(scorer.queries)
     living |= not living.any()
     errors = ErrorVariance.of(residuals[living], np.nan_to_num(variance[living]), nearest[living])
-    skill = {name: float(x) for name, x in trial.skill(np.mean(residuals**2)).items()}
+    skill = {name: float(x) for name, x in scorer.skill(np.mean(residuals**2)).items()}
     validation = {"exclude": holdout.radius} | skill
     return NeighbourOneStep(
-        target, tuple(lags), library, method, errors, validation, choice.profiles
+        target, tuple(lags), library, method, errors, validation, tuning.profiles
     )

@@ -71,7 +71,7 @@ class ErrorVariance(Record, tag="error_variance"):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate(Predictive):
+class NeighbourPredictive(Predictive):
     """A method's own value as the mean, with normal errors; a NaN scale means no interval.
 
     Bounds and simulated values stop at `floor`. The value itself is never moved.

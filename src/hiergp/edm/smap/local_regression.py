@@ -18,7 +18,7 @@ from hiergp.edm._native.elastic_net import fit_each, fit_grid
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import LocalFits
-from hiergp.edm.smap.tuning import Trial
+from hiergp.edm.smap.tuning import LeaveOneOutScorer
 from hiergp.errors import DataError
 from hiergp.parallel import parallel_map
 
@@ -117,7 +117,9 @@ class LocalRegressions:
         slopes = fits[:, 3:] if self.basis is None else fits[:, 3:] @ self.basis.T
         return LocalFits(fits[:, 0] + self.mean_response, fits[:, 2], nearest, slopes)
 
-    def errors(self, scorer: Trial, thetas: FloatArray, penalties: Penalties) -> FloatArray:
+    def errors(
+        self, scorer: LeaveOneOutScorer, thetas: FloatArray, penalties: Penalties
+    ) -> FloatArray:
         """(2, thetas, pairs of penalties): the mean squared and the mean absolute error."""
 
         def work(block: QueryBlock) -> FloatArray:
@@ -128,7 +130,7 @@ class LocalRegressions:
             values = penalties.values(sums, block.predictors)
             return scorer.losses(values.transpose(0, 2, 1) + self.mean_response, block.rows)
 
-        return np.sum(self._each_block(work, scorer.asked, scorer.holdout), axis=0)
+        return np.sum(self._each_block(work, scorer.queries, scorer.holdout), axis=0)
 
     def _each_block(
         self, work: Callable[[QueryBlock], Result], states: States, holdout: Holdout | None
@@ -181,7 +183,7 @@ def kernel_weights(
 
 def grid_errors(
     local: LocalRegressions,
-    scorer: Trial,
+    scorer: LeaveOneOutScorer,
     axes: dict[str, FloatArray],
     factors: FloatArray,
     standardise: bool = False,

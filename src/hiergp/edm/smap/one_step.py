@@ -11,7 +11,7 @@ from hiergp._utils.records import Record
 from hiergp.data.lags import States, latest_own_lag
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.one_step import OneStepModel
-from hiergp.edm.smap.intervals import ErrorVariance, Estimate
+from hiergp.edm.smap.intervals import ErrorVariance, NeighbourPredictive
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.predictive import Predictive
 
@@ -87,7 +87,7 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         estimate = self._estimate(states, *self._clipped_estimate(states)[:2])
         return self._unless_extinct(states, estimate).centre
 
-    def _unless_extinct(self, states: States, estimate: Estimate) -> Estimate:
+    def _unless_extinct(self, states: States, estimate: NeighbourPredictive) -> NeighbourPredictive:
         """A group that died out stays so, unless its latest value shows that it is back."""
         extinction = self.library.extinction
         extinct = extinction.covers(states)
@@ -113,14 +113,14 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         max_sd = np.maximum(np.ptp(self.library.y) / 2, self.errors.sd(0 * value, fits.nearest))
         return value, np.minimum(self.errors.sd(fits.variance, fits.nearest), max_sd), fits.nearest
 
-    def _estimate(self, states: States, value: FloatArray, sd: FloatArray) -> Estimate:
+    def _estimate(self, states: States, value: FloatArray, sd: FloatArray) -> NeighbourPredictive:
         """From the library's scale to the user's units."""
         centre, response_scale = (
             part[:, -1] for part in self.library.centre_and_scale(states.group)
         )
         floor = 0 if self.library.training_set.y.min() >= 0 else -np.inf
         loc, scale = (value * response_scale + centre)[None], (sd * response_scale)[None]
-        return Estimate(loc, scale, self.library.transform, floor=floor)
+        return NeighbourPredictive(loc, scale, self.library.transform, floor=floor)
 
     def slopes(self, states: States, *, holdout: Holdout | None = None) -> list[Predictive]:
         """Local slopes are smoothed by an unknown amount, so they have no interval."""
@@ -131,7 +131,10 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         slopes = slopes * scale[:, -1:] / scale[:, : slopes.shape[1]]
         if (transform := self.library.transform).power != 1:
             slopes *= transform.inverse_slope(self._estimate(states, value, value).loc).T
-        return [Estimate(slope[None], np.full((1, len(states)), np.nan)) for slope in slopes.T]
+        return [
+            NeighbourPredictive(slope[None], np.full((1, len(states)), np.nan))
+            for slope in slopes.T
+        ]
 
     def refuses_new_groups(self) -> str | None:
         if len(self.library.centre) > 1:

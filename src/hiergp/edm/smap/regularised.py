@@ -21,7 +21,14 @@ from hiergp.edm.smap.local_regression import (
     solve_elastic_net,
 )
 from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
-from hiergp.edm.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
+from hiergp.edm.smap.tuning import (
+    Grid,
+    LeaveOneOutScorer,
+    TuningResult,
+    best_grid_point,
+    grid_values,
+    require_grid,
+)
 from hiergp.errors import require_choice
 
 PENALTIES = np.logspace(-3, 0, 15)
@@ -116,12 +123,14 @@ class RegularisedSMap(DelayModel, tag="regularised_smap"):
         require_elastic_net_grids(self.theta, self.penalty, self.alpha)
         require_choice("kernel", self.kernel, (*KERNELS, "auto"))
 
-    def _choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
+    def _tune(self, scorer: LeaveOneOutScorer, *, coarse: bool = False) -> TuningResult:
         kernels = KERNELS if self.kernel == "auto" else (self.kernel,)
-        choices = [self._choose_for(kernel, scorer, coarse) for kernel in kernels]
-        return min(choices, key=lambda choice: choice.error)
+        tunings = [self._tune_kernel(kernel, scorer, coarse) for kernel in kernels]
+        return min(tunings, key=lambda tuning: tuning.error)
 
-    def _choose_for(self, kernel: KernelName, scorer: Trial, coarse: bool) -> Choice:
+    def _tune_kernel(
+        self, kernel: KernelName, scorer: LeaveOneOutScorer, coarse: bool
+    ) -> TuningResult:
         library = scorer.library.subsampled(MOST_ROWS_TUNED_ON)
         thetas = THETAS if kernel == "exponential" else _radii(library, scorer)
         axes = {
@@ -131,8 +140,8 @@ class RegularisedSMap(DelayModel, tag="regularised_smap"):
         }
         local = LocalRegressions(library, kernel)
         errors = grid_errors(local, scorer, axes, np.ones(library.predictors))[0]
-        method = LocalElasticNet(kernel, **best(errors, axes))
-        return Choice(method, errors.min(), scorer.profiles(errors, axes))
+        method = LocalElasticNet(kernel, **best_grid_point(errors, axes))
+        return TuningResult(method, errors.min(), scorer.profiles(errors, axes))
 
 
 def require_elastic_net_grids(theta: Grid, penalty: Grid, alpha: Grid) -> None:
@@ -141,10 +150,10 @@ def require_elastic_net_grids(theta: Grid, penalty: Grid, alpha: Grid) -> None:
     require_grid("alpha", alpha, 1)
 
 
-def _radii(library: NeighbourLibrary, scorer: Trial) -> FloatArray:
+def _radii(library: NeighbourLibrary, scorer: LeaveOneOutScorer) -> FloatArray:
     """From a radius that holds hardly any neighbours, to one that holds every row."""
-    x, exclusion = library.scaled(scorer.asked), library.exclusion(scorer.asked, scorer.holdout)
-    distances = library.tree.nearest(x, time_keys(scorer.asked), 3, exclusion)[0][-1]
+    x, exclusion = library.scaled(scorer.queries), library.exclusion(scorer.queries, scorer.holdout)
+    distances = library.tree.nearest(x, time_keys(scorer.queries), 3, exclusion)[0][-1]
     widest = 2 * float(np.linalg.norm(np.ptp(library.x, axis=0))) or 1.0
     narrowest = np.median(np.minimum(distances, widest / 2)) / 2
     return np.geomspace(max(narrowest, widest / 1000), widest, len(THETAS))

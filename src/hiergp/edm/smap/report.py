@@ -15,7 +15,7 @@ from hiergp.edm.report import (
 )
 from hiergp.edm.smap.one_step import NeighbourOneStep
 from hiergp.edm.smap.results import NeighbourFit, settings_in_force
-from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, Trial
+from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, LeaveOneOutScorer
 from hiergp.errors import in_words
 from hiergp.report.content import Overview, Section
 
@@ -101,7 +101,7 @@ def _gain_over_linear(step_model: NeighbourOneStep) -> float:
     if not profile["r2"][0] < 0.999999:
         return 1.0
     holdout = Holdout("loo", int(step_model.validation["exclude"]))
-    levelled = Trial.of(step_model.library, holdout, MOST_ROWS_SCORED).linear_rmse()
+    levelled = LeaveOneOutScorer.of(step_model.library, holdout, MOST_ROWS_SCORED).linear_rmse()
     return float(profile["rmse"].min() / min(profile["rmse"][0], levelled))
 
 

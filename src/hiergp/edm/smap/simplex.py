@@ -15,7 +15,7 @@ from hiergp.edm.holdout import Holdout
 from hiergp.edm.smap.base import DelayModel
 from hiergp.edm.smap.library import NeighbourLibrary, time_keys
 from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
-from hiergp.edm.smap.tuning import Choice, Trial
+from hiergp.edm.smap.tuning import LeaveOneOutScorer, TuningResult
 from hiergp.parallel import parallel_map
 
 _STATES_PER_JOB = 10_000
@@ -87,11 +87,11 @@ class Simplex(DelayModel, tag="simplex"):
     _title: ClassVar[str] = "Simplex projection"
     _has_slopes: ClassVar[bool] = False
 
-    def _choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
+    def _tune(self, scorer: LeaveOneOutScorer, *, coarse: bool = False) -> TuningResult:
         if not coarse:
-            return Choice(SimplexMethod(), np.nan, {})
-        value = SimplexMethod().fits(scorer.library, scorer.asked, scorer.holdout).value
-        return Choice(SimplexMethod(), scorer.losses(value)[0], {})
+            return TuningResult(SimplexMethod(), np.nan, {})
+        value = SimplexMethod().fits(scorer.library, scorer.queries, scorer.holdout).value
+        return TuningResult(SimplexMethod(), scorer.losses(value)[0], {})
 
 
 def _project(

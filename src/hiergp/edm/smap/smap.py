@@ -12,7 +12,14 @@ from hiergp.edm.smap.base import DelayModel
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.local_regression import MOST_ROWS_TUNED_ON, LocalRegressions, Penalties
 from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
-from hiergp.edm.smap.tuning import Choice, Grid, Trial, best, grid_values, require_grid
+from hiergp.edm.smap.tuning import (
+    Grid,
+    LeaveOneOutScorer,
+    TuningResult,
+    best_grid_point,
+    grid_values,
+    require_grid,
+)
 
 THETAS = (0, 0.1, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12)
 # The normal equations lose as many digits as their smallest pivot has zeros. Below each of these
@@ -95,15 +102,17 @@ class SMap(DelayModel, tag="smap"):
         super().__post_init__()
         require_grid("theta", self.theta, 100)
 
-    def _choose(self, scorer: Trial, *, coarse: bool = False) -> Choice:
+    def _tune(self, scorer: LeaveOneOutScorer, *, coarse: bool = False) -> TuningResult:
         thetas = grid_values(self.theta, THETAS, coarse=coarse)
         if len(thetas) == 1 and not coarse:
-            return Choice(LocalLeastSquares(float(thetas[0])), np.nan, {})
+            return TuningResult(LocalLeastSquares(float(thetas[0])), np.nan, {})
         local = _whitened(scorer.library.subsampled(MOST_ROWS_TUNED_ON))
         errors = local.errors(scorer, 2 * thetas, _unpenalised(local))[0, :, 0]
         axes = {"theta": thetas}
-        method = LocalLeastSquares(**best(np.maximum(errors, scorer.rounding), axes))
-        return Choice(method, errors.min(), scorer.profiles(errors, axes))
+        method = LocalLeastSquares(
+            **best_grid_point(np.maximum(errors, scorer.rounding_error), axes)
+        )
+        return TuningResult(method, errors.min(), scorer.profiles(errors, axes))
 
 
 def _whitened(library: NeighbourLibrary) -> LocalRegressions:

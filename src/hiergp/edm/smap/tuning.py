@@ -28,7 +28,7 @@ _MOST_GRID_VALUES = 200
 _MAX_AUTOCORRELATION = 0.7  # rows that are more alike count as one visit to a state
 
 
-class Choice(NamedTuple):
+class TuningResult(NamedTuple):
     """The result of a search over a method's settings."""
 
     method: NeighbourMethod
@@ -38,25 +38,25 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Scores predictions of the rows `asked` from `library`, less the rows `holdout` excludes."""
+class LeaveOneOutScorer:
+    """Scores predictions of `queries` from `library`, less the rows that `holdout` excludes."""
 
     library: NeighbourLibrary
-    asked: TrainingSet
+    queries: TrainingSet
     holdout: Holdout
 
     @classmethod
-    def of(cls, library: NeighbourLibrary, holdout: Holdout, max_rows: int) -> "Trial":
+    def of(cls, library: NeighbourLibrary, holdout: Holdout, max_rows: int) -> "LeaveOneOutScorer":
         return cls(
             library, library.training_set.take(spaced_positions(len(library), max_rows)), holdout
         )
 
     @cached_property
     def observed(self) -> FloatArray:
-        return self.library.responses(self.asked)
+        return self.library.responses(self.queries)
 
     @property
-    def rounding(self) -> float:
+    def rounding_error(self) -> float:
         """A squared error that is only rounding: below it, the simplest setting should win."""
         return 1e-20 * float(self.observed.var())
 
@@ -67,12 +67,14 @@ class Trial:
     def losses(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
         """What these rows add to the mean squared error, then to the mean absolute error."""
         errors = self.errors(values, rows)
-        return np.array([np.vecdot(errors, errors), np.abs(errors).sum(axis=-1)]) / len(self.asked)
+        return np.array([np.vecdot(errors, errors), np.abs(errors).sum(axis=-1)]) / len(
+            self.queries
+        )
 
     def skill(self, errors: Any) -> dict[str, Any]:
         """Mean squared errors as R² within groups, and as RMSE in the user's (mean) units."""
         unit = self.library.scale[:, -1].mean()
-        variance = variance_within(self.observed, self.asked.group)
+        variance = variance_within(self.observed, self.queries.group)
         return {"rmse": unit * np.sqrt(errors), "r2": 1 - errors / variance}
 
     def linear_rmse(self) -> float:
@@ -80,7 +82,10 @@ class Trial:
 
         The line's error on its own rows is raised by Akaike's factor for its number of terms.
         """
-        group, x = self.asked.group, self.library.scaled(self.asked)[:, : self.library.predictors]
+        group, x = (
+            self.queries.group,
+            self.library.scaled(self.queries)[:, : self.library.predictors],
+        )
         x, y = centred_within(x, group), centred_within(self.observed[:, None], group)
         rows, terms = len(y), x.shape[1] + len(np.unique(group))
         residual_mse = np.mean((y - x @ np.linalg.lstsq(x, y, rcond=1e-8)[0]) ** 2)
@@ -97,7 +102,9 @@ class Trial:
         }
 
 
-def best(errors: FloatArray, axes: Mapping[str, Any], tolerance: float = 0) -> dict[str, Any]:
+def best_grid_point(
+    errors: FloatArray, axes: Mapping[str, Any], tolerance: float = 0
+) -> dict[str, Any]:
     """The grid point with the least error, at the first axis's first value within `tolerance`."""
     least = errors.reshape(len(errors), -1).min(axis=1)
     first = int(np.argmax(least <= (1 + tolerance) * least.min()))
