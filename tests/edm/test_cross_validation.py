@@ -144,11 +144,11 @@ def test_listed_lags_stand_beside_a_chosen_embedding(kind):
 def test_the_skill_finding_gives_no_credit_for_the_levels_of_groups_or_for_another_response():
     rng = np.random.default_rng(1)
     sites = [hg.simulate.ricker(60, seed=k).assign(site=k) for k in range(3)]
-    data = pd.concat(sites).eval("idle = 50 * site")
-    data["idle"] += rng.normal(size=len(data))
-    model = hg.GPEDM(y=["abundance", "idle"], time="time", group="site", E=1, scaling="local")
+    data = pd.concat(sites).eval("unrelated = 50 * site")
+    data["unrelated"] += rng.normal(size=len(data))
+    model = hg.GPEDM(y=["abundance", "unrelated"], time="time", group="site", E=1, scaling="local")
     skill = next(skill_sections(model.fit(data)))
-    assert skill.table.query("target == 'idle' and method == 'model'")["r2"].item() > 0.99
+    assert skill.table.query("target == 'unrelated' and method == 'model'")["r2"].item() > 0.99
     assert "within groups" in skill.finding
-    assert "for idle." in skill.caution
+    assert "for unrelated." in skill.caution
     assert "abundance" not in skill.caution

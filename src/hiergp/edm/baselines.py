@@ -16,7 +16,7 @@ from hiergp.gp.pairs import Points
 from hiergp.gp.solvers.base import Moments
 from hiergp.gp.solvers.sparse import SparseSolver
 
-_MOST_HARMONICS = 6  # for monthly data this is one effect for each month
+_MAX_HARMONICS = 6  # for monthly data this is one effect for each month
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ class Autoregression(Record, tag="autoregression"):
         lags = np.ascontiguousarray(states.values.T)
         terms = [(lags - self._centre(states)[:-1]) * (1 / self._scales[:-1, None])]
         if self.season:
-            harmonics = min(int(self.season // 2), _MOST_HARMONICS)
+            harmonics = min(int(self.season // 2), _MAX_HARMONICS)
             terms.append(seasonal_waves(states.step, self.season, harmonics).T)
         return np.vstack([*terms, np.ones(len(states))])
 

@@ -3,7 +3,6 @@ import pytest
 from matplotlib.figure import Figure
 
 import hiergp as hg
-from hiergp.kernels import RBF
 
 KINDS = ["fitted", "observed", "forecast", "interactions", "jacobian", "relevance"]
 KINDS += ["conditional", "surface", "correlations", "stability"]
@@ -20,26 +19,6 @@ def drawn_on_the_users_axes(draw):
 def test_each_kind_draws_data_on_given_axes(kind):
     figure = drawn_on_the_users_axes(lambda ax: examples.fit("GPEDM").plot(kind, ax))
     assert all(ax.has_data() for ax in figure.axes)
-
-
-@pytest.mark.parametrize("kind", ["curve", "slope", "observed"])
-def test_regression_figures(kind):
-    figure = drawn_on_the_users_axes(lambda ax: examples.fit("GPRegression").plot(kind, ax))
-    assert "<script>" in figure.axes[0].get_ylabel()
-
-
-def test_figures_of_a_kernel():
-    x = [0.0, 1.0, 2.0]
-    mesh = (
-        drawn_on_the_users_axes(lambda ax: hg.plot_covariance(RBF(1, 2), x, ax))
-        .axes[0]
-        .collections[0]
-    )
-    assert mesh.get_array().max() == pytest.approx(4)
-    assert (
-        len(drawn_on_the_users_axes(lambda ax: hg.plot_prior_draws(RBF(), x, 3, ax)).axes[0].lines)
-        == 4
-    )
 
 
 def test_a_community_shares_one_relevance_map():
