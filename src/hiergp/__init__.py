@@ -8,8 +8,10 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from hiergp import kernels, means, parallel, priors, simulate
     from hiergp.comparison import compare
-    from hiergp.edm.ccm.cross_mapping import ccm
-    from hiergp.edm.ccm.report import ccm_plot, ccm_report, ccm_summary
+    from hiergp.edm.ccm.model import ccm
+    from hiergp.edm.ccm.plotting import ccm_plot
+    from hiergp.edm.ccm.report import ccm_report
+    from hiergp.edm.ccm.results import ccm_summary
     from hiergp.edm.fishery.model import Fishery
     from hiergp.edm.gpedm.model import GPEDM
     from hiergp.edm.lags import lags, suggest_tau
@@ -34,8 +36,10 @@ if TYPE_CHECKING:
 _MODULES = ("kernels", "means", "parallel", "priors", "simulate")
 _NAMES_BY_MODULE = {
     "comparison": ("compare",),
-    "edm.ccm.cross_mapping": ("ccm",),
-    "edm.ccm.report": ("ccm_plot", "ccm_report", "ccm_summary"),
+    "edm.ccm.model": ("ccm",),
+    "edm.ccm.plotting": ("ccm_plot",),
+    "edm.ccm.report": ("ccm_report",),
+    "edm.ccm.results": ("ccm_summary",),
     "edm.fishery.model": ("Fishery",),
     "edm.gpedm.model": ("GPEDM",),
     "edm.lags": ("lags", "suggest_tau"),

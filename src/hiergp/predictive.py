@@ -13,7 +13,7 @@ from hiergp.data.transforms import Transform
 from hiergp.errors import require_between
 
 CRPS_LEVELS = (np.arange(40) + 0.5) / 40
-HUGE = 1e60
+OVERFLOW_CAP = 1e60
 """No measurement is this large: only a cap against overflow gives such a value."""
 
 
@@ -55,7 +55,9 @@ class Predictive:
             lower, median, upper = part.quantiles(levels)
             mean, variance = part.moments()
             parts.append([mean, median, np.sqrt(variance), lower, upper])
-        return unbounded(dict(zip(RESULT_COLUMNS, np.concatenate(parts, axis=1), strict=True)))
+        return overflow_to_inf(
+            dict(zip(RESULT_COLUMNS, np.concatenate(parts, axis=1), strict=True))
+        )
 
     def moments(self) -> tuple[FloatArray, FloatArray]:
         """The mean and variance in the user's units."""
@@ -159,9 +161,11 @@ def summarise_draws(draws: FloatArray, level: float = 0.95) -> dict[str, FloatAr
     return dict(zip(RESULT_COLUMNS, columns, strict=True))
 
 
-def unbounded(columns: dict[str, FloatArray]) -> dict[str, FloatArray]:
+def overflow_to_inf(columns: dict[str, FloatArray]) -> dict[str, FloatArray]:
     """With inf for what has overflowed."""
-    return {name: np.where(values > HUGE, np.inf, values) for name, values in columns.items()}
+    return {
+        name: np.where(values > OVERFLOW_CAP, np.inf, values) for name, values in columns.items()
+    }
 
 
 def crps_of_quantiles(quantiles: FloatArray, observed: FloatArray) -> FloatArray:

@@ -45,8 +45,10 @@ def ccm(
         list[int] | None, _count("--library-size", "Rows in a library. Repeatable.")
     ] = None,
     samples: Annotated[int, _count("--samples", "Random libraries of each size.")] = 100,
-    exclude: Annotated[int, _count("--exclude", "Steps hidden on each side of a row.")] = 0,
-    surrogates: Annotated[int, _count("--surrogates", "Stand-ins in each test; 0 for none.")] = 199,
+    exclude: Annotated[int, _count("--exclude", "Steps excluded on each side of a row.")] = 0,
+    surrogates: Annotated[
+        int, _count("--surrogates", "Surrogates in each test; 0 for none.")
+    ] = 199,
     null: Null = "auto",
     season: Annotated[float | None, _count("--season", "Time steps in a seasonal cycle.")] = None,
     level: Level = 0.95,

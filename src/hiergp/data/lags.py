@@ -69,7 +69,7 @@ class States(Record, tag="states"):
         pairs = {f.name: [getattr(self, f.name), getattr(other, f.name)] for f in fields(self)}
         return replace(self, **{name: np.concatenate(pair) for name, pair in pairs.items()})
 
-    def followed_by(self, y: FloatArray) -> "TrainingSet":
+    def with_response(self, y: FloatArray) -> "TrainingSet":
         return TrainingSet(self.values, self.group, self.step, y)
 
 

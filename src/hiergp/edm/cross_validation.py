@@ -109,7 +109,7 @@ def _run_fold(
     if step_model.refuses_new_groups():
         usable &= np.isin(states.group, past.group)
     inside, states = inside[usable], states.take(usable)
-    test = states.followed_by(panel.columns[fold.target][inside])
+    test = states.with_response(panel.columns[fold.target][inside])
     predictive = step_model.predict(states, noise=noise)
     columns = predictive.summary(level) | {"crps": predictive.crps(test.y)}
     train = training_set(past, fold.target, step_model.lags)

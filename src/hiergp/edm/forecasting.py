@@ -18,7 +18,7 @@ from hiergp.data.panel import Panel
 from hiergp.data.table import select
 from hiergp.edm.one_step import OneStepModel
 from hiergp.errors import DataError, FitWarning, in_words
-from hiergp.predictive import HUGE, Predictive
+from hiergp.predictive import OVERFLOW_CAP, Predictive
 
 DriverValues: TypeAlias = Mapping[str, ArrayLike]
 """{column: one value, or one for each step}."""
@@ -165,7 +165,9 @@ class ForecastPaths:
         if not states.complete.all():
             raise self._missing_lag_error(step_model, states, index)
         values, predictive = self._next(step_model, states, np.arange(len(states)), rng)
-        values = values.clip(-HUGE, HUGE)  # an overflow would pass for a missing value
+        values = values.clip(
+            -OVERFLOW_CAP, OVERFLOW_CAP
+        )  # an overflow would pass for a missing value
         self.values[step_model.target][..., index] = values.reshape(self.paths, groups)
         if predictive is None:
             return None

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from hiergp.base import PlotAxes
 from hiergp.data.table import Source, Table
 from hiergp.edm.results import Drivers, EDMFit, step_model_of
-from hiergp.plots.edm import Series, observed_against_predicted, series_panels
+from hiergp.plots.edm import SeriesPanel, observed_against_predicted, series_panels
 from hiergp.plots.interactions import mean_strengths, strengths_in_time
 
 _MAX_TIMES_DRAWN = 600
@@ -90,7 +90,7 @@ def _plot_series(fit: EDMFit, ax: PlotAxes, table: pd.DataFrame, *, forecast: bo
         names = [target] if len(targets) > 1 else []
         if groups.columns:
             names.append(groups.names[code])
-        series.append(Series(", ".join(names) or None, time, observed, part))
+        series.append(SeriesPanel(", ".join(names) or None, time, observed, part))
     y = targets[0] if len(targets) == 1 else "Value"
     return series_panels(series, fit._panel_index.axis.name, y, ax, forecast=forecast)
 

@@ -487,4 +487,4 @@ def _complete_states(
     states = states_at(panel, step_model.lags, panel.group[queried], panel.step[queried])
     y = panel.columns[step_model.target][queried]
     usable = states.complete & ~(observed & np.isnan(y))
-    return panel.row[queried][usable], states.followed_by(y).take(usable)
+    return panel.row[queried][usable], states.with_response(y).take(usable)

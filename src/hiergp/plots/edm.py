@@ -13,7 +13,7 @@ MAX_PANELS = 12
 _MAX_POINTS = 20_000
 
 
-class Series(NamedTuple):
+class SeriesPanel(NamedTuple):
     """One panel: observations, and predictions at `table["time"]` as a result table."""
 
     title: str | None
@@ -23,7 +23,7 @@ class Series(NamedTuple):
 
 
 def series_panels(
-    series: Sequence[Series],
+    series: Sequence[SeriesPanel],
     time: str,
     y: str,
     ax: Any = None,

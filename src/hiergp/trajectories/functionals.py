@@ -11,7 +11,13 @@ from hiergp._utils.arrays import BoolArray, FloatArray, normal_nodes
 from hiergp.errors import SettingError, require_between
 from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs
 from hiergp.gp.hierarchical.posterior import JointPrediction
-from hiergp.predictive import HUGE, Predictive, central_levels, summarise_draws, unbounded
+from hiergp.predictive import (
+    OVERFLOW_CAP,
+    Predictive,
+    central_levels,
+    overflow_to_inf,
+    summarise_draws,
+)
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 
 Columns = dict[str, FloatArray]
@@ -69,7 +75,9 @@ def contrast(
     paths = curves.thinned(50).paths(inputs, _PATHS, np.random.default_rng(seed), jointly=True)
     first, second = paths[:, 0], paths[:, 1]
     if ratio:  # a curve may touch zero, and two zeros are equal
-        draws = np.divide(first, second, out=np.where(first > 0, HUGE**2, 1.0), where=second > 0)
+        draws = np.divide(
+            first, second, out=np.where(first > 0, OVERFLOW_CAP**2, 1.0), where=second > 0
+        )
     else:
         draws = first - second
     columns = summarise_draws(draws, level)
@@ -79,7 +87,7 @@ def contrast(
         "upper_simultaneous": np.maximum(upper, columns["upper"]),
         "probability_higher": (first > second).mean(axis=0),
     }
-    return unbounded(columns)
+    return overflow_to_inf(columns)
 
 
 def effects(curves: PosteriorCurves, units: FloatArray) -> Predictive:

@@ -12,7 +12,7 @@ from hiergp.gp.hierarchical.inputs import runs
 from hiergp.inference.sampling import Method
 from hiergp.plots import posterior as posterior_plots
 from hiergp.plots import trajectories as curve_plots
-from hiergp.plots.edm import Series, observed_against_predicted, series_panels
+from hiergp.plots.edm import SeriesPanel, observed_against_predicted, series_panels
 from hiergp.plots.trajectories import Curve
 from hiergp.trajectories.backtest import HoldOut
 from hiergp.trajectories.design import Design, Time, Times
@@ -82,7 +82,7 @@ def plot_individuals(
         rows = observations.visits.individual == query.codes.individual[index]
         curve = table[index * size :][:size].assign(time=axis.plotted(inputs.time[index]))
         x = axis.plotted(observations.visits.time[rows])
-        panels.append(Series(name, x, observations.y[rows], curve))
+        panels.append(SeriesPanel(name, x, observations.y[rows], curve))
     return series_panels(panels, axis.name, fit.model.y, ax)
 
 

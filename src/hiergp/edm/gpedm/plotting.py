@@ -18,7 +18,7 @@ from hiergp.edm.plotting import in_time_order
 from hiergp.edm.results import step_model_of
 from hiergp.errors import SettingError
 from hiergp.plots import gpedm as figures
-from hiergp.plots.edm import Series, bars, series_panels
+from hiergp.plots.edm import SeriesPanel, bars, series_panels
 from hiergp.plots.interactions import heat_map
 
 _MAX_GROUPS = 12
@@ -90,7 +90,7 @@ def plot_correlations(fit: GPEDMFit, ax: PlotAxes, target: str | None = None) ->
 def plot_stability(fit: GPEDMFit, ax: PlotAxes, table: pd.DataFrame | None = None) -> Figure:
     groups = fit._panel_index.groups
     series = [
-        Series(groups.names[code] if groups.columns else None, [], [], part)
+        SeriesPanel(groups.names[code] if groups.columns else None, [], [], part)
         for code, part in in_time_order(fit, fit.stability() if table is None else table).groupby(
             "code"
         )
