@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hiergp.io.saved.records import SavedRecord, map_records
-from hiergp.io.saved.upgrades import edm, gp, smap, trajectories
+from hiergp.io.saved.upgrades import edm, fishery, gp, smap, trajectories
 
 FORMAT = 2
 
@@ -88,7 +88,7 @@ _FORMAT_1_TAGS = {
     "Variation": "random_effects_kernel",
     "Views": "views",
 }
-_PARTS = (gp, trajectories, edm, smap)
+_PARTS = (gp, trajectories, edm, smap, fishery)
 _FORMAT_1_FIELDS = {tag: names for part in _PARTS for tag, names in part.RENAMED_FIELDS.items()}
 _FORMAT_1_RESHAPES = {tag: step for part in _PARTS for tag, step in part.RESHAPES.items()}
 

@@ -1,0 +1,8 @@
+"""Format 1 to 2 for fisheries."""
+
+from collections.abc import Callable
+
+from hiergp.io.saved.records import SavedRecord
+
+RENAMED_FIELDS: dict[str, dict[str, str]] = {}
+RESHAPES: dict[str, Callable[[SavedRecord], SavedRecord]] = {}
