@@ -20,3 +20,25 @@ def test_mode_and_curvature():
     assert mode.converged
     assert np.exp(mode.point) == pytest.approx(SHAPES, rel=1e-3)
     assert cov_factor @ cov_factor.T == pytest.approx(np.diag(1 / SHAPES), abs=1e-3)
+
+
+@pytest.mark.parametrize("cov_factor", [None, np.diag([30.0, 0.1, 1.0])], ids=["plain", "poor"])
+def test_the_search_backs_away_from_zero_density(cov_factor):
+    failures = []
+
+    def bounded(u):
+        if (u > np.log(SHAPES) + 0.1).any():
+            failures.append(u)
+            raise np.linalg.LinAlgError
+        return log_gammas(u)
+
+    mode = find_mode(Target(GAMMAS.names, bounded, np.exp), np.full(3, -3.0), cov_factor)
+    assert failures
+    assert mode.converged
+    assert np.exp(mode.point) == pytest.approx(SHAPES, rel=1e-2)
+
+
+def test_a_start_with_zero_density_has_not_converged():
+    mode = find_mode(GAMMAS, np.full(3, 1e3))
+    assert mode.value == -np.inf
+    assert not mode.converged

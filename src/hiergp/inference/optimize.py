@@ -11,7 +11,7 @@ from hiergp.inference.target import Target
 _MAX_SD = 3.0
 _MAX_STEPS = 3000
 _MEMORY = 30
-_LONGEST_STEP = 1.5
+_NEGLIGIBLE_GAIN = 1e-2
 
 
 class Mode(NamedTuple):
@@ -34,32 +34,44 @@ class Laplace(NamedTuple):
 def find_mode(
     target: Target, start: FloatArray, cov_factor: FloatArray | None = None, tolerance: float = 1e-7
 ) -> Mode:
-    """L-BFGS with short steps, which backs away from where the density is zero.
+    """The mode nearest to `start`, to within about `tolerance` in log density, by L-BFGS-B.
 
-    It stops when the gain that it expects is below `tolerance`. `cov_factor` is a guess of the
-    posterior's covariance factor, and saves most of the steps.
+    `cov_factor` is a guess of the posterior's covariance factor. The search runs in coordinates
+    that it whitens, which saves most of the steps.
     """
-    point, (value, gradient) = start, target.at(start)
-    history: list[tuple[FloatArray, FloatArray]] = []
+    from scipy.optimize import minimize
+
+    at_start = target.at(start)
+    if not start.size or not np.isfinite(at_start[0]):
+        return Mode(start, at_start[0], bool(np.isfinite(at_start[0])))
+
+    def point(z: FloatArray) -> FloatArray:
+        return start + (z if cov_factor is None else cov_factor @ z)
+
+    def cost(z: FloatArray) -> tuple[float, FloatArray]:
+        value, gradient = target.at(point(z)) if z.any() else at_start
+        if not np.isfinite(value):  # SciPy's line search stops at inf, but backs away from this
+            value = at_start[0] - 1
+        return -value, -(gradient if cov_factor is None else gradient @ cov_factor)
+
+    options = {
+        "maxcor": _MEMORY,
+        "maxiter": _MAX_STEPS,
+        "gtol": tolerance**0.5,
+        "ftol": 0.1 * tolerance / max(abs(at_start[0]), 1),  # SciPy's is relative
+    }
     with track("Finding the mode") as advance:
-        for _ in range(_MAX_STEPS):
-            step = _direction(gradient, history, cov_factor)
-            gain = gradient @ step
-            if gain < tolerance:
-                return Mode(point, value, bool(np.isfinite(value)))
-            step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
-            found = _backtrack(target, point, value, step, float(gradient @ step))
-            if found is None and not history:
-                return Mode(point, value, bool(gain < 1e-2))
-            if found is None:
-                history = []
-                continue
-            step, new_value, new_gradient = found
-            if step @ (gradient - new_gradient) > 0:
-                history = [*history[-_MEMORY:], (step, gradient - new_gradient)]
-            point, value, gradient = point + step, new_value, new_gradient
-            advance()
-    return Mode(point, value, False)
+        result = minimize(
+            cost,
+            np.zeros(len(start)),
+            jac=True,
+            method="L-BFGS-B",
+            callback=lambda _: advance(),
+            options=options,
+        )
+    # Rounding can fail the line search where no gain that matters is left.
+    converged = result.success or result.jac @ result.hess_inv.matvec(result.jac) < _NEGLIGIBLE_GAIN
+    return Mode(point(result.x), -float(result.fun), bool(converged))
 
 
 def laplace_cov_factor(target: Target, mode: FloatArray, step: float = 1e-4) -> FloatArray:
@@ -68,36 +80,3 @@ def laplace_cov_factor(target: Target, mode: FloatArray, step: float = 1e-4) -> 
     curvature = np.array([centre - target.at(mode + h)[1] for h in step * np.eye(len(mode))]) / step
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
     return vectors / np.sqrt(np.maximum(np.abs(values), _MAX_SD**-2))
-
-
-def _direction(
-    gradient: FloatArray,
-    history: list[tuple[FloatArray, FloatArray]],
-    cov_factor: FloatArray | None,
-) -> FloatArray:
-    """The two-loop recursion (Nocedal and Wright 2006, algorithm 7.4)."""
-    step, shares = gradient.copy(), []
-    for move, change in reversed(history):
-        shares.append(move @ step / (move @ change))
-        step -= shares[-1] * change
-    if cov_factor is not None:
-        step = cov_factor @ (step @ cov_factor)
-    elif history:
-        move, change = history[-1]
-        step *= move @ change / (change @ change)
-    for (move, change), share in zip(history, reversed(shares), strict=True):
-        step += (share - change @ step / (move @ change)) * move
-    return step
-
-
-def _backtrack(
-    target: Target, point: FloatArray, value: float, step: FloatArray, rise: float
-) -> tuple[FloatArray, float, FloatArray] | None:
-    """A share of `step` that gains a fair part of the `rise` that its slope promises."""
-    for _ in range(12):
-        new_value, gradient = target.at(point + step)
-        if new_value - value > 1e-4 * rise:
-            return step, new_value, gradient
-        share = np.clip(rise / (2 * (rise + value - new_value)), 0.1, 0.5)
-        step, rise = share * step, share * rise
-    return None
