@@ -138,6 +138,8 @@ def _has_converged(draws: FloatArray) -> bool:
     """Whether the chains are as good as their length allows."""
     checks, total = convergence(draws), draws.shape[0] * draws.shape[1]
     ess = min(checks["ess_bulk"].min(), checks["ess_tail"].min())
+    if np.isnan(checks["r_hat"]).any():  # constant chains, whose ESS ArviZ takes to be their length
+        return False
     if total < 2 * MIN_ESS:
         return ess > total / 4
     return ess >= MIN_ESS and checks["r_hat"].max() <= MAX_R_HAT
