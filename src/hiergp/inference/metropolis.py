@@ -36,8 +36,10 @@ _TEMPERING = 0.8
 
 class Chains(NamedTuple):
     draws: FloatArray
+    """(chains, draws, parameters), in natural units."""
     pareto_k: float
     passed: bool
+    diagnostics: dict[str, FloatArray] | None = None
 
 
 def run_metropolis(
@@ -50,7 +52,9 @@ def run_metropolis(
     runs: list[Chains] = []
     for multiple in _RUN_LENGTHS:
         count = chains * (_WARM_UP + draws) * thinning * multiple
-        runs.append(_run_chains(*sample.extend(proposal, count), chains, _WARM_UP * thinning, rng))
+        points, log_weights = sample.extend(proposal, count)
+        values = target.constrain(points)
+        runs.append(_run_chains(values, log_weights, chains, _WARM_UP * thinning, rng))
         for first in reversed(range(len(runs))):  # an early run may have stuck
             if (result := _concatenated(runs[first:], draws)).passed:
                 return result
@@ -118,8 +122,11 @@ def _concatenated(runs: list[Chains], draws: int) -> Chains:
     """Runs end to end, thinned to `draws` a chain. They pass if each did, and if they mix."""
     steps = np.concatenate([run.draws for run in runs], axis=1)
     kept = steps[:, np.arange(draws) * steps.shape[1] // draws]
-    passed = all(run.passed for run in runs) and _has_converged(kept)
-    return Chains(kept, max(run.pareto_k for run in runs), passed)
+    shape = max(run.pareto_k for run in runs)
+    if not all(run.passed for run in runs):
+        return Chains(kept, shape, False)
+    diagnostics = convergence(kept)
+    return Chains(kept, shape, _has_converged(diagnostics, len(kept) * draws), diagnostics)
 
 
 def _accept_reject(log_weights: FloatArray, steps: int, rng: np.random.Generator) -> IntArray:
@@ -134,9 +141,8 @@ def _accept_reject(log_weights: FloatArray, steps: int, rng: np.random.Generator
     return np.array(states)
 
 
-def _has_converged(draws: FloatArray) -> bool:
-    """Whether the chains are as good as their length allows."""
-    checks, total = convergence(draws), draws.shape[0] * draws.shape[1]
+def _has_converged(checks: dict[str, FloatArray], total: int) -> bool:
+    """Whether the chains are as good as their `total` of draws allows."""
     ess = min(checks["ess_bulk"].min(), checks["ess_tail"].min())
     if np.isnan(checks["r_hat"]).any():  # constant chains, whose ESS ArviZ takes to be their length
         return False

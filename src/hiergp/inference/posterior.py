@@ -29,6 +29,8 @@ class Posterior(Record, tag="posterior"):
     """Of the Metropolis proposal, also where NUTS took over."""
     converged: bool = True
     """Whether the search for the mode ended at one."""
+    diagnostics: dict[str, FloatArray] | None = None
+    """R-hat and ESS, if the sampler has worked them out already."""
 
     @classmethod
     def at_mode(cls, names: tuple[str, ...], values: FloatArray, converged: bool) -> "Posterior":
@@ -107,6 +109,6 @@ class Posterior(Record, tag="posterior"):
             columns["sd"] = draws.std(axis=0, ddof=1)
             columns["mad"] = _MAD_TO_SD * np.median(np.abs(draws - median), axis=0)
             columns["q5"], columns["q95"] = np.quantile(draws, [0.05, 0.95], axis=0)
-            columns |= convergence(self.values[..., : len(self.names)])
+            columns |= self.diagnostics or convergence(self.values[..., : len(self.names)])
         index = pd.Index(self.names, name="parameter")
         return pd.DataFrame(columns, index=index).reindex(columns=SUMMARY_COLUMNS)

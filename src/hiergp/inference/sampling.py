@@ -67,8 +67,13 @@ class Sampling(Record, tag="sampling"):
             chains = run_metropolis(target, proposal, self.chains, draws, rng)
             pareto_k = chains.pareto_k
             if chains.passed:
-                values = target.constrain(chains.draws)
-                return Posterior(target.names, values, "metropolis", pareto_k=pareto_k)
+                return Posterior(
+                    target.names,
+                    chains.draws,
+                    "metropolis",
+                    pareto_k=pareto_k,
+                    diagnostics=chains.diagnostics,
+                )
         # Where the curvature at the mode has whitened the posterior, little is left to adapt.
         whitened = pareto_k is None and len(mode) == len(cov_factor)
         warm_up, accepts = (100, (0.65, 0.9, 0.98)) if whitened else (400, (0.93, 0.98))
