@@ -26,10 +26,6 @@ class Laplace(NamedTuple):
     centre: FloatArray
     cov_factor: FloatArray
 
-    @property
-    def spread(self) -> FloatArray:
-        return self.cov_factor
-
 
 def find_mode(
     target: Target, start: FloatArray, cov_factor: FloatArray | None = None, tolerance: float = 1e-7

@@ -20,8 +20,6 @@ class Target:
     """From u to natural units, along the last axis of a stack of any shape."""
     values: Callable[[FloatArray], FloatArray] | None = None
     """The log density at each row, -inf where it is zero, if that costs less than gradients."""
-    seconds: float = 1e-3
-    """Unused."""
     threads: bool = False
     """Whether a value spends its time in long calls that release the GIL."""
 

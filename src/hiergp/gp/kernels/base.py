@@ -5,10 +5,10 @@ that broadcasts against the pairs (a stack of draws, a value for each individual
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from hiergp.gp.parameters import Role
 from hiergp.gp.priors import HalfNormal, LogNormal, Prior, PriorOrValue, with_short_numbers
 
 Theta: TypeAlias = Sequence[Any] | FloatArray
-Kept = TypeVar("Kept")
 
 
 class Term(NamedTuple):
@@ -228,11 +227,6 @@ def contract(terms: Sequence[Term], pairs: Pairs, weights: FloatArray) -> FloatA
         else:
             gradient.append(factor * np.vdot(weights, base))
     return np.array(gradient)
-
-
-def remembered(pairs: Pairs, key: Hashable, work: Callable[[], Kept], most: float = 20_000) -> Kept:
-    """`work()`, kept with up to `most` pairs: a solver returns to them with every theta."""
-    return pairs.cached(key, work, most)
 
 
 def require_positive(kernel: Kernel) -> None:
