@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hiergp as hg
-from hiergp.kernels import RBF, CustomKernel, Matern12, Matern32
+from hiergp.kernels import RBF, CustomKernel, Kernel, Matern12, Matern32
 from hiergp.priors import HalfNormal
 
 ROLES = {"length": "lengthscale", "sigma": "amplitude"}
@@ -34,10 +34,19 @@ def test_a_smooth_kernel_fits_predicts_and_reports_in_a_regression(tmp_path):
     assert "The slope" in ours.report(tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_kernel_without_a_slope_reports_without_one(tmp_path):
-    fit = hg.GPRegression("y", "x", ROUGH).fit(CURVE)
+class SubclassWithoutSlope(Kernel):
+    def parameters(self):
+        return {}
+
+    def value_and_gradient(self, theta, pairs):
+        return matern12(*pairs.times, 3.0, 1.0), []
+
+
+@pytest.mark.parametrize("kernel", [ROUGH, SubclassWithoutSlope()], ids=["function", "subclass"])
+def test_a_kernel_without_a_slope_reports_without_one(tmp_path, kernel):
+    fit = hg.GPRegression("y", "x", kernel).fit(CURVE)
     assert "The slope" not in fit.report(tmp_path / "report.html").read_text(encoding="utf-8")
-    with pytest.raises(hg.SettingError, match="smooth=True"):
+    with pytest.raises(hg.SettingError, match="slope"):
         fit.slope()
 
 
@@ -53,6 +62,14 @@ def test_a_kernel_fits_predicts_and_reports_in_a_cohort(tmp_path, vary):
     assert_allclose(ours.predict(table)["median"], built_in.predict(table)["median"], rtol=1e-2)
     if not vary:
         assert "matern32" in ours.report(tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_kernel_needs_no_parameters_on_inducing_points():
+    kernel = CustomKernel(lambda s, t: matern32(s, t, 3.0, 1.0))
+    ours, built_in = (
+        hg.GPRegression("y", "x", k).fit(CURVE, solver="inducing") for k in (kernel, Matern32(3, 1))
+    )
+    assert ours.params["noise"] == pytest.approx(built_in.params["noise"], rel=1e-3)
 
 
 def test_several_predictors_come_along_the_first_axis():

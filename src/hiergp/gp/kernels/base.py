@@ -86,7 +86,7 @@ class Kernel(Record, ABC):
     @property
     def smooth(self) -> bool:
         """Whether curves drawn from the kernel have a slope."""
-        return True
+        return type(self).slope is not Kernel.slope
 
     @property
     def stationary(self) -> bool:

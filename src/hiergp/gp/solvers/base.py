@@ -162,12 +162,11 @@ class Solver(ABC):
 
 def derivative_products(terms: Sequence[Term], grid: Grid, vector: FloatArray) -> FloatArray:
     """dK/dθ @ vector, with one column for each parameter."""
-    return np.column_stack(
-        [
-            grid.apply(base, vector) * factor if per_column else factor * (base @ vector)
-            for factor, base, per_column in terms
-        ]
-    )
+    columns = [
+        grid.apply(base, vector) * factor if per_column else factor * (base @ vector)
+        for factor, base, per_column in terms
+    ]
+    return np.column_stack(columns) if columns else np.empty((grid.shape[0], 0))
 
 
 def condition_on_earlier_rows(
