@@ -27,7 +27,7 @@ _MAX_METROPOLIS_DIMENSION = 30
 class Sampling(Record, tag="sampling"):
     """How to sample. 'auto' runs independence Metropolis, and NUTS if that fails a check."""
 
-    method: str = "auto"
+    method: Method = "auto"
     chains: int = 4
     draws: int | None = None
     """For each chain. None means 1,000."""

@@ -1,14 +1,15 @@
 """From points to a fitted GP: the solver, restarts and sampling."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp._utils.memory import require_memory
+from hiergp._utils.records import non_default_fields
 from hiergp.errors import DataError, SettingError, require_choice, require_count
 from hiergp.inference.newton import OptimizeResult, maximize
 from hiergp.inference.posterior import Posterior
@@ -23,6 +24,7 @@ SolverName: TypeAlias = Literal["auto", "exact", "inducing"]
 
 MAX_EXACT_ROWS = 3000
 MAX_INDUCING_POINTS = 600
+_MODE_ONLY = Sampling("map")
 _MATRICES_HELD = 8
 _ROWS_FOR_EXACT_CHECK = 1000
 
@@ -31,18 +33,15 @@ _ROWS_FOR_EXACT_CHECK = 1000
 class FitOptions:
     """The arguments of `fit` that say how to search and sample."""
 
-    method: str = "map"
+    sampling: Sampling = _MODE_ONLY
     restarts: int = 0
-    solver: str = "auto"
+    solver: SolverName = "auto"
     inducing: int | None = None
-    chains: int = 4
-    draws: int | None = None
-    seed: int | None = None
     rough: bool = False
     """Whether to stop within a few hundredths of the highest log density."""
 
     def __post_init__(self) -> None:
-        require_choice("solver", self.solver, ("auto", "exact", "inducing"))
+        require_choice("solver", self.solver, get_args(SolverName))
         require_count("restarts", self.restarts, least=0)
         if self.inducing is not None:
             require_count("inducing", self.inducing)
@@ -50,28 +49,25 @@ class FitOptions:
                 raise SettingError(
                     "The exact solver has no inducing points. Leave out one or the other."
                 )
-        self.sampling()
 
     @classmethod
     def from_arguments(cls, **arguments: Any) -> "FitOptions":
         """From the keywords of a model's `fit`."""
-        return cls(**arguments)
+        sampling = {f.name: arguments.pop(f.name) for f in fields(Sampling) if f.name in arguments}
+        return cls(replace(_MODE_ONLY, **sampling), **arguments)
 
     def non_default_arguments(self) -> dict[str, Any]:
         """The keywords of `fit` that repeat these options."""
-        return self.changes()
-
-    def sampling(self) -> Sampling:
-        return Sampling(self.method, self.chains, self.draws, self.seed)
-
-    def changes(self) -> dict[str, Any]:
-        """The arguments that differ from the defaults."""
-        defaults = vars(FitOptions())
-        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+        arguments = {"method": self.sampling.method}
+        arguments |= non_default_fields(self) | non_default_fields(self.sampling)
+        arguments.pop("sampling", None)
+        if self.sampling.method == "map":
+            del arguments["method"]
+        return arguments
 
     def quick(self, *, rough: bool) -> "FitOptions":
         """For the many trial fits behind a choice."""
-        return replace(self, method="map", restarts=0, rough=rough)
+        return replace(self, sampling=replace(self.sampling, method="map"), restarts=0, rough=rough)
 
     def inducing_points(self, rows: int) -> int | None:
         """The most inducing points for so many rows; None for the exact solver."""
@@ -112,7 +108,7 @@ def fit_gp(
             "The covariance matrix cannot be factorised. Scale the data, or allow more noise."
         ) from None
     gp = _posterior_at_mode(density, optimum, _excess_noise(density, optimum, inducing_points))
-    if fit_options.method == "map" or not parameters.priors:
+    if fit_options.sampling.method == "map" or not parameters.priors:
         return gp
     with density.threads():
         return replace(gp, posterior=_sample(density, gp, fit_options))
@@ -122,7 +118,7 @@ def _restarts(first: FloatArray, density: LogPosterior, fit_options: FitOptions)
     """Smoother and rougher starts, the first two not random. With no seed they still repeat."""
     if not fit_options.restarts:
         return np.empty((0, len(first)))
-    rng = np.random.default_rng(fit_options.seed or 0)
+    rng = np.random.default_rng(fit_options.sampling.seed or 0)
     shifts = rng.normal(0, 1, (fit_options.restarts, len(first)))
     shifts[:2] = 0
     roughness = np.resize([-2.0, 2.0, -3.5, 0.0], (fit_options.restarts, 1))
@@ -194,4 +190,4 @@ def _sample(density: LogPosterior, gp: GPPosterior, fit_options: FitOptions) -> 
     start = parameters.unconstrain(gp.inflated_mode)
     zero_allowed = np.zeros(len(parameters.free), dtype=bool)
     mode = maximize(evaluate, start, density.lower_bounds(), zero_allowed, TOLERANCE).point
-    return fit_options.sampling().sample(target, mode)
+    return fit_options.sampling.sample(target, mode)
