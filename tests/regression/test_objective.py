@@ -11,7 +11,7 @@ import hiergp as hg
 def test_the_gradient_of_the_density(kind, jacobian):
     if kind == "dynamics":
         model = hg.GPEDM(y="abundance", time="time", group="population", E=2, transform=None)
-        density = model.fit(hg.simulate.theta_logistic(20)).one_step().gp.density
+        density = model.fit(hg.simulate.theta_logistic(20))._step_models[0].gp.density
     else:
         density = hg.GPRegression("y", "x", mean="linear").fit(hg.simulate.trend(30))._gp.density
     u = np.random.default_rng(1).normal(-0.5, 0.5, len(density.prior.parameters.free))

@@ -9,7 +9,7 @@ from hiergp.inference.newton import maximize
 
 def gp(rows, seed=0, **options):
     model = hg.GPEDM(y="X", time="time", E=4, tau=2, transform=None)
-    return model.fit(hg.simulate.hastings_powell(rows + 8, seed=seed), **options).one_step().gp
+    return model.fit(hg.simulate.hastings_powell(rows + 8, seed=seed), **options)._step_models[0].gp
 
 
 @pytest.mark.parametrize(("rows", "seed"), [(40, 1), (150, 2), (150, 3), (450, 4), (700, 5)])

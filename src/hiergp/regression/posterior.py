@@ -21,7 +21,7 @@ from hiergp.regression.optimize import MAX_ROWS_FOR_MODE
 _DRAWS_USED = 48
 _MAX_CACHED_CELLS = 2e7
 _MAX_EXCESS_NOISE = 0.25
-_SKETCHED_FROM = 200
+_MIN_ROWS_FOR_SPARSE = 200
 _MIN_ROWS_FOR_SPARSE_SLOPES = 800
 _MAX_SPARSE_SIZE = 800
 
@@ -183,7 +183,7 @@ class GPPosterior(Record, tag="gp_posterior"):
     @cached_property
     def _sparse(self) -> "GPPosterior | None":
         rows = len(self.y)
-        if self.inducing_x is not None or rows < _SKETCHED_FROM:
+        if self.inducing_x is not None or rows < _MIN_ROWS_FOR_SPARSE:
             return None
         tolerance, max_count = 5e-5 * self.noise.min(), min(rows // 3, _MAX_SPARSE_SIZE)
         chosen = choose_inducing_points(

@@ -65,7 +65,7 @@ def test_a_sparse_approximation_gives_the_exact_intervals_of_slopes_and_forecast
     fits = [hg.GPEDM(y="abundance", time="time", E=2, transform="growth").fit(data) for _ in "ab"]
     approximate, ahead = fits[0].jacobian(data[:80]), fits[0].forecast(5, paths=200, seed=1)
     assert step_model_of(fits[0]).gp.sparse_approximation().inducing_x is not None
-    monkeypatch.setattr("hiergp.regression.posterior._SKETCHED_FROM", 1000)
+    monkeypatch.setattr("hiergp.regression.posterior._MIN_ROWS_FOR_SPARSE", 1000)
     exact = fits[1].jacobian(data[:80])
     assert_allclose(approximate["mean"], exact["mean"], rtol=1e-3, atol=1e-5)
     assert_allclose(approximate["sd"], exact["sd"], rtol=0.05)

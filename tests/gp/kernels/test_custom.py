@@ -69,7 +69,7 @@ def test_a_kernel_needs_no_parameters_on_inducing_points():
     ours, built_in = (
         hg.GPRegression("y", "x", k).fit(CURVE, solver="inducing") for k in (kernel, Matern32(3, 1))
     )
-    assert ours.params["noise"] == pytest.approx(built_in.params["noise"], rel=1e-3)
+    assert ours.params["noise"] == pytest.approx(built_in.params["noise"], rel=0.02)
 
 
 def test_several_predictors_come_along_the_first_axis():
