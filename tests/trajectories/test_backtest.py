@@ -38,3 +38,26 @@ def test_compare_ranks_models(model, trial):
         trial[0], method="map"
     )
     assert hg.compare(fits).index[0] == "arm"
+
+
+def test_every_visit_is_forecast_from_the_individuals_earlier_ones(model, trial):
+    data = trial[0]
+    spoilt = data.assign(volume=data["volume"].mask(data.eval("patient == 3 and time >= 50"), 1e3))
+    ours, theirs = (
+        model().fit(rows, method="map").backtest(hold_out="every_visit", folds=3)
+        for rows in (data, spoilt)
+    )
+    assert list(ours.index) == list(data.index[data["time"] > 0])
+    assert list(ours["baseline_carry_forward"]) == list(data["volume"][ours.index - 1])
+    assert 0.9 < hg.score(ours).loc["model", "coverage"] < 0.99
+    same = (ours["median"] == theirs["median"])[ours["patient"] == 3]
+    assert list(same) == [True] * 5 + [False] * 5
+
+
+def test_a_landmark_hides_everyones_later_readings(model, trial):
+    data = trial[0].query("patient != 1 or time > 60")
+    table = model().fit(data, method="map").backtest(landmark=60)
+    expected = model().fit(data.query("time <= 60"), method="map").predict(table)
+    assert len(table) == 23 * 4
+    assert table["median"].to_numpy() == pytest.approx(expected["median"], rel=1e-3)
+    assert table.equals(model().fit(data, method="map").backtest(hold_out="landmark"))

@@ -20,61 +20,110 @@ from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.selection import TrajectorySelector
 
-HoldOut: TypeAlias = Literal["visits", "individuals"]
+HoldOut: TypeAlias = Literal["visits", "individuals", "every_visit", "landmark"]
 
 CARRY_FORWARD = f"{BASELINE}carry_forward"
+_FOLDS = 5
+_MOST_STAGES = 100
+_LANDMARK = 2 / 3
+_OPTIONS = {
+    "visits": {"last"},
+    "individuals": {"folds", "known"},
+    "every_visit": {"folds"},
+    "landmark": {"landmark"},
+}
+
+
+class Stage(NamedTuple):
+    known: BoolArray
+    """The training rows, and any further rows that predictions are conditioned on."""
+    test: BoolArray
 
 
 class Split(NamedTuple):
     train: BoolArray
     """The rows that choices and parameters are learnt from."""
-    known: BoolArray
-    """Those, and any further rows that predictions are conditioned on."""
-    test: BoolArray
+    stages: list[Stage]
 
 
 def choose_splits(
     observations: Observations,
     hold_out: HoldOut | None,
-    last: int,
-    folds: int | None,
-    known: int | None,
-    seed: int,
+    last: int = 1,
+    folds: int | None = None,
+    known: int | None = None,
+    landmark: float | None = None,
+    seed: int = 0,
 ) -> list[Split]:
     """The splits that the arguments of `TrajectoryFit.backtest` ask for."""
-    by_individual = folds is not None or known is not None
-    if hold_out is None:
-        hold_out = "individuals" if by_individual else "visits"
-    require_choice("hold_out", hold_out, get_args(HoldOut))
-    if (hold_out == "visits" and by_individual) or (hold_out == "individuals" and last != 1):
-        raise SettingError("last holds out visits; folds and known, individuals. Choose one.")
-    if hold_out == "visits":
+    options = {"last": None if last == 1 else last, "folds": folds, "known": known}
+    given = {
+        name for name, value in (options | {"landmark": landmark}).items() if value is not None
+    }
+    if hold_out is not None:
+        require_choice("hold_out", hold_out, get_args(HoldOut))
+    kinds = [kind for kind, own in _OPTIONS.items() if given <= own and hold_out in (None, kind)]
+    if not kinds:
+        raise SettingError(
+            "last holds out visits; folds and known, individuals; landmark, all that follows a "
+            "time. Choose one."
+        )
+    if kinds[0] == "visits":
         require_count("last", last, 1)
         return last_visits(observations, last)
-    folds = 5 if folds is None else folds
+    if kinds[0] == "landmark":
+        return after(observations, default_landmark(observations) if landmark is None else landmark)
+    folds = _FOLDS if folds is None else folds
     known = 1 if known is None else known
     require_count("folds", folds, 2)
     require_count("known", known, 0)
-    return whole_individuals(observations, folds, known, seed)
+    before = observations.visits_around[0]
+    if kinds[0] == "individuals":
+        return whole_individuals(observations, folds, seed, [(before < known, before >= known)])
+    numbers = np.unique(np.linspace(1, before.max(), _MOST_STAGES).round())
+    stages = [(before < number, before == number) for number in numbers[numbers > 0]]
+    return whole_individuals(observations, folds, seed, stages)
 
 
 def last_visits(observations: Observations, last: int) -> list[Split]:
     """The last visits of everyone who has more than that many."""
-    before, after = observations.visits_around
-    test = (after < last) & (before + after >= last)
-    return [Split(~test, ~test, test)]
+    before, later = observations.visits_around
+    test = (later < last) & (before + later >= last)
+    return [Split(~test, [Stage(~test, test)])]
 
 
-def whole_individuals(observations: Observations, folds: int, known: int, seed: int) -> list[Split]:
-    """Each fold takes individuals evenly from all arms, and reveals their first visits."""
+def default_landmark(observations: Observations) -> float:
+    """The last visit within two thirds of the usual follow-up."""
+    time = np.median(observations.follow_up[1]) + _LANDMARK * observations.usual_follow_up
+    return float(observations.times[observations.times <= time][-1])
+
+
+def after(observations: Observations, landmark: float) -> list[Split]:
+    """Nobody's later readings are known. Those of individuals seen by then are forecast."""
+    visits = observations.visits
+    train = visits.time <= landmark
+    test = ~train & np.isin(visits.individual, visits.individual[train])
+    return [Split(train, [Stage(train, test)])]
+
+
+def whole_individuals(
+    observations: Observations, folds: int, seed: int, stages: list[tuple[BoolArray, BoolArray]]
+) -> list[Split]:
+    """Each fold takes individuals evenly from all arms.
+
+    Each of `stages` says which of their rows are revealed, and which are then forecast.
+    """
     starts, counts = runs(observations.visits.individual)
     order = np.lexsort(
         (np.random.default_rng(seed).random(len(starts)), observations.visits.arm[starts])
     )
     fold = (np.argsort(order) % folds).repeat(counts)
-    hidden = observations.visits_around[0] >= known
-    tests = [(fold == k) & hidden for k in range(folds)]
-    return [Split(fold != k, ~test, test) for k, test in enumerate(tests) if test.any()]
+    splits = []
+    for held in (fold == number for number in np.unique(fold)):
+        own = [Stage(~held | shown, held & test) for shown, test in stages if test[held].any()]
+        if own:
+            splits.append(Split(~held, own))
+    return splits
 
 
 @dataclass(frozen=True)
@@ -87,8 +136,8 @@ class Backtest:
     def table(self, design: Design, splits: list[Split]) -> pd.DataFrame:
         """A validation table, indexed by position in the training table."""
         usable = [
-            s.test.any() and np.unique(self.observations.visits.time[s.train]).size > 1
-            for s in splits
+            stages[0].test.any() and np.unique(self.observations.visits.time[train]).size > 1
+            for train, stages in splits
         ]
         if not (splits and all(usable)):
             raise DataError("Too few visits would be left to learn from or test on. Hold out less.")
@@ -97,35 +146,39 @@ class Backtest:
         return with_keys(keys, dict(scored.items()))
 
     def _run(self, split: Split) -> pd.DataFrame:
-        train, test = self.observations.take(split.train), self.observations.take(split.test)
+        train = self.observations.take(split.train)
         resolved, solver_options = self.selector.choose(train)[0], self.selector.solver_options
         posterior = Estimator(resolved, train, solver_options).posterior(self.sampling)
         curves = PosteriorCurves.fitted(resolved, train, solver_options, posterior)
-        curves = curves.given(self.observations.take(split.known & ~split.train))
+        return pd.concat([self._forecast(curves, split.train, stage) for stage in split.stages])
+
+    def _forecast(self, curves: PosteriorCurves, train: BoolArray, stage: Stage) -> pd.DataFrame:
+        curves = curves.given(self.observations.take(stage.known & ~train))
+        test = self.observations.take(stage.test)
         predictive = curves.predictive(test.visits, include_noise=True)
         columns = predictive.summary(self.level)
         for name in ("mean", "median", "lower", "upper"):  # the instrument reads no lower
             columns[name] = np.maximum(columns[name], test.limit)
         columns |= {"observed": test.y, "crps": predictive.crps(test.y, test.limit)}
-        return pd.DataFrame(columns | _carry_forward(self.observations, split), index=test.rows)
+        return pd.DataFrame(columns | _carry_forward(self.observations, stage), index=test.rows)
 
 
-def _carry_forward(observations: Observations, split: Split) -> dict[str, FloatArray]:
+def _carry_forward(observations: Observations, stage: Stage) -> dict[str, FloatArray]:
     """The last known value, spread by the errors that this rule makes in the known rows."""
     before, visit = observations.visits_around[0], observations.visit
     values = np.bincount(visit, observations.y) / np.bincount(visit)
     known_visits = np.zeros(observations.individual_count, dtype=np.intp)
     np.maximum.at(
-        known_visits, observations.visits.individual[split.known], before[split.known] + 1
+        known_visits, observations.visits.individual[stage.known], before[stage.known] + 1
     )
-    depth = known_visits[observations.visits.individual[split.test]]
-    steps: IntArray = before[split.test] - depth + 1
-    last = np.where(depth > 0, values[np.maximum(visit[split.test] - steps, 0)], np.nan)
-    floor = np.maximum(observations.limit[split.test], -np.inf if observations.negative else 0)
-    crps, reach = np.empty(len(steps)), np.minimum(steps, before[split.known].max())
+    depth = known_visits[observations.visits.individual[stage.test]]
+    steps: IntArray = before[stage.test] - depth + 1
+    last = np.where(depth > 0, values[np.maximum(visit[stage.test] - steps, 0)], np.nan)
+    floor = np.maximum(observations.limit[stage.test], -np.inf if observations.negative else 0)
+    crps, reach = np.empty(len(steps)), np.minimum(steps, before[stage.known].max())
     for step in np.unique(reach):
-        later, rows = split.known & (before >= step), reach == step
+        later, rows = stage.known & (before >= step), reach == step
         errors = np.quantile(observations.y[later] - values[visit[later] - step], CRPS_LEVELS)
         quantiles = np.maximum(last[rows] + errors[:, None], floor[rows])
-        crps[rows] = crps_of_quantiles(quantiles, observations.y[split.test][rows])
+        crps[rows] = crps_of_quantiles(quantiles, observations.y[stage.test][rows])
     return {"step": steps, CARRY_FORWARD: last, f"{CARRY_FORWARD}_crps": crps}

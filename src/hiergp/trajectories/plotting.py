@@ -226,12 +226,19 @@ def plot_backtest(
     hold_out: HoldOut | None = None,
     folds: int | None = None,
     known: int | None = None,
+    landmark: Time | None = None,
     method: Method | None = None,
     level: float = 0.95,
 ) -> Figure:
     if table is None:
         table = fit.backtest(
-            last, hold_out=hold_out, folds=folds, known=known, method=method, level=level
+            last,
+            hold_out=hold_out,
+            folds=folds,
+            known=known,
+            landmark=landmark,
+            method=method,
+            level=level,
         )
     return observed_against_predicted({fit.model.y: table}, ax)
 

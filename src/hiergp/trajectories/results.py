@@ -522,6 +522,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         hold_out: HoldOut | None = None,
         folds: int | None = None,
         known: int | None = None,
+        landmark: Time | None = None,
         method: Method | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
@@ -531,12 +532,17 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         ----------
         last : int, default 1
             How many of everyone's last visits to hold out.
-        hold_out : {"visits", "individuals"}, optional
-            By default "individuals" if `folds` or `known` is given, and otherwise "visits".
+        hold_out : {"visits", "individuals", "every_visit", "landmark"}, optional
+            "visits" are everyone's last, which are seldom typical if follow-up ends at a turn.
+            "every_visit" holds out individuals in folds, and forecasts each of their visits from
+            their earlier ones. By default "individuals" if `folds` or `known` is given,
+            "landmark" if that is, and otherwise "visits".
         folds : int, optional
             Hold out whole individuals in this many folds, by default 5.
         known : int, optional
             Predict each held-out individual from this many first visits, by default 1.
+        landmark : time, optional
+            Hold out all readings after this time, by default two thirds of the usual follow-up.
         method : {"auto", "nuts", "map"}, optional
             How to fit again, by default as this fit was made.
         level : float, default 0.95
@@ -557,7 +563,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         {'model': 8, 'carry_forward': 8}
         """
         design, seed = self._design, self._sampling.seed or 0
-        splits = choose_splits(design.observations, hold_out, last, folds, known, seed)
+        time = design.time_value(landmark)
+        splits = choose_splits(design.observations, hold_out, last, folds, known, time, seed)
         central_levels(level)
         sampling = replace(self._sampling, method=method or self._sampling.method, seed=seed)
         backtest = Backtest(
@@ -692,6 +699,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         hold_out: HoldOut | None = None,
         folds: int | None = None,
         known: int | None = None,
+        landmark: Time | None = None,
         method: Method | None = None,
         prior: bool | None = None,
         count: int | None = None,
@@ -741,10 +749,12 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             The threshold of a "crossing", as a value.
         last : int, default 1
             How many visits a "backtest" holds out.
-        hold_out : {"visits", "individuals"}, optional
+        hold_out : {"visits", "individuals", "every_visit", "landmark"}, optional
             What a "backtest" holds out.
         folds, known : int, optional
             For a "backtest" of whole individuals.
+        landmark : time, optional
+            The time after which a "backtest" holds out every reading.
         method : {"auto", "nuts", "map"}, optional
             How a "backtest" fits.
         prior : bool, default False
