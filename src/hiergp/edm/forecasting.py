@@ -17,15 +17,22 @@ from hiergp.data.lags import INTERVAL, States, complete_visits, traits
 from hiergp.data.panel import Panel
 from hiergp.data.table import select
 from hiergp.edm.one_step import OneStepModel
-from hiergp.errors import DataError, FitWarning, in_words
+from hiergp.errors import DataError, FitWarning, SettingError, in_words, require_within_limit
 from hiergp.predictive import OVERFLOW_CAP, Predictive
 
 DriverValues: TypeAlias = Mapping[str, ArrayLike]
 """{column: one value, or one for each step}."""
 
+MAX_STEPS = 100_000
+MAX_SIMULATED_VALUES = 100_000_000
+_STEP_TOLERANCE = 0.15  # a weekly visit may be a day late, and times are written with few decimals
+
 
 class ForecastPaths:
     """`paths` futures for each group, from its last row that has a response.
+
+    Every group goes on for `steps`, or if that is None, to the time `until`. `horizons` has each
+    group's number of steps, and `steps` becomes the largest.
 
     `values[column]` is (paths, groups, window + steps), and index `window` is the first step ahead.
     Drivers come from the panel's later rows, or are set by `set_driver`. A response that is missing
@@ -34,23 +41,26 @@ class ForecastPaths:
     """
 
     def __init__(
-        self, step_models: Sequence[OneStepModel], panel: Panel, steps: int, paths: int
+        self,
+        step_models: Sequence[OneStepModel],
+        panel: Panel,
+        steps: int | None,
+        paths: int,
+        until: float = np.nan,
     ) -> None:
-        self.step_models, self.panel, self.steps, self.paths = step_models, panel, steps, paths
-        observed = np.any(
-            [~np.isnan(panel.columns[step_model.target]) for step_model in step_models], axis=0
-        )
+        self.step_models, self.panel, self.paths = step_models, panel, paths
         self.max_lag = max(1, *(lag.lag for step_model in step_models for lag in step_model.lags))
         self.window = 4 * self.max_lag
-        ends = panel.last(observed)
-        require_memory(
-            8.0 * paths * len(ends) * (self.window + steps) * (len(panel.columns) + 2),
-            f"Simulating {paths:,} paths of {steps:,} steps",
-            "Ask for fewer paths or steps.",
-        )
+        ends = last_responses(panel, [step_model.target for step_model in step_models])
+        if steps is None:
+            ends, horizons = _horizons_until(panel, ends, until)
+        else:
+            horizons = np.full(len(ends), steps)
+        self.steps = int(horizons.max())
+        self._require_feasible(len(ends))
         step, known = self._timeline(ends)
         ready = self._with_history(ends, known)
-        self.ends, self.step = ends[ready], step[ready]
+        self.ends, self.step, self.horizons = ends[ready], step[ready], horizons[ready]
         self.group: IntArray = panel.group[self.ends]
         self.values = {name: np.tile(own[ready], (paths, 1, 1)) for name, own in known.items()}
         for step_model in step_models:
@@ -67,10 +77,15 @@ class ForecastPaths:
     def ahead(self, column: str) -> FloatArray:
         return self.values[column][..., self.window :]
 
+    @property
+    def within_horizon(self) -> BoolArray:
+        """(groups, steps): whether a group is forecast that far."""
+        return np.arange(self.steps) < self.horizons[:, None]
+
     def run(
         self, rng: np.random.Generator | None, feedback: Callable[[int], None] | None = None
     ) -> Iterator[dict[str, Predictive]]:
-        """Advance, yielding each step's distributions, which have one row for each group.
+        """Advance, yielding each step's distributions: a row for each group within its horizon.
 
         Without `rng` the paths follow the deterministic skeleton, and nothing is yielded.
         `feedback` is called with the index of each finished step, to set drivers from the state.
@@ -102,6 +117,15 @@ class ForecastPaths:
         for _ in self.run(rng, feedback):
             pass
 
+    def _require_feasible(self, groups: int) -> None:
+        require_within_limit(self.steps, MAX_STEPS, "The simulation", "steps", "Stop it earlier.")
+        job = f"Simulating {self.paths:,} paths of {self.steps:,} steps"
+        remedy = "Ask for fewer paths or steps."
+        values = self.paths * groups * self.steps * len(self.step_models)
+        require_within_limit(values, MAX_SIMULATED_VALUES, job, "values", remedy)
+        cells = self.paths * groups * (self.window + self.steps) * (len(self.panel.columns) + 2)
+        require_memory(8.0 * cells, job, remedy)
+
     def _states(self, step_model: OneStepModel, index: int) -> States:
         values = np.column_stack(
             [self.values[x.column][..., index - x.lag].ravel() for x in step_model.lags]
@@ -119,7 +143,10 @@ class ForecastPaths:
             visits = complete_visits(
                 panel, [lag for step_model in self.step_models for lag in step_model.lags]
             )
-            step = time_step.position(time_step.advance(panel.time[ends, None], offsets))
+            times = time_step.advance(
+                np.repeat(panel.time[ends], len(offsets)), np.tile(offsets, len(ends))
+            )
+            step = time_step.position(times).reshape(step.shape)
             latest = visits.rank(group, step[:, self.window, None]) - 1
             earlier = np.maximum(latest + offsets[: self.window], 0)
             own = (latest + offsets[: self.window] >= 0) & (visits.group[earlier] == group)
@@ -156,26 +183,28 @@ class ForecastPaths:
             states = self._states(step_model, index)
             wanted = np.isnan(values) & states.complete.reshape(values.shape)
             if wanted.any():
-                values[wanted] = self._next(step_model, states, np.flatnonzero(wanted), rng)[0]
+                rows = np.flatnonzero(wanted)
+                values[wanted] = self._next(step_model, states.take(rows), rows, rng)[0]
 
     def _advance(
         self, step_model: OneStepModel, index: int, rng: np.random.Generator | None
     ) -> Predictive | None:
-        states, groups = self._states(step_model, index), len(self.group)
+        active = self.within_horizon[:, index - self.window]
+        rows, groups = np.flatnonzero(np.tile(active, self.paths)), int(active.sum())
+        states = self._states(step_model, index).take(rows)
         if not states.complete.all():
             raise self._missing_lag_error(step_model, states, index)
-        values, predictive = self._next(step_model, states, np.arange(len(states)), rng)
-        values = values.clip(
-            -OVERFLOW_CAP, OVERFLOW_CAP
-        )  # an overflow would pass for a missing value
-        self.values[step_model.target][..., index] = values.reshape(self.paths, groups)
+        values, predictive = self._next(step_model, states, rows, rng)
+        # An overflow would pass for a missing value.
+        values = values.clip(-OVERFLOW_CAP, OVERFLOW_CAP)
+        self.values[step_model.target][:, active, index] = values.reshape(self.paths, groups)
         if predictive is None:
             return None
         identical = (states.values.reshape(self.paths, -1) == states.values[:groups].ravel()).all()
         return (
             step_model.predict(states.take(slice(groups)))
             if identical
-            else self._mixture(predictive)
+            else self._mixture(predictive, groups)
         )
 
     def _next(
@@ -185,17 +214,16 @@ class ForecastPaths:
         rows: IntArray,
         rng: np.random.Generator | None,
     ) -> tuple[FloatArray, Predictive | None]:
+        """The values that follow `states`, which are those `rows` of the flat (paths, groups)."""
         if rng is None:
-            return step_model.point_prediction(states.take(rows)), None
+            return step_model.point_prediction(states), None
         path = rows // len(self.group)
-        predictive = step_model.along_paths(
-            states.take(rows), path, self._path_noise[step_model.target][path]
-        )
+        predictive = step_model.along_paths(states, path, self._path_noise[step_model.target][path])
         return predictive.draw(rng), predictive
 
-    def _mixture(self, predictive: Predictive) -> Predictive:
+    def _mixture(self, predictive: Predictive, groups: int) -> Predictive:
         """The mixture over paths: it is smoother than their histogram."""
-        shape = -1, len(self.group)
+        shape = -1, groups
         weights = predictive.weights
         if weights is not None:
             weights = np.broadcast_to(weights, predictive.loc.shape).reshape(shape) / self.paths
@@ -219,6 +247,29 @@ class ForecastPaths:
         )
 
 
+def last_responses(panel: Panel, targets: Sequence[str]) -> IntArray:
+    """The position of each group's last row that has any response."""
+    return panel.last(np.any([~np.isnan(panel.columns[name]) for name in targets], axis=0))
+
+
+def _horizons_until(panel: Panel, ends: IntArray, until: float) -> tuple[IntArray, IntArray]:
+    """Those of `ends` that lie a step or more before `until`, and the steps from each to it."""
+    panel_index = panel.panel_index
+    position = panel_index.time_step.position(np.append(panel.time[ends], until))
+    horizons = np.floor(position[-1] - position[:-1] + _STEP_TOLERANCE).clip(0, 2**53).astype(int)
+    if not horizons.any():
+        end = panel_index.axis.keys(panel.time[ends].min(keepdims=True)).astype(str).iloc[0]
+        raise SettingError(
+            f"until must be at least one step ({panel_index.time_step}) after the data, which "
+            f"reach {'-'.join(end)}."
+        )
+    if not horizons.all():
+        names = [panel_index.groups.names[code] for code in panel.group[ends[horizons == 0]]]
+        message = f"There is no forecast for {in_words(names)}, whose data already reach that time."
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return ends[horizons > 0], horizons[horizons > 0]
+
+
 def set_drivers(simulation: ForecastPaths, drivers: DriverValues) -> None:
     """Set the future of each driver that is named."""
     targets = {step_model.target for step_model in simulation.step_models}
@@ -230,5 +281,10 @@ def set_drivers(simulation: ForecastPaths, drivers: DriverValues) -> None:
         values = select({column: np.atleast_1d(future)}, numbers=[column]).numbers(column)
         values = values[: simulation.steps]
         if np.ndim(future):
+            if np.ptp(simulation.horizons):
+                raise DataError(
+                    f"The groups end at different times, so a list of {column!r} does not say "
+                    "when each value holds. Give the drivers as a table with the time column."
+                )
             values = np.append(values, np.full(simulation.steps - len(values), np.nan))
         simulation.set_driver(column, values)

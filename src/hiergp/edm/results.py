@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias, TypeVar, cast
@@ -10,12 +11,19 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import IntArray
+from hiergp._utils.memory import require_memory
 from hiergp.base import Fit
 from hiergp.data.lags import TrainingSet, states_at, traits
 from hiergp.data.panel import Panel, PanelIndex
-from hiergp.data.table import RESULT_COLUMNS, Source, Table, scattered
+from hiergp.data.table import RESULT_COLUMNS, Source, Table, scattered, with_keys
 from hiergp.edm import cross_validation as validation
-from hiergp.edm.forecasting import DriverValues, ForecastPaths, set_drivers
+from hiergp.edm.forecasting import (
+    MAX_STEPS,
+    DriverValues,
+    ForecastPaths,
+    last_responses,
+    set_drivers,
+)
 from hiergp.edm.holdout import SCHEMES, Holdout, HoldoutScheme
 from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.one_step import OneStepModel
@@ -25,14 +33,20 @@ from hiergp.errors import (
     FitWarning,
     SettingError,
     in_words,
+    plural,
     require_between,
     require_choice,
     require_count,
+    require_within_limit,
 )
 from hiergp.parallel import parallel_map
+from hiergp.predictive import overflow_to_inf
 
 Drivers: TypeAlias = "Source | DriverValues | None"
 AnyEDMFit = TypeVar("AnyEDMFit", bound="EDMFit")
+
+MAX_DRAWN_ROWS = 50_000_000
+_USE_FORECAST = "forecast(), which is --forecast in the command"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,6 +153,8 @@ class EDMFit(Fit):
             warnings.warn(
                 _nothing_predicted_warning(panel, self._step_models[0]), FitWarning, stacklevel=2
             )
+        elif warning := _beyond_data_warning(panel, results):
+            warnings.warn(warning, FitWarning, stacklevel=2)
         for target in filter(rows.__contains__, results):
             results[target]["observed"] = rows.numbers(target)
         return by_target(key_columns(self, rows), results)
@@ -216,8 +232,9 @@ class EDMFit(Fit):
 
     def forecast(
         self,
-        steps: int,
+        steps: int | None = None,
         *,
+        until: Any = None,
         drivers: Drivers = None,
         given: Source | None = None,
         paths: int = 1000,
@@ -228,8 +245,11 @@ class EDMFit(Fit):
 
         Parameters
         ----------
-        steps : int
-            The number of time steps ahead.
+        steps : int, optional
+            The number of time steps ahead of each group's last row.
+        until : time, optional
+            Instead of `steps`, the time to which every group is forecast: a number, a date, or a
+            tuple such as ``(2030, 6)`` for a year and month.
         drivers : table or mapping, optional
             The future of predictors that are not responses: a table, or
             ``{column: one value, or one for each step}``.
@@ -254,15 +274,77 @@ class EDMFit(Fit):
         >>> fit.forecast(3, seed=1)["step"].tolist()
         [1, 2, 3]
         """
-        require_count("seed", 0 if seed is None else seed, least=0)
-        simulation = forecast_paths(self, steps, paths, drivers, given=given)
-        ahead = simulation.run(np.random.default_rng(seed))
-        summaries = [{name: p.summary(level) for name, p in each.items()} for each in ahead]
-        results = {
-            target: {c: np.column_stack([s[target][c] for s in summaries]).ravel() for c in columns}
-            for target, columns in summaries[0].items()
-        }
+        simulation = forecast_paths(self, steps, paths, drivers, given=given, until=until)
+        wanted = simulation.within_horizon
+        pieces: dict[str, list[Any]] = {target: [] for target in self.model._targets}
+        for step, predictives in enumerate(simulation.run(_generator(seed))):
+            rows = np.flatnonzero(wanted[:, step]) * simulation.steps + step
+            for target, predictive in predictives.items():
+                pieces[target].append((rows, predictive.summary(level)))
+        results = {target: scattered(wanted.size, own) for target, own in pieces.items()}
         return future_table(self, simulation, results)
+
+    def draws(
+        self,
+        steps: int | None = None,
+        *,
+        until: Any = None,
+        count: int = 1000,
+        seed: int | None = None,
+        drivers: Drivers = None,
+        given: Source | None = None,
+    ) -> pd.DataFrame:
+        """Simulate futures, each joint over steps, groups and responses.
+
+        With the same seed, these are the paths that `forecast` summarises. Work out any quantity
+        within each draw; its spread over the draws is its uncertainty.
+
+        Parameters
+        ----------
+        steps : int, optional
+            The number of time steps ahead of each group's last row.
+        until : time, optional
+            Instead of `steps`, the time to which every group is forecast: a number, a date, or a
+            tuple such as ``(2030, 6)`` for a year and month.
+        count : int, default 1000
+            The number of futures.
+        seed : int, optional
+            Makes the simulation repeatable.
+        drivers : table or mapping, optional
+            The future of predictors that are not responses: a table, or
+            ``{column: one value, or one for each step}``.
+        given : table or path, optional
+            Later rows, or a new group, from whose end the futures start without a refit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each `draw`, group and step, the keys, `step` and `value`.
+
+        Examples
+        --------
+        The chance of falling below 0.5 at any time in the next five steps:
+
+        >>> import hiergp as hg
+        >>> fit = hg.GPEDM(y="abundance", time="time", E=1).fit(hg.simulate.ricker(60))
+        >>> draws = fit.draws(5, count=200, seed=1)
+        >>> list(draws.columns)
+        ['draw', 'time', 'step', 'value']
+        >>> risk = (draws.groupby("draw")["value"].min() < 0.5).mean()
+        """
+        require_count("count", count)
+        simulation = forecast_paths(self, steps, count, drivers, given=given, until=until)
+        targets, wanted = self.model._targets, simulation.within_horizon
+        keys = future_table(self, simulation, {target: {} for target in targets})
+        job, remedy = f"A table of {count:,} draws", "Ask for fewer draws or steps."
+        require_within_limit(count * len(keys), MAX_DRAWN_ROWS, job, "rows", remedy)
+        require_memory(24.0 * count * keys.size, job, remedy)
+        simulation.finish(_generator(seed))
+        values = np.hstack([simulation.ahead(target)[:, wanted] for target in targets])
+        draw, row = (index.ravel() for index in np.indices(values.shape))
+        columns = {"draw": draw} | overflow_to_inf({"value": values.ravel()})
+        table = with_keys(keys.take(row).reset_index(drop=True), columns)
+        return table[[table.columns[-2], *table.columns[:-2], table.columns[-1]]]
 
     def skeleton(self, steps: int, *, drivers: Drivers = None) -> pd.DataFrame:
         """Iterate the fitted map without noise. This is not a forecast.
@@ -349,21 +431,25 @@ def step_model_of(fit: EDMFit, target: str | None = None) -> Any:
 
 def forecast_paths(
     fit: EDMFit,
-    steps: int,
+    steps: int | None,
     paths: int,
     drivers: Drivers = None,
     *,
     given: Source | None = None,
+    until: Any = None,
 ) -> ForecastPaths:
     """Paths past the end of the data, with their drivers set, that are ready to run."""
-    require_count("steps", steps)
+    if (steps is None) == (until is None):
+        raise SettingError("Say how far to go: give either the number of steps, or until.")
+    if until is None:
+        require_count("steps", steps, most=MAX_STEPS)
     require_count("paths", paths)
     panel = fit._panel if given is None else _with_new_rows(fit, given)[1]
     by_column = isinstance(drivers, Mapping) and fit._panel_index.axis.columns[0] not in drivers
     if drivers is not None and not by_column:
         panel = panel.joined(_driver_rows(fit, drivers))
     _require_known_groups(fit, panel)
-    simulation = ForecastPaths(fit._step_models, panel, steps, paths)
+    simulation = ForecastPaths(fit._step_models, panel, steps, paths, _final_time(fit, until))
     if by_column:
         set_drivers(simulation, cast(DriverValues, drivers))
     return simulation
@@ -372,16 +458,39 @@ def forecast_paths(
 def future_table(
     fit: EDMFit, simulation: ForecastPaths, results: Mapping[str, Columns]
 ) -> pd.DataFrame:
-    """Keys and `step` for results that run through the steps of each group in turn."""
-    ends = np.repeat(simulation.ends, simulation.steps)
-    step = np.tile(np.arange(1, simulation.steps + 1), len(simulation.ends))
-    panel = simulation.panel
+    """Keys and `step` for flat (groups, steps) results, as far as each group's horizon."""
+    panel, wanted = simulation.panel, simulation.within_horizon
+    group, offset = np.nonzero(wanted)
+    ends, step = simulation.ends[group], offset + 1
     keys = panel.panel_index.keys(
         panel.group[ends], fit._panel_index.time_step.advance(panel.time[ends], step)
     )
     # A time column called `step` keeps its name.
     name = "steps_ahead" if "step" in keys else "step"
-    return by_target(keys, {target: {name: step} | own for target, own in results.items()})
+    blocks = {
+        target: {name: step} | {column: values[wanted.ravel()] for column, values in own.items()}
+        for target, own in results.items()
+    }
+    return by_target(keys, blocks)
+
+
+def _generator(seed: int | None) -> np.random.Generator:
+    require_count("seed", 0 if seed is None else seed, least=0)
+    return np.random.default_rng(seed)
+
+
+def _final_time(fit: EDMFit, until: Any) -> float:
+    """`until` on the time axis, or NaN if it was not given."""
+    if until is None:
+        return np.nan
+    axis = fit._panel_index.axis
+    in_parts = isinstance(until, tuple | list) and 1 < len(until) == len(axis.columns)
+    if in_parts or not pd.api.types.is_list_like(until):
+        with suppress(DataError):
+            if np.isfinite(time := axis.values(axis.table([until]))[0]):
+                return float(time)
+    kind = "date, such as '2030-06-01'" if axis.dated else f"number, like those in {axis.name!r}"
+    raise SettingError(f"until must be one {kind}, not {until!r}.")
 
 
 def _driver_rows(fit: EDMFit, source: Source) -> Table:
@@ -460,7 +569,22 @@ def _nothing_predicted_warning(panel: Panel, step_model: OneStepModel) -> str:
     ]
     return (
         f"No row could be predicted, for want of {in_words(names) or 'a time or group'}. Check the "
-        "names of the columns and groups, and include the earlier rows; or use forecast()."
+        f"names of the columns and groups, and include the earlier rows; or use {_USE_FORECAST}."
+    )
+
+
+def _beyond_data_warning(panel: Panel, results: Mapping[str, Columns]) -> str | None:
+    """For rows that were left blank because their lags are themselves in the future."""
+    ends = last_responses(panel, list(results))
+    last_step = np.full(len(panel.panel_index.groups), np.inf)
+    last_step[panel.group[ends]] = panel.step[ends]
+    future = panel.row[(panel.row >= 0) & (panel.step > last_step[panel.group] + 1)]
+    blank = np.any([np.isnan(own["mean"][future]) for own in results.values()], axis=0).sum()
+    if not blank:
+        return None
+    return (
+        f"There is no prediction for {blank:,} {plural('row', blank)} whose lags lie after the "
+        f"last observed value. To look more than one step ahead, use {_USE_FORECAST}."
     )
 
 
