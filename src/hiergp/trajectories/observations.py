@@ -59,6 +59,10 @@ class Observations:
         known = set(theirs)
         return self.take(np.array([reading not in known for reading in ours], dtype=bool))
 
+    def as_read(self, values: FloatArray) -> FloatArray:
+        """`values`, which end in an axis of rows, as the instrument would read them."""
+        return np.maximum(values, self.limit)
+
     @cached_property
     def censored(self) -> BoolArray:
         return self.y <= self.limit

@@ -12,6 +12,7 @@ from hiergp.data.table import as_names
 from hiergp.data.transforms import Transform
 from hiergp.errors import DataError, SettingError
 from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
+from hiergp.gp.hierarchical.inputs import CurveInputs
 from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, or_default
 from hiergp.gp.means import Custom, Mean, MeanScales
 from hiergp.gp.parameters import Parameters, Role
@@ -166,6 +167,10 @@ class ResolvedModel(Record, tag="resolved_model"):
         if thetas.ndim > 1:
             return np.array([self.trend(theta, times) for theta in thetas])
         return self.standardised(self.mean.value(thetas[self.structure.slices["mean"]], times))
+
+    def trend_at(self, thetas: FloatArray, inputs: CurveInputs) -> Any:
+        """The parametric mean of each input's arm, like `trend`."""
+        return self.trend(thetas, inputs.time)
 
     def _scaled_parameters(self, varying: str) -> tuple[int, ...]:
         """Which of an individual's parameters an entry of `vary` multiplies."""
