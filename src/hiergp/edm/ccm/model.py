@@ -16,10 +16,11 @@ from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, as_names
 from hiergp.edm._native.cross_map import CrossMapSkill, StoredNeighbours, cross_map, pearson
 from hiergp.edm.ccm.significance import LinkTests, window_lags
-from hiergp.edm.ccm.surrogates import NULLS, NullModel, find_season, surrogates
+from hiergp.edm.ccm.surrogates import NULLS, NullModel, surrogates
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.model import Embedding
 from hiergp.edm.scaling import ScalingName, scaled_column
+from hiergp.edm.season import find_season
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.simplex import Simplex
 from hiergp.errors import DataError, SettingError, require_between, require_choice, require_count

@@ -1,0 +1,123 @@
+"""Gross errors, such as a slipped decimal point, which every lag model and CCM read as missing.
+
+Populations do have outbreaks, so a value must fail in two ways. It lies further beyond the others
+than even a power-law tail would put it (a test of the top spacing). And it leaves no trace:
+the values beside it are ordinary, and so are the other groups at its time.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.records import Record
+from hiergp.data.panel import Panel
+from hiergp.data.table import Table
+from hiergp.edm.season import group_slices
+from hiergp.errors import FitWarning, in_words
+
+# Nearly every tail is lighter than a power law, so that test errs far less often than its level.
+_LEVEL_IN_LOGS, _LEVEL = 0.02, 0.001
+_FEWEST_VALUES = 12
+_TAIL_SHARE = 1 / 8
+_FEWEST_SPACINGS = 6
+_VALUES_PER_OUTLIER = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Outliers(Record, tag="outliers"):
+    """The values of one column that were set aside, and their rows in the table."""
+
+    column: str
+    rows: IntArray
+    values: FloatArray
+
+    def describe(self, table: Table) -> str:
+        values = in_words([f"{value:g}" for value in self.values])
+        return f"{values} in column {self.column!r} ({table.where(self.rows)})"
+
+
+def find_outliers(panel: Panel) -> tuple[Outliers, ...]:
+    """The gross errors of each column that has any, within each group or among all."""
+    groups = [rows for rows in group_slices(panel) if rows.stop - rows.start >= _FEWEST_VALUES]
+    if sum(rows.stop - rows.start for rows in groups) < len(panel):
+        groups.append(slice(0, len(panel)))  # short groups can only be judged by the others
+    found = []
+    for column, values in panel.columns.items():
+        extreme = np.unique([rows.start + i for rows in groups for i in _extremes(values[rows])])
+        if extreme.size and (wild := _isolated(panel, column, extreme)).size:
+            wild = wild[np.argsort(panel.row[wild])]
+            found.append(Outliers(column, panel.row[wild], values[wild]))
+    return tuple(found)
+
+
+def without_outliers(table: Table, outliers: Sequence[Outliers]) -> Table:
+    """The table with those values missing. It warns, since the data are no longer as given."""
+    frame = table.frame.copy()
+    for each in outliers:
+        values = table.numbers(each.column).copy()
+        values[each.rows] = np.nan
+        frame[each.column] = values
+    warnings.warn(outlier_caution(table, outliers), FitWarning, stacklevel=2)
+    return replace(table, frame=frame)
+
+
+def outlier_caution(table: Table, outliers: Sequence[Outliers]) -> str:
+    return (
+        f"Read as missing: {in_words([each.describe(table) for each in outliers])}. A value so far "
+        "from the rest, with no trace in those beside it, is most likely an error. Correct it, or "
+        "if it is real, set keep_outliers."
+    )
+
+
+def _extremes(values: FloatArray) -> list[int]:
+    """The positions of any few values that a wide gap parts from the rest, at either end."""
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) < _FEWEST_VALUES:
+        return []
+    # Amounts may have a power-law tail, which is exponential in logs.
+    high = _count_beyond_gap(distinct[::-1], in_logs=distinct[0] >= 0)
+    low = _count_beyond_gap(-distinct[: len(distinct) - high], in_logs=False)
+    if not high and not low:
+        return []
+    beyond = np.flatnonzero((values > distinct[-1 - high]) | (values < distinct[low]))
+    few = len(beyond) <= _most_outliers(int(np.isfinite(values).sum()))
+    return beyond.tolist() if few else []
+
+
+def _count_beyond_gap(falling: FloatArray, *, in_logs: bool) -> int:
+    """How many of these distinct values lie above the last gap that the tail below cannot explain.
+
+    In an exponential tail, i times the ith spacing has one exponential distribution, so a
+    spacing over the mean of k later ones has an F distribution. To count, a gap must also be wider
+    than the whole range below it.
+    """
+    most, k = _most_outliers(len(falling)), max(int(_TAIL_SHARE * len(falling)), _FEWEST_SPACINGS)
+    tail = falling[: most + k + 1]
+    wide = -np.diff(tail[: most + 1]) > tail[1 : most + 1] - falling[-1]
+    if not wide.any():
+        return 0
+    spacings = -np.diff(np.log(tail) if in_logs else tail)
+    sums = np.cumsum(spacings * np.arange(1, len(spacings) + 1))
+    level = _LEVEL_IN_LOGS if in_logs else _LEVEL
+    wide &= spacings[:most] > (sums[k:] - sums[:-k]) * (level ** (-1 / k) - 1)
+    return int(np.flatnonzero(wide)[-1]) + 1 if wide.any() else 0
+
+
+def _most_outliers(count: int) -> int:
+    return max(count // _VALUES_PER_OUTLIER, 2)
+
+
+def _isolated(panel: Panel, column: str, extreme: IntArray) -> IntArray:
+    """Those that last one step, are shared by no other group, and are followed by no crash."""
+    values, group, step = panel.columns[column], panel.group[extreme], panel.step[extreme]
+    adjacent = (np.diff(extreme) == 1) & (np.diff(group) == 0)
+    lasting = np.append(adjacent, False) | np.append(False, adjacent)
+    _, which, counts = np.unique(step, return_inverse=True, return_counts=True)
+    after, crash = panel.value(column, group, step + 1), np.zeros(len(extreme), dtype=bool)
+    for i, code in enumerate(group):
+        own = values[slice(*np.searchsorted(panel.group, [code, code + 1]))]
+        crash[i] = after[i] >= 0 and np.count_nonzero(own <= 2 * after[i]) == 1
+    return extreme[~lasting & (counts[which] == 1) & ~crash]
