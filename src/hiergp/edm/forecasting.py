@@ -17,6 +17,7 @@ from hiergp.data.lags import INTERVAL, States, complete_visits, traits
 from hiergp.data.panel import Panel
 from hiergp.data.table import select
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.synchrony import SharedNoise
 from hiergp.errors import DataError, FitWarning, SettingError, in_words, require_within_limit
 from hiergp.predictive import OVERFLOW_CAP, Predictive
 
@@ -38,6 +39,8 @@ class ForecastPaths:
     Drivers come from the panel's later rows, or are set by `set_driver`. A response that is missing
     inside the window is simulated too, so a gap near the end does not stop a forecast. With
     variable steps the window holds the latest visits, and later ones come at the usual interval.
+
+    `noise_correlations` may be set to the correlation between groups of each response's noise.
     """
 
     def __init__(
@@ -49,6 +52,7 @@ class ForecastPaths:
         until: float = np.nan,
     ) -> None:
         self.step_models, self.panel, self.paths = step_models, panel, paths
+        self.noise_correlations: Mapping[str, float] = {}
         self.max_lag = max(1, *(lag.lag for step_model in step_models for lag in step_model.lags))
         self.window = 4 * self.max_lag
         ends = last_responses(panel, [step_model.target for step_model in step_models])
@@ -94,6 +98,11 @@ class ForecastPaths:
             quantiles = ndtri((np.arange(self.paths) + 0.5) / self.paths)
             self._path_noise = {
                 step_model.target: rng.permutation(quantiles) for step_model in self.step_models
+            }
+            self._shared_noise = {
+                target: SharedNoise(correlation, self.paths, self.step, rng)
+                for target, correlation in self.noise_correlations.items()
+                if correlation > 0
             }
         with track("Forecasting", self.steps) as advance:
             for index in range(self.max_lag, self.window):
@@ -219,7 +228,9 @@ class ForecastPaths:
             return step_model.point_prediction(states), None
         path = rows // len(self.group)
         predictive = step_model.along_paths(states, path, self._path_noise[step_model.target][path])
-        return predictive.draw(rng), predictive
+        shared = self._shared_noise.get(step_model.target)
+        own = shared.given(predictive, path, states.step) if shared else predictive
+        return own.draw(rng), predictive
 
     def _mixture(self, predictive: Predictive, groups: int) -> Predictive:
         """The mixture over paths: it is smoother than their histogram."""

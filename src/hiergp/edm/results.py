@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -27,6 +27,7 @@ from hiergp.edm.forecasting import (
 from hiergp.edm.holdout import SCHEMES, Holdout, HoldoutScheme
 from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.synchrony import noise_correlation
 from hiergp.edm.tables import Columns, by_target, slope_rows
 from hiergp.errors import (
     DataError,
@@ -59,6 +60,8 @@ class EDMFit(Fit):
     """One `OneStepModel` for each response."""
     _options: dict[str, Any]
     """The arguments of `fit`, which every refit is given too."""
+    _synchronous: bool = field(default=False, kw_only=True)
+    """Whether simulated groups share noise, as they do not in fits of format 1."""
 
     @property
     def _table(self) -> Table:
@@ -71,6 +74,11 @@ class EDMFit(Fit):
     @property
     def _panel_index(self) -> PanelIndex:
         return self._data.panel_index
+
+    @cached_property
+    def _noise_correlations(self) -> dict[str, float]:
+        step_models = self._step_models if self._synchronous else ()
+        return {each.target: noise_correlation(each, self._panel) for each in step_models}
 
     def _fit_arguments(self) -> dict[str, Any]:
         return self._options
@@ -297,7 +305,8 @@ class EDMFit(Fit):
         """Simulate futures, each joint over steps, groups and responses.
 
         With the same seed, these are the paths that `forecast` summarises. Work out any quantity
-        within each draw; its spread over the draws is its uncertainty.
+        within each draw; its spread over the draws is its uncertainty. Groups share good and bad
+        times as much as their past errors did.
 
         Parameters
         ----------
@@ -418,7 +427,8 @@ def fit_model(
     """Fit each of the model's responses. `options` are the arguments of its `fit`."""
     model = model._timed_by_index(source)
     data = model._training_data(source)
-    return fit_class(model, data, model._fit_targets(data.panel, options), options)
+    step_models = model._fit_targets(data.panel, options)
+    return fit_class(model, data, step_models, options, _synchronous=True)
 
 
 def step_model_of(fit: EDMFit, target: str | None = None) -> Any:
@@ -450,6 +460,7 @@ def forecast_paths(
         panel = panel.joined(_driver_rows(fit, drivers))
     _require_known_groups(fit, panel)
     simulation = ForecastPaths(fit._step_models, panel, steps, paths, _final_time(fit, until))
+    simulation.noise_correlations = fit._noise_correlations
     if by_column:
         set_drivers(simulation, cast(DriverValues, drivers))
     return simulation
