@@ -32,6 +32,7 @@ def dynamics(
     tau: option.Tau = None,
     horizon: option.Horizon = None,
     scaling: option.Scaling = None,
+    keep_outliers: option.KeepOutliers = False,
     validation: option.Validation = "forward",
     exclude: option.Exclude = 0,
     forecast: option.Forecast = None,
@@ -98,7 +99,7 @@ def dynamics(
         fixed=option.assignments("--fix", fixed), catch=catch,
         catchability=option.number_or_text(catchability), theta=option.candidates(theta),
         penalty=option.candidates(penalty), alpha=option.candidates(alpha),
-        kernel=kernel, adaptive=adaptive,
+        kernel=kernel, adaptive=adaptive, keep_outliers=keep_outliers,
     )  # fmt: skip
     kind = getattr(hg, "Fishery" if catch else _MODELS[model])
     foreign = {name: True for name in settings if name not in {f.name for f in fields(kind)}}

@@ -25,8 +25,11 @@ Dimension = Annotated[int | None, _option("N", "Lags of each predictor; else cho
 Tau = Annotated[str | None, _option("N", "Steps between lags (1), or auto.")]
 Horizon = Annotated[int | None, _option("N", "Steps from the latest lag to the response (tau).")]
 Scaling = Annotated[
-    Literal["global", "local", "none"] | None,
-    Option(help="Standardise over all rows (the default), within each group, or not."),
+    Literal["auto", "global", "local", "none"] | None,
+    Option(help="Standardise over all rows, within each group, or not. By default, as suits."),
+]
+KeepOutliers = Annotated[
+    bool, Option("--keep-outliers", help="Use even a value that looks like a gross error.")
 ]
 
 Transform = Annotated[

@@ -71,7 +71,9 @@ def lags(
     [nan, 5.0, 6.0]
     """
     kind = _VisitEmbedding if variable_step else Embedding
-    embedding = kind(y=(), x=columns, time=time, group=group, E=E, tau=tau, horizon=horizon)
+    embedding = kind(
+        y=(), x=columns, time=time, group=group, E=E, tau=tau, horizon=horizon, keep_outliers=True
+    )
     wanted = embedding._lags(1 if E == "auto" else None)
     wanted = by_visit(wanted) if variable_step else wanted
     data = embedding._training_data(table)

@@ -15,6 +15,7 @@ from hiergp.data.lags import Lag, training_set
 from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import Names, Source, Table, as_names, select
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.outliers import Outliers, find_outliers, without_outliers
 from hiergp.errors import SettingError, in_words, require_choice, require_count
 from hiergp.parallel import parallel_map
 
@@ -31,6 +32,8 @@ class TrainingData(Record, tag="training_data"):
     table: Table
     panel_index: PanelIndex
     columns: tuple[str, ...]
+    outliers: tuple[Outliers, ...] = ()
+    """The values that were set aside, and are missing in `table`."""
 
     @cached_property
     def panel(self) -> Panel:
@@ -53,10 +56,12 @@ class Embedding(Record):
     E: int | Literal["auto"] = "auto"
     tau: int = 1
     horizon: int | None = None
+    keep_outliers: bool = False
 
     def __post_init__(self) -> None:
         require_count("tau", self.tau)
         require_count("horizon", self._lead)
+        require_choice("keep_outliers", self.keep_outliers, (True, False))
         if self.E != "auto":
             require_count("E", self.E)
         spaced = (self.E, self.tau, self.horizon) != ("auto", 1, None)
@@ -173,7 +178,10 @@ class Embedding(Record):
         panel_index = PanelIndex.of(
             table, self._time_columns, as_names(self.group), regular=self._regular
         )
-        return TrainingData(table, panel_index, self._columns)
+        data = TrainingData(table, panel_index, self._columns)
+        if self.keep_outliers or not (outliers := find_outliers(data.panel)):
+            return data
+        return replace(data, table=without_outliers(table, outliers), outliers=outliers)
 
     @property
     def _time_columns(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from hiergp.base import draw_plot
 from hiergp.data.lags import training_set
 from hiergp.data.table import left_out
 from hiergp.edm.holdout import HoldoutScheme
+from hiergp.edm.outliers import outlier_caution
 from hiergp.edm.results import EDMFit
 from hiergp.edm.skill import skill_caution, skill_finding
 from hiergp.errors import DataError, in_words
@@ -29,6 +30,8 @@ def edm_overview(
     if groups.columns:
         data += f" in {len(groups):,} groups"
     choices = {"data": data, "time step": str(fit._panel_index.time_step)} | choices
+    if fit._data.outliers:
+        cautions = [outlier_caution(fit._table, fit._data.outliers), *cautions]
     title = f"{method} of {in_words(fit.model._targets)}"
     return Overview(title, findings, cautions, choices, unused_rows(fit), fit.summary())
 

@@ -26,6 +26,7 @@ from hiergp.edm.forecasting import (
 )
 from hiergp.edm.holdout import SCHEMES, Holdout, HoldoutScheme
 from hiergp.edm.model import LagModel, TrainingData
+from hiergp.edm.nonlinearity import nonlinearity_table
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.synchrony import noise_correlation
 from hiergp.edm.tables import Columns, by_target, slope_rows
@@ -82,6 +83,11 @@ class EDMFit(Fit):
 
     def _fit_arguments(self) -> dict[str, Any]:
         return self._options
+
+    def _step_models_for(self, panel: Panel) -> tuple[Any, ...]:
+        """The one-step models for a panel that may hold new groups."""
+        _require_known_groups(self, panel)
+        return self._step_models
 
     def fitted(self, *, level: float = 0.95, include_noise: bool = True) -> pd.DataFrame:
         """Predict each training row from its lags.
@@ -143,6 +149,7 @@ class EDMFit(Fit):
         (10, 7)
         """
         rows, panel = _with_new_rows(self, table)
+        step_models = self._step_models_for(panel)
         if refit and (panel.row >= 0).any():
             starts = dict.fromkeys(self.model._targets, np.unique(panel.step[panel.row >= 0]))
             by_fold = validation.forward_validation(
@@ -154,9 +161,7 @@ class EDMFit(Fit):
             }
         else:
             predictions = partial(_predictions, panel, len(rows), level, include_noise, None)
-            results = {
-                step_model.target: predictions(step_model) for step_model in self._step_models
-            }
+            results = {step_model.target: predictions(step_model) for step_model in step_models}
         if len(rows) and all(np.isnan(own["mean"]).all() for own in results.values()):
             warnings.warn(
                 _nothing_predicted_warning(panel, self._step_models[0]), FitWarning, stacklevel=2
@@ -417,8 +422,38 @@ class EDMFit(Fit):
         rows, panel = (self._table, self._panel) if table is None else _with_new_rows(self, table)
         holdout = Holdout(held_out, exclude) if held_out else None
         run = partial(_jacobian, panel, key_columns(self, rows), holdout, table is None, level)
-        tables = parallel_map(run, self._step_models, "Jacobians", threads=self.model._threads)
+        step_models = self._step_models_for(panel)
+        tables = parallel_map(run, step_models, "Jacobians", threads=self.model._threads)
         return pd.concat(tables, ignore_index=True)
+
+    def nonlinearity(self, significance: float = 0.05) -> pd.DataFrame:
+        """Test whether each response depends nonlinearly on the past.
+
+        The null is a linear autoregression of the values, their roots, logs or normal scores, with
+        each group's level, a trend and any season. Curved terms must improve on all of these.
+
+        Parameters
+        ----------
+        significance : float, default 0.05
+            The largest p-value that passes the test.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each response: the `rows` used and the `season` allowed for; the `scale` that is
+            nearest to linear, the `predictor` that curves most there, and the share of the residual
+            variance that its curve explains (`gain`); `p_value`, which is NaN if rows are too few;
+            and `supported`.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> fit = hg.SMap(y="abundance", time="time").fit(hg.simulate.ricker(50))
+        >>> fit.nonlinearity()["supported"].to_dict()
+        {'abundance': True}
+        """
+        season = self.model._season_length
+        return nonlinearity_table(self._panel, self._step_models, season, significance)
 
 
 def fit_model(
@@ -458,8 +493,8 @@ def forecast_paths(
     by_column = isinstance(drivers, Mapping) and fit._panel_index.axis.columns[0] not in drivers
     if drivers is not None and not by_column:
         panel = panel.joined(_driver_rows(fit, drivers))
-    _require_known_groups(fit, panel)
-    simulation = ForecastPaths(fit._step_models, panel, steps, paths, _final_time(fit, until))
+    step_models = fit._step_models_for(panel)
+    simulation = ForecastPaths(step_models, panel, steps, paths, _final_time(fit, until))
     simulation.noise_correlations = fit._noise_correlations
     if by_column:
         set_drivers(simulation, cast(DriverValues, drivers))
@@ -527,7 +562,6 @@ def _with_new_rows(fit: EDMFit, source: Source) -> tuple[Table, Panel]:
     optional = [column for column in fit.model._columns if column not in unlagged]
     rows = fit.model._read(source, optional=optional)
     panel = fit._panel.joined(rows)
-    _require_known_groups(fit, panel)
     _require_group_covariates(fit, rows, panel)
     return rows, panel
 
