@@ -87,6 +87,21 @@ def test_every_question_gets_its_table(run):
     assert_allclose(hg.load("out/fit.hiergp").correlations(), fit.correlations())
 
 
+def test_forecasts_and_draws_to_one_time(run):
+    assert run(f"dynamics lakes.csv {COLUMNS} -E 1 --until 33 --draws 20").exit_code == 0
+    fit = hg.load("out/fit.hiergp")
+    assert_allclose(written("forecast")["mean"], fit.forecast(until=33, seed=1)["mean"], rtol=1e-6)
+    expected = fit.draws(until=33, count=20, seed=1)
+    assert_allclose(written("draws")["value"], expected["value"], rtol=1e-6)
+
+
+def test_future_rows_to_predict_point_to_forecast(run):
+    LAKES.assign(time=LAKES["time"] + 30, abundance=None)[:5].to_csv("later.csv", index=False)
+    done = run(f"dynamics lakes.csv {COLUMNS} --model simplex -E 1 --predict later.csv")
+    assert "4 rows" in done.output
+    assert "--forecast" in done.output
+
+
 def test_a_fishery(run):
     hg.simulate.ricker_harvest(50).to_csv("stock.csv", index=False)
     done = run(

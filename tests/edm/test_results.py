@@ -7,7 +7,7 @@ import hiergp as hg
 
 KEYS = {"y": "index", "time": "time", "E": 1}
 EVERY_FIT = {"model", "params", "summary", "plot", "report", "save", "fitted", "predict"}
-EVERY_FIT |= {"cross_validate", "forecast", "draws", "skeleton", "jacobian"}
+EVERY_FIT |= {"cross_validate", "forecast", "draws", "skeleton", "jacobian", "nonlinearity"}
 GPEDM = {"convergence", "to_arviz", "conditional", "correlations"}
 GPEDM |= {"lyapunov", "stability", "bifurcation"}
 

@@ -36,6 +36,8 @@ def dynamics(
     validation: option.Validation = "forward",
     exclude: option.Exclude = 0,
     forecast: option.Forecast = None,
+    until: option.Until = None,
+    draws: option.Draws = None,
     drivers: option.Drivers = None,
     predict: option.Predict = None,
     refit: option.Refit = False,
@@ -81,7 +83,8 @@ def dynamics(
     )
     _require(model == "gp", gp_only, "--model gp")
     _require(catch, _given(harvest=harvest, catchability=catchability), "--catch")
-    _require(forecast, _given(drivers=drivers), "--forecast")
+    ahead = _given(steps=forecast, until=option.number_or_text(until))
+    _require(ahead, _given(drivers=drivers, draws=draws), "--forecast or --until")
     _require(predict, _given(refit=refit), "--predict")
     _require(conditional, _given(at=at), "--conditional")
     _require(
@@ -114,11 +117,11 @@ def dynamics(
         sections += gpedm_report.stability_sections(fit, seed)
     if bifurcation:
         sections.append(gpedm_report.bifurcation_section(fit, bifurcation))
-    if forecast is not None and harvest is None:
-        future = drivers and job.read(drivers)
-        sections.append(
-            report.forecast_section(fit, fit.forecast(forecast, drivers=future, seed=seed))
-        )
+    if ahead and harvest is None:
+        ahead |= {"drivers": drivers and job.read(drivers), "seed": seed}
+        sections.append(report.forecast_section(fit, fit.forecast(**ahead)))
+        if draws is not None:
+            sections.append(report.draws_section(fit.draws(**ahead, count=draws)))
     if harvest is not None:
         sections.append(harvest_section(fit, harvest, forecast or 20, seed))
     if predict is not None:

@@ -81,6 +81,10 @@ Validation = Annotated[
 ]
 Exclude = Annotated[int, Option(metavar="N", help="Also hide N steps on each side (not forward).")]
 Forecast = Annotated[int | None, _option("N", "Forecast N steps, into forecast.csv.")]
+Until = Annotated[
+    str | None, _option("TIME", "Instead, forecast every group to this time or date.")
+]
+Draws = Annotated[int | None, _option("N", "Also write N simulated futures, into draws.csv.")]
 Drivers = Annotated[Path | None, _option("FILE", "Future values of predictors, for --forecast.")]
 Predict = Annotated[Path | None, _option("FILE", "Predict these rows too, into predicted.csv.")]
 Refit = Annotated[bool, Option("--refit", help="With --predict, refit before each new time.")]

@@ -136,6 +136,14 @@ def forecast_section(fit: EDMFit, forecast: pd.DataFrame) -> Section:
     return Section("forecast", "Forecast", caption, forecast, figure, show_table=len(forecast) < 40)
 
 
+def draws_section(draws: pd.DataFrame) -> Section:
+    caption = (
+        "draws.csv has simulated futures, each joint over times, groups and responses. Work out "
+        "any quantity within each draw; its spread over the draws is its uncertainty."
+    )
+    return Section("draws", "Simulated futures", caption, draws, show_table=False)
+
+
 def prediction_section(fit: EDMFit, predictions: pd.DataFrame) -> Section:
     caption = "Each new row from its lags."
     figure = partial(draw_plot, fit, "fitted", None, table=predictions)

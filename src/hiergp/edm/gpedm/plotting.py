@@ -125,7 +125,8 @@ def _named_or_first(fit: GPEDMFit, target: str | None) -> GPOneStep:
 def _most_relevant(step_model: GPOneStep) -> list[str]:
     """The predictors with the largest phi, in their own order."""
     phi = step_model.phi.rename({"season_sin": SEASON, "season_cos": SEASON})
-    if step_model.response.growth:  # the base of a growth rate matters whatever its phi
+    # The base of a growth rate matters whatever its phi.
+    if isinstance(step_model, GPOneStep) and step_model.response.growth:
         phi.iloc[step_model.features.gp_lags.index(step_model.response.base)] = np.inf
     phi = phi.groupby(level=0, sort=False).max()
     return list(phi.index[phi.rank(method="first", ascending=False) <= _MAX_PANELS])
