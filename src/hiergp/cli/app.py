@@ -49,4 +49,4 @@ def main() -> None:
     # The collector would spend a fifth of a short run on the libraries' long-lived objects.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    app(prog_name="hiergp")
+    app(prog_name="hiergp", windows_expand_args=False)  # a * in an argument is text

@@ -26,10 +26,15 @@ class Input:
 
     file: options.File
     sheet: options.Sheet = None
+    cells: options.Cells = None
     dates: options.Dates = None
     decimal: options.Decimal = None
     missing: options.Missing = None
+    real: options.Real = None
     wide: options.Wide = False
+    headings: options.Headings = None
+    pick: options.Pick = None
+    drop: options.Drop = None
     encoding: options.Encoding = None
     inputs: list[Path] = field(default_factory=list, init=False)
     printed_cautions: list[str] = field(default_factory=list, init=False)
@@ -44,9 +49,20 @@ class Input:
             dates=self.dates,
             decimal=self.decimal,
             missing=tuple(self.missing or ()),
+            real=tuple(self.real or ()),
             encoding=self.encoding,
         )
-        return file if other else replace(file, sheet=self.sheet, wide=self.wide)
+        if other:
+            return file
+        return replace(
+            file,
+            sheet=self.sheet,
+            cells=self.cells,
+            wide=self.wide,
+            headings=self.headings,
+            pick=tuple(self.pick or ()),
+            drop=tuple(self.drop or ()),
+        )
 
     def running(self) -> AbstractContextManager[object]:
         """What surrounds the command's work."""

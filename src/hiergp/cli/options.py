@@ -32,6 +32,10 @@ Sheet = Annotated[
     str | None,
     Option("--sheet", metavar="NAME", help="The sheet of a workbook, by name or from 1."),
 ]
+Cells = Annotated[
+    str | None,
+    Option("--cells", metavar="RANGE", help="Read only this part of the sheet, such as B3:K20."),
+]
 Dates = Annotated[
     Literal["dmy", "mdy", "ymd"] | None,
     Option("--dates", help="The order of day, month and year, where 01/02/03 leaves it open."),
@@ -44,12 +48,41 @@ Missing = Annotated[
     list[str] | None,
     Option("--missing", metavar="TEXT", help="A further spelling of a missing value. Repeatable."),
 ]
+Real = Annotated[
+    list[str] | None,
+    Option(
+        "--real",
+        metavar="TEXT",
+        help="A value such as 999 that is not a code, or a label such as Total that is to be "
+        "read. Repeatable.",
+    ),
+]
 Wide = Annotated[
     bool,
     Option(
         "--wide",
         help="The table has a column for each individual, or for each time. --y, and --group or "
         "--time, then give names to its cells and its headings.",
+    ),
+]
+Headings = Annotated[
+    Literal["times", "individuals"] | None,
+    Option("--headings", help="With --wide, what the headings are, if the sheet leaves it open."),
+]
+Pick = Annotated[
+    list[str] | None,
+    Option(
+        "--pick",
+        metavar="HEADING",
+        help="With --wide, read only these columns of measurements; * is any text. Repeatable.",
+    ),
+]
+Drop = Annotated[
+    list[str] | None,
+    Option(
+        "--drop",
+        metavar="LABEL",
+        help="Leave out the rows, or wide columns, with this label; * is any text. Repeatable.",
     ),
 ]
 Encoding = Annotated[

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -18,12 +18,12 @@ from hiergp.io.tables.columns import (
     Names,
     as_names,
     close_matches,
-    describe_rows,
     locate,
     require_found,
 )
 from hiergp.io.tables.conversion import Converter
-from hiergp.io.tables.reading import TableFile
+from hiergp.io.tables.origin import Locator, SheetLayout
+from hiergp.io.tables.reading import REAL_VALUES, TableFile
 
 __all__ = [
     "RESULT_COLUMNS", "Names", "Source", "Table", "as_names", "left_out", "scattered", "select",
@@ -47,6 +47,7 @@ class Table(Record, tag="table"):
     frame: pd.DataFrame
     lines: IntArray | None = None
     """Each row's line in the file, if there was one."""
+    layout: SheetLayout = field(default_factory=SheetLayout)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -55,15 +56,17 @@ class Table(Record, tag="table"):
         return column in self.frame.columns
 
     def take(self, rows: IntArray | BoolArray) -> "Table":
-        return Table(self.frame.iloc[rows], None if self.lines is None else self.lines[rows])
+        lines = None if self.lines is None else self.lines[rows]
+        return Table(self.frame.iloc[rows], lines, self.layout.take(rows))
 
     def numbers(self, column: str) -> FloatArray:
         """A column as floats, with NaN where it is missing."""
         return self.frame[column].to_numpy(dtype=float, na_value=np.nan)
 
-    def where(self, rows: IntArray | BoolArray) -> str:
-        """Rows as the user can find them: 'lines 3 and 9' of a file, 'row 7' of a frame."""
-        return describe_rows(self.frame.index, self.lines, rows)
+    @property
+    def where(self) -> Locator:
+        """`where(rows)` names rows as the user can find them: 'lines 3 and 9', 'row 7'."""
+        return Locator(self.frame.index, self.lines, self.layout)
 
 
 Source: TypeAlias = (
@@ -93,17 +96,18 @@ def select(
         source = TableFile(Path(source))
     if isinstance(source, TableFile):
         sheet, converter = source.read(roles)
-        table = Table(sheet.cells, sheet.lines)
+        table = Table(sheet.cells, sheet.lines, sheet.layout)
     else:
         table = source if isinstance(source, Table) else Table(_as_pandas(source, roles))
-        converter = Converter(table.where, CellFormat(), untyped=False)
+        cell_format = CellFormat(real=table.frame.attrs.get(REAL_VALUES, ()))
+        converter = Converter(table.where, cell_format, False, check_codes=table is not source)
     columns = _named_columns(table.frame, roles)
     converted = {name: converter.convert(column, roles) for name, column in columns.items()}
     frame = pd.DataFrame(converted, pd.RangeIndex(len(table)), copy=True)
     # pandas cannot group or sort by a name that is both a column and a level of the index.
     index = table.frame.index
     frame.index = index.set_names([None if name in columns else name for name in index.names])
-    return Table(frame, table.lines)
+    return Table(frame, table.lines, table.layout)
 
 
 def _as_pandas(source: Any, roles: ColumnRoles) -> pd.DataFrame:
@@ -138,7 +142,7 @@ def _named_columns(frame: pd.DataFrame, roles: ColumnRoles) -> dict[str, pd.Seri
     dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.name is None
     if dated and len(roles.time) == 1 and not close_matches(roles.time[0], headings):
         found.setdefault(roles.time[0], index)
-    require_found(roles, found, [*headings, *levels])
+    require_found(roles, found, [*headings, *filter(None, levels)])
     return {
         name: pd.Series(found[name].array, dtype=found[name].dtype, name=name, copy=False)
         for name in roles.names
@@ -156,7 +160,7 @@ def with_keys(keys: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
 def left_out(table: Table, reasons: dict[str, BoolArray]) -> pd.DataFrame:
     """Unused rows, each counted under the first reason that applies: reason, count, rows."""
     counted = np.zeros(len(table), dtype=bool)
-    entries = []
+    entries = list(table.layout.left_out)
     for reason, applies in reasons.items():
         if (rows := applies & ~counted).any():
             entries.append((reason, int(rows.sum()), table.where(rows)))

@@ -72,8 +72,8 @@ class Transform(Record, tag="transform"):
         if (bad := self.outside(values)).any():
             remedy = "'log1p' or 'sqrt'" if np.nanmin(values) == 0 else "None"
             raise DataError(
-                f"Column {column!r} has values such as {values[bad][0]:g} ({table.where(bad)}), "
-                f"which the transform {self} cannot take. Set the transform to {remedy}."
+                f"{table.where.cells(table.frame[column], bad)}, which the transform {self} "
+                f"cannot take. Set the transform to {remedy}."
             )
 
     def forward(self, y: Any) -> Any:

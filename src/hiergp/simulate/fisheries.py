@@ -37,7 +37,7 @@ def ricker_harvest(
     steps : int, default 100
         The number of time steps.
     catchability : float or sequence of float, default 0.01
-        q in index = q B. There is a region for each value.
+        The factor q in index = q B. There is a region for each value.
     r : float, default 3
         The intrinsic growth rate.
     capacity : float, default 1000

@@ -4,12 +4,14 @@ import pytest
 from hiergp import DataError
 from hiergp.io.tables.cells import CellFormat
 from hiergp.io.tables.dates import to_datetimes
+from hiergp.io.tables.origin import Locator
 
 DAYS = pd.Series(pd.to_datetime(["2024-01-02", "2024-01-31", None, "2024-09-05"]))
 
 
 def parsed(cells, order=None):
-    return to_datetimes(pd.Series(cells, name="date"), str, CellFormat(dates=order))[0]
+    column = pd.Series(cells, name="date")
+    return to_datetimes(column, Locator(column.index), CellFormat(dates=order))[0]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +58,9 @@ def test_a_stated_order_is_followed():
     ]
 
 
-@pytest.mark.parametrize("cell", ["2024-02-30", "01/31/2024", "soon", "3 Foo 2024", "0/1/2024"])
+@pytest.mark.parametrize(
+    "cell", ["2024-02-30", "01/31/2024", "soon", "3 Foo 2024", "0/1/2024", "2024-01-1²"]
+)
 def test_what_is_no_date_is_named(cell):
     with pytest.raises(DataError, match=cell):
         parsed(["30/01/2024", "31/01/2024", cell])

@@ -6,11 +6,13 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import workbooks
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 import hiergp as hg
-from hiergp.data.table import select
+from hiergp.data.table import left_out, select
+from hiergp.io.tables import size_limits
 from hiergp.io.tables.reading import TableFile
 from hiergp.report.csv import write_csv
 
@@ -54,6 +56,12 @@ VARIANTS = {
     "footnotes": CLEAN + "\nSource: survey 2020\n\n* estimated,,\n",
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "units": CLEAN.replace("volume\n", "volume\n-,days,mm3\n"),
+    "backticks": f"```csv\n{CLEAN}```\n",
+    "a note with no gap": CLEAN + "Source: the 2020 survey\n",
+    "header again": CLEAN.replace("\nµ", "\nmouse,day,volume\nµ"),
+    "times with a word": CLEAN.replace(",-1,", ",Day -1,").replace(",7,", ",D7,"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "decimal commas": SEMICOLONS,
@@ -72,10 +80,12 @@ VARIANTS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Left out")
 @pytest.mark.parametrize("content", VARIANTS.values(), ids=VARIANTS)
 def test_a_file_as_people_save_it_reads_like_a_clean_one(saved, content):
     assert chosen(saved(content)).frame.to_dict("list") == EXPECTED
-    assert hg.read_table(saved(content)).to_dict("list") == EXPECTED
+    if content is not VARIANTS["times with a word"]:  # only a model knows that they are times
+        assert hg.read_table(saved(content)).to_dict("list") == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -145,15 +155,23 @@ def test_missing_values_in_their_usual_and_given_spellings(saved):
     [
         ("Title\n\n" + CLEAN.replace("3.5", "<5"), r"'volume' has '<5' in line 6.*--missing '<5'"),
         (CLEAN.replace("Zoë", '"Z\no"', 1).replace("3.5", "x"), "'x' in line 5"),
-        (CLEAN.replace("3.5", "-999"), "'-999' in line 4, far below.*--missing=-999 "),
+        (CLEAN.replace("3.5", "-999"), "'-999' in line 4, .*code.*--missing=-999"),
         (CLEAN.replace("3.5", "5%"), "'5%' in line 4.*percent signs: [^-]*$"),
         ("mouse,day,volume\na,m,1\na,f,2", "neither a number nor a date"),
         (CLEAN.replace("3.5", "inf"), "line 4.*infinite"),
         (CLEAN.replace("3.5", "3,5"), "Line 4 has 4 cells under 3 headings"),
         (CLEAN.replace("3.5", '"3,5"'), "'3,5' in line 4.*one decimal mark"),
         (CLEAN.replace("80.25", '"80'), "Line 3 has a quotation mark"),
-        (CLEAN.replace("volume\n", "volume\n,days,mm3\n"), "line 2.*units"),
-        (CLEAN + "Total,6,1284.25\n", "Line 5 begins with 'Total'"),
+        (CLEAN.replace("3.5", "3.5¹"), "'3.5¹' in line 4.*footnote"),
+        (CLEAN.replace("3.5", "10³"), "'10³' in line 4.*1e3"),
+        (CLEAN.replace("3.5", "3₂"), "'3₂' in line 4"),
+        (CLEAN.replace("mouse", ""), "no column 'mouse'.*No heading stands over column 1"),
+        (CLEAN.partition("\n")[2], "no header row"),
+        pytest.param(CLEAN.replace("µ2", "x" * 140_000), "Line 4 .* 131,072", id="long cell"),
+        pytest.param("x" * 140_000 + CLEAN, "Line 1 .* 131,072", id="long heading"),
+        ("mouse,day,volume\nконтроль,1,2\nлечение,1,2".encode("cp1251"), "--encoding cp1251"),
+        (CLEAN.replace("Zoë", "Müller").encode() + b"\xff,1,2", "damaged characters"),
+        (CLEAN + "Total,6,1000\n", "Line 5 begins with 'Total'"),
         (CLEAN.replace("volume", "volumes"), "no column 'volume'. Did you mean 'volumes'"),
         ("mouse,day,volume,volume\na,1,2,3", "Columns 3 and 4"),
         ('mouse,day,volume\na,1,"1,234"\na,2,987', "'1,234' in line 2.*--decimal"),
@@ -221,37 +239,59 @@ def test_a_damaged_container_is_refused(saved, name):
         chosen(saved(CLEAN, name))
 
 
-@pytest.mark.parametrize(
-    "content", ["day,1.1,1.10\n0,1,3\n7,2,4\n", "Mouse,Day 0,Day 7\n1.1,1,2\n1.10,3,4\n"]
-)
-def test_wide_tables_run_either_way(saved, content):
-    frame = chosen(saved(content), wide=True).frame.sort_values("volume")
-    assert frame.to_numpy().tolist() == [
-        ["1.1", 0, 1],
-        ["1.1", 7, 2],
-        ["1.10", 0, 3],
-        ["1.10", 7, 4],
-    ]
+def test_rows_without_data_are_counted(saved):
+    path = saved("mouse,day,volume,note\n,,,(text)\n" + CLEAN.partition("\n")[2] + "```\n")
+    counted = left_out(chosen(path), {}).to_numpy().tolist()
+    assert counted == [["notes under the table", 1, "line 6"], ["units", 1, "line 2"]]
+    with pytest.warns(UserWarning, match=r"units \(line 2\)"):
+        assert len(hg.read_table(path)) == 3
 
 
-def test_a_wide_table_gives_its_keys_alone_for_prediction(saved):
-    file = TableFile(saved("day,a,b\n0,1,3\n"), wide=True)
-    keys = select(file, labels=["mouse"], time=["day"]).frame
-    assert keys.to_dict("list") == {"mouse": ["a", "b"], "day": [0, 0]}
+def test_a_part_of_the_sheet_and_dropped_rows(saved):
+    path = saved("".join(f"x,{line},9\n" for line in ["a,b,c", *CLEAN.split(), "1,2,3"]))
+    assert chosen(path, cells="B2:D5").frame.to_dict("list") == EXPECTED
+    assert chosen(saved(CLEAN), drop=("zo*",)).lines.tolist() == [4]
+    with pytest.raises(hg.DataError, match="'Zoe' matches no"):
+        chosen(saved(CLEAN), drop=("Zoe",))
 
 
-def test_read_table_makes_a_wide_table_long(saved):
-    frame = hg.read_table(saved("day,a,b\n0,1,3\n"), wide=("mouse", "volume"), keep="day")
-    assert frame.to_dict("list") == {"day": [0, 0], "mouse": ["a", "b"], "volume": [1, 3]}
+def test_a_compressed_file_may_be_damaged_or_unpack_too_far(saved, workbook, monkeypatch):
+    packed = gzip.compress(CLEAN.encode() * 999)
+    for damaged in (packed[:-20], packed[:12] + b"\xff" * 9 + packed[21:]):
+        with pytest.raises(hg.DataError, match="cannot be read"):
+            chosen(saved(damaged, "t.csv.gz"))
+    monkeypatch.setattr(size_limits, "_ALWAYS_ALLOWED_BYTES", 0)
+    monkeypatch.setattr(size_limits, "_MAX_RATIO", 2)
+    for path in (saved(packed, "t.csv.gz"), workbook(data=ROWS)):
+        with pytest.raises(hg.DataError, match="unpacks to over"):
+            chosen(path)
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [("day,a,Mean\n0,1,1", "'Mean'"), ("day,a,a\n0,1,1", "all called 'a'"), (CLEAN, "two new")],
-)
-def test_an_ambiguous_wide_table_is_refused(saved, content, message):
-    with pytest.raises(hg.DataError, match=message):
-        chosen(saved(content), wide=True)
+def test_an_error_cell_is_refused_as_in_a_csv(workbook):
+    path = workbook(data=[*ROWS, ["a", 1, "#DIV/0!"], ["a", 2, "#N/A"]])
+    with pytest.raises(hg.DataError, match=r"'#DIV/0!' in line 5.*--missing '#DIV/0!'"):
+        chosen(path)
+    assert np.isnan(chosen(path, missing=("#DIV/0!",)).numbers("volume")[3:]).all()
+
+
+def test_a_workbooks_durations_are_times(workbook):
+    hours = [datetime.time(6), datetime.timedelta(hours=36)]
+    path = workbook(data=[ROWS[0], *(["a", time, 1] for time in hours), ["a", None, 1]])
+    for frame in (chosen(path).frame, hg.read_table(path)):
+        assert (frame["day"] / pd.Timedelta(days=1)).tolist()[:2] == [0.25, 1.5]
+
+
+@pytest.mark.parametrize("suffix", workbooks.WRITERS)
+def test_every_kind_of_workbook_is_read(tmp_path, suffix):
+    workbooks.WRITERS[suffix](path := tmp_path / f"book{suffix}", [["Title"], *ROWS])
+    table = chosen(path)
+    assert table.frame.to_dict("list") == EXPECTED
+    assert table.lines.tolist() == [3, 4, 5]
+
+
+@pytest.mark.parametrize("separator", ["\t", "|", ";"])
+def test_every_separator_is_read(saved, separator):
+    assert hg.read_table(saved(CLEAN.replace(",", separator))).to_dict("list") == EXPECTED
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=5, max_size=5))

@@ -28,6 +28,7 @@ class CellFormat:
     decimal: str | None = None
     missing: tuple[str, ...] = ()
     likely_decimal: str = "point"
+    real: tuple[str, ...] = ()
 
 
 def is_text(column: pd.Series) -> bool:
@@ -36,7 +37,8 @@ def is_text(column: pd.Series) -> bool:
 
 def as_arrow(column: pd.Series) -> pa.Array:
     """The cells as trimmed text; null where there is none."""
-    text = pa.array(column if is_text(column) else column.map(_as_text), from_pandas=True)
+    all_text = is_text(column) or pd.api.types.infer_dtype(column) == "string"
+    text = pa.array(column if all_text else column.map(_as_text), from_pandas=True)
     whole = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
     return pc.utf8_trim_whitespace(whole.cast(pa.large_string()))
 
@@ -53,6 +55,14 @@ def non_missing(column: pd.Series, cell_format: CellFormat) -> pa.Array:
 def matches(text: pa.Array, pattern: str) -> BoolArray:
     """Which cells `pattern` matches from end to end."""
     return to_mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def plain_characters(text: pa.Array) -> pa.Array:
+    """With ASCII for typographic signs, spaces and digits. A superscript is not a digit."""
+    if pc.all(pc.string_is_ascii(text)).as_py() is not False:
+        return text
+    text = pc.utf8_normalize(pc.replace_substring_regex(text, r"[\p{No}\p{Lm}⁺⁻]", "^"), "NFKC")
+    return pc.replace_substring_regex(text, "[−–]", "-")
 
 
 def to_mask(truths: pa.Array) -> BoolArray:

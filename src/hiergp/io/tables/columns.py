@@ -1,19 +1,18 @@
 """Finding the columns that the user names, and naming rows back to the user."""
 
 import difflib
+import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
-from hiergp._utils.arrays import BoolArray, IntArray
 from hiergp.errors import DataError, SettingError, in_words, plural
+from hiergp.io.tables.origin import quoted
 
 Names: TypeAlias = str | Sequence[str]
-RowDescriber: TypeAlias = Callable[[IntArray | BoolArray], str]
 
 
 @dataclass(frozen=True)
@@ -77,30 +76,21 @@ def require_found(roles: ColumnRoles, found: Collection[str], headings: Sequence
     absent = [name for name in roles.names if name not in found and name not in roles.optional]
     if not absent:
         return
-    listed = in_words([quoted(heading) for heading in headings if heading != ""], most=12)
-    guesses = [repr(guess) for name in absent for guess in close_matches(name, headings)]
-    raise DataError(
-        f"There is no column {in_words([repr(name) for name in absent], 'or')}. "
-        + (f"Did you mean {in_words(guesses)}? " if guesses else "")
-        + (f"The table has {listed}." if listed else "The table is empty.")
-    )
-
-
-def quoted(cell: object) -> str:
-    text = str(cell)
-    return repr(text if len(text) <= 40 else f"{text[:39]}…")
-
-
-def describe_rows(index: pd.Index, lines: IntArray | None, rows: IntArray | BoolArray) -> str:
-    """Rows as the user can find them: 'lines 3 and 9' of a file, 'row 7' of a frame."""
-    noun, chosen = ("row", index[rows]) if lines is None else ("line", pd.unique(lines[rows]))
-    return f"{plural(noun, len(chosen))} {in_words(chosen)}"
-
-
-def describe_cells(column: pd.Series, bad: BoolArray, where: RowDescriber) -> str:
-    """The start of a message about cells: "Column 'size' has '<5' in lines 3 and 9"."""
-    first = column.iloc[int(bad.argmax())]
-    same = bad & (column == first).to_numpy(dtype=bool, na_value=False)
-    others = int(bad.sum() - same.sum())
-    more = f" (and {others:,} more such {plural('cell', others)})" if others else ""
-    return f"Column {column.name!r} has {quoted(first)} in {where(same)}{more}"
+    sentences = [f"There is no column {in_words([repr(name) for name in absent], 'or')}."]
+    if guesses := [repr(guess) for name in absent for guess in close_matches(name, headings)]:
+        sentences.append(f"Did you mean {in_words(guesses)}?")
+    named = [heading for heading in headings if heading != ""]
+    listed = in_words([quoted(heading) for heading in named], most=12)
+    sentences.append(f"The table has {listed}." if named else "The table is empty.")
+    if unheaded := [place + 1 for place, heading in enumerate(headings) if heading == ""]:
+        sentences.append(
+            f"No heading stands over {plural('column', len(unheaded))} {in_words(unheaded)}: if "
+            f"that is {absent[0]!r}, write the name above it."
+        )
+    numbers = sum(bool(re.fullmatch(r"[-+.,\d]+", str(heading))) for heading in named)
+    if numbers > len(named) / 2:
+        sentences.append(
+            "If these are measurements, the table has no header row: add one. If they are times "
+            "or individuals, add --wide (in Python, wide= of hg.read_table)."
+        )
+    raise DataError(" ".join(sentences))

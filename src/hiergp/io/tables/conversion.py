@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.types import infer_dtype, is_bool_dtype, is_complex_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_complex_dtype, is_numeric_dtype
 
 from hiergp.errors import DataError
 from hiergp.io.tables.cells import (
@@ -17,24 +17,30 @@ from hiergp.io.tables.cells import (
     matches,
     non_missing,
     to_labels,
+    to_mask,
 )
-from hiergp.io.tables.columns import ColumnRoles, RowDescriber, describe_cells
+from hiergp.io.tables.columns import ColumnRoles
 from hiergp.io.tables.dates import COMPACT, to_datetimes
-from hiergp.io.tables.numbers import numeric_cells, to_numbers
+from hiergp.io.tables.missing_codes import find_missing_codes
+from hiergp.io.tables.numbers import numeric_cells, stated_numbers, to_numbers
+from hiergp.io.tables.origin import Locator
+from hiergp.io.tables.time_labels import label_times, parse_time_label
 
 _SAMPLE_SIZE = 1000
-_CODES = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999)
 
 
 @dataclass(frozen=True)
 class Converter:
     """`untyped` cells come from a text file or a workbook; a frame's own types are respected."""
 
-    where: RowDescriber
+    where: Locator
     cell_format: CellFormat
     untyped: bool
+    check_codes: bool = True
 
     def convert(self, column: pd.Series, roles: ColumnRoles) -> pd.Series:
+        if isinstance(column.dtype, pd.SparseDtype):
+            column = column.sparse.to_dense()
         if column.name in roles.numbers:
             return self.numbers(column)
         if column.name in roles.time:
@@ -53,22 +59,24 @@ class Converter:
                 f"Column {column.name!r} holds {column.dtype} values, and must hold plain numbers."
             )
         values = self._finite(column, self.cell_format)
-        codes = [pd.to_numeric(word) for word in self.cell_format.missing if _is_number(word)]
-        values = values.mask(values.isin(codes)) if codes else values
-        if self.untyped:
+        if codes := stated_numbers(self.cell_format.missing):
+            values = values.mask(values.isin(codes))
+        if self.check_codes:
             self._refuse_codes(column, values)
         return values
 
     def time(self, column: pd.Series, alone: bool) -> pd.Series:
         """Numbers or dates. A frame's dates stay as given, and so do the names of months."""
         column = _category_values(column)
-        if column.dtype == object and infer_dtype(column) == "timedelta":
-            column = pd.to_timedelta(column)
+        if (durations := _as_durations(column, self.cell_format)) is not None:
+            return durations
         if _is_temporal(column):
             return column
         # --missing 0 is meant for measurements, not for day 0.
-        words = tuple(word for word in self.cell_format.missing if not _is_number(word))
+        words = tuple(word for word in self.cell_format.missing if not stated_numbers([word]))
         cell_format = replace(self.cell_format, missing=words)
+        if alone and not is_numeric_dtype(column):
+            column = without_unit(column, cell_format)
         if is_numeric_dtype(column) or not self._looks_dated(column, cell_format, alone):
             values = self._finite(column, cell_format)
             return _serial_dates(values) if self.untyped else values
@@ -94,6 +102,8 @@ class Converter:
 
     def guess(self, column: pd.Series) -> pd.Series:
         """Numbers or dates where nothing is lost by it, and otherwise text."""
+        if (durations := _as_durations(column, self.cell_format)) is not None:
+            return durations
         numeric, other = numeric_cells(column, self.cell_format)
         text = non_missing(column, self.cell_format)
         if not other.any() and not matches(text, r"\+?0\d+|\d{16,}|(?i:[-+]?inf.*)").any():
@@ -108,12 +118,17 @@ class Converter:
                 pass  # a model that is given this column as its time will say what is wrong
         return to_labels(column, ("", *map(str.lower, self.cell_format.missing)))
 
+    def without_missing(self, column: pd.Series) -> pd.Series:
+        """A typed column without the values that the user has called missing."""
+        words = self.cell_format.missing
+        return column.mask(column.isin([*words, *stated_numbers(words)]))
+
     def _finite(self, column: pd.Series, cell_format: CellFormat) -> pd.Series:
         column = _category_values(column)
         values = column if is_numeric_dtype(column) else to_numbers(column, self.where, cell_format)
         if (infinite := np.isinf(values.to_numpy(dtype=float, na_value=np.nan))).any():
             raise DataError(
-                f"{describe_cells(column, infinite, self.where)}, and a value cannot be infinite. "
+                f"{self.where.cells(column, infinite)}, and a value cannot be infinite. "
                 "Correct it, or leave the cell empty."
             )
         return values
@@ -130,13 +145,17 @@ class Converter:
         return bool(other.sum() > numeric.sum())
 
     def _refuse_codes(self, column: pd.Series, values: pd.Series) -> None:
-        lowest = values.min()
-        if lowest in _CODES and values[values > lowest].min() > lowest / 10:
+        numbers = values.to_numpy(dtype=float, na_value=np.nan)
+        if codes := find_missing_codes(numbers, stated_numbers(self.cell_format.real)):
+            cells = self.where.cells(column, numbers == codes[0])
+            missing, real = (
+                " ".join(f"--{option}={code:.15g}" for code in codes)
+                for option in ("missing", "real")
+            )
             raise DataError(
-                f"{describe_cells(column, (values == lowest).to_numpy(), self.where)}, far "
-                "below all its "
-                f"other values. If that marks a missing value, add --missing={lowest:g} (in "
-                "Python, missing= of hg.read_table). If it is real, change its last decimal."
+                f"{cells}, which stands apart from the other values and looks like a code for a "
+                f"missing value. If it is one, add {missing}, and if not, {real} (in Python, "
+                "missing= or real= of hg.read_table, which also takes a frame)."
             )
 
     def _refuse_half_converted(self, column: pd.Series) -> None:
@@ -147,7 +166,7 @@ class Converter:
         left = matches(non_missing(column, self.cell_format), r"\d\d?[-/.]\d\d?[-/.]\d+.*")
         if days and max(days) <= 12 and left.any():
             raise DataError(
-                f"{describe_cells(column, left, self.where)} as text among true dates, so the "
+                f"{self.where.cells(column, left)} as text among true dates, so the "
                 "spreadsheet may have swapped day and month in the others. Check them, and make "
                 "every cell a date."
             )
@@ -172,5 +191,31 @@ def _is_temporal(column: pd.Series) -> bool:
     return column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype)
 
 
-def _is_number(word: str) -> bool:
-    return pd.notna(pd.to_numeric(word, errors="coerce"))
+def _as_durations(column: pd.Series, cell_format: CellFormat) -> pd.Series | None:
+    """Durations from Arrow or a workbook, which gives those under a day as times of day."""
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "m":
+        return pd.Series(pa.array(column).to_numpy(False), column.index, name=column.name)
+    kinds = (datetime.timedelta, datetime.time)
+    if column.dtype != object or not any(isinstance(c, kinds) for c in column[:_SAMPLE_SIZE]):
+        return None
+    cells = column.where(to_mask(non_missing(column, cell_format).is_valid()))
+    if not all(isinstance(cell, kinds) for cell in cells.dropna()):
+        return None
+    return pd.to_timedelta(cells.map(lambda c: str(c) if isinstance(c, datetime.time) else c))
+
+
+def without_unit(column: pd.Series, cell_format: CellFormat) -> pd.Series:
+    """'Day 0' and 'Day 7' as '0' and '7'. Any other column is returned as it is."""
+    if not matches(non_missing(column[:_SAMPLE_SIZE], cell_format), r"\pL.*\d|\d.*\pL").any():
+        return column
+    coded = non_missing(column, cell_format).dictionary_encode()
+    labels = []
+    for text in coded.dictionary.to_pylist():
+        label = parse_time_label(text)
+        if label is None or label.dated or not label.plain:
+            return column
+        labels.append(label)
+    if len({label.words for label in labels} - {()}) != 1:
+        return column
+    times = pa.array(label_times(labels)).take(coded.indices)
+    return times.to_pandas().set_axis(column.index).rename(column.name)

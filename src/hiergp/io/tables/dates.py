@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import DataError
-from hiergp.io.tables.cells import CellFormat, matches, non_missing
-from hiergp.io.tables.columns import RowDescriber, describe_cells
+from hiergp.io.tables.cells import CellFormat, matches, non_missing, plain_characters
+from hiergp.io.tables.origin import Locator
 
 _MONTHS = "january february march april may june july august september october november december"
 MONTH_NUMBERS = {
@@ -40,7 +40,7 @@ _PARTS = (
 
 
 def to_datetimes(
-    column: pd.Series, where: RowDescriber, cell_format: CellFormat, usual: str | None = None
+    column: pd.Series, where: Locator, cell_format: CellFormat, usual: str | None = None
 ) -> tuple[pd.Series, str | None]:
     """The dates, and the order of day and month if it mattered. `usual` breaks a tie."""
     coded = non_missing(column, cell_format).dictionary_encode()
@@ -70,7 +70,7 @@ def _iso(text: pa.Array) -> pd.DatetimeIndex | None:
 
 def _dates_by_order(text: pa.Array, order: str | None) -> dict[str, FloatArray]:
     """The dates by each order that could be meant; NaT where it gives none."""
-    text = pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
+    text = pc.utf8_lower(plain_characters(text))
     for pattern, replacement in _REWRITES:
         text = pc.replace_substring_regex(text, pattern, replacement)
     parts = pc.extract_regex(text, _PARTS)
@@ -124,10 +124,10 @@ def _unambiguous_order(
     usual: str | None,
     column: pd.Series,
     codes: FloatArray,
-    where: RowDescriber,
+    where: Locator,
 ) -> str:
     def cells(distinct: BoolArray) -> str:
-        return describe_cells(column, distinct[codes] & (codes >= 0), where)
+        return where.cells(column, distinct[codes] & (codes >= 0))
 
     fitting = {order: dates for order, dates in candidates.items() if not np.isnat(dates).any()}
     if not fitting:

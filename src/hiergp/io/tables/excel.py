@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks. Cells keep their types."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
+    CellError,
     MergedCellsNotSupported,
     SheetVisibleEnum,
 )
@@ -15,21 +17,24 @@ from python_calamine import (
 from hiergp._utils.memory import require_memory
 from hiergp.errors import DataError, in_words
 from hiergp.io.tables.columns import ColumnRoles, locate
-from hiergp.io.tables.sheet import Sheet, find_header, trimmed_sheet
+from hiergp.io.tables.sheet import Sheet, find_header
+from hiergp.io.tables.size_limits import require_unpackable
 
 
 def read_workbook(path: Path, roles: ColumnRoles, sheet: str | int | None) -> Sheet:
+    """Every cell of the sheet, with no header."""
     try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                unpacked = sum(member.file_size for member in archive.infolist())
+            require_unpackable(path, unpacked, "Save the sheet as CSV.")
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             rows = _best_sheet(book, roles) if sheet is None else _rows(book, _named(book, sheet))
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise DataError(
             f"{path} cannot be read as a workbook ({error}). Save it again as .xlsx or .csv."
         ) from None
-    start, _ = find_header(rows, roles.names)
-    header = rows[start] if rows else []
-    cells = pd.DataFrame(rows[start + 1 :], columns=range(len(header)), dtype=object)
-    return trimmed_sheet(header, cells, np.arange(len(cells)) + start + 2)
+    return Sheet(pd.DataFrame(rows, dtype=object), np.arange(len(rows)) + 1)
 
 
 def _named(book: CalamineWorkbook, sheet: str | int) -> str:
@@ -62,15 +67,19 @@ def _best_sheet(book: CalamineWorkbook, roles: ColumnRoles) -> list[list[Any]]:
 def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     if sheet.end is None:
         return []
     cells = (sheet.end[0] + 1) * (sheet.end[1] + 1)
     require_memory(100 * cells, f"Reading sheet {name!r}", "Save it as CSV.")
-    rows = sheet.to_python(skip_empty_area=False)
+    rows = [
+        [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
     # An ID that is merged down its rows belongs to each of them.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or []:
+    for (top, left), (bottom, right) in merged:
         if left == right and top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]

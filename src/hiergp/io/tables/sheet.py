@@ -1,31 +1,75 @@
-"""Where the table is on a sheet: its header, what surrounds it, and wide tables."""
+"""Where the table is on a sheet: its header, and the titles, units and notes around it."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from hiergp._utils.arrays import IntArray
-from hiergp.errors import DataError, in_words
-from hiergp.io.tables.cells import as_arrow, to_labels, to_mask
-from hiergp.io.tables.columns import ColumnRoles, locate, normalised, quoted
+from hiergp._utils.arrays import BoolArray, IntArray
+from hiergp.errors import SettingError
+from hiergp.io.tables.cells import CellFormat, as_arrow, matches, non_missing, to_labels, to_mask
+from hiergp.io.tables.columns import normalised
 from hiergp.io.tables.dates import MONTH_NUMBERS
+from hiergp.io.tables.numbers import numeric_cells
+from hiergp.io.tables.origin import Locator, SheetLayout
 
 HEADER_WITHIN = 200
-_MOST_NOTES = 30
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|sd|sem)\W*")
+_MAX_NOTES = 30
+_MAX_UNIT_ROWS = 3
+_DATE_LIKE = r".*(?:\d[-/.:]\d|\d{4}|\d[- ]?[A-Za-z]{3,9}[- ]?\d|[A-Za-z]{3}[- ]\d\d).*"
 
 
 class Sheet(NamedTuple):
-    """The cells under the header, and each row's line in the file."""
+    """Cells, and each row's line in the file. Until a header is found, columns count from 0."""
 
     cells: pd.DataFrame
     lines: IntArray | None
     likely_decimal: str = "point"
+    layout: SheetLayout = SheetLayout()
+
+    @property
+    def where(self) -> Locator:
+        return Locator(self.cells.index, self.lines, self.layout)
+
+    def without(self, rows: BoolArray, reason: str | None = None) -> "Sheet":
+        """The other rows. Those that go are counted under `reason`, if there is one."""
+        if not rows.any():
+            return self
+        layout = self.layout.take(~rows)
+        if reason:
+            entry = (reason, int(rows.sum()), self.where(rows))
+            layout = replace(layout, left_out=(*layout.left_out, entry))
+        if self.lines is None:
+            return self._replace(cells=self.cells[~rows], layout=layout)
+        cells = self.cells[~rows].reset_index(drop=True)
+        return Sheet(cells, self.lines[~rows], self.likely_decimal, layout)
+
+
+def crop(sheet: Sheet, cells: str) -> Sheet:
+    """The part of a whole sheet that a range such as B3:K20, 3:20 or B:K covers."""
+    match = re.fullmatch(r"([A-Z]{0,3})(\d*):([A-Z]{0,3})(\d*)", cells.upper().replace("$", ""))
+    if not match or sheet.lines is None:
+        raise SettingError(f"cells must be a range of a sheet, such as 'B3:K20', not {cells!r}.")
+    left, right = (
+        sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+        for letters in (match[1], match[3])
+    )
+    outside = (sheet.lines < int(match[2] or 0)) | (sheet.lines > float(match[4] or "inf"))
+    inside = sheet.cells.iloc[:, max(left - 1, 0) : right or None]
+    return sheet._replace(cells=inside).without(outside)
+
+
+def under_header(sheet: Sheet, names: Sequence[str]) -> Sheet:
+    """The table in a whole sheet."""
+    top = sheet.cells.iloc[:HEADER_WITHIN].to_numpy().tolist()
+    start, _ = find_header(top, names)
+    body = sheet.without(np.arange(len(sheet.cells)) <= start)
+    return with_header(top[start] if top else [], body)
 
 
 def find_header(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> tuple[int, int]:
@@ -52,99 +96,64 @@ def _commonest(widths: Sequence[int]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def trimmed_sheet(header: Sequence[Any], cells: pd.DataFrame, lines: IntArray) -> Sheet:
-    """Named columns, without blank rows and without the empty columns that have no heading."""
+def with_header(header: Sequence[Any], sheet: Sheet) -> Sheet:
+    """Named columns and rows of data: no empty ones, units, repeated headers or notes."""
+    cells = sheet.cells
     headings = to_labels(pd.Series(header, dtype=object)).fillna("").tolist()
     headings += [""] * (cells.shape[1] - len(headings))
     kept = [i for i, name in enumerate(headings) if name or _filled(cells.iloc[:, i]).any()]
-    cells = cells.iloc[:, kept].set_axis([headings[i] for i in kept], axis=1)
-    blank = np.arange(len(cells))
-    for _, column in cells.items():
-        blank = blank[~_filled(column if len(blank) == len(column) else column.iloc[blank])]
-    if blank.size:
-        cells, lines = cells.drop(index=blank).reset_index(drop=True), np.delete(lines, blank)
-    end = _footnotes_start(cells, lines)
-    cells, lines = cells.iloc[:end], lines[:end]
-    _refuse_totals(cells, lines)
-    return Sheet(cells, lines)
+    headings = [headings[i] for i in kept]
+    sheet = sheet._replace(cells=cells.iloc[:, kept].set_axis(headings, axis=1))
+    sheet = sheet.without(_rows_equal_to(sheet.cells, [""] * len(headings)))
+    if len(headings) > 1:
+        sheet = sheet.without(_rows_equal_to(sheet.cells, headings), "the header again")
+    rows = np.arange(len(sheet.cells))
+    sheet = sheet.without(rows >= _notes_start(sheet), "notes under the table")
+    return sheet.without(rows[: len(sheet.cells)] < _unit_rows(sheet.cells), "units")
 
 
-def wide_to_long(sheet: Sheet, roles: ColumnRoles) -> Sheet:
-    """One row a cell. The two wanted names that are no columns go to the headings and cells."""
-    headings = list(sheet.cells.columns)
-    found = locate(headings, roles.names)
-    key, value = _new_names(roles, found)
-    spread = [place for place in range(len(headings)) if place not in found.values()]
-    names = [str(headings[place]) for place in spread]
-    _require_individuals(names)
-    if key in roles.time:
-        names = _without_common_word(names)
-    rows = np.tile(np.arange(len(sheet.cells)), len(spread))
-    cells = sheet.cells.iloc[rows, list(found.values())].reset_index(drop=True)
-    cells[key] = pd.Series(names).repeat(len(sheet.cells)).reset_index(drop=True)
-    if value is not None:
-        cells[value] = pd.concat([sheet.cells.iloc[:, i] for i in spread], ignore_index=True)
-    return sheet._replace(cells=cells, lines=None if sheet.lines is None else sheet.lines[rows])
-
-
-def _new_names(roles: ColumnRoles, found: dict[str, int]) -> tuple[str, str | None]:
-    """The name for the headings, and that for the cells, which a prediction may not need."""
-    absent = [name for name in roles.names if name not in found]
-    values = [name for name in absent if name in roles.numbers]
-    keys = [name for name in absent if name not in values and name not in roles.optional]
-    if len(keys) != 1 or len(values) != bool(roles.numbers):
-        listed = in_words([repr(name) for name in absent])
-        raise DataError(
-            "A wide table needs two new names, one for its cells (--y) and one for its headings "
-            "(--group or --time), and all other names must be its columns. Here "
-            + (f"it has no column {listed}." if absent else "every name is a column already.")
-        )
-    return keys[0], next(iter(values), None)
-
-
-def _require_individuals(headings: list[str]) -> None:
-    if not headings or "" in headings:
-        raise DataError("A wide table needs a heading over each column of measurements. Add it.")
-    locate(headings, headings)  # refuses twins
-    if totals := [quoted(name) for name in headings if _TOTAL.fullmatch(normalised(name))]:
-        raise DataError(
-            f"Column {in_words(totals)} seems to sum up the others, and would be read as one of "
-            "them. Delete it, or rename it if it is one."
-        )
-
-
-def _without_common_word(headings: list[str]) -> list[str]:
-    """'Day 0' and 'Day 7' as '0' and '7'."""
-    split = [re.fullmatch(r"([^\W\d]+)[ _.]*(-?\d[\d.,]*)", heading) for heading in headings]
-    parts = [match.groups() for match in split if match]
-    if len(parts) == len(headings) and len({word.lower() for word, _ in parts}) == 1:
-        return [number for _, number in parts]
-    return headings
-
-
-def _filled(column: pd.Series) -> Any:
+def _filled(column: pd.Series) -> BoolArray:
     return to_mask(pc.not_equal(as_arrow(column), ""))
 
 
-def _footnotes_start(cells: pd.DataFrame, lines: IntArray) -> int:
-    """Notes are the last rows, set off by a blank one, with words in their first cell alone."""
-    start = len(cells)
-    for row in range(len(cells) - 1, max(len(cells) - _MOST_NOTES, 0), -1):
+def _rows_equal_to(cells: pd.DataFrame, texts: Sequence[str]) -> BoolArray:
+    equal = np.ones(len(cells), dtype=bool)
+    for (_, column), text in zip(cells.items(), texts, strict=True):
+        if equal.any():
+            equal[equal] = to_mask(pc.equal(as_arrow(column[equal]).fill_null(""), text))
+    return equal
+
+
+def _notes_start(sheet: Sheet) -> int:
+    """Notes are the last rows, with text in their first cell alone.
+
+    A short one could be an ID whose row is empty, so it must be set off by a blank row.
+    """
+    cells, start = sheet.cells, len(sheet.cells)
+    for row in range(len(cells) - 1, max(len(cells) - _MAX_NOTES, 0), -1):
         first, *rest = (normalised(cell) for cell in cells.iloc[row].fillna(""))
-        if not rest or any(rest) or set(re.findall(r"[^\W\d]{2,}", first)) <= MONTH_NUMBERS.keys():
+        words = re.findall(r"[^\W\d]{2,}", first)
+        symbols = not re.search(r"\w", first)
+        if not rest or any(rest) or (set(words) <= MONTH_NUMBERS.keys() and not symbols):
             break
-        if lines[row] > lines[row - 1] + 1:
+        prose = re.search(r"^[#*`]|: ", first) or len(words) > 3
+        set_off = sheet.lines is not None and sheet.lines[row] > sheet.lines[row - 1] + 1
+        if symbols or prose or set_off:
             start = row
     return start
 
 
-def _refuse_totals(cells: pd.DataFrame, lines: IntArray) -> None:
-    for row in range(len(cells))[-3:]:
-        texts = [normalised(cell) for cell in cells.iloc[row]]
-        place = next(i for i, text in enumerate(texts) if text or i == len(texts) - 1)
-        column = cells.iloc[:, place]
-        if _TOTAL.fullmatch(texts[place]) and row > 1 and (column == column.iloc[row]).sum() == 1:
-            raise DataError(
-                f"Line {lines[row]} begins with {quoted(column.iloc[row])} and seems to sum up "
-                "the rows above it. Delete it, so that it is not read as a measurement."
-            )
+def _unit_rows(cells: pd.DataFrame) -> int:
+    """How many of the first rows have no number or date, and words over columns of numbers."""
+    top = cells.iloc[: _MAX_UNIT_ROWS + 20]
+    flat, cell_format = pd.Series(top.to_numpy().ravel(), dtype=object), CellFormat()
+    text = non_missing(flat, cell_format)
+    data = (numeric_cells(flat, cell_format)[0] | matches(text, _DATE_LIKE)).reshape(top.shape)
+    if not data.any() or not 0 < (count := int(data.any(axis=1).argmax())) <= _MAX_UNIT_ROWS:
+        return 0
+    filled = to_mask(text.is_valid()).reshape(top.shape)
+    numeric = data[count:].sum(axis=0) > filled[count:].sum(axis=0) / 2
+    words = matches(text, r".*[\pL%°‰].*").reshape(top.shape)[:count, numeric].sum(axis=1)
+    labels = filled[:count, ~numeric].sum(axis=1)
+    # One word beside an ID, as in "m1,ND", is a reading.
+    return count if ((words > 1) | (labels == 0) | ~filled[:count, 0]).all() else 0

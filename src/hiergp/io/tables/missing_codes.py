@@ -1,0 +1,49 @@
+"""Numbers such as -99 and 999.99 that stand for a missing value."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray
+
+_NINES = [
+    round(10.0**digits - 10.0**-decimals, decimals)
+    for digits in range(2, 10)
+    for decimals in range(5)
+]
+_FILL_VALUES = [8888, 32767, 32768, 65535, 2**31 - 1, 2**31, 9.96921e36]
+_CODES = np.array([-9, -9.9, -9.99, -9.999, *np.outer([1, -1], _NINES + _FILL_VALUES).ravel()])
+
+
+def find_missing_codes(values: FloatArray, real: Collection[float] = ()) -> list[float]:
+    """The customary codes among `values` that do not belong with the other values."""
+    is_code = np.isin(values, _CODES)
+    if not is_code.any():
+        return []
+    others = values[~is_code & ~np.isnan(values)]
+    codes, counts = np.unique(values[is_code], return_counts=True)
+    return [
+        float(code)
+        for code, count in zip(codes, counts, strict=True)
+        if len(others) and code not in real and _stands_apart(code, count, others)
+    ]
+
+
+def _stands_apart(code: float, count: int, others: FloatArray) -> bool:
+    low, high = others.min(), others.max()
+    if code <= -99 and low > code / 10:
+        return True
+    if len(others) < 8:
+        return False
+    if -10 < code < 0:
+        return count > 1 and low >= 0
+    gap = max(low - code, code - high)
+    if count == 1:
+        # Counts have long tails, in which a single 99 or 999 is no surprise.
+        counts_reach_it = low >= 0 and code % 1 == 0 and (others % 1 == 0).all()
+        return gap > (20 if counts_reach_it else 2) * (high - low)
+    if gap > high - low:
+        return True
+    # Even among the other values, a code repeats far more often than a measurement does.
+    repeats = np.unique(others[np.abs(others) > abs(code) / 10], return_counts=True)[1]
+    return code != 99 and count >= 3 * repeats.max(initial=1)

@@ -1,0 +1,108 @@
+"""The cells of a sheet as arrays, and its blocks of rows."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp.errors import DataError, in_words
+from hiergp.io.tables.cells import CellFormat, as_arrow
+from hiergp.io.tables.columns import close_matches, normalised
+from hiergp.io.tables.numbers import numbers_where_possible
+from hiergp.io.tables.origin import column_letter, quoted
+from hiergp.io.tables.sheet import HEADER_WITHIN, Sheet
+
+Cells = NDArray[np.object_]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The rows of a sheet that are not blank. The first three arrays are (rows, columns)."""
+
+    cells: Cells
+    text: Cells
+    """Trimmed, and "" for an empty cell."""
+    values: FloatArray
+    """NaN where a cell is not a number."""
+    lines: IntArray
+    letters: list[str]
+
+    @classmethod
+    def of(cls, sheet: Sheet, cell_format: CellFormat) -> "Grid":
+        cells = sheet.cells.to_numpy(dtype=object)
+        flat = pd.Series(cells.ravel(), dtype=object)
+        text = as_arrow(flat).fill_null("").to_numpy(zero_copy_only=False).reshape(cells.shape)
+        values = numbers_where_possible(flat, cell_format).reshape(cells.shape)
+        letters = [column_letter(position) for position in sheet.cells.columns]
+        values[np.isinf(values)] = np.nan
+        return cls(cells, text, values, np.asarray(sheet.lines), letters).take(
+            (text != "").any(axis=1)
+        )
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def take(self, rows: Any) -> "Grid":
+        parts = self.cells[rows], self.text[rows], self.values[rows], self.lines[rows]
+        return Grid(*parts, self.letters)
+
+    def has_numbers(self, row: int) -> bool:
+        return not np.isnan(self.values[row]).all()
+
+    def find(self, row: int, name: str) -> list[int]:
+        """The columns in which `row` has `name`. An exact match beats one in another case."""
+        exact = np.flatnonzero(self.text[row] == name).tolist()
+        key = normalised(name)
+        return exact or [i for i, cell in enumerate(self.text[row]) if normalised(cell) == key]
+
+
+def split_into_blocks(grid: Grid, names: list[str]) -> list[tuple[Grid, int]]:
+    """Each table on the sheet with the titles above it, and the position of its header row.
+
+    The header is the first row with the most of `names`. Where it comes again, a block starts.
+    """
+    top = range(min(len(grid), HEADER_WITHIN))
+    keys = set(map(normalised, names))
+    counts = [len(keys.intersection(map(normalised, grid.text[row]))) for row in top]
+    if not any(counts):
+        return [(grid, _header_without_names(grid, names))]
+    first = int(np.argmax(counts))
+    column = next(i for i, cell in enumerate(grid.text[first]) if normalised(cell) in keys)
+    again: BoolArray = grid.text[:, column] == grid.text[first, column]
+    headers, starts = [first], [0]
+    for row in (np.flatnonzero(again[1:] & ~again[:-1]) + 1).tolist():
+        start = row
+        while start > headers[-1] + 1 and not grid.has_numbers(start - 1):
+            start -= 1
+        if start > headers[-1] + 1:
+            headers.append(row)
+            starts.append(start)
+    return [
+        (grid.take(slice(start, stop)), header - start)
+        for (start, stop), header in zip(pairwise([*starts, len(grid)]), headers, strict=True)
+    ]
+
+
+def _header_without_names(grid: Grid, names: list[str]) -> int:
+    """The row above the first that has a label and numbers. Its corner must be empty."""
+    corner = int((grid.text != "").any(axis=0).argmax())
+    labelled = grid.text[:, corner] != ""
+    data = labelled & ~np.isnan(grid.values[:, corner + 1 :]).all(axis=1)
+    first = int(data.argmax())
+    headed = first > 0 and (grid.text[first - 1, corner + 1 :] != "").any()
+    if headed and not labelled[first - 1]:
+        return first - 1
+    row = first - 1 if headed else first
+    cells = [cell for cell in grid.text[row] if cell]
+    guesses = [repr(guess) for name in names for guess in close_matches(name, cells)]
+    advice = f"Did you mean {in_words(guesses)}? " if guesses else ""
+    raise DataError(
+        f"The sheet has no header row with {in_words([repr(name) for name in names], 'or')}. "
+        f"{advice}Line {grid.lines[row]} has {in_words([quoted(cell) for cell in cells])}. If "
+        "these are headings, use the first as a name. If they are measurements, add a row of "
+        "headings above them."
+    )

@@ -1,0 +1,225 @@
+"""Which rows and columns of one block hold the times, the labels and the measurements."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hiergp._utils.arrays import BoolArray, IntArray
+from hiergp.errors import DataError, in_words
+from hiergp.io.tables.columns import ColumnRoles, normalised
+from hiergp.io.tables.options import ReadOptions, matching, remedy
+from hiergp.io.tables.origin import quoted
+from hiergp.io.tables.time_labels import names_a_time, parse_time_label
+from hiergp.io.tables.wide.grid import Cells, Grid
+from hiergp.io.tables.wide.time_headings import Evidence, time_columns, time_evidence
+
+_HEADER_REACH = 3
+_SAMPLE_ROWS = 50
+
+
+@dataclass
+class Layout:
+    """Positions in a `Grid`. Measurements are where `rows` and `columns` cross."""
+
+    grid: Grid
+    header: int
+    """The row that has the names, or failing that the headings."""
+    start: int
+    """The first row under all the headings."""
+    named_columns: dict[str, list[int]]
+    """A name has several columns where blocks stand side by side."""
+    named_rows: dict[str, int]
+    times: dict[int, str] | None
+    """Each column's time, if times run across."""
+    time_row: int
+    rows: IntArray
+    columns: IntArray
+
+    @property
+    def across(self) -> bool:
+        return self.times is not None
+
+    @property
+    def key_columns(self) -> list[int]:
+        return sorted({column for columns in self.named_columns.values() for column in columns})
+
+    def heading(self, column: int) -> str:
+        """The lowest heading over a column, or else its letter."""
+        rows = [self.time_row, *range(self.start - 1, self.header - 1, -1)]
+        return next(filter(None, self.grid.text[rows, column]), self.grid.letters[column])
+
+    def spanning(self, row: int) -> Cells:
+        """A row of the header, with each label repeated over the columns that it spans."""
+        text = self.grid.text[row].copy()
+        for columns in self.named_columns.values():
+            if len(columns) == 1:  # a title, unless blocks stand side by side
+                text[columns] = ""
+        blank = (self.grid.text[self.header :] == "").all(axis=0)
+        for block in np.split(np.arange(len(text)), np.flatnonzero(blank) + 1):
+            labels = text[block][text[block] != ""]
+            if len(labels) == 1:
+                text[block] = labels[0]  # perhaps centred
+        return fill_forward(text)
+
+
+def fill_forward(text: Cells) -> Cells:
+    return text[np.maximum.accumulate(np.where(text != "", np.arange(len(text)), 0))]
+
+
+def find_layout(
+    grid: Grid, header: int, roles: ColumnRoles, value_name: str | None, options: ReadOptions
+) -> Layout:
+    """The block's rows, and every column that could hold measurements."""
+    names = [name for name in roles.names if name != value_name]
+    places = _find_names(grid, header, names)
+    corner = int((grid.text[header:] != "").any(axis=0).argmax())
+    time_row = _time_row(grid, header, places, roles, value_name)
+    across = _times_run_across(grid, header, time_row, corner, places, roles, value_name, options)
+    named_columns, named_rows = {}, {}
+    first_time = next((places[name][1][0] for name in roles.time if name in places), corner)
+    for name, (row, positions) in places.items():
+        if across:
+            labels_row = name in roles.time and all(time in places for time in roles.time)
+        else:
+            labels_row = name not in roles.time and positions == [first_time] and bool(roles.time)
+        if labels_row:
+            named_rows[name] = row
+        else:
+            named_columns[name] = positions
+    if not across and len(roles.time) == 1 and roles.time[0] not in places:
+        heading = grid.text[header, corner]
+        if not heading or any(places[name][0] == header for name in named_rows):
+            named_columns[roles.time[0]] = [corner]
+    last = max([header, *(row for row, _ in places.values())])
+    start = max(last, time_row) + 1 if across else _body_start(grid, last, first_time)
+    rows, columns = np.arange(start, len(grid)), np.arange(grid.text.shape[1])
+    layout = Layout(
+        grid, header, start, named_columns, named_rows, None, time_row if across else start - 1,
+        rows, columns,
+    )  # fmt: skip
+    layout.columns = columns[~np.isin(columns, layout.key_columns)]
+    if across:
+        headings = np.where(np.isin(columns, layout.columns), grid.text[time_row], "")
+        headings[~chosen_columns(layout, options)] = ""
+        layout.times = time_columns(headings.tolist(), value_name, grid.lines[time_row])
+    return layout
+
+
+def chosen_columns(layout: Layout, options: ReadOptions) -> BoolArray:
+    """Which of all the columns the user's `pick` and `drop` leave."""
+
+    def under(patterns: tuple[str, ...]) -> BoolArray:
+        found = np.zeros(layout.grid.text.shape[1], dtype=bool)
+        for row in range(layout.start) if patterns else ():
+            lowest = row == layout.time_row
+            found |= matching(layout.grid.text[row] if lowest else layout.spanning(row), patterns)
+        return found
+
+    return (under(options.pick) if options.pick else True) & ~under(options.drop)
+
+
+def measured_columns(layout: Layout) -> BoolArray:
+    """Which of `layout.columns` hold measurements, and not notes, dates or row numbers."""
+    if layout.times is not None:
+        return np.isin(layout.columns, list(layout.times))
+    grid, block = layout.grid, np.ix_(layout.rows, layout.columns)
+    numeric = ~np.isnan(grid.values[block]).all(axis=0)
+    empty = (grid.text[block] == "").all(axis=0)
+    headed = grid.text[layout.time_row, layout.columns] != ""
+    row_numbers = ~headed & (layout.columns < min(layout.key_columns, default=0))
+    timed = [names_a_time(layout.heading(column)) for column in layout.columns]
+    notes = empty & matching(grid.text[layout.time_row, layout.columns], ["note*", "comment*"])
+    return (numeric | (empty & headed)) & ~row_numbers & ~np.array(timed, dtype=bool) & ~notes
+
+
+def is_time(text: str) -> bool:
+    label = parse_time_label(text) if text else None
+    return label is not None and label.plain
+
+
+def _find_names(grid: Grid, header: int, names: list[str]) -> dict[str, tuple[int, list[int]]]:
+    """The row and columns of each name in the header or, failing that, close to it."""
+    near = range(max(header - _HEADER_REACH, 0), min(header + _HEADER_REACH + 1, len(grid)))
+    places: dict[str, tuple[int, list[int]]] = {}
+    for row in sorted(near, key=lambda row: abs(row - header)):
+        is_title = row != header and (grid.text[row] != "").sum() == 1
+        for name in names:
+            if name not in places and not is_title and (columns := grid.find(row, name)):
+                places[name] = row, columns
+    return places
+
+
+def _time_row(
+    grid: Grid,
+    header: int,
+    places: dict[str, tuple[int, list[int]]],
+    roles: ColumnRoles,
+    value_name: str | None,
+) -> int:
+    """The row that would hold the times if they ran across."""
+    labels = [c for name, (_, columns) in places.items() if name not in roles.time for c in columns]
+    rows = [places[name][0] for name in roles.time if name in places] + [header]
+    for row in range(header + 1, min(header + 3, len(grid))):
+        if not labels or not set(grid.text[row, labels]) <= {"", *grid.text[header, labels]}:
+            break
+        rows.append(row)  # under a title such as "Days after treatment"
+    rows += range(header - 1, max(header - 3, -1), -1)
+    evidence = {row: time_evidence(grid.text[row].tolist(), value_name) for row in rows}
+    return next((row for row in rows if evidence[row] > Evidence.NUMBERED), header)
+
+
+def _times_run_across(
+    grid: Grid,
+    header: int,
+    time_row: int,
+    corner: int,
+    places: dict[str, tuple[int, list[int]]],
+    roles: ColumnRoles,
+    value_name: str | None,
+    options: ReadOptions,
+) -> bool:
+    """The names decide, unless the cells speak against them: a corner can name either edge."""
+    if options.headings:
+        return options.headings == "times"
+    absent = [name for name in roles.time if name not in places]
+    if len(roles.time) > 1 or (absent and not roles.labels):
+        return bool(absent)
+    across = time_evidence(grid.text[time_row].tolist(), value_name)
+    if not roles.time:
+        return across == Evidence.CLEAR
+    column = corner if absent else places[roles.time[0]][1][0]
+    below = [text for text in grid.text[header + 1 : header + _SAMPLE_ROWS, column] if text]
+    down = time_evidence(below, None)
+    if absent and len({columns[0] for _, columns in places.values()} - {corner}):
+        return True
+    if not places:
+        if across != down:
+            return across > down
+    else:
+        named, other = (across, down) if absent else (down, across)
+        if named <= Evidence.NUMBERED and other >= named + 2 + named:
+            return not absent
+        if other < named + 2:
+            return bool(absent)
+    headings = [quoted(cell) for cell in grid.text[time_row, column + 1 :] if cell]
+    raise DataError(
+        f"The times could be the headings in line {grid.lines[time_row]} "
+        f"({in_words(headings, most=3)}) or the cells of column {grid.letters[column]} "
+        f"({in_words([quoted(cell) for cell in below], most=3)}). Say what the headings are with "
+        f"{remedy('headings', 'times or --headings individuals')}."
+    )
+
+
+def _body_start(grid: Grid, header: int, time_column: int) -> int:
+    """Under the names there may be more headings: words, or IDs under the names of arms."""
+    row = header + 1
+    while row < len(grid) and not is_time(label := grid.text[row, time_column]):
+        above = [cell for cell in grid.text[row - 1, time_column + 1 :] if cell]
+        values = grid.values[row, time_column + 1 :]
+        numbers = values[~np.isnan(values)]
+        ids = len(set(above)) < len(numbers) and (numbers % 1 == 0).all()
+        merged = normalised(label) == normalised(grid.text[header, time_column])
+        if len(numbers) and not ids and not (label and merged):
+            break
+        row += 1
+    return row
