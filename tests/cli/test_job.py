@@ -48,7 +48,8 @@ def test_reading_options_reach_the_reader(folder):
     wide.loc[pd.Timestamp("2021-09-01")] = -999
     wide.to_csv("data.csv", sep=";", decimal=",", date_format="%d/%m/%Y")
     assert "line" in run(f"{SIMPLEX} --out out --wide").stderr
-    assert run(f"{SIMPLEX} --out out --wide --dates dmy --missing -999").exit_code == 0
+    done = run(f"{SIMPLEX} --out out --wide --dates dmy --missing -999")
+    assert "The wide sheet gave 40 readings of abundance" in done.stdout
     again = pd.read_csv("out/predictions.csv").query("time < '2021-09'")
     assert again["mean"].dropna().tolist() == clean["mean"].dropna().tolist()
 
@@ -88,6 +89,12 @@ def test_an_input_in_the_output_folder_is_never_overwritten(folder, name):
     content = (folder / "data.csv").rename(name).read_bytes()
     assert "overwrite an input" in run(SIMPLEX.replace("data.csv", name) + " --out .").stderr
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == {name: content}
+
+
+def test_figures_are_written_on_request(folder, monkeypatch):
+    monkeypatch.setattr("hiergp.report.images.save_figure", lambda draw, path: path.touch())
+    run(f"{SIMPLEX} --out out --figures pdf")
+    assert "fit.pdf" in results(folder)
 
 
 def test_a_warning_is_one_line(monkeypatch):

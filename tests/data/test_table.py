@@ -97,3 +97,11 @@ def test_each_unused_row_is_counted_once():
     reasons = {"first": np.array([True, False, False]), "second": np.array([True, True, True])}
     counted = left_out(table, reasons).to_numpy().tolist()
     assert counted == [["first", 1, "row 0"], ["second", 2, "rows 1 and 2"]]
+
+
+def test_sparse_columns_and_arrow_durations_become_plain_ones():
+    hours = pd.to_timedelta([1, 2, None], unit="h")
+    frame = pd.DataFrame(COLUMNS | {"t": pd.array(hours, "duration[s][pyarrow]")})
+    frame = frame.astype({"y": "Sparse[float]", "id": "Sparse[object]"})
+    plain = pd.DataFrame(COLUMNS | {"t": hours.as_unit("s")})
+    pd.testing.assert_frame_equal(select(frame, **WANTED).frame, plain)

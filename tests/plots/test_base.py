@@ -47,3 +47,10 @@ def test_small_multiples_are_named_along_their_outer_edges():
         _, axes = base.panels(5)
     base.label_panels(axes, "x", "y")
     assert [ax.get_xlabel() + ax.get_ylabel() for ax in axes] == ["y", "", "x", "xy", "x"]
+
+
+def test_a_long_legend_stays_within_a_users_axes():
+    ax = Figure(figsize=(10, 4)).subplots(1, 2)[0]
+    lines = ax.plot([[0] * 12, [1] * 12])
+    base.legend(ax, lines, [f"site {number}" for number in range(12)], outside=True)
+    assert ax.get_legend().get_window_extent().x1 <= ax.get_window_extent().x1

@@ -28,3 +28,9 @@ def test_dates_flags_and_missing_values():
         ",0.3333333333333333,False,é,",
     ]
     assert written(table.iloc[:0]) == ["t,y,ok"]
+
+
+def test_a_file_with_other_letters_than_ascii_has_a_byte_order_mark(tmp_path):
+    for name, start in (("Zoë", b"\xef\xbb\xbfid"), ("Zoe", b"id")):
+        write_csv(pd.DataFrame({"id": [name]}), tmp_path / "t.csv")
+        assert (tmp_path / "t.csv").read_bytes().startswith(start)

@@ -15,6 +15,7 @@ from hiergp.report.escaping import printable
 
 if TYPE_CHECKING:
     from hiergp.base import Fit
+    from hiergp.io.tables.origin import SheetLayout
     from hiergp.report.content import Overview, Section
 
 _ALWAYS_WRITTEN = ("summary.csv", "predictions.csv", "report.html", "fit.hiergp")
@@ -37,6 +38,7 @@ class Input:
     drop: options.Drop = None
     encoding: options.Encoding = None
     inputs: list[Path] = field(default_factory=list, init=False)
+    layouts: list["SheetLayout"] = field(default_factory=list, init=False)
     printed_cautions: list[str] = field(default_factory=list, init=False)
 
     def read(self, other: Path | None = None) -> Any:
@@ -62,6 +64,7 @@ class Input:
             headings=self.headings,
             pick=tuple(self.pick or ()),
             drop=tuple(self.drop or ()),
+            on_read=self.layouts.append,
         )
 
     def running(self) -> AbstractContextManager[object]:
@@ -74,6 +77,7 @@ class Job(Input):
     """A command that fills a folder with results."""
 
     out: options.Out
+    figures: options.Figures = None
     cores: options.Cores = None
     scheduler: options.Scheduler = None
 
@@ -114,9 +118,13 @@ class Job(Input):
         """Write summary.csv, report.html, each section's table and `files`; print the overview."""
         from hiergp.report.csv import write_csv
         from hiergp.report.html import as_page
+        from hiergp.report.images import save_figure
         from hiergp.report.text import as_text
 
         sections = list(sections)
+        if self.wide and self.layouts:
+            choices = {"sheet": self.layouts[-1].description, **overview.choices}
+            overview = replace(overview, choices=choices)
         command = shlex.join(["hiergp", *sys.argv[1:]])
         page = as_page(
             overview, sections, {"Command": command, **(commands or {})}, beside_tables=True
@@ -131,6 +139,9 @@ class Job(Input):
                 if section.table is not None
             },
         }
+        for section in sections:
+            if self.figures and section.figure:
+                writers[f"{section.name}.{self.figures}"] = partial(save_figure, section.figure)
         renamed = write_folder(self.out, writers, self.inputs)
         complete = overview.including(sections)
         self.printed_cautions += complete.cautions

@@ -93,6 +93,10 @@ Encoding = Annotated[
 Out = Annotated[
     Path, Option("--out", metavar="DIR", help="The folder for the results.", show_default=False)
 ]
+Figures = Annotated[
+    Literal["pdf", "svg", "png"] | None,
+    Option("--figures", help="Also write each figure of the report as a file of this kind."),
+]
 Cores = Annotated[
     int | None, Option("--cores", min=1, metavar="N", help="Use at most N cores, not all.")
 ]

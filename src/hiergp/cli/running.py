@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import is_dataclass
 from typing import Any, NoReturn
 
 import typer
@@ -17,7 +18,7 @@ from hiergp.report.escaping import printable
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """`function` for typer. A parameter of type `Input` or `Job` becomes that class's options."""
+    """`function` for typer. A parameter that is a dataclass becomes an option for each field."""
     own = dict(inspect.signature(function, eval_str=True).parameters)
     option_groups = {
         name: own.pop(name).annotation for name in list(own) if _is_option_group(own[name])
@@ -26,14 +27,15 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
-        jobs = {
+        groups = {
             name: kind(**{option: given.pop(option) for option in shared[name]})
             for name, kind in option_groups.items()
         }
-        with _error_messages(), _collected_warnings(list(jobs.values())), ExitStack() as stack:
-            for job in jobs.values():
+        jobs = [group for group in groups.values() if isinstance(group, Input)]
+        with _error_messages(), _collected_warnings(jobs), ExitStack() as stack:
+            for job in jobs:
                 stack.enter_context(job.running())
-            function(**given, **jobs)
+            function(**given, **groups)
 
     listed = [*own.values(), *(option for group in shared.values() for option in group.values())]
     listed.sort(key=lambda option: option.default is not option.empty)
@@ -44,7 +46,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _is_option_group(parameter: inspect.Parameter) -> bool:
-    return parameter.annotation in (Input, *Input.__subclasses__())
+    return is_dataclass(parameter.annotation)
 
 
 @contextmanager

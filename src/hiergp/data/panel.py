@@ -152,13 +152,20 @@ def _sorted_rows(times: FloatArray, codes: IntArray) -> IntArray:
 
 
 def _require_on_step(table: Table, panel_index: PanelIndex, off_step: IntArray) -> None:
-    if off_step.size:
+    if not off_step.size:
+        return
+    name, rows = panel_index.axis.name, table.where(np.sort(off_step))
+    if len(off_step) > max(len(table) / 3, 5):
         raise DataError(
-            f"The times in {panel_index.axis.name!r} mostly advance by "
-            f"{panel_index.time_step}, but not in "
-            f"{table.where(np.sort(off_step))}. Move those times onto the step or remove them; "
-            "for uneven visits, GP-EDM has variable_step."
+            f"The times in {name!r} keep to no regular step: the closest is "
+            f"{panel_index.time_step}, which does not fit {rows}. For uneven visits, GP-EDM has "
+            "--variable-step (variable_step=True). Or number the visits, and use that as the time."
         )
+    raise DataError(
+        f"The times in {name!r} mostly advance by {panel_index.time_step}, but not in {rows}. "
+        "Move those times onto the step or remove them; for uneven visits, GP-EDM has "
+        "--variable-step (variable_step=True)."
+    )
 
 
 def _require_distinct(table: Table, panel: Panel) -> None:
@@ -166,6 +173,13 @@ def _require_distinct(table: Table, panel: Panel) -> None:
     if again.size:
         rows = np.unique(panel.row[np.append(again, again + 1)])
         scope = " within a group" if panel.panel_index.groups.columns else ""
+        if (panel.time[again] != panel.time[again + 1]).all():
+            raise DataError(
+                f"The times in {panel.panel_index.axis.name!r} mostly advance by "
+                f"{panel.panel_index.time_step}, but {table.where(rows)} share a step{scope}. Keep "
+                "one row for each step; for uneven visits, GP-EDM has --variable-step "
+                "(variable_step=True)."
+            )
         raise DataError(
             f"A time in {panel.panel_index.axis.name!r} is repeated{scope} "
             f"({table.where(rows)}). Lags need one row for each time: average the repeats, "

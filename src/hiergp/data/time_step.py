@@ -1,29 +1,47 @@
 """The regular time step of a series: a number, days, or calendar months or years."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
-from hiergp.data.time_axis import to_dates, to_days
+from hiergp.data.sampling_plan import description_length, steps_by_calendar, steps_by_gaps
+from hiergp.data.time_axis import to_dates
 from hiergp.errors import plural
 
-# A visit a day early or late is still weekly. Gaps further from a whole step are refused.
-_TOLERANCE = 0.2
+# How far, in steps, a gap or a visit may lie from the plan. A weekly gap may be 4 to 10 days.
+_TOLERANCE = {None: 0.2, "gaps": 0.43, "calendar": 0.75}
 _CALENDAR = {"year": ("datetime64[Y]", 365.25, 12), "month": ("datetime64[M]", 30.44, 1)}
+_PLANS = {"day": (1, 3.5, 7, 14, 21, 28), "month": (0.5, 1, 2, 3, 4, 6, 12)}
+_PLAN_NAMES = {
+    ("day", 3.5): "twice weekly",
+    ("day", 7): "weekly",
+    ("day", 14): "fortnightly",
+    ("month", 0.5): "twice monthly",
+    ("month", 1): "monthly",
+}
+_MIN_VISITS = 6
+_MAX_SCATTER = 0.31  # a visit anywhere within its own step has a standard deviation of 0.29
+_MIN_UNBROKEN = 0.6  # the share of gaps that must be one step
 
 
 @dataclass(frozen=True)
 class TimeStep(Record, tag="time_step"):
-    """Steps of `size` units from `origin`. Unless `regular`, times need not fall on them."""
+    """Steps of `size` units from `origin`. Unless `regular`, times need not fall on them.
+
+    Where times wander about a plan, `wander` says how they are matched to its steps: by the
+    'gaps' between visits, or by the planned dates of a 'calendar'.
+    """
 
     unit: str
     size: float
     origin: float
     regular: bool = True
     month_end: bool = False
+    wander: Literal["gaps", "calendar"] | None = None
 
     @classmethod
     def of(cls, time: FloatArray, group: IntArray, *, dated: bool, regular: bool) -> "TimeStep":
@@ -33,45 +51,114 @@ class TimeStep(Record, tag="time_step"):
         gaps = _gaps(ordinal, group)
         size = 1.0 if not gaps.size else _typical_gap(gaps) if regular else np.median(gaps)
         month_end = unit in _CALENDAR and bool(to_dates(time).dt.is_month_end.all())
-        return cls(unit, float(size), float(ordinal.min()), regular, month_end)
+        step = cls(unit, float(size), float(ordinal.min()), regular, month_end)
+        if not regular or unit in _CALENDAR or len(gaps) < _MIN_VISITS:
+            return step
+        whole_steps = np.allclose(gaps / size, np.round(gaps / size))
+        if whole_steps and np.median(gaps) < 3 * size:
+            return step
+        return _best_plan(step, time, group) if dated or (time % 1 == 0).all() else step
 
     def __str__(self) -> str:
         size, unit = self.size, self.unit
         if unit == "number":
             return f"{size:.6g}"
+        if (unit, size) == ("month", 0.5):
+            return "half a month"
         for smaller, factor in (("hour", 24), ("minute", 60), ("second", 60)):
             if size < 0.999:
                 size, unit = size * factor, smaller
         rounded = f"{size:.4g}"
         return f"{rounded} {plural(unit, float(rounded))}"
 
+    @property
+    def description(self) -> str:
+        """The step, and whether the times were read as a plan that they only roughly keep."""
+        if self.wander is None:
+            return str(self)
+        name = _PLAN_NAMES.get((self.unit, self.size), "regular")
+        return f"{self} (the times wander about a {name} plan, and are read as that plan)"
+
     def position(self, time: FloatArray) -> FloatArray:
-        return (_ordinal(time, self.unit) - self.origin) / self.size
+        by_day = self.unit == "month" and self.wander is not None
+        ordinal = _fractional_months(time) if by_day else _ordinal(time, self.unit)
+        return (ordinal - self.origin) / self.size
 
     def steps(self, time: FloatArray, group: IntArray) -> tuple[FloatArray, BoolArray]:
-        """Each sorted row's step, and whether it falls between steps.
-
-        Gaps are rounded one by one, so that times written with few decimals do not drift, and
-        groups need not be visited on the same days.
-        """
-        position = self.position(time)
+        """Each sorted row's step, and whether it falls between steps."""
         if not self.regular:
-            return position, np.zeros(len(time), dtype=bool)
-        first = np.diff(group, prepend=-1) != 0
-        gaps = np.where(first, 0, np.diff(position, prepend=0))
-        counted = np.cumsum(np.round(gaps))
-        start = np.floor(position[first] + 0.49) - counted[first]
-        return counted + start[np.cumsum(first) - 1], np.abs(gaps - np.round(gaps)) > _TOLERANCE
+            return self.position(time), np.zeros(len(time), dtype=bool)
+        step, deviation = self._matched(time, group)
+        return step, np.abs(deviation) > _TOLERANCE[self.wander]
 
     def advance(self, time: FloatArray, steps: IntArray) -> FloatArray:
         """Each time, so many steps later."""
         if self.unit not in _CALENDAR:
             return time + steps * self.size
+        months = steps * self.size * _CALENDAR[self.unit][2]
+        if self.wander and self.size < 1:
+            whole, share = np.divmod(_fractional_months(time) + months, 1)
+            return np.round(_month_start(whole) + share * _month_length(whole))
         month = _ordinal(time, "month")
-        later = month + np.round(steps * self.size * _CALENDAR[self.unit][2])
+        later = month + np.round(months)
         into_month = time - _month_start(month)
-        last_day = _month_start(later + 1) - _month_start(later) - 1 + into_month % 1
+        last_day = _month_length(later) - 1 + into_month % 1
         return _month_start(later) + (last_day if self.month_end else into_month.clip(0, last_day))
+
+    def _matched(self, time: FloatArray, group: IntArray) -> tuple[FloatArray, FloatArray]:
+        match = steps_by_calendar if self.wander == "calendar" else steps_by_gaps
+        return match(self.position(time), group)
+
+
+def _best_plan(strict: TimeStep, time: FloatArray, group: IntArray) -> TimeStep:
+    """The likeliest plan that every visit keeps to; or else the step that the most gaps have."""
+    within = (np.diff(group) == 0) & (np.diff(time) > 0)
+    kept, single_steps = {}, {}
+    for plan in [strict, *_candidate_plans(strict, time, group)]:
+        step, deviation = plan._matched(time, group)
+        on_step, gaps = np.abs(deviation) <= _TOLERANCE[plan.wander], np.diff(step)[within]
+        if plan.wander != "calendar":
+            single_steps[plan] = np.mean((gaps == 1) & on_step[1:][within])
+        close = on_step.all() and np.sqrt(np.mean(deviation**2)) < _MAX_SCATTER
+        if close and gaps.min() > 0 and np.mean(gaps == 1) >= _MIN_UNBROKEN:
+            kept[plan] = description_length(deviation[1:][within], gaps, _days(plan))
+    plans = {plan: length for plan, length in kept.items() if plan.wander}
+    if plans:
+        return min(plans, key=plans.__getitem__)
+    if not strict.steps(time, group)[1].any():
+        return strict
+    return max(single_steps, key=single_steps.__getitem__)
+
+
+def _candidate_plans(strict: TimeStep, time: FloatArray, group: IntArray) -> Iterator[TimeStep]:
+    """The customary plans near the usual gap. Failing those, whole numbers of days."""
+    gaps = _gaps(time, group)
+    median = np.median(gaps)
+    usual = gaps[gaps < 1.6 * median].mean()
+    customary = [
+        replace(strict, unit=unit, size=float(size))
+        for unit, sizes in _PLANS.items()
+        for size in sizes
+        if strict.unit == "day"
+    ]
+    plans = [plan for plan in customary if 0.85 < usual / _days(plan) < 1.2]
+    if usual >= 4.5:
+        exact = {float(np.round(gap)) for gap in (usual, median)}
+        near = [_days(plan) for plan in plans]
+        plans += [replace(strict, size=n) for n in exact if all(abs(n / d - 1) > 0.1 for d in near)]
+    for plan in plans:
+        for wander in ("gaps", "calendar"):
+            plan = replace(plan, origin=0.0, wander=wander)
+            # Planned dates are where the visits cluster, and the first visit is step 0.
+            position = plan.position(time)
+            phase = np.angle(np.exp(2j * np.pi * position).mean()) / (2 * np.pi)
+            yield replace(
+                plan, origin=float((np.round(position.min() - phase) + phase) * plan.size)
+            )
+
+
+def _days(step: TimeStep) -> float:
+    return step.size * (_CALENDAR[step.unit][1] if step.unit in _CALENDAR else 1)
 
 
 def _unit(time: FloatArray, group: IntArray, regular: bool) -> str:
@@ -114,8 +201,19 @@ def _gaps(ordinal: FloatArray, group: IntArray) -> FloatArray:
 def _ordinal(time: FloatArray, unit: str) -> FloatArray:
     if unit not in _CALENDAR:
         return time
-    return to_dates(time).to_numpy().astype(_CALENDAR[unit][0]).astype(float)
+    dates = np.round(time * 86400e3).astype("datetime64[ms]")
+    return np.where(np.isnat(dates), np.nan, dates.astype(_CALENDAR[unit][0]).astype(float))
+
+
+def _fractional_months(time: FloatArray) -> FloatArray:
+    month = _ordinal(time, "month")
+    return month + (time - _month_start(month)) / _month_length(month)
 
 
 def _month_start(month: FloatArray) -> FloatArray:
-    return to_days(pd.Series(month.astype("int64").astype("datetime64[M]").astype("datetime64[s]")))
+    first_day = np.nan_to_num(month).astype("int64").astype("datetime64[M]").astype("datetime64[D]")
+    return first_day.astype(float)
+
+
+def _month_length(month: FloatArray) -> FloatArray:
+    return _month_start(month + 1) - _month_start(month)

@@ -125,17 +125,22 @@ def legend(
     *,
     outside: bool | None = None,
 ) -> None:
-    """A legend in which every name appears, even `_a`. A long one goes beside the axes."""
-    beside = len(names) > 5 if outside is None else outside
+    """A legend in which every name appears, even `_a`. A long one goes beside the axes.
+
+    In a user's own figure it stays inside them, since another panel may stand there.
+    """
+    ours = _offscreen.get() or isinstance(_figure_of(ax), _NotebookFigure)
+    beside = ours and (len(names) > 5 if outside is None else outside)
+    crowded = len(names) > 5 and not beside
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if beside else {}
     box = ax.legend(
         handles,
         ["name"] * len(names),
         title=None if title is None else plain(title),
         frameon=False,
-        fontsize="small",
+        fontsize="x-small" if crowded else "small",
         title_fontsize="small",
-        ncols=math.ceil(max(len(names), 1) / 18),
+        ncols=math.ceil(max(len(names), 1) / (8 if crowded else 18)),
         **place,
     )
     for text, name in zip(box.get_texts(), names, strict=False):

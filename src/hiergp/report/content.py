@@ -24,6 +24,8 @@ class Overview:
     left_out: pd.DataFrame
     """Unused rows: reason, count, rows."""
     summary: pd.DataFrame
+    details: pd.DataFrame | None = None
+    """Findings that are too many for sentences, such as one for each of 20 arms."""
 
     def including(self, sections: Sequence["Section"]) -> "Overview":
         """This, and what the sections found."""

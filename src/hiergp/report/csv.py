@@ -1,5 +1,6 @@
 """Result tables as CSV in which no cell can run as a formula."""
 
+import codecs
 import csv
 import io
 from pathlib import Path
@@ -20,8 +21,11 @@ _SIGNED_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 def write_csv(table: pd.DataFrame, target: Path | IO[bytes]) -> None:
     """UTF-8, with every digit. Text that a spreadsheet would run gets a leading apostrophe."""
     if isinstance(target, Path):
-        with target.open("wb") as file:
-            return write_csv(table, file)
+        write_csv(table, content := io.BytesIO())
+        # Excel takes a file for UTF-8 only if it starts with a byte order mark.
+        mark = b"" if content.getvalue().isascii() else codecs.BOM_UTF8
+        target.write_bytes(mark + content.getvalue())
+        return None
     table = index_to_columns(table)
     header = io.StringIO()
     names = _escape_formulas(pa.array([str(name) for name in table.columns], pa.string()))

@@ -1,9 +1,12 @@
-"""Figures as images that a page can hold."""
+"""Figures as images: in a page, or in files of their own."""
 
 import base64
 import io
+import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib as mpl
@@ -14,9 +17,15 @@ from hiergp.plots.base import offscreen
 
 _MAX_VECTOR_POINTS = 5000
 _PIXELS_PER_INCH = 110
-_METADATA = ("Date", "Creator", "Format", "Type")
-# Text stays text, which the browser draws in any script; the salt makes equal figures equal files.
-_SVG = {"svg.fonttype": "none", "svg.hashsalt": "hiergp", "svg.image_inline": True}
+# Text stays editable text, which a browser draws in any script. With a fixed salt and no dates,
+# equal figures are equal files.
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "hiergp", "pdf.fonttype": 42}
+_NO_METADATA = {
+    "svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]),
+    "pdf": {"CreationDate": None},
+    "png": {},
+}
+_DRAWING = threading.RLock()  # matplotlib's settings are shared by all threads
 
 
 class Image(NamedTuple):
@@ -27,14 +36,31 @@ class Image(NamedTuple):
 
 def render_image(draw: Callable[[], Figure]) -> Image:
     svg = io.BytesIO()
-    with offscreen(), mpl.rc_context(_SVG), warnings.catch_warnings():
+    with _report_style():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = draw()
         _rasterise_dense_axes(figure)
-        figure.savefig(svg, format="svg", dpi=150, metadata=dict.fromkeys(_METADATA))
+        figure.savefig(svg, format="svg", dpi=150, metadata=_NO_METADATA["svg"])
     width, height = (round(inches * _PIXELS_PER_INCH) for inches in figure.get_size_inches())
     data_url = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
     return Image(data_url, width, height)
+
+
+def save_figure(draw: Callable[[], Figure], path: Path) -> None:
+    """Write a figure as PDF, SVG or PNG, by the suffix of `path`."""
+    with _report_style():
+        figure = draw()
+        _rasterise_dense_axes(figure)
+        figure.savefig(path, dpi=300, metadata=_NO_METADATA[path.suffix[1:]])
+
+
+@contextmanager
+def _report_style() -> Iterator[None]:
+    """Matplotlib's defaults in place of the user's settings, which are then restored."""
+    with _DRAWING, offscreen(), warnings.catch_warnings(), mpl.rc_context():
+        mpl.rcdefaults()
+        mpl.rcParams.update({**_SETTINGS, "timezone": "UTC"})
+        yield
 
 
 def _rasterise_dense_axes(figure: Figure) -> None:

@@ -21,6 +21,7 @@ def as_text(overview: Overview) -> str:
     sections = [
         [printable(overview.title)],
         _bullets(overview.findings),
+        [] if overview.details is None else table_lines(overview.details),
         _with_heading("Cautions", _bullets(overview.cautions, "! ")),
         table_lines(overview.summary),
         _with_heading(

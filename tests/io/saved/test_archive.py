@@ -6,6 +6,7 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from hiergp import DataError, SettingError
@@ -35,6 +36,9 @@ COLUMNS = {
     "elapsed": DAYS - DAYS[0],
     "arrow": pd.array([1, None, 3], "int32[pyarrow]"),
     "arrow text": pd.array(["a", None, "c"], "string[pyarrow]"),
+    "arrow duration": pd.array(DAYS - DAYS[0], "duration[s][pyarrow]"),
+    "arrow category": pd.arrays.ArrowExtensionArray(pa.array(["a", "b", "a"]).dictionary_encode()),
+    "arrow decimal": pd.arrays.ArrowExtensionArray(pa.array(map(decimal.Decimal, "123"))),
 }
 
 
@@ -111,6 +115,24 @@ def test_damage_anywhere_is_noticed_or_harmless(path):
             except DataError:
                 noticed += 1
     assert noticed > len(whole) / 7
+
+
+def test_a_sparse_column_comes_back_dense(path):
+    frame = pd.DataFrame({"y": [0, 1.5, np.nan]})
+    pd.testing.assert_frame_equal(round_trip(frame.astype("Sparse[float]"), path), frame)
+
+
+def test_what_would_not_load_is_refused_when_saving(path, monkeypatch):
+    monkeypatch.setattr("hiergp.io.saved.decoding.Decoder._read_arrow", lambda *_: int("x"))
+    with pytest.raises(SettingError, match="cannot be saved"):
+        write(path, pd.DataFrame(COLUMNS), list)
+
+
+def test_an_edited_manifest_is_damage(path):
+    write(path, {"y": "size"}, list)
+    rewrite(path, lambda old: {"manifest.json": old["manifest.json"].replace(b"size", b"sise")})
+    with pytest.raises(DataError, match="damaged"):
+        read(path)
 
 
 def test_a_newer_format_is_named(path):

@@ -5,13 +5,12 @@ import decimal
 import io
 import zipfile
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hiergp.errors import SettingError
 from hiergp.io.saved.records import SavedRecord
 
 _SCALARS: dict[str, Callable[[Any], Any]] = {
@@ -29,10 +28,14 @@ _SCALARS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+Functions: TypeAlias = Callable[[str], Callable[..., Any]]
+"""Finds the user's function that was saved under a name."""
+
+
 class Decoder:
-    def __init__(self, archive: zipfile.ZipFile, mean: Any) -> None:
+    def __init__(self, archive: zipfile.ZipFile, functions: Functions) -> None:
         self._archive = archive
-        self._mean = mean
+        self._functions = functions
         self._arrays: dict[str, Any] = {}
 
     def decode(self, node: Any) -> Any:
@@ -56,12 +59,7 @@ class Decoder:
         return SavedRecord(tag, {name: self.decode(node) for name, node in fields.items()})
 
     def _read_function(self, name: str) -> Any:
-        if not callable(self._mean):
-            raise SettingError(
-                f"This fit uses your own function {name!r}, and a saved fit holds no code. "
-                "Pass it again in Python: hg.load(path, mean=your_function)."
-            )
-        return self._mean
+        return self._functions(name)
 
     def _read_array(self, name: str) -> Any:
         if name not in self._arrays:
@@ -72,6 +70,10 @@ class Decoder:
     def _read_arrow(self, name: str) -> Any:
         table = pa.ipc.open_stream(self._archive.read(name)).read_all()
         table.validate(full=True)
+        # pandas does not restore every one of Arrow's dtypes, such as a dictionary.
+        dtype = table.schema.pandas_metadata["columns"][0]["numpy_type"]
+        if dtype.endswith("[pyarrow]") or dtype == "object":
+            return pd.Series(pd.arrays.ArrowExtensionArray(table.column(0)))
         return table.to_pandas()["values"]
 
     def _read_objects(self, content: Any) -> Any:

@@ -40,7 +40,7 @@ class Encoder:
                 self._seen[id(value)] = value, self._bulk(value)
             return self._seen[id(value)][1]
         if callable(value):
-            self.functions.append(getattr(value, "__name__", type(value).__name__))
+            self.functions.append(function_name(value))
             return {"function": self.functions[-1]}
         return _scalar(value)
 
@@ -70,8 +70,8 @@ class Encoder:
         return {"index": [levels, self.encode(list(index.names))]}
 
     def _column(self, column: Any) -> Any:
-        if isinstance(column.dtype, np.dtype):
-            return self._array(column.to_numpy())
+        if isinstance(column.dtype, np.dtype | pd.SparseDtype):
+            return self._array(np.asarray(column))
         if isinstance(column.dtype, pd.CategoricalDtype):
             values = column.array
             parts = [self._index(values.categories), self._array(values.codes), values.ordered]
@@ -96,6 +96,10 @@ class Encoder:
     def _member(self, suffix: str) -> IO[bytes]:
         name = f"arrays/{len(self._archive.filelist)}.{suffix}"
         return self._archive.open(zipfile.ZipInfo(name), "w", force_zip64=True)
+
+
+def function_name(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def _scalar(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Tables in files."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -18,6 +18,7 @@ from hiergp.io.tables.columns import ColumnRoles, Names, as_names, locate, requi
 from hiergp.io.tables.conversion import Converter, without_unit
 from hiergp.io.tables.long import without_dropped_rows, without_summary_rows
 from hiergp.io.tables.options import ReadOptions
+from hiergp.io.tables.origin import SheetLayout
 from hiergp.io.tables.sheet import Sheet, crop, under_header
 from hiergp.io.tables.time_labels import names_a_time
 from hiergp.io.tables.wide import wide_to_long
@@ -33,13 +34,17 @@ class TableFile(ReadOptions):
     """A file and how to read it. It is read once the names of the wanted columns are known."""
 
     path: Path
+    on_read: Callable[[SheetLayout], object] | None = None
 
     def read(self, roles: ColumnRoles) -> tuple[Sheet, Converter]:
         """A long table of the cells as the file has them, and the means to convert them."""
         sheet = self._sheet(roles)
         if sheet.cells.empty:
             raise DataError(f"{self.path} has no rows of data. It needs a header and rows below.")
-        return _prepared(sheet, roles, self)
+        sheet, converter = _prepared(sheet, roles, self)
+        if self.on_read:
+            self.on_read(sheet.layout)
+        return sheet, converter
 
     def _sheet(self, roles: ColumnRoles) -> Sheet:
         path = self.path.expanduser()

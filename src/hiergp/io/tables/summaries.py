@@ -50,9 +50,7 @@ def is_summary(row: FloatArray, members: FloatArray, comparisons: float = 1) -> 
     matching = _agree(statistics, row, tolerance).all(axis=1)
     sd, sem = statistics[3:5]
     # How widely a value could have missed each statistic.
-    ranges = np.nan_to_num([sd, sd, sd * np.sqrt(len(members)), sd, sem, sd, sem]) * np.sqrt(
-        2 * np.pi
-    )
+    ranges = np.nan_to_num([sd, sd, sd * len(members), sd, sem, sd, sem]) * np.sqrt(2 * np.pi)
     chance = 1 / np.maximum(ranges / (2 * tolerance), 1)
     # A match is no surprise at a value that other series or other times share, as zeros do.
     in_members = (np.abs(members - row) <= tolerance[:, None]).sum(axis=1) - 1
