@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from hiergp import DataError
-from hiergp.data.table import left_out, select
+from hiergp.data.table import keys_of, left_out, select, with_keys
 
 COLUMNS = {"id": ["a", "b", "b"], "t": [1, 2, 3], "y": [0.5, None, 2.0]}
 WANTED = {"labels": ["id"], "time": ["t"], "numbers": ["y"]}
@@ -105,3 +105,11 @@ def test_sparse_columns_and_arrow_durations_become_plain_ones():
     frame = frame.astype({"y": "Sparse[float]", "id": "Sparse[object]"})
     plain = pd.DataFrame(COLUMNS | {"t": hours.as_unit("s")})
     pd.testing.assert_frame_equal(select(frame, **WANTED).frame, plain)
+
+
+def test_a_key_column_gives_way_to_a_result_column_and_nothing_is_lost():
+    keys = pd.DataFrame({"mean": [1], "site": ["a"]})
+    result = with_keys(keys, {"mean": [2], "sd": [3]})
+    assert result.to_dict("list") == {"mean_": [1], "site": ["a"], "mean": [2], "sd": [3]}
+    pd.testing.assert_frame_equal(keys_of(result, list(keys)).frame, keys)
+    assert with_keys(result, {"mean": [4]}).to_numpy().tolist() == [[1, "a", 2, 3, 4]]

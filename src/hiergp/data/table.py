@@ -11,7 +11,7 @@ import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
-from hiergp.errors import DataError, in_words
+from hiergp.errors import DataError
 from hiergp.io.tables.cells import CellFormat
 from hiergp.io.tables.columns import (
     ColumnRoles,
@@ -26,8 +26,8 @@ from hiergp.io.tables.origin import Locator, SheetLayout
 from hiergp.io.tables.reading import REAL_VALUES, TableFile
 
 __all__ = [
-    "RESULT_COLUMNS", "Names", "Source", "Table", "as_names", "left_out", "scattered", "select",
-    "with_keys",
+    "RESULT_COLUMNS", "Names", "Source", "Table", "as_names", "keys_of", "left_out", "scattered",
+    "select", "with_keys",
 ]  # fmt: skip
 
 
@@ -151,10 +151,24 @@ def _named_columns(frame: pd.DataFrame, roles: ColumnRoles) -> dict[str, pd.Seri
 
 
 def with_keys(keys: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
-    """A result table: the user's key columns, then ours."""
-    if clash := [repr(name) for name in columns if name in keys.columns]:
-        raise DataError(f"Results have their own column {in_words(clash)}. Rename yours.")
-    return pd.DataFrame(dict(keys.items()) | columns, index=keys.index)
+    """A result table: the user's key columns, then ours.
+
+    A key column with the name of one of ours gets a trailing underscore. `keys_of` undoes that.
+    """
+    named = {}
+    for name, column in keys.items():
+        if name in columns:
+            while name in columns or name in keys.columns:
+                name = f"{name}_"
+        named[name] = column
+    return pd.DataFrame(named | columns, index=keys.index)
+
+
+def keys_of(result: pd.DataFrame, names: Sequence[str]) -> Table:
+    """The key columns of a result table, under the user's names."""
+    renamed = [name for name in names if f"{name}_" in result.columns and f"{name}_" not in names]
+    stored = [f"{name}_" if name in renamed else name for name in names]
+    return Table(result[stored].set_axis(list(names), axis=1))
 
 
 def left_out(table: Table, reasons: dict[str, BoolArray]) -> pd.DataFrame:

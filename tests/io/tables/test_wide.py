@@ -45,7 +45,7 @@ SHEETS = {
     **{
         form: (headed(form), MICE)
         for form in [
-            "{}", "Day {}", "D{}", "{} days", "X{}", "Day-{}", "size_{}", "Day {} (n=6)",
+            "{}", "{:.2E}", "Day {}", "D{}", "{} days", "X{}", "Day-{}", "size_{}", "Day {} (n=6)",
             "Volume day {} (mm3)", "CD4_d{}",
         ]
     },
@@ -75,6 +75,48 @@ SHEETS = {
             ["Drug"], ["mouse", *DAYS], *across("123", sizes=HALVES[1]),
         ],
         NUMBERED,
+    ),
+    "arms in the corners of blocks": (
+        [["Saline", *DAYS], *across(MICE)[:3], ["Drug", *DAYS], *across(MICE)[3:]], MICE
+    ),
+    "blocks with no names": (
+        [["Saline"], ["", *DAYS], *across(MICE)[:3], ["Drug"], ["", *DAYS], *across(MICE)[3:]], MICE
+    ),
+    "row numbers": ([["", *PLAIN[0]], *across(range(6), ARMS, MICE)], MICE),
+    "arms down a column, with no IDs": (
+        [["arm", *DAYS], *across(SPARSE_ARMS)], [f"line {line}" for line in range(2, 8)]
+    ),
+    "several quantities for each mouse": (
+        [
+            ["", "Saline", *[""] * 5, "Drug"],
+            ["", *(cell for mouse in MICE for cell in (mouse, ""))],
+            ["day", *["length", "size"] * 6],
+            *down([row for own in SIZES for row in ([5] * 5, own)]),
+        ],
+        MICE,
+    ),
+    "a body weight": (
+        [ABOVE[0], [*ABOVE[1], "Mean weight (g)"], *([*row, 21] for row in down())], MICE
+    ),
+    "arms centred": (
+        [
+            ["", "", "Saline", "", "", "", "Drug"],
+            ["day", *MICE[:3], "", *MICE[3:]],
+            *([*row[:4], "", *row[4:]] for row in down()),
+        ],
+        MICE,
+    ),
+    "a title over the time": (
+        [["day", *SPARSE_ARMS], ["(after implant)", *MICE], *down()], MICE
+    ),
+    "arm in the corner": ([["arm", *SPARSE_ARMS], ["day", *MICE], *down()], MICE),
+    "arms side by side, times across": (
+        [
+            ["Saline", *[""] * 6, "Drug"],
+            ["mouse", *DAYS, "", "mouse", *DAYS],
+            *([*a, "", *b] for a, b in zip(across(MICE)[:3], across(MICE)[3:], strict=True)),
+        ],
+        MICE,
     ),
     "summary rows": (SUMMARISED, MICE),
     "summary rows at the end": (

@@ -89,8 +89,10 @@ def require_found(roles: ColumnRoles, found: Collection[str], headings: Sequence
         )
     numbers = sum(bool(re.fullmatch(r"[-+.,\d]+", str(heading))) for heading in named)
     if numbers > len(named) / 2:
+        sentences.append("If these are measurements, the table has no header row: add one.")
+    if len(absent) > 1 and len(named) > 2 and set(absent) & set(roles.numbers):
         sentences.append(
-            "If these are measurements, the table has no header row: add one. If they are times "
-            "or individuals, add --wide (in Python, wide= of hg.read_table)."
+            "If it has a column for each time or individual, add --wide (in Python, wide= of "
+            "hg.read_table)."
         )
     raise DataError(" ".join(sentences))

@@ -20,11 +20,12 @@ _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split
 _UNIT = "|".join(sorted(_UNIT_OF, key=len, reverse=True))
 _LETTER = r"[^\W\d_]"
 _MONTH = rf"(?<!{_LETTER})(?:{'|'.join(MONTH_NUMBERS)})(?!{_LETTER})"
-_NUMBER = r"-?\d+(?:[.,]\d+)?"
+_NUMBER = r"-?\d+(?:[.,]\d+)?(?:e[-+]\d+)?"
 # In order of precedence. Each has the time in its one group.
 _PATTERNS = [
     (kind, re.compile(pattern))
     for kind, pattern in (
+        ("number", rf"^({_NUMBER})$"),
         ("date", r"((?:\d{4}[-/._]\d\d?[-/._]\d\d?|\d\d?[-/._]\d\d?[-/._]\d{2,4})(?:[t ]\d+:.*)?)"),
         ("number", rf"(?<!{_LETTER})(?:{_UNIT})[ _.=:+]*({_NUMBER})(?![-/]?\d)"),
         ("number", rf"(?<![\w/-])({_NUMBER})[ _]*(?:{_UNIT})(?!{_LETTER})"),

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.errors import DataError, in_words
 from hiergp.io.tables.cells import CellFormat, as_arrow
 from hiergp.io.tables.columns import close_matches, normalised
 from hiergp.io.tables.numbers import numbers_where_possible
 from hiergp.io.tables.origin import column_letter, quoted
 from hiergp.io.tables.sheet import HEADER_WITHIN, Sheet
+from hiergp.io.tables.wide.time_headings import Evidence, time_evidence
 
 Cells = NDArray[np.object_]
 
@@ -68,11 +69,15 @@ def split_into_blocks(grid: Grid, names: list[str]) -> list[tuple[Grid, int]]:
     top = range(min(len(grid), HEADER_WITHIN))
     keys = set(map(normalised, names))
     counts = [len(keys.intersection(map(normalised, grid.text[row]))) for row in top]
-    if not any(counts):
+    grid, repeats = _with_titles_from_corners(grid, keys)
+    if repeats:
+        first, again = repeats[0], np.isin(np.arange(len(grid)), repeats)
+    elif any(counts):
+        first = int(np.argmax(counts))
+        column = next(i for i, cell in enumerate(grid.text[first]) if normalised(cell) in keys)
+        again = grid.text[:, column] == grid.text[first, column]
+    else:
         return [(grid, _header_without_names(grid, names))]
-    first = int(np.argmax(counts))
-    column = next(i for i, cell in enumerate(grid.text[first]) if normalised(cell) in keys)
-    again: BoolArray = grid.text[:, column] == grid.text[first, column]
     headers, starts = [first], [0]
     for row in (np.flatnonzero(again[1:] & ~again[:-1]) + 1).tolist():
         start = row
@@ -85,6 +90,30 @@ def split_into_blocks(grid: Grid, names: list[str]) -> list[tuple[Grid, int]]:
         (grid.take(slice(start, stop)), header - start)
         for (start, stop), header in zip(pairwise([*starts, len(grid)]), headers, strict=True)
     ]
+
+
+def _with_titles_from_corners(grid: Grid, keys: set[str]) -> tuple[Grid, list[int]]:
+    """Where a row of times is repeated with no name in its corner, or another each time.
+
+    Such a corner is the block's title, and moves to a row of its own. The positions of the rows of
+    times are returned; none if the sheet is not of this kind.
+    """
+    corner = int((grid.text != "").any(axis=0).argmax())
+    rest = grid.text[:, corner + 1 :]
+    first = int(((rest != "").sum(axis=1) > 2).argmax())
+    rows = np.flatnonzero((rest == rest[first]).all(axis=1))
+    corners = set(map(normalised, grid.text[rows, corner]))
+    named = corners <= keys or keys.intersection(map(normalised, rest[first]))
+    if len(rows) < 2 or named or time_evidence(rest[first].tolist(), None) < Evidence.RISING:
+        return grid, []
+    name = next(iter(corners & keys), "")
+    titled = rows[grid.text[rows, corner] != ""] if len(corners) > 1 else rows[:0]
+    order = np.sort(np.append(np.arange(len(grid)), titled))
+    grid, headers = grid.take(order), np.searchsorted(order, rows, side="right") - 1
+    titles = np.searchsorted(order, titled)
+    grid.text[titles, corner + 1 :], grid.values[titles] = "", np.nan
+    grid.text[headers, corner] = name
+    return grid, headers.tolist()
 
 
 def _header_without_names(grid: Grid, names: list[str]) -> int:

@@ -146,7 +146,8 @@ def _numbered_rows(layout: Layout, variables: dict[str, Variable]) -> Variable |
 
 def _require_headings(layout: Layout, individuals: Variable) -> None:
     row = int(np.flatnonzero(layout.grid.lines == individuals.line)[0])
-    if unheaded := [layout.grid.letters[c] for c in layout.columns if not layout.grid.text[row, c]]:
+    headings = layout.grid.text[row : layout.start]
+    if unheaded := [layout.grid.letters[c] for c in layout.columns if not headings[:, c].any()]:
         raise DataError(
             f"Column {unheaded[0]} has measurements, but no heading in line {individuals.line}. "
             f"Add one, or read only part of the sheet with {remedy('cells', 'RANGE')}."
@@ -156,7 +157,7 @@ def _require_headings(layout: Layout, individuals: Variable) -> None:
 def _group_labels(
     layout: Layout, unnamed: list[Variable], variables: dict[str, Variable], name: str
 ) -> Variable | None:
-    """Take the nearest of `unnamed`, or else the words that IDs such as 'Drug 2' share."""
+    """Take the nearest of `unnamed` that has repeats, or else the words in IDs such as 'Drug 2'."""
     captioned = [x for x in unnamed if x.caption]
     if len(unnamed) > 1 and captioned:
         listed = in_words([f"{quoted(x.caption)} in line {x.line}" for x in captioned])
@@ -164,8 +165,9 @@ def _group_labels(
             f"Several rows of headings could be {name!r}. Call it by the first cell of its row "
             f"({listed}), or write {name!r} there."
         )
-    if unnamed:
-        found = unnamed.pop(0)
+    if shared := [x for x in unnamed if x.distinct < x.cells.size or x.cells.size < 4]:
+        found = shared[0]
+        unnamed[:] = [x for x in unnamed if x is not found]
         if found.line is not None and not found.cells.all():
             letter = layout.grid.letters[layout.columns[int((found.cells == "").argmax())]]
             raise DataError(

@@ -15,6 +15,10 @@ from hiergp.io.tables.wide.time_headings import Evidence, time_columns, time_evi
 
 _HEADER_REACH = 3
 _SAMPLE_ROWS = 50
+_OTHER_QUANTITIES = (
+    "note", "notes", "comment*", "remark*", "*weight*", "dose", "dose (*", "temp", "temperature*",
+    "p value", "p-value",
+)  # fmt: skip
 
 
 @dataclass
@@ -128,8 +132,10 @@ def measured_columns(layout: Layout) -> BoolArray:
     headed = grid.text[layout.time_row, layout.columns] != ""
     row_numbers = ~headed & (layout.columns < min(layout.key_columns, default=0))
     timed = [names_a_time(layout.heading(column)) for column in layout.columns]
-    notes = empty & matching(grid.text[layout.time_row, layout.columns], ["note*", "comment*"])
-    return (numeric | (empty & headed)) & ~row_numbers & ~np.array(timed, dtype=bool) & ~notes
+    other = matching(grid.text[layout.time_row, layout.columns], _OTHER_QUANTITIES)
+    if other.sum() >= len(other) / 2:  # then that is the quantity measured
+        other[:] = False
+    return (numeric | (empty & headed)) & ~row_numbers & ~np.array(timed, dtype=bool) & ~other
 
 
 def is_time(text: str) -> bool:

@@ -1,5 +1,6 @@
 """The measurements of a wide sheet, one a row, with an account of what was read and left aside."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -136,13 +137,9 @@ def _keep_measurements(
     repeated = grid.find(layout.time_row, value_name) if value_name else []
     if len(repeated) > 1 and not options.pick:  # as in length, width and volume for each mouse
         left_out.columns(layout, ~np.isin(layout.columns, repeated), f"columns not {value_name!r}")
-    if not layout.across:
-        times = [c for name in roles.time[:1] for c in layout.named_columns.get(name, [])]
-        last = len(layout.rows) - 1
-        while last >= 0 and times and not any(map(is_time, grid.text[layout.rows[last], times])):
-            last -= 1
-        if last >= 0:
-            left_out.rows(layout, np.arange(len(layout.rows)) > last, "rows under the last time")
+    if not layout.across and roles.time and roles.time[0] in layout.named_columns:
+        after = _after_last_time(layout, layout.named_columns[roles.time[0]])
+        left_out.rows(layout, after, "rows under the last time")
     if layout.across or not options.pick:
         reason = _NOT_TIMES if layout.across else "columns without measurements"
         left_out.columns(layout, ~measured_columns(layout), reason)
@@ -165,6 +162,16 @@ def _keep_measurements(
         if value_name and not no_numbers.all():
             left_out.rows(layout, no_numbers & (lone | unlabelled), "rows without measurements")
     _leave_out_summaries(layout, labels, options, left_out)
+
+
+def _after_last_time(layout: Layout, time_columns: list[int]) -> BoolArray:
+    """Which rows are notes or results under the table. A time may be badly written."""
+    for place, row in reversed(list(enumerate(layout.rows))):
+        times = layout.grid.text[row, time_columns]
+        numbered = layout.grid.has_numbers(row) and re.search(r"\d", "".join(times))
+        if numbered or any(map(is_time, times)):
+            return np.arange(len(layout.rows)) > place
+    return np.zeros(len(layout.rows), dtype=bool)
 
 
 def _leave_out_summaries(
