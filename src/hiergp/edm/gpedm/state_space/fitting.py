@@ -1,0 +1,236 @@
+"""From readings to a fitted state-space model.
+
+Each response is fitted on its own, with the other responses as uncertain inputs that come from
+filtering all of them together. A few such sweeps keep the cost linear in the number of responses.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hiergp._utils.arrays import FloatArray, IntArray, spaced_positions
+from hiergp.edm.gpedm.state_space.basis import box_around
+from hiergp.edm.gpedm.state_space.filtering import run_filter
+from hiergp.edm.gpedm.state_space.history import History
+from hiergp.edm.gpedm.state_space.laplace import Estimate
+from hiergp.edm.gpedm.state_space.likelihood import SPLIT
+from hiergp.edm.gpedm.state_space.posterior import (
+    ResponsePosterior,
+    StateSpacePosterior,
+    stratified,
+)
+from hiergp.edm.gpedm.state_space.prior import NO_ERROR, Assumptions, Structure
+from hiergp.edm.gpedm.state_space.scale import Scale
+from hiergp.edm.gpedm.state_space.search import Ladder, Search, log_weight, weighted
+from hiergp.edm.gpedm.state_space.system import DRIVER, Inputs, Observations, System, Transition
+from hiergp.parallel import parallel_map
+
+_MAX_STEPS_SEARCHED = 3000
+_BLOCK = 300
+_SLOTS = 24
+_PRIOR_VOLATILITY, _ROWS_OF_PRIOR_VOLATILITY = 0.3, 100
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What to fit. `source` and `lag` are as in `Inputs`. Each sequence is by response."""
+
+    history: History
+    source: IntArray
+    lag: IntArray
+    driver_log_spread: FloatArray
+    """For each input that is the logarithm of a driver, its `Scale.log_spread`; else 0."""
+    scales: Sequence[Sequence[Scale]]
+    ladders: Sequence[Sequence[Ladder]]
+    """The candidates. The first rung of the first ladder has the fewest inputs."""
+    rho: float | None = None
+    raw_allowed: bool = True
+
+
+class Fitted(NamedTuple):
+    posterior: StateSpacePosterior
+    best: list[Estimate]
+    """Each response's candidate with the most weight."""
+
+
+def fit_state_space(problem: Problem) -> Fitted:
+    """Choose each response's scale and lags on at most a sample, and estimate the rest on all."""
+    rows, responses = sample_rows(problem.history), range(len(problem.scales))
+    each = partial(parallel_map, label="Fitting")
+    scales, fits = zip(*each(partial(_best_scale, problem, rows), responses), strict=True)
+    whole = _Standardised.of(problem, scales)
+    sample, several = whole.take(rows), len(responses) > 1
+    if several:
+        # A start from exact inputs keeps what each response says of the others.
+        fits = tuple(each(_pilot, sample.tasks(fits, exact=True)))
+    chosen = list(each(_candidates, sample.tasks(fits)))
+    if sample is not whole:
+        chosen = [candidates[:1] for candidates in chosen]
+    tasks = whole.tasks([candidates[0] for candidates in chosen])
+    finish = partial(_finish, refit=several or sample is not whole)
+    posteriors, best = zip(*each(finish, list(zip(tasks, chosen, strict=True))), strict=True)
+    return Fitted(StateSpacePosterior(whole.inputs, posteriors), list(best))
+
+
+def sample_rows(history: History) -> IntArray:
+    """All steps, or blocks of them that are spread over a long history."""
+    block = np.cumsum(history.age % _BLOCK == 0) - 1
+    wanted = math.ceil((block[-1] + 1) * _MAX_STEPS_SEARCHED / len(block))
+    return np.flatnonzero(np.isin(block, spaced_positions(block[-1] + 1, wanted)))
+
+
+def lag_correlation(states: FloatArray, age: IntArray) -> float:
+    """That of an AR(1) with unit variance whose steps are as large as these; from 0 to below 1."""
+    seen = np.flatnonzero(~np.isnan(states))
+    gaps = np.diff(seen)
+    same_run = age[seen[1:]] >= gaps
+    squares = np.diff(states[seen])[same_run] ** 2 / gaps[same_run]
+    return float(np.clip(1 - squares.sum() / max(2 * len(squares), 1), 0, 0.999))
+
+
+class _Task(NamedTuple):
+    """One response's part of a sweep."""
+
+    response: int
+    search: Search
+    scale: Scale
+    ladders: Sequence[Ladder]
+
+
+@dataclass(frozen=True, eq=False)
+class _Standardised:
+    problem: Problem
+    scales: tuple[Scale, ...]
+    inputs: Inputs
+    data: Observations
+
+    @classmethod
+    def of(cls, problem: Problem, scales: Sequence[Scale]) -> "_Standardised":
+        history, boxes, links = problem.history, [], []
+        for scale, readings in zip(scales, history.readings, strict=True):
+            states = scale.rough_states(readings, history.group)
+            boxes.append(box_around(states, scale.log_spread))
+            links.append(lag_correlation(states, history.age))
+        inputs = zip(problem.source, history.drivers.T, problem.driver_log_spread, strict=True)
+        box = np.array([box_around(x, log) if s == DRIVER else boxes[s] for s, x, log in inputs])
+        lag = np.where(problem.source == DRIVER, 0, problem.lag)
+        described = Inputs(problem.source, lag, box, np.array(links))
+        return cls(problem, tuple(scales), described, history.standardised(scales))
+
+    def take(self, rows: IntArray) -> "_Standardised":
+        """Some of the steps, with their groups numbered afresh."""
+        if len(rows) == len(self.data.age):
+            return self
+        data = self.problem.history.take(rows).standardised(self.scales)
+        group = np.unique(data.group, return_inverse=True)[1]
+        return replace(self, data=data._replace(group=group))
+
+    def tasks(self, fits: Sequence[Estimate], *, exact: bool = False) -> list[_Task]:
+        """Each response sees the others as filtered under `fits`; if `exact`, with no error."""
+        problem, data = self.problem, self.data
+        mean, variance, groups = data.input_mean, data.input_variance, int(data.group.max()) + 1
+        if len(self.scales) > 1:
+            system = System.of(self.inputs, [_for_groups(fit, groups, exact) for fit in fits])
+            system = system._replace(depth=int(self.inputs.lag.max()))
+            mean, variance = run_filter(system, data).inputs
+        tasks = []
+        for s, scale in enumerate(self.scales):
+            known = problem.history.readings[s].cv is not None
+            assumptions = Assumptions(
+                groups, scale.level_variance, known, problem.rho, problem.raw_allowed
+            )
+            search = Search(self.inputs.series(data, s, mean, variance), assumptions)
+            tasks.append(_Task(s, search, scale, problem.ladders[s]))
+        return tasks
+
+
+def _best_scale(problem: Problem, rows: IntArray, s: int) -> tuple[Scale, Estimate]:
+    """The scale with the most weight, under a model of this response without the others."""
+    history, readings = problem.history, problem.history.readings[s]
+    alone = replace(
+        problem,
+        history=history._replace(readings=(readings,)),
+        source=np.where(problem.source == s, 0, DRIVER),
+    )
+    rung, own = problem.ladders[s][0][:2][-1], np.isin(problem.source, [s, DRIVER])
+    linear, nonlinear = (tuple(k for k in x if own[k]) for x in (rung.linear, rung.nonlinear))
+    structure = Structure(linear, nonlinear)
+    found, group = [], history.group[rows]
+    for scale in problem.scales[s]:
+        pilot = _Standardised.of(alone, [scale]).take(rows).tasks([])[0].search.pilot(structure)
+        evidence = pilot.log_evidence + scale.log_jacobian(readings.take(rows), group)
+        weight = log_weight(evidence + scale.log_occam_factor(group), scale.log_probability)
+        found.append((weight, scale, pilot))
+    return max(found, key=lambda each: each[0])[1:]
+
+
+def _pilot(task: _Task) -> Estimate:
+    return task.search.pilot(task.ladders[0][0])
+
+
+def _candidates(task: _Task) -> list[Estimate]:
+    return weighted(task.search.candidates(task.ladders))[0]
+
+
+def _finish(job: tuple[_Task, list[Estimate]], refit: bool) -> tuple[ResponsePosterior, Estimate]:
+    """Spread each candidate over the splits, and thin the mixture to equally likely slots."""
+    task, candidates = job
+    search = task.search
+    candidates, weights = weighted([search.refit(x) for x in candidates] if refit else candidates)
+    fits, shares = [], []
+    for candidate, weight in zip(candidates, weights, strict=True):
+        nodes, node_weights = search.over_split(candidate)
+        fits += nodes
+        shares += list(weight * node_weights)
+    used, slots = np.unique(stratified(np.array(shares), _SLOTS), return_inverse=True)
+    best, phi = candidates[0], np.zeros(len(search.series.lag))
+    hyper = {key: math.exp(value) for key, value in best.hyperparameters.items()}
+    for k in best.prior.structure.nonlinear:
+        phi[k] = hyper["phi", k]
+    posterior = ResponsePosterior(
+        scale=task.scale,
+        transitions=tuple(_transition(fits[i]) for i in used),
+        # The responses' posteriors are independent, so their slots are paired at random.
+        slots=np.random.default_rng(task.response).permutation(slots),
+        nonlinear_weight=float(weights @ [bool(x.prior.structure.nonlinear) for x in candidates]),
+        phi=phi,
+        sigma2=hyper.get(("sigma2", -1), 0.0),
+        rho=best.prior.rho(best.hyper),
+        raw=best.prior.structure.raw,
+        volatility=_volatility(best),
+        log_evidence=best.log_evidence,
+        iterations=best.iterations,
+        converged=best.converged,
+    )
+    return posterior, best
+
+
+def _transition(fit: Estimate) -> Transition:
+    mean = fit.theta if len(fit.parts) == 1 else np.vstack([fit.theta, fit.shared])
+    prior, posterior = fit.prior, fit.posterior
+    return Transition(
+        prior.basis, prior.persistence, mean, posterior.covariance, fit.centre, posterior.variance
+    )
+
+
+def _for_groups(fit: Estimate, groups: int, exact: bool) -> Transition:
+    """The fit's transition; or its shared part, if it was fitted to a sample of the groups."""
+    transition = _transition(fit)
+    rows = slice(None) if len(transition.mean) == groups + 1 else slice(-1, None)
+    mean = transition.mean[rows].copy()
+    if exact:
+        mean[:, SPLIT] = NO_ERROR
+    return replace(transition, mean=mean, covariance=transition.covariance[rows])
+
+
+def _volatility(fit: Estimate) -> float:
+    """From the innovations' kurtosis, which is 3 exp(4 volatility²), shrunk to a prior value."""
+    score = fit.score
+    squares = (score.residual**2 * score.precision)[score.precision > 0]
+    own = math.log(max(np.mean(squares**2) / (3 * np.mean(squares) ** 2 + 1e-300), 1)) / 4
+    share = len(squares) / (len(squares) + _ROWS_OF_PRIOR_VOLATILITY)
+    return math.sqrt(share * own + (1 - share) * _PRIOR_VOLATILITY**2)

@@ -1,0 +1,137 @@
+"""Distributions of true values and of readings, in the user's units."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.jit import compiled
+from hiergp.edm.gpedm.state_space.scale import Scale
+from hiergp.predictive import Predictive
+
+_ABOVE_RECORD, _ABOVE_CENTRE = math.log(3), math.log(10)
+# A rank-1 lattice in three dimensions: for the component, its normal, and the Poisson count.
+_LATTICE = (np.outer([1, 440, 715], np.arange(1021)) % 1021 + 0.5) / 1021
+_LATTICE_NORMALS = ndtri(_LATTICE)
+
+
+def true_values(
+    scale: Scale, group: IntArray, mean: FloatArray, variance: FloatArray, weights: FloatArray
+) -> Predictive:
+    """From a mixture of normal states, (components, rows), with a weight for each component."""
+    loc, sd = scale.unscaled(mean, group), scale.spread(group) * np.sqrt(variance)
+    if scale.transform.power != 0:
+        return Predictive(loc, sd, scale.transform, weights[:, None])
+    record = scale.records.take(group, mode="clip")
+    ceiling = np.maximum(record + _ABOVE_RECORD, weights @ loc + _ABOVE_CENTRE)
+    return CensoredLognormal(loc, sd, scale.transform, weights[:, None], ceiling=ceiling)
+
+
+def readings(
+    true: Predictive, scale: Scale, effort: FloatArray | None, *, sampled: bool
+) -> Predictive:
+    """What would be read at that effort: the expected count, or with `sampled` the count."""
+    if scale.counting is None or not isinstance(true, CensoredLognormal):
+        return true
+    increment = np.broadcast_to(scale.counting.increment(effort), len(true))
+    shift = np.log(scale.counting.exposure(effort) * increment)
+    expected = replace(true, loc=true.loc + shift, ceiling=true.ceiling + shift)
+    return PoissonLognormal(**vars(expected), increment=increment) if sampled else expected
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CensoredLognormal(Predictive):
+    """A mixture whose logarithm is at most `ceiling`.
+
+    A wide normal on the log scale has a mean that is set by values far beyond anything possible.
+    So no value exceeds both 3 times the group's record and 10 times the geometric mean.
+    """
+
+    ceiling: FloatArray
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, **vars(super().take(rows)) | {"ceiling": self.ceiling[rows]})
+
+    def moments(self) -> tuple[FloatArray, FloatArray]:
+        transform, sd = self.transform, np.maximum(self.scale, 1e-12)
+        lowest = math.log(transform.shift) if transform.floored and transform.shift else -np.inf
+        low, high = (lowest - self.loc) / sd, (self.ceiling - self.loc) / sd
+
+        def power_mean(k: int) -> FloatArray:
+            """Of the clipped exponential, in units of the ceiling's."""
+            log_size = k * (self.loc - self.ceiling) + (k * sd) ** 2 / 2
+            up_to_high, up_to_low = (np.exp(log_size + log_ndtr(z - k * sd)) for z in (high, low))
+            ends = ndtr(-high) + ndtr(low) * np.exp(k * (lowest - self.ceiling))
+            return self._average(up_to_high - up_to_low + ends)
+
+        first, unit = power_mean(1), np.exp(np.minimum(self.ceiling, 300))
+        return unit * first - transform.shift, unit**2 * np.maximum(power_mean(2) - first**2, 0)
+
+    def quantiles(self, levels: Sequence[float] | FloatArray) -> FloatArray:
+        return np.minimum(super().quantiles(levels), self.transform.inverse(self.ceiling))
+
+    def probability_below(self, y: Any) -> FloatArray:
+        return np.where(y >= self.transform.inverse(self.ceiling), 1, super().probability_below(y))
+
+    def draw(self, rng: np.random.Generator) -> FloatArray:
+        return self.values_at(Predictive(self.loc, self.scale, weights=self.weights).draw(rng), rng)
+
+    def values_at(self, transformed: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """The values for draws on the log scale, whose last axis is the rows."""
+        return self.transform.inverse(np.minimum(transformed, self.ceiling))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PoissonLognormal(CensoredLognormal):
+    """`increment` times a Poisson count, whose expected reading is the censored lognormal."""
+
+    increment: FloatArray
+
+    def take(self, rows: Any) -> Self:
+        return replace(super().take(rows), increment=self.increment[rows])
+
+    def moments(self) -> tuple[FloatArray, FloatArray]:
+        mean, variance = super().moments()
+        return mean, variance + mean * self.increment
+
+    def quantiles(self, levels: Sequence[float] | FloatArray) -> FloatArray:
+        return np.quantile(self._sample(), levels, axis=0, method="inverted_cdf")
+
+    def probability_below(self, y: Any) -> FloatArray:
+        return np.mean(self._sample() <= y + 1e-9 * self.increment, axis=0)
+
+    def values_at(self, transformed: FloatArray, rng: np.random.Generator) -> FloatArray:
+        rate = super().values_at(transformed, rng) / self.increment
+        return rng.poisson(np.minimum(rate, 1e18)) * self.increment
+
+    def _sample(self) -> FloatArray:
+        """A quasi-random sample, the same for every row: (points, rows)."""
+        assert self.weights is not None
+        component = np.searchsorted(np.cumsum(self.weights)[:-1], _LATTICE[0])
+        logs = self.loc[component] + self.scale[component] * _LATTICE_NORMALS[1, :, None]
+        rate = np.exp(np.minimum(logs, self.ceiling)) / self.increment
+        return _poisson_quantiles(rate, _LATTICE[2], _LATTICE_NORMALS[2]) * self.increment
+
+
+@compiled
+def _poisson_quantiles(rate: FloatArray, levels: FloatArray, normals: FloatArray) -> FloatArray:
+    """Row i at `levels[i]`: by summing small counts, and else by Cornish and Fisher's expansion."""
+    counts = np.empty(rate.shape)
+    for i in range(len(levels)):
+        for j in range(rate.shape[1]):
+            mean, z = rate[i, j], normals[i]
+            if mean > 30:
+                counts[i, j] = np.floor(mean + z * math.sqrt(mean) + (z * z - 1) / 6 + 0.5)
+                continue
+            count, mass = 0.0, math.exp(-mean)
+            total = mass
+            while total < levels[i]:
+                count += 1
+                mass *= mean / count
+                total += mass
+            counts[i, j] = count
+    return counts

@@ -1,0 +1,189 @@
+"""How a column in the user's units relates to its standardised state."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.records import Record
+from hiergp.data.transforms import Transform
+
+_UNLOGGED_LOG_PRIOR = -2.0
+_ROUNDING = 1e-9
+
+
+class Readings(NamedTuple):
+    """One column at each step, in the user's units; NaN where it was not observed."""
+
+    values: FloatArray
+    cv: FloatArray | None = None
+    """The known coefficient of variation at each step."""
+    effort: FloatArray | None = None
+
+    def take(self, rows: IntArray) -> "Readings":
+        cv, effort = (None if part is None else part[rows] for part in (self.cv, self.effort))
+        return Readings(self.values[rows], cv, effort)
+
+
+@dataclass(frozen=True)
+class Counting(Record, tag="counting"):
+    """A reading is a Poisson count times `unit`; with `per_effort`, also divided by the effort."""
+
+    unit: float = 1.0
+    per_effort: bool = False
+
+    def increment(self, effort: FloatArray | None) -> FloatArray | float:
+        """What one more individual adds to a reading."""
+        return self.unit / effort if self.per_effort and effort is not None else self.unit
+
+    def exposure(self, effort: FloatArray | None) -> FloatArray | float:
+        """The expected count for a true value of 1."""
+        return (1.0 if effort is None else effort) / self.unit
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Record, tag="state_scale"):
+    """state = (transform(true value) - centre) / spread. The last entries serve new groups."""
+
+    transform: Transform
+    centres: FloatArray
+    spreads: FloatArray
+    records: FloatArray
+    """Each group's highest training reading, transformed."""
+    level_variance: float = 0.0
+    """The variance of the groups' centres in the state's units; 0 if they share one."""
+    counting: Counting | None = None
+
+    @classmethod
+    def of(
+        cls,
+        readings: Readings,
+        group: IntArray,
+        transform: Transform,
+        counting: Counting | None = None,
+        *,
+        local: bool = False,
+    ) -> "Scale":
+        """Groups of different size differ by a shift on the log scale, and else by a factor."""
+        values = _rough_values(readings, transform, counting)
+        seen, groups = ~np.isnan(values), group.max() + 1
+        values, group = values[seen], group[seen]
+        overall, sizes = values.std() or 1.0, np.bincount(group, minlength=groups + 1)
+        records = np.where(sizes > 0, -np.inf, values.max())
+        np.maximum.at(records, group, values)
+        if not local:
+            centre, spread = np.array([[values.mean()], [overall]])
+            return cls(transform, centre, spread, records, 0.0, counting)
+        centres = np.bincount(group, values, groups + 1) / np.maximum(sizes, 1)
+        centres[sizes == 0] = centres[sizes > 0].mean()
+        squares = np.bincount(group, (values - centres[group]) ** 2, groups + 1)
+        pooled = np.sqrt(squares.sum() / max(len(values) - np.count_nonzero(sizes), 1))
+        spreads = np.full(groups + 1, pooled if pooled > _ROUNDING * overall else overall)
+        if transform.power != 0:
+            own = np.sqrt(squares / np.maximum(sizes - 1, 1))
+            varies = (sizes > 2) & (own > _ROUNDING * np.abs(centres))
+            spreads[varies] = own[varies]
+        between = float(centres[sizes > 0].var() / spreads[-1] ** 2)
+        return cls(transform, centres, spreads, records, 1 + between, counting)
+
+    @property
+    def local(self) -> bool:
+        return self.level_variance > 0
+
+    @property
+    def log_spread(self) -> float:
+        """The spread if the state is a logarithm, and else 0."""
+        return float(self.spreads[-1]) if self.transform.power == 0 else 0.0
+
+    def centre(self, group: IntArray) -> FloatArray:
+        return self.centres.take(group, mode="clip")
+
+    def spread(self, group: IntArray) -> FloatArray:
+        return self.spreads.take(group, mode="clip")
+
+    def lacks_centre(self, group: IntArray) -> BoolArray:
+        """Which rows are of a group that needs its own centre, but had no training reading."""
+        return self._unread.take(group, mode="clip") if self.local else np.zeros(len(group), bool)
+
+    @property
+    def _unread(self) -> BoolArray:
+        return (self.centres == self.centres[-1]) & (self.records == self.records[-1])
+
+    def unscaled(self, state: FloatArray, group: IntArray) -> FloatArray:
+        """The state as a transformed value."""
+        return self.centre(group) + self.spread(group) * state
+
+    def scaled(self, transformed: FloatArray, group: IntArray) -> FloatArray:
+        return (transformed - self.centre(group)) / self.spread(group)
+
+    def state_of(self, values: FloatArray, group: IntArray) -> FloatArray:
+        """The states of true values. One that the transform cannot take is far below all data."""
+        outside = self.transform.outside(values)
+        states = self.scaled(self.transform.forward(np.where(outside, 1.0, values)), group)
+        return np.where(outside, -1e3, states)
+
+    def slope(
+        self, state: FloatArray, group: IntArray, variance: FloatArray | float = 0.0
+    ) -> FloatArray:
+        """d(expected true value) / d(state), where the state has noise of that variance."""
+        transform, spread = replace(self.transform, floored=False), self.spread(group)
+        if transform.power == 0:
+            return spread * transform.inverse_slope(
+                self.unscaled(state, group) + spread**2 * variance / 2
+            )
+        return spread * transform.inverse_slope(self.unscaled(state, group))
+
+    def rough_states(self, readings: Readings, group: IntArray) -> FloatArray:
+        """The readings on the state's scale, as if they had no error."""
+        return self.scaled(_rough_values(readings, self.transform, self.counting), group)
+
+    def measurements(self, readings: Readings, group: IntArray) -> tuple[FloatArray, FloatArray]:
+        """The `value` and `detail` that `log_evidence` takes."""
+        if self.counting is not None:
+            counts = np.round(readings.values / self.counting.increment(readings.effort))
+            return counts, np.log(self.counting.exposure(readings.effort)) + self.centre(group)
+        return self.rough_states(readings, group), self.known_variance(readings.cv, group)
+
+    def known_variance(self, cv: FloatArray | None, group: IntArray) -> FloatArray:
+        """The variance that known CVs give, in the state's units.
+
+        Off the log scale a CV is taken of the centre, since the error there is of constant size.
+        """
+        if cv is None:
+            return np.zeros(len(group))
+        if self.transform.power == 0:
+            return np.log1p(cv**2) / self.spread(group) ** 2
+        return (cv * self.transform.power * self.centre(group) / self.spread(group)) ** 2
+
+    def log_jacobian(self, readings: Readings, group: IntArray) -> float:
+        """What turns the states' log density into the readings'. Counts need none."""
+        if self.counting is not None:
+            return 0.0
+        with np.errstate(divide="ignore"):
+            logs = np.log(self.transform.forward_slope(readings.values) / self.spread(group))
+        return float(logs[np.isfinite(logs) & ~np.isnan(readings.values)].sum())
+
+    def log_occam_factor(self, group: IntArray) -> float:
+        """The price in evidence of taking each group's centre and spread from its own readings."""
+        if not self.local:
+            return 0.0
+        codes, sizes = np.unique(group, return_counts=True)
+        own = self.spread(codes) != self.spreads[-1]
+        return -len(codes) / 2 - float(np.sum(1 + np.log(2 * sizes[own]) / 2))
+
+    @property
+    def log_probability(self) -> float:
+        """Of this scale before the data, up to a constant. Abundances change by factors."""
+        return 0.0 if self.transform.power == 0 else _UNLOGGED_LOG_PRIOR
+
+
+def _rough_values(
+    readings: Readings, transform: Transform, counting: Counting | None
+) -> FloatArray:
+    """The transformed readings. Half an individual is added to a count, so that 0 has a log."""
+    values = readings.values
+    if counting is not None:
+        counts = values / counting.increment(readings.effort)
+        values = (counts + 0.5) / counting.exposure(readings.effort)
+    return transform.forward(values)

@@ -1,0 +1,273 @@
+"""The fitted system of all responses, in the plain arrays that the filter and smoother take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.jit import compiled
+from hiergp._utils.records import Record
+from hiergp.edm.gpedm.state_space.basis import MAX_FACTORS, Basis, expand, new_table, tabulate
+from hiergp.edm.gpedm.state_space.likelihood import (
+    LEVEL,
+    LOG_NOISE,
+    SPLIT,
+    WEIGHTS,
+    Series,
+    latest_lag,
+    noise_variances,
+)
+
+DRIVER = -1
+"""The source of an input that is no response."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs(Record, tag="state_inputs"):
+    """Input k is the response `source[k]`, `lag[k]` steps before; or else given, as a driver is."""
+
+    source: IntArray
+    lag: IntArray
+    """0 for a driver, whose values come ready lagged."""
+    box: FloatArray
+    autocorrelation: FloatArray
+    """Of each response with its latest lag, for the first steps of a run."""
+
+    def own_lag(self, response: int) -> IntArray:
+        return np.where(self.source == response, self.lag, 0)
+
+    def series(
+        self, data: "Observations", s: int, mean: FloatArray, variance: FloatArray
+    ) -> Series:
+        """Response s alone, whose other inputs have that mean and variance."""
+        own = data.values[:, s].copy(), data.detail[:, s].copy(), float(data.count_scale[s])
+        lags = float(self.autocorrelation[s]), self.lag, self.own_lag(s)
+        return Series(*own, data.age, data.group, *lags, mean, variance, self.box)
+
+
+@dataclass(frozen=True, eq=False)
+class Transition(Record, tag="transition"):
+    """One response's dynamics and noise, as a normal posterior of its parameters.
+
+    `mean` and `covariance` have an entry for each group, and the last serves any other group.
+    """
+
+    basis: Basis
+    persistence: float
+    mean: FloatArray
+    covariance: FloatArray
+    prior_mean: FloatArray
+    prior_variance: FloatArray
+    """Of the shared part, and of the deviations if there are groups."""
+
+    @cached_property
+    def noise(self) -> FloatArray:
+        """(groups, 2): the expected variances of the process noise and the observation error."""
+        spread = 2 * self.covariance[:, LOG_NOISE, LOG_NOISE]  # 1 / the degrees of freedom
+        log_noise = self.mean[:, LOG_NOISE] + np.log1p(spread / (1 + spread)) / 2
+        return np.array(list(map(noise_variances, log_noise, self.mean[:, SPLIT])))
+
+    def drawn(self, normals: FloatArray) -> FloatArray:
+        """Parameters, (draws, groups, size), from standard normals, (draws, at least size)."""
+        return self.mean + np.einsum("gij,dj->dgi", self._root, normals[:, : self.mean.shape[1]])
+
+    @cached_property
+    def _root(self) -> FloatArray:
+        """The symmetric root of the correlations, so that like groups get like draws."""
+        sd = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))[:, :, None] + 1e-150
+        values, vectors = np.linalg.eigh(self.covariance / sd / sd.mT)
+        return sd * (vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.mT
+
+
+class Observations(NamedTuple):
+    """All responses on runs of consecutive steps. The first fields are as in `Series`."""
+
+    values: FloatArray
+    detail: FloatArray
+    """(steps, responses)."""
+    count_scale: FloatArray
+    age: IntArray
+    group: IntArray
+    input_mean: FloatArray
+    input_variance: FloatArray
+    centre: FloatArray
+    centre_variance: FloatArray
+    """(steps, responses): what earlier steps say of a new group's level; 0 for known groups."""
+
+
+class System(NamedTuple):
+    """A `Transition` for each response, stacked along a first axis and padded with zeros."""
+
+    source: IntArray
+    lag: IntArray
+    box: FloatArray
+    autocorrelation: FloatArray
+    depth: int
+    """How many steps the filter tracks."""
+    reach: IntArray
+    latest: IntArray
+    persistence: FloatArray
+    terms: IntArray
+    factors: IntArray
+    highest: IntArray
+    raw: BoolArray
+    mean: FloatArray
+    covariance: FloatArray
+    noise: FloatArray
+
+    @classmethod
+    def of(cls, inputs: Inputs, transitions: Sequence[Transition]) -> "System":
+        count, terms = len(transitions), np.array([len(each.basis) for each in transitions])
+        groups, size = max(len(each.mean) for each in transitions), WEIGHTS + terms.max()
+        factors = np.zeros((count, terms.max(), MAX_FACTORS, 2), dtype=np.int64)
+        mean, covariance = np.zeros((count, groups, size)), np.zeros((count, groups, size, size))
+        for s, each in enumerate(transitions):
+            own = WEIGHTS + terms[s]
+            factors[s, : terms[s]] = each.basis.factors
+            mean[s, :, :own], covariance[s, :, :own, :own] = each.mean, each.covariance
+        highest = np.array([each.basis.highest for each in transitions])
+        raw = np.array([each.basis.raw for each in transitions])
+        latest = np.array([latest_lag(inputs.own_lag(s)) for s in range(count)])
+        reach = np.maximum(np.where(highest > 0, inputs.lag, 0).max(axis=1), inputs.lag[latest])
+        persistence = np.array([each.persistence for each in transitions], dtype=float)
+        noise = np.array([np.broadcast_to(each.noise, (groups, 2)) for each in transitions])
+        shared = inputs.source, inputs.lag, inputs.box, inputs.autocorrelation, int(reach.max())
+        bases = persistence, terms, factors, highest, raw
+        return cls(*shared, reach, latest, *bases, mean, covariance, noise)
+
+
+class Workspace(NamedTuple):
+    """Arrays that `transition` fills in."""
+
+    table: FloatArray
+    shifted: FloatArray
+    slope: FloatArray
+    curvature: FloatArray
+    design: FloatArray
+    """The derivatives of the next state in the parameters."""
+
+
+@compiled
+def new_workspace(system: System) -> Workspace:
+    inputs, size = len(system.source), system.mean.shape[2]
+    return Workspace(
+        new_table(inputs), np.zeros(inputs), np.zeros(inputs), np.zeros(inputs), np.zeros(size)
+    )
+
+
+@compiled
+def transition(
+    system: System,
+    s: int,
+    theta: FloatArray,
+    age: int,
+    centre: FloatArray,
+    mean: FloatArray,
+    variance: FloatArray,
+    work: Workspace,
+) -> float:
+    """The expected next state of response `s`, for inputs with that mean and variance."""
+    table, shifted, slope, curvature, design = work
+    source, terms, latest = system.source, system.terms[s], system.latest[s]
+    if age < system.reach[s]:
+        slope[:] = curvature[:] = design[:] = 0.0
+        slope[latest] = system.autocorrelation[s] * (age >= system.lag[latest])
+        design[LEVEL] = 1 - slope[latest]
+        return design[LEVEL] * (centre[s] + theta[LEVEL]) + slope[latest] * mean[latest]
+    for k in range(len(source)):
+        shifted[k] = mean[k]
+        if source[k] != DRIVER:
+            shifted[k] -= centre[source[k]] + (theta[LEVEL] if source[k] == s else 0.0)
+    tabulate(system.box, system.highest[s], system.raw[s], shifted, variance, table)
+    value = expand(
+        system.factors[s, :terms], theta[WEIGHTS:], table, design[WEIGHTS:], slope, curvature
+    )
+    slope[latest] += system.persistence[s]
+    design[LEVEL] = 1.0
+    for k in range(len(source)):
+        if source[k] == s:
+            design[LEVEL] -= slope[k]
+    return value + system.persistence[s] * shifted[latest] + centre[s] + theta[LEVEL]
+
+
+@compiled
+def unexplained_variance(
+    system: System,
+    data: Observations,
+    t: int,
+    s: int,
+    variance: FloatArray,
+    work: Workspace,
+) -> float:
+    """After `transition`: the variance that the slopes in earlier states do not account for.
+
+    It comes from the process noise, given inputs, curvature, and the uncertain parameters.
+    """
+    g = min(data.group[t], system.mean.shape[1] - 1)
+    total = data.centre_variance[t, s] * work.design[LEVEL] ** 2
+    if data.age[t] < system.reach[s]:
+        return total + 1 - work.slope[system.latest[s]] ** 2
+    total += system.noise[s, g, 0]
+    for k in range(len(variance)):
+        total += (work.curvature[k] * variance[k]) ** 2 / 2
+        if not is_tracked(system, k, data.age[t]):
+            total += work.slope[k] ** 2 * variance[k]
+    return total + _parameter_variance(system, s, g, work.design)
+
+
+@compiled
+def _parameter_variance(system: System, s: int, g: int, design: FloatArray) -> float:
+    total, covariance = 0.0, system.covariance[s, g]
+    for i in range(LEVEL, WEIGHTS + system.terms[s]):
+        row = 0.0
+        for j in range(LEVEL, WEIGHTS + system.terms[s]):
+            row += covariance[i, j] * design[j]
+        total += row * design[i]
+    return total
+
+
+@compiled
+def is_tracked(system: System, k: int, age: int) -> bool:
+    """Whether input k is a latent state of the same run, rather than given."""
+    return system.source[k] != DRIVER and system.lag[k] <= min(age, system.depth)
+
+
+@compiled
+def evaluate(
+    system: System,
+    s: int,
+    theta: FloatArray,
+    age: IntArray,
+    group: IntArray,
+    centre: FloatArray,
+    x: FloatArray,
+) -> tuple[FloatArray, FloatArray]:
+    """The next state, (draws, rows), and its slopes, (draws, rows, inputs), at exact inputs `x`.
+
+    `theta` is (draws, groups, size), `centre` is (rows, responses) and `x` is like the slopes.
+    """
+    work, none = new_workspace(system), np.zeros(x.shape[2])
+    value, slopes = np.empty(x.shape[:2]), np.empty(x.shape)
+    for d in range(len(x)):
+        for row in range(x.shape[1]):
+            own = theta[d, min(group[row], theta.shape[1] - 1)]
+            value[d, row] = transition(system, s, own, age[row], centre[row], x[d, row], none, work)
+            for k in range(x.shape[2]):
+                slopes[d, row, k] = work.slope[k]
+    return value, slopes
+
+
+@compiled
+def function_moments(system: System, s: int, group: IntArray, x: FloatArray) -> FloatArray:
+    """The posterior mean and variance of the transition at exact inputs: (2, rows)."""
+    work, none, centre = new_workspace(system), np.zeros(x.shape[1]), np.zeros(len(system.reach))
+    moments = np.empty((2, len(x)))
+    for row in range(len(x)):
+        g = min(group[row], system.mean.shape[1] - 1)
+        theta = system.mean[s, g]
+        moments[0, row] = transition(system, s, theta, system.depth, centre, x[row], none, work)
+        moments[1, row] = _parameter_variance(system, s, g, work.design)
+    return moments
