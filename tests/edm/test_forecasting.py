@@ -10,7 +10,7 @@ from hiergp.base import overview
 
 @pytest.mark.parametrize("lags", [{"E": 2, "tau": 3}, {"E": 2, "horizon": 3}])
 def test_steps_within_the_horizon_are_direct_predictions(lags):
-    fit = hg.GPEDM(y=SPECIES, time="time", **lags).fit(NETWORK[:100])
+    fit = hg.GPEDM(y=SPECIES, time="time", observation_noise=0, **lags).fit(NETWORK[:100])
     ahead, direct = fit.forecast(5, seed=1).query("step <= 3"), fit.predict(NETWORK[100:103])
     assert_allclose(
         ahead[["time", "mean", "sd", "lower"]], direct[["time", "mean", "sd", "lower"]], 1e-5
@@ -43,7 +43,7 @@ def test_a_group_without_history_does_not_block_the_others():
     data = pd.concat(
         [hg.simulate.ricker(40).assign(site="a"), hg.simulate.ricker(1).assign(site="b")]
     )
-    fit = hg.GPEDM(y="abundance", time="time", group="site", E=2).fit(data)
+    fit = hg.GPEDM(y="abundance", time="time", group="site", E=2, observation_noise=0).fit(data)
     with pytest.warns(hg.FitWarning, match="no forecast for b"):
         assert list(fit.forecast(2, seed=1)["site"]) == ["a", "a"]
     assert not any("rho" in finding for finding in overview(fit).findings)

@@ -9,7 +9,7 @@ KEYS = {"y": "index", "time": "time", "E": 1}
 EVERY_FIT = {"model", "params", "summary", "plot", "report", "save", "fitted", "predict"}
 EVERY_FIT |= {"cross_validate", "forecast", "draws", "skeleton", "jacobian", "nonlinearity"}
 GPEDM = {"convergence", "to_arviz", "conditional", "correlations"}
-GPEDM |= {"lyapunov", "stability", "bifurcation"}
+GPEDM |= {"lyapunov", "stability", "bifurcation", "states"}
 
 
 def public_names(instance):

@@ -8,7 +8,7 @@ from hiergp.inference.newton import maximize
 
 
 def gp(rows, seed=0, **options):
-    model = hg.GPEDM(y="X", time="time", E=4, tau=2, transform=None)
+    model = hg.GPEDM(y="X", time="time", E=4, tau=2, transform=None, observation_noise=0)
     return model.fit(hg.simulate.hastings_powell(rows + 8, seed=seed), **options)._step_models[0].gp
 
 
@@ -27,7 +27,7 @@ def test_another_optimiser_gains_nothing_more(rows, seed):
 
 def test_long_series_move_to_inducing_points_and_lose_no_skill():
     data = hg.simulate.hastings_powell(4200, seed=3)
-    model = hg.GPEDM(y="X", time="time", E=4, tau=2, transform=None)
+    model = hg.GPEDM(y="X", time="time", E=4, tau=2, transform=None, observation_noise=0)
     sparse = model.fit(data[:3200])
     pinned = hg.GPEDM(**vars(model) | {"fixed": dict(sparse.params)}).fit(
         data[:3200], solver="exact"

@@ -4,14 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.data.lags import TrainingSet, states_at, training_set
+from hiergp.data.lags import Lag, States, TrainingSet, states_at, training_set
 from hiergp.data.panel import Panel
 from hiergp.edm.baselines import Autoregression
+from hiergp.edm.dynamics import Dynamics, Predicted
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.model import LagModel
 from hiergp.edm.one_step import OneStepModel
@@ -21,22 +22,24 @@ from hiergp.errors import DataError
 from hiergp.parallel import parallel_map
 from hiergp.scoring import BASELINE
 
+AnyStates = TypeVar("AnyStates", bound=States)
 RowResults = tuple[IntArray, Columns]
 """Input rows, and result columns for them."""
 
 
 class Fold(NamedTuple):
-    """Predict `target` at steps from `start` to before `stop`, from what was known by then."""
+    """Predict `targets` at steps from `start` to before `stop`, from what was known by then."""
 
-    target: str
+    targets: tuple[str, ...]
     start: float
     stop: float
-    warm_start: OneStepModel | None = None
+    warm_start: tuple[OneStepModel, ...] | None = None
 
 
-def fold_starts(panel: Panel, target: str, folds: int, share: float) -> FloatArray:
+def fold_starts(panel: Panel, targets: Sequence[str], folds: int, share: float) -> FloatArray:
     """The first step of each fold, such that the folds cover the last `share` of the times."""
-    steps = np.unique(panel.step[~np.isnan(panel.columns[target])])
+    read = np.any([~np.isnan(panel.columns[target]) for target in targets], axis=0)
+    steps = np.unique(panel.step[read])
     scored = steps[-math.ceil(share * len(steps) - 1e-9) :]
     return np.array([part[0] for part in np.array_split(scored, min(folds, len(scored)))])
 
@@ -44,41 +47,43 @@ def fold_starts(panel: Panel, target: str, folds: int, share: float) -> FloatArr
 def forward_validation(
     model: LagModel,
     panel: Panel,
-    starts: Mapping[str, FloatArray],
+    starts: Mapping[tuple[str, ...], FloatArray],
     options: Mapping[str, Any],
     level: float,
     noise: bool = True,
 ) -> dict[str, list[RowResults]]:
-    """Refit before each start and predict up to the next. The first fold warm-starts the rest."""
+    """Refit before each start and predict up to the next. The first fold warm-starts the rest.
+
+    `starts` has an entry for each set of responses that is fitted together.
+    """
     run = partial(_run_fold, model, panel, options, level, noise)
     folds = [
-        [Fold(target, *span) for span in zip(first, [*first[1:], math.inf], strict=True)]
-        for target, first in starts.items()
+        [Fold(targets, *span) for span in zip(first, [*first[1:], math.inf], strict=True)]
+        for targets, first in starts.items()
     ]
     map_folds = partial(parallel_map, label="Validating", threads=model._threads)
     first_folds = map_folds(partial(run, keep=True), [own[0] for own in folds])
-    results = {target: [result] for target, (result, _) in zip(starts, first_folds, strict=True)}
     later = [
-        fold._replace(warm_start=step_model)
-        for own, (_, step_model) in zip(folds, first_folds, strict=True)
+        fold._replace(warm_start=step_models)
+        for own, (_, step_models) in zip(folds, first_folds, strict=True)
         for fold in own[1:]
     ]
-    for fold, (result, _) in zip(later, map_folds(run, later), strict=True):
-        results[fold.target].append(result)
+    results: dict[str, list[RowResults]] = {target: [] for target in model._targets}
+    for by_target, _ in [*first_folds, *map_folds(run, later)]:
+        for target, result in by_target.items():
+            results[target].append(result)
     return results
 
 
 def holdout_validation(
-    model: LagModel, panel: Panel, holdout: Holdout, level: float, step_model: OneStepModel
-) -> RowResults:
+    model: LagModel, dynamics: Dynamics, panel: Panel, holdout: Holdout, level: float
+) -> dict[str, list[RowResults]]:
     """Predict each training row with the parameters held, and the scheme's rows hidden."""
-    all_rows = training_set(panel, step_model.target, step_model.lags)
-    complete = all_rows.complete
-    library = all_rows.take(complete)
-    predictive = step_model.predict(library, holdout=holdout)
-    columns = predictive.summary(level) | {"crps": predictive.crps(library.y)}
-    baselines = _baselines(model, panel, step_model, library, library, holdout)
-    return panel.row[complete], columns | baselines
+    every = dynamics.predictions(panel, np.arange(len(panel)), holdout=holdout)
+    return {
+        step_model.target: [_scored(model, panel, panel, step_model, predicted, level, holdout)]
+        for step_model, predicted in zip(dynamics.step_models, every, strict=True)
+    }
 
 
 def _run_fold(
@@ -89,54 +94,81 @@ def _run_fold(
     noise: bool,
     fold: Fold,
     keep: bool = False,
-) -> tuple[RowResults, OneStepModel | None]:
+) -> tuple[dict[str, RowResults], tuple[OneStepModel, ...] | None]:
     # A forecast `lead` steps ahead cannot have learnt from the steps in between.
     past = panel.take(panel.step < fold.start - (model._lead - 1))
     try:
         if not len(past):
             raise DataError("No rows come before it.")
-        step_model = model._fit_target(past, fold.target, fold.warm_start, **options)
+        step_models = model._fit_together(past, fold.targets, fold.warm_start, options)
     except DataError as error:
         raise DataError(
             f"The {len(past)} rows before a validation fold cannot be fitted. {error} "
             "Or score a smaller share of the times, or use the scheme 'loo'."
         ) from None
-    inside = np.flatnonzero(
-        (panel.step >= fold.start) & (panel.step < fold.stop) & (panel.row >= 0)
-    )
-    states = states_at(panel, step_model.lags, panel.group[inside], panel.step[inside])
-    usable = states.complete
-    if step_model.refuses_new_groups():
-        usable &= np.isin(states.group, past.group)
-    inside, states = inside[usable], states.take(usable)
-    test = states.with_response(panel.columns[fold.target][inside])
-    predictive = step_model.predict(states, noise=noise)
+    inside = (panel.step >= fold.start) & (panel.step < fold.stop) & (panel.row >= 0)
+    if step_models[0].refuses_new_groups():
+        inside &= np.isin(panel.group, past.group)
+    every = model._dynamics(step_models).predictions(panel, np.flatnonzero(inside), noise=noise)
+    results = {
+        step_model.target: _scored(model, panel, past, step_model, predicted, level)
+        for step_model, predicted in zip(step_models, every, strict=True)
+    }
+    return results, step_models if keep else None
+
+
+def _scored(
+    model: LagModel,
+    panel: Panel,
+    past: Panel,
+    step_model: OneStepModel,
+    predicted: Predicted,
+    level: float,
+    holdout: Holdout | None = None,
+) -> RowResults:
+    """The predictions with their scores, and the baselines as fitted to `past`."""
+    (positions, predictive), target = predicted, step_model.target
+    lags = [lag for lag in step_model.lags if lag.kind != "context"]
+    test = states_at(panel, lags, panel.group[positions], panel.step[positions])
+    test = _without_gaps(panel, lags, test).with_response(panel.columns[target][positions])
+    train = test
+    if holdout is None:
+        rows = training_set(past, target, lags)
+        train = _without_gaps(past, lags, rows) if step_model.spans_gaps else rows
+        train = train.take(train.complete)
     columns = predictive.summary(level) | {"crps": predictive.crps(test.y)}
-    train = training_set(past, fold.target, step_model.lags)
-    baselines = _baselines(model, panel, step_model, train.take(train.complete), test)
-    return (panel.row[inside], columns | baselines), step_model if keep else None
+    return panel.row[positions], columns | _baselines(model, panel, target, train, test, holdout)
+
+
+def _without_gaps(panel: Panel, lags: Sequence[Lag], states: AnyStates) -> AnyStates:
+    """A missing lag takes the latest value before it; failing that, the earliest one after."""
+    if states.complete.all():
+        return states
+    values = states.values.copy()
+    for k, lag in enumerate(lags):
+        for back in range(lag.lag, 0, -1):
+            gap = np.isnan(values[:, k])
+            values[gap, k] = _persistence(panel, lag.column, states.take(gap), back)
+    return replace(states, values=values)
 
 
 def _baselines(
     model: LagModel,
     panel: Panel,
-    step_model: OneStepModel,
+    target: str,
     train: TrainingSet,
     test: TrainingSet,
     holdout: Holdout | None = None,
 ) -> Columns:
     """The baselines for the rows `test`, which with `holdout` are the `train` rows themselves."""
-    if not all(regressors := [lag.kind != "context" for lag in step_model.lags]):
-        train = replace(train, values=train.values[:, regressors])
-        test = train if holdout else replace(test, values=test.values[:, regressors])
     return {
-        f"{BASELINE}persistence": _persistence(panel, step_model.target, test, model._lead),
+        f"{BASELINE}persistence": _persistence(panel, target, test, model._lead),
         f"{BASELINE}mean": _group_mean(train, test, holdout),
         f"{BASELINE}linear": Autoregression(train, model._season_length).mean(test, holdout),
     }
 
 
-def _persistence(panel: Panel, target: str, test: TrainingSet, lead: int) -> FloatArray:
+def _persistence(panel: Panel, target: str, test: States, lead: int) -> FloatArray:
     """The group's latest value that is at least `lead` steps old."""
     values = panel.columns[target]
     seen = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(panel))))

@@ -95,19 +95,13 @@ class ForecastPaths:
         `feedback` is called with the index of each finished step, to set drivers from the state.
         """
         if rng is not None:
-            quantiles = ndtri((np.arange(self.paths) + 0.5) / self.paths)
-            self._path_noise = {
-                step_model.target: rng.permutation(quantiles) for step_model in self.step_models
-            }
             self._shared_noise = {
                 target: SharedNoise(correlation, self.paths, self.step, rng)
                 for target, correlation in self.noise_correlations.items()
                 if correlation > 0
             }
         with track("Forecasting", self.steps) as advance:
-            for index in range(self.max_lag, self.window):
-                for step_model in self.step_models:
-                    self._fill_gap(step_model, index, rng)
+            self._start(rng)
             for index in range(self.window, self.window + self.steps):
                 results = {
                     step_model.target: self._advance(step_model, index, rng)
@@ -134,6 +128,17 @@ class ForecastPaths:
         require_within_limit(values, MAX_SIMULATED_VALUES, job, "values", remedy)
         cells = self.paths * groups * (self.window + self.steps) * (len(self.panel.columns) + 2)
         require_memory(8.0 * cells, job, remedy)
+
+    def _start(self, rng: np.random.Generator | None) -> None:
+        """Give each path its error in the function, and simulate what the window lacks."""
+        if rng is not None:
+            quantiles = ndtri((np.arange(self.paths) + 0.5) / self.paths)
+            self._path_noise = {
+                step_model.target: rng.permutation(quantiles) for step_model in self.step_models
+            }
+        for index in range(self.max_lag, self.window):
+            for step_model in self.step_models:
+                self._fill_gap(step_model, index, rng)
 
     def _states(self, step_model: OneStepModel, index: int) -> States:
         values = np.column_stack(

@@ -14,6 +14,7 @@ from hiergp._utils.records import Record, as_call
 from hiergp.data.lags import Lag, training_set
 from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import Names, Source, Table, as_names, select
+from hiergp.edm.dynamics import Dynamics
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.outliers import Outliers, find_outliers, without_outliers
 from hiergp.errors import SettingError, in_words, require_choice, require_count
@@ -211,8 +212,23 @@ class LagModel(Embedding, ABC):
         """
 
     def _fit_targets(self, panel: Panel, options: Mapping[str, Any]) -> tuple[OneStepModel, ...]:
-        fit_target = partial(self._fit_target, panel, **options)
-        return tuple(parallel_map(fit_target, self._targets, "Fitting", threads=self._threads))
+        fit = partial(self._fit_together, panel, starts=None, options=options)
+        sets = parallel_map(fit, self._fitted_together(options), "Fitting", threads=self._threads)
+        return tuple(step_model for step_models in sets for step_model in step_models)
+
+    def _fitted_together(self, options: Mapping[str, Any]) -> list[tuple[str, ...]]:
+        """The sets of responses that must be fitted at once."""
+        return [(target,) for target in self._targets]
+
+    def _fit_together(
+        self, panel: Panel, targets: tuple[str, ...], starts: Any, options: Mapping[str, Any]
+    ) -> tuple[OneStepModel, ...]:
+        """Fit one of those sets. `starts` is None, or its one-step models from earlier rows."""
+        pairs = zip(targets, starts or [None] * len(targets), strict=True)
+        return tuple(self._fit_target(panel, target, start, **options) for target, start in pairs)
+
+    def _dynamics(self, step_models: Sequence[OneStepModel]) -> Dynamics:
+        return Dynamics(step_models, self._threads)
 
     @property
     def _season_length(self) -> float | None:

@@ -22,6 +22,9 @@ class OneStepModel(Record, ABC):
     in_sample: ClassVar[Holdout | None] = None
     """What `fitted()` and `jacobian()` hide, for models that would return a row's own value."""
 
+    spans_gaps: ClassVar[bool] = False
+    """Whether a row can be predicted although some of its lags are missing."""
+
     @abstractmethod
     def predict(
         self, states: States, *, noise: bool = True, holdout: Holdout | None = None

@@ -72,6 +72,8 @@ def unused_rows(fit: EDMFit) -> pd.DataFrame:
     for step_model in fit._step_models:
         own = training_set(panel, step_model.target, step_model.lags)
         absent[panel.row] |= np.isnan(own.y)
+        if step_model.spans_gaps:
+            continue
         incomplete[panel.row] |= ~own.complete
         early[panel.row] |= ~own.complete & (since_start < max(x.lag for x in step_model.lags))
     reasons = {

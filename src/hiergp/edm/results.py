@@ -4,19 +4,19 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from hiergp._utils.arrays import IntArray
 from hiergp._utils.memory import require_memory
 from hiergp.base import Fit
-from hiergp.data.lags import TrainingSet, states_at, traits
+from hiergp.data.lags import states_at, traits
 from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import RESULT_COLUMNS, Source, Table, scattered, with_keys
 from hiergp.edm import cross_validation as validation
+from hiergp.edm.dynamics import Dynamics
 from hiergp.edm.forecasting import (
     MAX_STEPS,
     DriverValues,
@@ -28,7 +28,7 @@ from hiergp.edm.holdout import SCHEMES, Holdout, HoldoutScheme
 from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.nonlinearity import nonlinearity_table
 from hiergp.edm.one_step import OneStepModel
-from hiergp.edm.synchrony import noise_correlation
+from hiergp.edm.synchrony import noise_correlations
 from hiergp.edm.tables import Columns, by_target, slope_rows
 from hiergp.errors import (
     DataError,
@@ -41,7 +41,6 @@ from hiergp.errors import (
     require_count,
     require_within_limit,
 )
-from hiergp.parallel import parallel_map
 from hiergp.predictive import overflow_to_inf
 
 Drivers: TypeAlias = "Source | DriverValues | None"
@@ -77,9 +76,12 @@ class EDMFit(Fit):
         return self._data.panel_index
 
     @cached_property
+    def _dynamics(self) -> Dynamics:
+        return self.model._dynamics(self._step_models)
+
+    @cached_property
     def _noise_correlations(self) -> dict[str, float]:
-        step_models = self._step_models if self._synchronous else ()
-        return {each.target: noise_correlation(each, self._panel) for each in step_models}
+        return noise_correlations(self._dynamics, self._panel) if self._synchronous else {}
 
     def _fit_arguments(self) -> dict[str, Any]:
         return self._options
@@ -88,6 +90,11 @@ class EDMFit(Fit):
         """The one-step models for a panel that may hold new groups."""
         _require_known_groups(self, panel)
         return self._step_models
+
+    def _dynamics_for(self, panel: Panel) -> Dynamics:
+        step_models = self._step_models_for(panel)
+        same = step_models is self._step_models
+        return self._dynamics if same else self.model._dynamics(step_models)
 
     def fitted(self, *, level: float = 0.95, include_noise: bool = True) -> pd.DataFrame:
         """Predict each training row from its lags.
@@ -105,18 +112,11 @@ class EDMFit(Fit):
             For each input row, its keys, `mean`, `median`, `sd`, `lower`, `upper` and `observed`.
             Predictions are NaN where a lag is missing.
         """
-        results = {
-            step_model.target: _predictions(
-                self._panel,
-                len(self._table),
-                level,
-                include_noise,
-                step_model.in_sample,
-                step_model,
-            )
-            | {"observed": self._table.numbers(step_model.target)}
-            for step_model in self._step_models
-        }
+        results = _predictions(
+            self._dynamics, self._panel, len(self._table), level, include_noise, True
+        )
+        for target, own in results.items():
+            own["observed"] = self._table.numbers(target)
         return by_target(key_columns(self, self._table), results)
 
     def predict(
@@ -149,9 +149,10 @@ class EDMFit(Fit):
         (10, 7)
         """
         rows, panel = _with_new_rows(self, table)
-        step_models = self._step_models_for(panel)
+        dynamics = self._dynamics_for(panel)
         if refit and (panel.row >= 0).any():
-            starts = dict.fromkeys(self.model._targets, np.unique(panel.step[panel.row >= 0]))
+            sets = self.model._fitted_together(self._options)
+            starts = dict.fromkeys(sets, np.unique(panel.step[panel.row >= 0]))
             by_fold = validation.forward_validation(
                 self.model, panel, starts, self._options, level, include_noise
             )
@@ -160,8 +161,7 @@ class EDMFit(Fit):
                 for target, own in by_fold.items()
             }
         else:
-            predictions = partial(_predictions, panel, len(rows), level, include_noise, None)
-            results = {step_model.target: predictions(step_model) for step_model in step_models}
+            results = _predictions(dynamics, panel, len(rows), level, include_noise, False)
         if len(rows) and all(np.isnan(own["mean"]).all() for own in results.values()):
             warnings.warn(
                 _nothing_predicted_warning(panel, self._step_models[0]), FitWarning, stacklevel=2
@@ -217,25 +217,16 @@ class EDMFit(Fit):
             if exclude:
                 raise SettingError("exclude applies to the schemes 'loo', 'lto' and 'sequential'.")
             starts = {
-                target: validation.fold_starts(self._panel, target, folds, share)
-                for target in self.model._targets
+                targets: validation.fold_starts(self._panel, targets, folds, share)
+                for targets in self.model._fitted_together(self._options)
             }
             by_fold = validation.forward_validation(
                 self.model, self._panel, starts, self._options, level
             )
         else:
-            run = partial(
-                validation.holdout_validation,
-                self.model,
-                self._panel,
-                Holdout(scheme, exclude),
-                level,
+            by_fold = validation.holdout_validation(
+                self.model, self._dynamics, self._panel, Holdout(scheme, exclude), level
             )
-            done = parallel_map(run, self._step_models, "Validating", threads=self.model._threads)
-            by_fold = {
-                step_model.target: [result]
-                for step_model, result in zip(self._step_models, done, strict=True)
-            }
         results = {}
         for target, own in by_fold.items():
             scores = scattered(len(self._table), own)
@@ -421,9 +412,14 @@ class EDMFit(Fit):
             raise SettingError("held_out applies to the training rows, so leave out the table.")
         rows, panel = (self._table, self._panel) if table is None else _with_new_rows(self, table)
         holdout = Holdout(held_out, exclude) if held_out else None
-        run = partial(_jacobian, panel, key_columns(self, rows), holdout, table is None, level)
-        step_models = self._step_models_for(panel)
-        tables = parallel_map(run, step_models, "Jacobians", threads=self.model._threads)
+        every = self._dynamics_for(panel).slopes(
+            panel, np.flatnonzero(panel.row >= 0), level, holdout=holdout, training=table is None
+        )
+        keys = key_columns(self, rows)
+        tables = [
+            slope_rows(keys.iloc[panel.row[positions]], step_model, columns)
+            for step_model, (positions, columns) in zip(self._step_models, every, strict=True)
+        ]
         return pd.concat(tables, ignore_index=True)
 
     def nonlinearity(self, significance: float = 0.05) -> pd.DataFrame:
@@ -493,8 +489,9 @@ def forecast_paths(
     by_column = isinstance(drivers, Mapping) and fit._panel_index.axis.columns[0] not in drivers
     if drivers is not None and not by_column:
         panel = panel.joined(_driver_rows(fit, drivers))
-    step_models = fit._step_models_for(panel)
-    simulation = ForecastPaths(step_models, panel, steps, paths, _final_time(fit, until))
+    simulation = fit._dynamics_for(panel).forecast_paths(
+        panel, steps, paths, _final_time(fit, until)
+    )
     simulation.noise_correlations = fit._noise_correlations
     if by_column:
         set_drivers(simulation, cast(DriverValues, drivers))
@@ -592,16 +589,15 @@ def key_columns(fit: EDMFit, table: Table) -> pd.DataFrame:
 
 
 def _predictions(
-    panel: Panel,
-    size: int,
-    level: float,
-    noise: bool,
-    holdout: Holdout | None,
-    step_model: OneStepModel,
-) -> Columns:
-    rows, states = _complete_states(panel, step_model, observed=False)
-    predictive = step_model.predict(states, noise=noise, holdout=holdout)
-    return scattered(size, [(rows, predictive.summary(level))])
+    dynamics: Dynamics, panel: Panel, size: int, level: float, noise: bool, training: bool
+) -> dict[str, Columns]:
+    """Each response's result columns for the `size` queried rows."""
+    queried = np.flatnonzero(panel.row >= 0)
+    every = dynamics.predictions(panel, queried, noise=noise, training=training)
+    return {
+        step_model.target: scattered(size, [(panel.row[positions], predictive.summary(level))])
+        for step_model, (positions, predictive) in zip(dynamics.step_models, every, strict=True)
+    }
 
 
 def _nothing_predicted_warning(panel: Panel, step_model: OneStepModel) -> str:
@@ -631,29 +627,3 @@ def _beyond_data_warning(panel: Panel, results: Mapping[str, Columns]) -> str | 
         f"There is no prediction for {blank:,} {plural('row', blank)} whose lags lie after the "
         f"last observed value. To look more than one step ahead, use {_USE_FORECAST}."
     )
-
-
-def _jacobian(
-    panel: Panel,
-    keys: pd.DataFrame,
-    holdout: Holdout | None,
-    training: bool,
-    level: float,
-    step_model: OneStepModel,
-) -> pd.DataFrame:
-    rows, states = _complete_states(panel, step_model, observed=holdout is not None)
-    slopes = step_model.slopes(
-        states, holdout=holdout or (step_model.in_sample if training else None)
-    )
-    return slope_rows(keys.iloc[rows], step_model, slopes, level)
-
-
-def _complete_states(
-    panel: Panel, step_model: OneStepModel, *, observed: bool
-) -> tuple[IntArray, TrainingSet]:
-    """The queried rows that have all their lags, and if `observed` their response too."""
-    queried = np.flatnonzero(panel.row >= 0)
-    states = states_at(panel, step_model.lags, panel.group[queried], panel.step[queried])
-    y = panel.columns[step_model.target][queried]
-    usable = states.complete & ~(observed & np.isnan(y))
-    return panel.row[queried][usable], states.with_response(y).take(usable)

@@ -4,25 +4,33 @@ It leaves each group's own forecast as it is, and widens that of a total over gr
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import ndtri
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.data.lags import training_set
 from hiergp.data.panel import Panel
-from hiergp.edm.one_step import OneStepModel
 from hiergp.predictive import Predictive
 
+if TYPE_CHECKING:
+    from hiergp.edm.dynamics import Dynamics
 
-def noise_correlation(step_model: OneStepModel, panel: Panel) -> float:
-    """The mean correlation between two groups' one-step errors at the same time."""
-    rows = training_set(panel, step_model.target, step_model.lags)
-    rows = rows.take(rows.complete)
-    if len(np.unique(rows.group)) < 2:
-        return 0.0
-    probability = step_model.predict(rows).probability_below(rows.y)
-    return mean_correlation(ndtri(probability.clip(1e-3, 1 - 1e-3)), rows.group, rows.step)
+
+def noise_correlations(dynamics: "Dynamics", panel: Panel) -> dict[str, float]:
+    """For each response, the mean correlation between two groups' one-step errors at one time."""
+    if len(np.unique(panel.group)) < 2:
+        return {}
+    correlations, every = {}, dynamics.predictions(panel, np.arange(len(panel)))
+    for step_model, (positions, predictive) in zip(dynamics.step_models, every, strict=True):
+        y = panel.columns[step_model.target][positions]
+        seen = np.flatnonzero(~np.isnan(y))
+        scores = ndtri(predictive.take(seen).probability_below(y[seen]).clip(1e-3, 1 - 1e-3))
+        rows = positions[seen]
+        correlations[step_model.target] = mean_correlation(
+            scores, panel.group[rows], panel.step[rows]
+        )
+    return correlations
 
 
 def mean_correlation(errors: FloatArray, group: IntArray, step: FloatArray) -> float:

@@ -1,6 +1,6 @@
 """Result tables of lag models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,6 @@ import pandas as pd
 
 from hiergp.data.table import with_keys
 from hiergp.edm.one_step import OneStepModel
-from hiergp.predictive import Predictive
-from hiergp.regression.slopes import signed_summary
 
 Columns = dict[str, Any]
 
@@ -22,12 +20,9 @@ def by_target(keys: pd.DataFrame, results: Mapping[str, Columns]) -> pd.DataFram
     return pd.concat(blocks, ignore_index=True)
 
 
-def slope_rows(
-    keys: pd.DataFrame, step_model: OneStepModel, slopes: Sequence[Predictive], level: float
-) -> pd.DataFrame:
-    """The Jacobian's long table for one response: a row for each state and lag."""
+def slope_rows(keys: pd.DataFrame, step_model: OneStepModel, summaries: Columns) -> pd.DataFrame:
+    """The Jacobian's long table for one response, from summaries that are (states, lags)."""
     lags = [lag for lag in step_model.lags if lag.dynamic]
-    summaries = [signed_summary(slope, level) for slope in slopes]
     columns: Columns = {
         "target": step_model.target,
         "source": pd.array([lag.column for lag in lags], dtype=str).take(
@@ -35,6 +30,5 @@ def slope_rows(
         ),
         "lag": np.tile([lag.lag for lag in lags], len(keys)),
     }
-    for name in summaries[0]:
-        columns[name] = np.column_stack([summary[name] for summary in summaries]).ravel()
+    columns |= {name: values.ravel() for name, values in summaries.items()}
     return with_keys(keys.iloc[np.repeat(np.arange(len(keys)), len(lags))], columns)

@@ -80,7 +80,7 @@ def lakes_by_volume(volumes):
 def test_an_unsampled_lake_is_predicted_from_its_volume():
     data = lakes_by_volume([0.8, 1.0, 1.2, 1.6, 1.8, 1.5])
     train, new = data[:200], data[200:]
-    keys = {"y": "abundance", "time": "time", "group": "lake", "E": 1}
+    keys = {"y": "abundance", "time": "time", "group": "lake", "E": 1, "scaling": "global"}
     related, blind = (hg.GPEDM(**keys, group_covariates=c).fit(train) for c in ("volume", None))
     errors = [hg.score(fit.predict(new)).loc["model", "rmse"] for fit in (related, blind)]
     assert errors[0] < 0.7 * errors[1]
@@ -140,7 +140,7 @@ def test_bad_settings(settings, message):
         (LAKES.assign(abundance=np.nan), {}, "Only 0 of 80 rows"),
         (
             LAKES.assign(abundance=LAKES["abundance"].mask(LAKES.index < 40, 1)),
-            {"scaling": "local"},
+            {"scaling": "local", "observation_noise": 0},
             "constant within",
         ),
         (

@@ -26,7 +26,9 @@ from hiergp.edm.results import step_model_of
     ids=str,
 )
 def test_the_jacobian_is_the_slope_of_the_predicted_mean(settings):
-    fit = hg.GPEDM(y="x1", x=["x1", "x2"], time="time", E=2, **settings).fit(NETWORK)
+    fit = hg.GPEDM(y="x1", x=["x1", "x2"], time="time", E=2, observation_noise=0, **settings).fit(
+        NETWORK
+    )
     for link in fit.jacobian().query("time == @NETWORK.time[50]").itertuples():
         assert_allclose(
             link.mean,
@@ -104,10 +106,10 @@ def test_forecasts_of_counts_do_not_run_away_past_the_highest_value():
 
 
 @pytest.mark.parametrize("y", ["Di1", "Di2", "He"])
-def test_a_seasonal_forecast_of_blooms_does_not_feed_on_itself(y):
+@pytest.mark.parametrize("noise", [0, "auto"])
+def test_a_seasonal_forecast_of_blooms_does_not_feed_on_itself(y, noise):
     lake = pd.read_csv(shared("data/lake_zurich.csv"))
-    fit = hg.GPEDM(y=y, time=["year", "month"], season=12).fit(lake)
-    assert step_model_of(fit).blend
+    fit = hg.GPEDM(y=y, time=["year", "month"], season=12, observation_noise=noise).fit(lake)
     assert fit.forecast(36, paths=200, seed=1)["mean"].max() < lake[y].max()
 
 

@@ -11,21 +11,23 @@ def test_the_findings_count_the_links_of_a_community():
     links = truth["jacobian"].query("target != source and value != 0")
     count = len(links.drop_duplicates(["target", "source"]))
     fit = hg.GPEDM(y=["x1", "x2", "x3", "x4"], time="time").fit(data)
-    assert overview(fit).findings[0].startswith(f"{count} of the 12 effects")
+    assert overview(fit).findings[1].startswith(f"{count} of the 12 effects")
 
 
-def test_groups_of_unequal_size_are_sent_to_local_scaling():
+def test_with_exact_lags_groups_of_unequal_size_are_sent_to_local_scaling():
     sites = [
         hg.simulate.ricker(30, seed=k).eval(f"abundance = abundance * {10**k}") for k in (0, 1)
     ]
     data = pd.concat(site.assign(site=k) for k, site in enumerate(sites))
-    keys = {"y": "abundance", "time": "time", "group": "site", "E": 1}
+    keys = {"y": "abundance", "time": "time", "group": "site", "E": 1, "observation_noise": 0}
     with pytest.warns(hg.FitWarning, match="-fold in the spread of abundance"):
-        hg.GPEDM(**keys).fit(data)
-    assert not overview(hg.GPEDM(**keys, scaling="local").fit(data)).cautions
+        hg.GPEDM(**keys, scaling="global").fit(data)
+    automatic = overview(hg.GPEDM(**keys).fit(data))
+    assert not automatic.cautions
+    assert "local (chosen automatically)" in repr(hg.GPEDM(**keys).fit(data))
 
 
 def test_noise_is_seldom_said_to_depend_on_its_past():
     tables = ({"t": range(50), "y": np.random.default_rng(s).normal(size=50)} for s in range(30))
-    said = [overview(hg.GPEDM(y="y", time="t").fit(table)).findings[0] for table in tables]
+    said = [overview(hg.GPEDM(y="y", time="t").fit(table)).findings[1] for table in tables]
     assert sum("no clear dependence" in finding for finding in said) >= 28

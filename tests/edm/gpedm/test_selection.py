@@ -48,16 +48,17 @@ def test_defaults_find_the_growth_rate_and_the_dimension():
     assert step_model_of(henon).features.names == ["x_1", "x_2"]
 
 
-def test_a_season_helps_and_brings_a_linear_blend():
+@pytest.mark.parametrize("noise", [0, "auto"])
+def test_a_season_helps_and_with_exact_lags_brings_a_linear_blend(noise):
     rng, months = np.random.default_rng(1), np.arange(300)
     data = pd.DataFrame({"year": 1990 + months // 12, "month": 1 + months % 12})
     data["y"] = np.sin(months * np.pi / 6) + rng.normal(0, 0.5, 300)
     fits = [
-        hg.GPEDM(y="y", time=["year", "month"], **k).fit(data[:220])
+        hg.GPEDM(y="y", time=["year", "month"], observation_noise=noise, **k).fit(data[:220])
         for k in ({"season": 12}, {"E": 2})
     ]
     seasonal, plain = (hg.score(fit.predict(data[220:])).loc["model"] for fit in fits)
-    assert step_model_of(fits[0]).blend == 0.5
+    assert noise == "auto" or step_model_of(fits[0]).blend == 0.5
     assert seasonal["r2"] > plain["r2"] + 0.1
     assert 0.88 < seasonal["coverage"] <= 1
     peak = fits[0].conditional("season").set_index("season")["mean"].idxmax()

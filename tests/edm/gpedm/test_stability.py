@@ -63,6 +63,6 @@ def test_a_trend_is_not_called_chaos_and_no_memory_has_no_lower_bound():
         section = next(stability_sections(hg.GPEDM(y="y", time="time").fit(growing)))
     assert section.finding is None
     noise = {"time": range(60), "y": rng.normal(size=60)}
-    exponent = hg.GPEDM(y="y", time="time", E=1).fit(noise).lyapunov().iloc[0]
+    exponent = hg.GPEDM(y="y", time="time", E=1, observation_noise=0).fit(noise).lyapunov().iloc[0]
     assert exponent["lower"] == -np.inf
     assert -3 < exponent["upper"] < 0

@@ -96,6 +96,7 @@ class Fishery(GPEDM, tag="fishery"):
     scaling: ScalingName | None = "local"
     transform: TransformName = ESCAPEMENT_GROWTH
     linear_prior: Literal["global", "local"] | None = "local"
+    observation_noise: float | str = 0
 
     _selector: ClassVar[type[GPEDMSelector]] = CatchabilitySelector
 

@@ -1,32 +1,71 @@
 """The response along one or two predictors, with the others held."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from hiergp._utils.arrays import FloatArray
-from hiergp.data.lags import States
-from hiergp.data.panel import PanelIndex
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.data.lags import States, states_at
+from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import with_keys
+from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.errors import SettingError, in_words, require_between, require_count
 
 SEASON = "season"
 
 
-def predictor_names(step_model: GPOneStep) -> list[str]:
-    """What a conditional response can vary or hold, in the order of the model's lags."""
-    gp_names = dict(zip(step_model.features.gp_lags, step_model.features.names, strict=False))
-    names = [gp_names.get(position, lag.name) for position, lag in enumerate(step_model.lags)]
-    return [*names, SEASON] if step_model.features.season else names
+class Background(NamedTuple):
+    """What a conditional response can vary or hold: the model's lags, and then any season."""
+
+    names: list[str]
+    training: FloatArray
+    """The training rows, in those columns."""
+    group: IntArray
+    local: bool
+    """Whether each group has a range of its own."""
+    held: Callable[[int], FloatArray]
+    """Where the predictors are held in a group."""
+
+
+def background_of(step_model: GPOneStep | LatentOneStep, panel: Panel) -> Background:
+    if isinstance(step_model, LatentOneStep):
+        library = states_at(panel, step_model.lags, panel.group, panel.step)
+        names, values = [lag.name for lag in step_model.lags], library.values
+        season, local = step_model.predictors.season, step_model.posterior.scale.local
+        centres = partial(_latent_centres, step_model)
+    else:
+        features, library = step_model.features, step_model.library
+        gp_names = dict(zip(features.gp_lags, features.names, strict=False))
+        names = [gp_names.get(position, lag.name) for position, lag in enumerate(step_model.lags)]
+        values, season = features.with_escapement(library), features.season
+        local, centres = step_model.is_local, partial(_exact_centres, step_model)
+    if season:
+        names = [*names, SEASON]
+        values = np.column_stack(
+            [values, _season_positions(library.step, season, panel.panel_index)]
+        )
+
+    def held(code: int) -> FloatArray:
+        """The centre of the scaling, or else the mean. Covariates stay the group's own."""
+        found, rows = np.nanmean(values, axis=0), library.group == code
+        for position, centre in centres(code).items():
+            own = step_model.lags[position].kind == "trait" and rows.any()
+            found[position] = values[rows, position][0] if own else centre
+        if season:
+            found[-1] = found[-1].round()
+        return found
+
+    return Background(names, values, library.group, local, held)
 
 
 def conditional(
-    step_model: GPOneStep,
-    panel_index: PanelIndex,
+    step_model: GPOneStep | LatentOneStep,
+    panel: Panel,
     varied: Sequence[str],
     at: Mapping[str, float],
     codes: Sequence[int],
@@ -35,7 +74,8 @@ def conditional(
     level: float,
 ) -> pd.DataFrame:
     """A block of rows for each group. Predictors that are not named stay at their means."""
-    names = predictor_names(step_model)
+    names, training, groups, local, held = background_of(step_model, panel)
+    panel_index = panel.panel_index
     aliases = {name.removesuffix("_0"): name for name in names} | {name: name for name in names}
     if unknown := [repr(name) for name in [*varied, *at] if name not in aliases]:
         raise SettingError(
@@ -46,11 +86,10 @@ def conditional(
     for name, value in at.items():
         require_between(f"The value of {name}", value, -np.inf)
     columns = [names.index(aliases[name]) for name in varied]
-    training = _training_values(step_model, panel_index)
     blocks = []
     for code in codes:
-        rows = step_model.library.group == code
-        own = training[rows] if len(step_model.scaling.centres) > 1 and rows.any() else training
+        rows = (groups == code) & ~np.isnan(training[:, columns]).any(axis=1)
+        own = training[rows] if local and rows.any() else training
         grid = np.array(
             list(product(*(grid_over(own[:, column], points, margin=0.01) for column in columns)))
         )
@@ -58,14 +97,14 @@ def conditional(
             axis = varied.index(SEASON)
             grid[:, axis] = grid[:, axis].round()
             grid = np.unique(grid, axis=0)
-        block = np.tile(_held_values(step_model, training, code), (len(grid), 1))
+        block = np.tile(held(code), (len(grid), 1))
         block[:, [names.index(aliases[name]) for name in at]] = list(at.values())
         block[:, columns] = grid
         blocks.append(block)
     values, group = np.concatenate(blocks), np.repeat(codes, [len(block) for block in blocks])
     step = (
         values[:, -1] - _first_position(panel_index)
-        if step_model.features.season
+        if len(names) > len(step_model.lags)
         else np.zeros(len(group))
     )
     states = States(values[:, : len(step_model.lags)], group, step)
@@ -76,19 +115,10 @@ def conditional(
     )
 
 
-def _training_values(step_model: GPOneStep, panel_index: PanelIndex) -> FloatArray:
-    """The training rows in the columns of `predictor_names`."""
-    values, season = (
-        step_model.features.with_escapement(step_model.library),
-        step_model.features.season,
-    )
-    if not season:
-        return values
+def _season_positions(step: FloatArray, season: float, panel_index: PanelIndex) -> FloatArray:
     first = 1 if panel_index.time_step.unit == "month" else 0
-    timed = np.where(np.isfinite(step_model.library.step), step_model.library.step, 0)
-    return np.column_stack(
-        [values, (timed + _first_position(panel_index) - first) % season + first]
-    )
+    timed = np.where(np.isfinite(step), step, 0)
+    return (timed + _first_position(panel_index) - first) % season + first
 
 
 def _first_position(panel_index: PanelIndex) -> float:
@@ -98,21 +128,21 @@ def _first_position(panel_index: PanelIndex) -> float:
     return position + 1 if time_step.unit == "month" else position
 
 
-def _held_values(step_model: GPOneStep, training: FloatArray, code: int) -> FloatArray:
-    """The centre of the scaling, or else the mean. Covariates stay the group's own; no catch."""
-    features, rows = step_model.features, step_model.library.group == code
-    held = np.nanmean(training, axis=0)
-    centre = step_model.scaling.centre(np.array([code]))[0]
-    for column, position in enumerate(features.gp_lags):
-        if step_model.lags[position].kind == "trait" and rows.any():
-            held[position] = training[rows, position][0]
-        elif step_model.scaling.centres.any():
-            held[position] = features.transforms[position].inverse(centre[column])
-    if features.season:
-        held[-1] = held[-1].round()
-    if features.escapement:
-        held[[catch for _, catch in features.escapement.pairs(step_model.lags)]] = 0
-    return held
+def _exact_centres(step_model: GPOneStep, code: int) -> dict[int, float]:
+    """By position among the lags, in the user's units. A fishery is held at no catch."""
+    features, centre = step_model.features, step_model.scaling.centre(np.array([code]))[0]
+    centres = {
+        position: features.transforms[position].inverse(centre[column])
+        for column, position in enumerate(features.gp_lags)
+        if step_model.scaling.centres.any() or step_model.lags[position].kind == "trait"
+    }
+    pairs = features.escapement.pairs(step_model.lags) if features.escapement else []
+    return centres | {catch: 0.0 for _, catch in pairs}
+
+
+def _latent_centres(step_model: LatentOneStep, code: int) -> dict[int, float]:
+    scales = (step_model.scale_of(lag.column) for lag in step_model.lags)
+    return dict(enumerate(x.transform.inverse(x.centre(np.array(code))) for x in scales))
 
 
 def grid_over(training: FloatArray, values: Any, margin: float) -> FloatArray:

@@ -5,22 +5,35 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import pandas as pd
 
 from hiergp.data.lags import Lag, by_visit
 from hiergp.data.panel import Panel
-from hiergp.data.table import Names, Source, as_names, select
+from hiergp.data.table import Names, Source, Table, as_names, select
 from hiergp.data.transforms import Transform, TransformName
+from hiergp.edm.dynamics import Dynamics
 from hiergp.edm.gpedm.features import DIFFERENCE, GROWTH
+from hiergp.edm.gpedm.latent.dynamics import LatentDynamics
+from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.parameters import check_fixed_and_priors
 from hiergp.edm.gpedm.report import cautions
 from hiergp.edm.gpedm.results import GPEDMFit
+from hiergp.edm.gpedm.routing import fit_with_error, needs_exact_lags
 from hiergp.edm.gpedm.selection import GPEDMSelector
 from hiergp.edm.model import LagModel, TrainingData
+from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.results import fit_model
 from hiergp.edm.scaling import ScalingName
-from hiergp.errors import FitWarning, SettingError, in_words, require_between, require_choice
+from hiergp.errors import (
+    DataError,
+    FitWarning,
+    SettingError,
+    in_words,
+    require_between,
+    require_choice,
+)
 from hiergp.gp.priors import Prior
 from hiergp.inference.sampling import Method
 from hiergp.regression.fitting import FitOptions, SolverName
@@ -30,8 +43,9 @@ from hiergp.regression.fitting import FitOptions, SolverName
 class GPEDM(LagModel, tag="gpedm"):
     """Gaussian-process empirical dynamic modelling: the next value as a function of past states.
 
-    The model is y = f(lags) + noise, where the noise has variance ve, and f has the covariance
-    sigma2 exp(-Σ phi_k (x_k - x'_k)²) within a group and rho times that between groups.
+    The true value is f(true lags) + process noise, and is observed with error. f is a linear
+    autoregression plus a GP, which has the correlation rho between groups. Where there is no error,
+    the lags are taken as exact and f has the covariance sigma2 exp(-Σ phi_k (x_k - x'_k)²).
 
     Parameters
     ----------
@@ -50,8 +64,9 @@ class GPEDM(LagModel, tag="gpedm"):
         The steps between lags.
     horizon : int, optional
         The shortest lag, and so the steps ahead that are predicted. By default, `tau`.
-    scaling : {"global", "local", "none", None}, default "global"
-        Standardise over all rows, within each group, or not at all.
+    scaling : {"auto", "global", "local", "none", None}, default "auto"
+        Standardise over all rows, within each group, or not at all. "auto" chooses between the
+        first two.
     transform : str, float or None, default "auto"
         Of the response: "auto", None, "log", "log1p", "sqrt", "log+5", a power, "growth" (the log
         growth rate) or "difference".
@@ -77,17 +92,22 @@ class GPEDM(LagModel, tag="gpedm"):
         Parameters to pin, such as ``{"ve": 0.1}``. "phi" stands for every phi.
     priors : mapping of str to Prior, optional
         Priors to replace the defaults, named as in `fixed`.
+    observation_noise : "auto", float or str, default "auto"
+        "auto" estimates the observation error. A number, or a column of them, gives its known
+        coefficient of variation. 0 takes the lags as exact, as R's GPEDM does.
+    effort : str, optional
+        The column of what each count was taken over or divided by, such as the number of hauls.
 
     Examples
     --------
     >>> import hiergp as hg
     >>> survey = hg.simulate.theta_logistic(50)
     >>> fit = hg.GPEDM(y="abundance", time="time", group="population", E=2).fit(survey)
-    >>> list(fit.params.index)
+    >>> list(fit.params.index[:5])
     ['phi.abundance_1', 'phi.abundance_2', 've', 'sigma2', 'rho']
     """
 
-    scaling: ScalingName | None = "global"
+    scaling: ScalingName | Literal["auto"] | None = "auto"
     transform: TransformName = "auto"
     x_transform: TransformName | Mapping[str, TransformName] = None
     season: float | None = None
@@ -101,12 +121,14 @@ class GPEDM(LagModel, tag="gpedm"):
     augment: "bool | Source" = False
     fixed: Mapping[str, float] | None = None
     priors: Mapping[str, Prior] | None = None
+    observation_noise: float | str = "auto"
+    effort: str | None = None
 
     _selector: ClassVar[type[GPEDMSelector]] = GPEDMSelector
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("scaling", self.scaling, ("global", "local", "none", None))
+        require_choice("scaling", self.scaling, ("auto", "global", "local", "none", None))
         require_choice("linear_prior", self.linear_prior, ("global", "local", None))
         if self.transform not in ("auto", *self._growth_names):
             Transform.named(self.transform)
@@ -121,6 +143,7 @@ class GPEDM(LagModel, tag="gpedm"):
             require_choice("rho", self.rho, ("pairwise",))
         check_fixed_and_priors(self)
         self._read_augmentation()
+        self._check_observation_model({})
 
     def fit(
         self,
@@ -169,6 +192,7 @@ class GPEDM(LagModel, tag="gpedm"):
             draws=draws,
             seed=seed,
         )
+        self._check_observation_model(options.non_default_arguments())
         fit = fit_model(GPEDMFit, self, table, options.non_default_arguments())
         for caution in cautions(fit):
             warnings.warn(caution, FitWarning, stacklevel=2)
@@ -180,7 +204,23 @@ class GPEDM(LagModel, tag="gpedm"):
 
     @property
     def _columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*super()._columns, *as_names(self.group_covariates)]))
+        covariates = as_names(self.group_covariates)
+        return tuple(dict.fromkeys([*super()._columns, *covariates, *self._survey_columns]))
+
+    @property
+    def _survey_columns(self) -> tuple[str, ...]:
+        """The columns of known CVs and of effort."""
+        noise = self.observation_noise
+        return (
+            *([noise] if isinstance(noise, str) and noise != "auto" else []),
+            *as_names(self.effort),
+        )
+
+    @property
+    def _logs_lags(self) -> bool:
+        """Whether `x_transform` takes the logarithm of every response."""
+        lags = [lag for lag in self._lags(1) if lag.column in self._targets]
+        return all(transform.power == 0 for transform in self._x_transforms(lags))
 
     @property
     def _regular(self) -> bool:
@@ -207,6 +247,25 @@ class GPEDM(LagModel, tag="gpedm"):
             raise SettingError(f"x_transform names {in_words(unknown)}, which is no predictor.")
         return tuple(Transform.named(chosen.get(lag.column)) for lag in lags)
 
+    def _check_observation_model(self, options: Mapping[str, Any]) -> None:
+        noise = self.observation_noise
+        if not isinstance(noise, str) and noise != 0:
+            require_between("observation_noise", noise)
+        if both := set(self._survey_columns) & set(self._targets):
+            raise SettingError(f"{both.pop()!r} cannot be both a response and its CV or effort.")
+        if self.effort is not None and (
+            noise != "auto" or self.transform not in ("auto", "log", GROWTH)
+        ):
+            raise SettingError(
+                "With effort the error is that of counts, on the log scale. Leave out "
+                "observation_noise and transform."
+            )
+        asked = "effort" if self.effort is not None else "a known observation_noise"
+        if (self.effort or noise not in ("auto", 0)) and (
+            setting := needs_exact_lags(self, options)
+        ):
+            raise SettingError(f"With {setting} the lags are taken as exact, so leave out {asked}.")
+
     def _read_augmentation(self) -> None:
         if self.augment is False:
             return
@@ -229,12 +288,43 @@ class GPEDM(LagModel, tag="gpedm"):
         for lag, transform in zip(lags, self._x_transforms(lags), strict=True):
             transform.require_domain(data.table, lag.column)
         if self.transform not in ("auto", DIFFERENCE):
-            name = "sqrt" if self.transform in self._growth_names else self.transform
+            takes_zeros = self.transform in self._growth_names or self.effort is not None
+            name = "sqrt" if takes_zeros else self.transform
             for target in self._targets:
                 Transform.named(name).require_domain(data.table, target)
+        for column in self._survey_columns:
+            _require_survey(data.table, column, self._targets, is_effort=column == self.effort)
         return data
+
+    def _fitted_together(self, options: Mapping[str, Any]) -> list[tuple[str, ...]]:
+        if needs_exact_lags(self, options):
+            return super()._fitted_together(options)
+        return [self._targets]
+
+    def _fit_together(
+        self, panel: Panel, targets: tuple[str, ...], starts: Any, options: Mapping[str, Any]
+    ) -> tuple[OneStepModel, ...]:
+        if needs_exact_lags(self, options):
+            return super()._fit_together(panel, targets, starts, options)
+        return fit_with_error(self, panel, options)
 
     def _fit_target(
         self, panel: Panel, target: str, start: Any = None, **options: Any
     ) -> GPOneStep:
+        """With exact lags."""
         return self._selector(self, panel, target, FitOptions.from_arguments(**options)).fit(start)
+
+    def _dynamics(self, step_models: Sequence[OneStepModel]) -> Dynamics:
+        if isinstance(step_models[0], LatentOneStep):
+            return LatentDynamics(step_models)
+        return super()._dynamics(step_models)
+
+
+def _require_survey(table: Table, column: str, targets: Sequence[str], *, is_effort: bool) -> None:
+    """A CV may be missing, and then the median serves. A count means nothing without its effort."""
+    values = table.numbers(column)
+    read = np.any([~np.isnan(table.numbers(target)) for target in targets], axis=0)
+    bad = read & ~(values > 0) if is_effort else (values < 0) | np.isnan(values).all()
+    if bad.any():
+        needed = "an effort above zero" if is_effort else "a CV of zero or more"
+        raise DataError(f"Column {column!r} lacks {needed} in {table.where(bad)}. Mend that.")

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.data.lags import States, TrainingSet
+from hiergp.data.lags import Lag, States, TrainingSet
 from hiergp.data.transforms import Transform
 from hiergp.edm.baselines import Autoregression
 from hiergp.edm.gpedm.features import GROWTH, Features, Response
@@ -47,6 +47,16 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
     @property
     def phi(self) -> pd.Series:
         return self.gp.params[phi_names(self.gp.prior.parameters)].set_axis(self.features.names)
+
+    @property
+    def is_local(self) -> bool:
+        return len(self.scaling.centres) > 1
+
+    @property
+    def named_lags(self) -> dict[str, Lag]:
+        """The lags among the GP's predictors."""
+        lags = (self.lags[at] for at in self.features.gp_lags)
+        return dict(zip(self.features.names, lags, strict=False))
 
     @property
     def log_likelihood(self) -> float:

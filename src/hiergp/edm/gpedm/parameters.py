@@ -36,6 +36,11 @@ def require_parameters(model: "GPEDM", predictors: Sequence[str]) -> None:
     known = [*(f"phi.{name}" for name in predictors), "ve", "sigma2", "rho", "phi"]
     aliases = {*known, *(name.removesuffix("_0") for name in known)}
     given = [*(model.fixed or {}), *(model.priors or {})]
+    if "observation_noise" in given:
+        raise SettingError(
+            "fixed and priors are for the model with exact lags, which has no observation_noise. "
+            "Take the parameters from a fit with observation_noise=0."
+        )
     if unknown := [repr(name) for name in given if name not in aliases]:
         raise SettingError(
             f"There is no parameter {in_words(unknown)}. The parameters are "

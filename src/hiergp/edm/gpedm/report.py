@@ -7,9 +7,13 @@ import numpy as np
 import pandas as pd
 
 from hiergp.edm.gpedm.features import DIFFERENCE
+from hiergp.edm.gpedm.latent.one_step import LatentOneStep
+from hiergp.edm.gpedm.latent.parameters import noise_sds
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.relevance import CLEAR_Z, DROPPED_BELOW, LIKELY_Z, NONLINEAR_FROM
 from hiergp.edm.gpedm.results import GPEDMFit, PlotKind, no_effect_caution, trend_caution
+from hiergp.edm.gpedm.routing import needs_exact_lags
+from hiergp.edm.nonlinearity import nonlinearity_finding
 from hiergp.edm.report import (
     choice_text,
     edm_overview,
@@ -30,6 +34,8 @@ def overview(fit: GPEDMFit) -> Overview:
 
 def sections(fit: GPEDMFit) -> Iterator[Section]:
     yield from skill_sections(fit)
+    if _is_latent(fit):
+        yield states_section(fit)
     yield fit_section(fit)
     yield from jacobian_sections(fit)
     yield Section(
@@ -54,8 +60,22 @@ def sections(fit: GPEDMFit) -> Iterator[Section]:
         yield Section("rho", "Likeness of the groups", caption, table, figure, show_table=False)
 
 
+def states_section(fit: GPEDMFit) -> Section:
+    table = fit.states()
+    return Section(
+        "states",
+        "The true values",
+        "The estimated truth at every step, with a 95% interval. Dots are the observations.",
+        table,
+        partial(fit.plot, "fitted", table=table),
+        show_table=False,
+    )
+
+
 def cautions(fit: GPEDMFit) -> list[str]:
-    found = scaling_cautions(fit, fit.model.scaling)
+    if _is_latent(fit):
+        return []
+    found = [] if fit.model.scaling == "auto" else scaling_cautions(fit, fit.model.scaling)
     for step_model in fit._step_models:
         prefix = f"{step_model.target}: " if len(fit._step_models) > 1 else ""
         found += [prefix + caution for caution in step_model.gp.cautions()]
@@ -64,14 +84,9 @@ def cautions(fit: GPEDMFit) -> list[str]:
 
 def stability_sections(fit: GPEDMFit, seed: int | None = 0) -> Iterator[Section]:
     exponents, local = fit.lyapunov(seed=seed), fit.stability(seed=seed)
-    chaotic, stable = (exponents["lower"] > 0).sum(), (exponents["upper"] < 0).sum()
-    verdicts = {
-        "chaotic": chaotic,
-        "stable": stable,
-        "undecided": len(exponents) - chaotic - stable,
-    }
+    verdicts = exponents["verdict"].value_counts()
     counted = [
-        f"{word} in {n} groups" if len(exponents) > 1 else word for word, n in verdicts.items() if n
+        f"{word} in {n} groups" if len(exponents) > 1 else word for word, n in verdicts.items()
     ]
     trend = trend_caution(fit)
     verdict = f"By their Lyapunov exponent the dynamics are {in_words(counted)}."
@@ -117,12 +132,15 @@ def conditional_section(
 
 def findings(fit: GPEDMFit) -> list[str]:
     few = len(fit._step_models) <= _MAX_RESPONSES_DESCRIBED
-    found = (
+    found = [nonlinearity_finding(fit.nonlinearity())]
+    found += (
         [_dependence(fit, step_model) for step_model in fit._step_models] if few else _links(fit)
     )
     if few and not fit.model.group_covariates:
         found += _group_similarity(fit)
-    if fit.model.x_transform is None and (skewed := _skewed_predictors(fit)):
+    if _is_latent(fit):
+        found += [_noises(fit, step_model) for step_model in fit._step_models] if few else []
+    elif fit.model.x_transform is None and (skewed := _skewed_predictors(fit)):
         found.append(
             f"A few large values of {in_words(skewed)} dwarf the rest. If they are counts, "
             "predictions usually improve with x_transform set to 'log1p'."
@@ -132,12 +150,47 @@ def findings(fit: GPEDMFit) -> list[str]:
 
 def choices(fit: GPEDMFit) -> dict[str, str]:
     model = fit.model
+    predictors = choice_text(fit, partial(_predictors, fit), automatic=model._chooses_E)
+    grouped = bool(fit._panel_index.groups.columns)
+    scaling = choice_text(
+        fit,
+        lambda x: "local" if x.is_local else "global",
+        automatic=grouped and model.scaling == "auto",
+    )
+    scaling = "none" if model.scaling in ("none", None) else scaling
+    own = _latent_choices(fit) if _is_latent(fit) else _exact_choices(fit)
+    return {"predictors": predictors, "transform": own.pop("transform"), "scaling": scaling} | own
+
+
+def _latent_choices(fit: GPEDMFit) -> dict[str, str]:
+    automatic = fit.model.transform == "auto"
+    return {
+        "transform": choice_text(fit, lambda x: x.posterior.scale.transform, automatic=automatic),
+        "scale of the lags": choice_text(
+            fit, lambda x: "raw" if x.posterior.raw else "transformed"
+        ),
+        "observation error": choice_text(fit, _observation_model),
+        "method": "state-space model, averaged over a random walk, a linear model and a GP",
+        "roles": "dropped if the slope is not clearly other than zero. The effect is the typical "
+        "slope, in standard deviations",
+    }
+
+
+def _observation_model(step_model: LatentOneStep) -> str:
+    if step_model.predictors.cv is not None:
+        return "known"
+    return (
+        "Poisson counts, with further error" if step_model.posterior.scale.counting else "estimated"
+    )
+
+
+def _exact_choices(fit: GPEDMFit) -> dict[str, str]:
+    model, setting = fit.model, needs_exact_lags(fit.model, fit._options)
     choices = {
-        "predictors": choice_text(fit, partial(_predictors, fit), automatic=model._chooses_E),
         "transform": choice_text(
             fit, lambda step_model: step_model.response, automatic=model.transform == "auto"
         ),
-        "scaling": str(model.scaling).lower(),
+        "observation error": f"left out, because of {setting}" if setting else "none found",
         "solver": choice_text(fit, lambda step_model: step_model.gp.solver_name()),
     }
     if len(fit._step_models) <= _MAX_RESPONSES_DESCRIBED:
@@ -157,33 +210,56 @@ def choices(fit: GPEDMFit) -> dict[str, str]:
     return choices
 
 
-def _predictors(fit: GPEDMFit, step_model: GPOneStep) -> str:
+def _is_latent(fit: GPEDMFit) -> bool:
+    return isinstance(fit._step_models[0], LatentOneStep)
+
+
+def _predictors(fit: GPEDMFit, step_model: GPOneStep | LatentOneStep) -> str:
     if len(fit._step_models) > 1 and fit.model._chooses_E:
+        column = fit.model._embedded[-1]
+        return f"E = {sum(lag.column == column for lag in step_model.named_lags.values())}"
+    return in_words(list(step_model.phi.index), most=12)
+
+
+def _noises(fit: GPEDMFit, step_model: LatentOneStep) -> str:
+    logged = step_model.posterior.scale.transform.power == 0
+    (process, error), low, high = (noise_sds(step_model, p) for p in (0.5, 0.025, 0.975))
+
+    def size(sd: float) -> str:
         return (
-            f"E = {fit.model._dimension(step_model.lags[at] for at in step_model.features.gp_lags)}"
+            f"{sd:.0%}"
+            if logged and sd < 1
+            else f"a factor of {np.exp(sd):.1f}"
+            if logged
+            else f"{sd:.2g}"
         )
-    return in_words(step_model.features.names, most=12)
+
+    span = f" ({size(low[1])} to {size(high[1])})" if size(low[1]) != size(high[1]) else ""
+    beyond = ", beyond that of counting," if step_model.posterior.scale.counting else ""
+    return (
+        f"The observation error of {step_model.target}{beyond} is about {size(error)}{span}, and "
+        f"the process noise about {size(process)} a step."
+    )
 
 
-def _dependence(fit: GPEDMFit, step_model: GPOneStep) -> str:
-    roles = fit._relevance[step_model.target].query(f"z > {LIKELY_Z}")["role"]
-    ways = {"nonlinear": "nonlinearly", "near-linear": "almost linearly", "dropped": "linearly"}
-    parts = [
-        f"{way} on {in_words(list(roles.index[roles == kind]))}"
-        for kind, way in ways.items()
-        if (roles == kind).any()
-    ]
-    kind = {None: "next value", DIFFERENCE: "change"}.get(step_model.response.growth, "growth rate")
+def _dependence(fit: GPEDMFit, step_model: GPOneStep | LatentOneStep) -> str:
+    clear = list(fit._relevance[step_model.target].query(f"z > {LIKELY_Z}").index)
+    growth = step_model.response.growth if isinstance(step_model, GPOneStep) else None
+    kind = {None: "next value", DIFFERENCE: "change"}.get(growth, "growth rate")
     subject = f"The {kind} of {step_model.target}"
-    if not parts:
+    if not clear:
         return f"{subject} shows no clear dependence on its predictors."
-    return f"{subject} depends {', and '.join(parts)}."
+    return f"{subject} depends on {in_words(clear)}."
 
 
 def _group_similarity(fit: GPEDMFit) -> list[str]:
     found = []
     for step_model in fit._step_models:
-        if "rho" in (params := step_model.gp.params) and np.ptp(step_model.library.group):
+        if isinstance(step_model, LatentOneStep):
+            params = {"rho": step_model.posterior.rho} if step_model.posterior.sigma2 else {}
+        else:
+            params = dict(step_model.gp.params)
+        if "rho" in params and np.sum(np.bincount(fit._panel.group) > len(step_model.lags)) > 1:
             rho, of = params["rho"], f" in {step_model.target}" if len(fit._step_models) > 1 else ""
             alike = (
                 "much the same" if rho > 0.8 else "related" if rho > 0.4 else "largely different"
@@ -197,13 +273,8 @@ def _links(fit: GPEDMFit) -> list[str]:
     targets = fit.model._targets
     effects: dict[str, float] = {}
     for step_model in fit._step_models:
-        predictors = zip(
-            step_model.features.gp_lags,
-            fit._relevance[step_model.target].itertuples(),
-            strict=False,
-        )
-        for at, own in predictors:
-            source = step_model.lags[at].column
+        for name, lag in step_model.named_lags.items():
+            own, source = fit._relevance[step_model.target].loc[name], lag.column
             if own.z > CLEAR_Z and source in targets and source != step_model.target:
                 link = f"{source} on {step_model.target}"
                 effects[link] = max(own.effect, effects.get(link, 0))

@@ -4,23 +4,34 @@ import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
+from hiergp._utils.arrays import FloatArray
 from hiergp._utils.memory import require_memory
 from hiergp.base import PlotAxes, draw_plot, explains_unknown_options
 from hiergp.data.lags import traits
-from hiergp.data.table import RESULT_COLUMNS, Names, Source, as_names, with_keys
+from hiergp.data.panel import Panel
+from hiergp.data.table import Names, Source, as_names, with_keys
 from hiergp.data.transforms import Transform
 from hiergp.edm.gpedm.conditionals import conditional, grid_over
+from hiergp.edm.gpedm.latent.dynamics import LatentDynamics
+from hiergp.edm.gpedm.latent.one_step import LatentOneStep
+from hiergp.edm.gpedm.latent.parameters import (
+    group_correlations,
+    latent_summary,
+    parameters,
+    relevance_tables,
+)
+from hiergp.edm.gpedm.latent.timeline import step_keys
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.parameters import phi_names
 from hiergp.edm.gpedm.relevance import LIKELY_Z, relevance_table
-from hiergp.edm.gpedm.stability import Linearisation
-from hiergp.edm.results import Drivers, EDMFit, forecast_paths, key_columns, step_model_of
+from hiergp.edm.gpedm.stability import linearise
+from hiergp.edm.gpedm.states import states_table
+from hiergp.edm.results import Drivers, EDMFit, forecast_paths, step_model_of
 from hiergp.edm.tables import by_target
 from hiergp.errors import (
     FitWarning,
@@ -30,7 +41,7 @@ from hiergp.errors import (
     require_count,
 )
 from hiergp.gp.pairs import Grid, Points
-from hiergp.predictive import Predictive, central_levels
+from hiergp.predictive import Predictive
 
 if TYPE_CHECKING:
     from arviz import InferenceData
@@ -51,6 +62,8 @@ PlotKind: TypeAlias = Literal[
     "stability",
     "bifurcation",
     "yields",
+    "network",
+    "states",
 ]
 ByParameter = TypeVar("ByParameter", bound="pd.Series | pd.DataFrame")
 
@@ -73,13 +86,14 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
 
     @property
     def params(self) -> pd.Series | pd.DataFrame:
-        """The mode or posterior median of each phi, ve, sigma2 and rho, on the scaled data.
+        """The estimates of each phi, ve, sigma2 and rho, on the scaled data.
 
-        With several responses it is a frame, with a column for each.
+        With observation error, `process_noise` and `observation_noise` follow. They are sds on the
+        transformed scale, and so about CVs under a logarithm. With several responses it is a frame,
+        with a column for each.
         """
         by_response = {
-            step_model.target: _in_gpedm_order(step_model, step_model.gp.params)
-            for step_model in self._step_models
+            step_model.target: _params(self, step_model) for step_model in self._step_models
         }
         return pd.concat(by_response, axis=1) if len(by_response) > 1 else by_response.popitem()[1]
 
@@ -95,18 +109,23 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         """
         tables = {}
         for step_model in self._step_models:
-            table = step_model.gp.summary()
-            own = self._relevance[step_model.target].set_axis(
-                phi_names(step_model.gp.prior.parameters)
-            )
-            table = table.assign(role=own["role"], effect=own["effect"], prior=table.pop("prior"))
-            table = table.fillna({"role": ""})
-            tables[step_model.target] = _in_gpedm_order(step_model, table)
+            own = self._relevance[step_model.target].add_prefix("phi.", axis=0)
+            if isinstance(step_model, LatentOneStep):
+                table = latent_summary(step_model, grouped=len(self._panel_index.groups) > 1)
+                table = table.assign(role=own["role"], effect=own["effect"])
+            else:
+                table = _in_gpedm_order(step_model, step_model.gp.summary())
+                table = table.assign(
+                    role=own["role"], effect=own["effect"], prior=table.pop("prior")
+                )
+            tables[step_model.target] = table.fillna({"role": ""})
         return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
 
     @cached_property
     def _relevance(self) -> dict[str, pd.DataFrame]:
-        scaled = self.model.scaling in ("global", "local")
+        if isinstance(self._dynamics, LatentDynamics):
+            return relevance_tables(self._dynamics, self._panel)
+        scaled = self.model.scaling not in ("none", None)
         return {
             step_model.target: relevance_table(step_model, scaled=scaled)
             for step_model in self._step_models
@@ -118,13 +137,10 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         Returns
         -------
         pandas.DataFrame
-            A row for each response, with `converged` and the `log_posterior` at the mode.
+            A row for each response, with `converged`, and the `log_posterior` at the mode or with
+            observation error the `log_evidence`.
         """
-        rows = {
-            step_model.target: asdict(step_model.gp.convergence)
-            | {"log_posterior": step_model.gp.log_posterior}
-            for step_model in self._step_models
-        }
+        rows = {step_model.target: _convergence(step_model) for step_model in self._step_models}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("target")
 
     def to_arviz(self, target: str | None = None) -> "InferenceData":
@@ -140,7 +156,10 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         arviz.InferenceData
             The posterior draws of the parameters.
         """
-        return step_model_of(self, target).gp.to_arviz()
+        step_model = step_model_of(self, target)
+        if isinstance(step_model, LatentOneStep):
+            raise SettingError("This fit has no draws. Fit it with method='auto' or 'nuts'.")
+        return step_model.gp.to_arviz()
 
     def correlations(self, target: str | None = None, *, repaired: bool = True) -> pd.DataFrame:
         """Tabulate rho between each two groups, including its fall with their covariates.
@@ -162,19 +181,33 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
             raise SettingError("There are no groups to correlate. Name the group column.")
         job = f"The correlations of {len(groups):,} groups"
         require_memory(40.0 * len(groups) ** 2, job, "Read rho in params instead.")
-        codes, kernel = np.arange(len(groups)), step_model.gp.prior.kernel
-        x = np.zeros((len(codes), len(step_model.features.names)))
-        for column, position in enumerate(step_model.features.gp_lags):
-            if (lag := step_model.lags[position]).kind == "trait":
-                values = step_model.features.transforms[position].forward(
-                    traits(self._panel, lag.column)
-                )
-                x[:, column] = values / step_model.scaling.scales[-1, column]
-        points = Points(np.nan_to_num(x), codes)
-        matrix = kernel.value(step_model.gp.params.to_numpy()[:-1], Grid(points, points))
-        raw = None if repaired else kernel.parts[1].unrepaired
         names = pd.Index(groups.names, name=", ".join(groups.columns))
-        return pd.DataFrame(matrix / matrix[0, 0] if raw is None else raw, names, names)
+        if isinstance(step_model, LatentOneStep):
+            return pd.DataFrame(group_correlations(step_model, self._panel), names, names)
+        return pd.DataFrame(_exact_correlations(step_model, self._panel, repaired), names, names)
+
+    def states(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Estimate the true value at every step, gaps included, from all the observations.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The probability of the central interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each group and step from its first observation on, the keys, `mean`, `median`, `sd`,
+            `lower`, `upper` and `observed`. With `effort`, all are for one unit of effort.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> survey = hg.simulate.ricker(60, observation_noise=0.2).drop(index=[20, 21])
+        >>> len(hg.GPEDM(y="abundance", time="time").fit(survey).states())
+        60
+        """
+        return states_table(self.model, self._panel, self._dynamics, level)
 
     def conditional(
         self,
@@ -226,7 +259,7 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         step_models = self._step_models if target is None else [step_model_of(self, target)]
         tables = [
             conditional(
-                step_model, self._panel_index, varied, at or {}, codes, values, include_noise, level
+                step_model, self._panel, varied, at or {}, codes, values, include_noise, level
             )
             for step_model in step_models
         ]
@@ -248,7 +281,8 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         Returns
         -------
         pandas.DataFrame
-            For each group, `mean`, `median`, `sd`, `lower`, `upper` and `p_positive`.
+            For each group, `mean`, `median`, `sd`, `lower`, `upper`, `p_positive`, and the
+            `verdict`: "chaotic", "stable" or "undetermined".
 
         Examples
         --------
@@ -258,18 +292,12 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         [True]
         """
         linearisation, groups = (
-            Linearisation(self._step_models, self._panel, seed),
+            linearise(self._dynamics, self._panel, seed),
             self._panel_index.groups,
         )
         if caution := trend_caution(self):
             warnings.warn(caution, FitWarning, stacklevel=2)
-        factor, sd = np.array([linearisation.lyapunov(code) for code in range(len(groups))]).T
-        bounds = Predictive.normal(factor, sd).quantiles(central_levels(level))
-        with np.errstate(divide="ignore"):
-            lower, exponent, upper = np.log(np.maximum(bounds, 0))
-        columns = exponent, exponent, np.log1p(sd / factor), lower, upper
-        positive = {"p_positive": ndtr((factor - 1) / sd)}
-        return with_keys(groups.labels, dict(zip(RESULT_COLUMNS, columns, strict=True)) | positive)
+        return with_keys(groups.labels, linearisation.exponents(len(groups), level))
 
     def stability(self, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
         """Estimate the spectral radius of the Jacobian at each time. Below 1, perturbations fade.
@@ -286,14 +314,10 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         pandas.DataFrame
             For each state, the keys, `mean`, `median`, `sd`, `lower`, `upper` and `p_stable`.
         """
-        linearisation = Linearisation(self._step_models, self._panel, seed)
+        linearisation = linearise(self._dynamics, self._panel, seed)
         radius, sd = linearisation.spectral_radii()
         predictive = Predictive.normal(radius, sd, Transform(floored=True))
-        keys = (
-            key_columns(self, self._table)
-            .iloc[self._panel.row[linearisation.rows]]
-            .reset_index(drop=True)
-        )
+        keys = step_keys(self._panel, linearisation.anchor, linearisation.step)
         stable = predictive.probability_below(np.ones(len(radius)))
         return with_keys(keys, predictive.summary(level) | {"p_stable": stable})
 
@@ -329,7 +353,11 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         pandas.DataFrame
             The group, the driver, `step` and `value`.
         """
-        others = [column for column in self.model._columns if column not in self.model._targets]
+        drivers_in_use = {*self.model._columns} - {
+            *self.model._targets,
+            *self.model._survey_columns,
+        }
+        others = [column for column in self.model._columns if column in drivers_in_use]
         if not others:
             raise SettingError("A bifurcation diagram needs a predictor that is not a response.")
         require_choice("driver", driver, others)
@@ -375,11 +403,13 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         group: Hashable | None = None,
         most: int | None = None,
         steps: int | None = None,
+        until: Any = None,
         drivers: Drivers = None,
         given: "Source | None" = None,
         paths: int | None = None,
         seed: int | None = None,
         level: float | None = None,
+        log: bool | None = None,
         predictors: Names | None = None,
         at: Mapping[str, float] | None = None,
         values: int | Sequence[float] | None = None,
@@ -393,9 +423,10 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         Parameters
         ----------
         kind : str, default "fitted"
-            "fitted", "observed" (against held-out predictions), "forecast", "interactions" (a heat
-            map), "jacobian" (through time), "relevance", "conditional", "surface", "correlations",
-            "stability" or "bifurcation". For a fishery, also "yields".
+            "fitted", "states", "observed" (against held-out predictions), "forecast",
+            "interactions" (a heat map), "network" (who affects whom), "jacobian" (through time),
+            "relevance", "conditional", "surface", "correlations", "stability" or "bifurcation". For
+            a fishery, also "yields".
         ax : matplotlib.axes.Axes or a collection of them, optional
             Where to draw, one for each panel. By default, a new figure.
         table : pandas.DataFrame, optional
@@ -404,10 +435,13 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
             For "observed", "relevance", "conditional", "surface" and "correlations": the response.
         group : label, optional
             For "jacobian", "conditional" and "surface": the group to show.
-        most : int, default 6
-            For "jacobian": how many of the strongest links to show.
+        most : int, optional
+            For "jacobian" (6 by default), "interactions" and "network" (30): how many of the
+            strongest to show.
         steps : int, optional
             For "forecast" (10 by default) and "bifurcation" (200): the number of time steps.
+        until : time, optional
+            For "forecast": as in `forecast`.
         drivers : table or mapping, optional
             For "forecast" and "bifurcation": as in those methods.
         given : table, optional
@@ -416,6 +450,9 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
             For "forecast": as in `forecast`. The seed is 0 by default.
         level : float, default 0.95
             For "forecast" and "conditional": the probability of the band.
+        log : bool, optional
+            For "fitted", "states", "observed", "forecast", "conditional" and "bifurcation": whether
+            values go on a log axis. By default, skewed counts do.
         predictors : str or sequence of str, optional
             For "conditional", one for each panel; for "surface", two. By default, chosen by phi.
         at : mapping of str to float, optional
@@ -455,17 +492,40 @@ def trend_caution(fit: GPEDMFit) -> str | None:
 def no_effect_caution(fit: GPEDMFit, driver: str) -> str | None:
     """What to say if no response has a clear slope in any lag of `driver`."""
     for step_model in fit._step_models:
-        lags_in_use = zip(
-            step_model.features.gp_lags,
-            fit._relevance[step_model.target]["z"] > LIKELY_Z,
-            strict=False,
-        )
-        acts = any(
-            acting for place, acting in lags_in_use if step_model.lags[place].column == driver
-        )
-        if acts or step_model.blend or step_model.features.escapement:
+        clear = fit._relevance[step_model.target]["z"] > LIKELY_Z
+        acts = any(clear[name] for name, x in step_model.named_lags.items() if x.column == driver)
+        if acts or (
+            isinstance(step_model, GPOneStep)
+            and (step_model.blend or step_model.features.escapement)
+        ):
             return None
     return f"The fit found no clear effect of {driver}, so the long run along it says little."
+
+
+def _params(fit: GPEDMFit, step_model: GPOneStep | LatentOneStep) -> pd.Series:
+    if isinstance(step_model, LatentOneStep):
+        return parameters(step_model, grouped=len(fit._panel_index.groups) > 1)
+    return _in_gpedm_order(step_model, step_model.gp.params)
+
+
+def _convergence(step_model: GPOneStep | LatentOneStep) -> dict[str, object]:
+    if isinstance(step_model, LatentOneStep):
+        names = "converged", "iterations", "log_evidence"
+        return {name: getattr(step_model.posterior, name) for name in names}
+    return asdict(step_model.gp.convergence) | {"log_posterior": step_model.gp.log_posterior}
+
+
+def _exact_correlations(step_model: GPOneStep, panel: Panel, repaired: bool) -> FloatArray:
+    codes, kernel = np.arange(len(panel.panel_index.groups)), step_model.gp.prior.kernel
+    x = np.zeros((len(codes), len(step_model.features.names)))
+    for column, position in enumerate(step_model.features.gp_lags):
+        if (lag := step_model.lags[position]).kind == "trait":
+            values = step_model.features.transforms[position].forward(traits(panel, lag.column))
+            x[:, column] = values / step_model.scaling.scales[-1, column]
+    points = Points(np.nan_to_num(x), codes)
+    matrix = kernel.value(step_model.gp.params.to_numpy()[:-1], Grid(points, points))
+    raw = None if repaired else cast(Any, kernel).parts[1].unrepaired
+    return matrix / matrix[0, 0] if raw is None else raw
 
 
 def _in_gpedm_order(step_model: GPOneStep, table: ByParameter) -> ByParameter:

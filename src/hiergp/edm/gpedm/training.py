@@ -6,6 +6,7 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.data.lags import Lag, TrainingSet, latest_own_lag, require_usable, training_set
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from hiergp.edm.gpedm.model import GPEDM
 
 MIN_ROWS = 5
+_UNEQUAL_SPREAD, _ROWS_FOR_SPREAD = 5.0, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,15 @@ class Trainer:
     @cached_property
     def rows(self) -> TrainingSet:
         return training_set(self.panel, self.target, self.lags, gaps=True)
+
+    @cached_property
+    def scaling(self) -> str:
+        """'auto' is GPEDM's 'global', unless the largest groups would then rule the fit."""
+        if self.model.scaling != "auto":
+            return self.model.scaling or "none"
+        by_group = pd.Series(self.panel.columns[self.target]).groupby(self.panel.group)
+        sds = by_group.std()[by_group.count() >= _ROWS_FOR_SPREAD]
+        return "local" if sds.max() > _UNEQUAL_SPREAD * sds[sds > 0].min() else "global"
 
     def with_lags(self, lags: tuple[Lag, ...]) -> TrainingSet:
         return replace(self.rows, values=self.rows.values[:, [self.lags.index(x) for x in lags]])
@@ -176,9 +187,8 @@ class Trainer:
 
     def _scaling(self, features: Features, values: FloatArray, rows: TrainingSet) -> Scaling:
         """Of the GP's predictors and then the response, which are the columns of `values`."""
-        scaling = self.model.scaling or "none"
-        lags = [features.lags[at] for at in features.gp_lags]
-        if scaling == "local":
+        scaling, lags = self.scaling, [features.lags[at] for at in features.gp_lags]
+        if self.model.scaling == "local":
             self._require_variation(self.target, values[:, -1], rows)
             for lag, column in zip(lags, values.T, strict=False):
                 if lag.dynamic:
@@ -231,7 +241,7 @@ class Trainer:
 
     def _new_group_refusal(self, candidate: GPCandidate) -> str | None:
         model = self.model
-        if model.scaling == "local" or model.linear_prior == "local":
+        if self.scaling == "local" or model.linear_prior == "local":
             return "A 'local' scaling or line needs its own rows. Refit with them, or use 'global'."
         if not (model.rho is None or isinstance(model.rho, Real)):
             return "The rho matrix has no entry for it. Refit with its rows, or with a single rho."

@@ -43,6 +43,18 @@ def readings(
     return PoissonLognormal(**vars(expected), increment=increment) if sampled else expected
 
 
+def values_at(
+    predictive: Predictive, transformed: FloatArray, rng: np.random.Generator
+) -> FloatArray:
+    """The values for draws on the transformed scale, whose last axis is the rows."""
+    if isinstance(predictive, CensoredLognormal):
+        transformed = np.minimum(transformed, predictive.ceiling)
+    values = predictive.transform.inverse(transformed)
+    if isinstance(predictive, PoissonLognormal):
+        return rng.poisson(np.minimum(values / predictive.increment, 1e18)) * predictive.increment
+    return values
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CensoredLognormal(Predictive):
     """A mixture whose logarithm is at most `ceiling`.
@@ -78,11 +90,8 @@ class CensoredLognormal(Predictive):
         return np.where(y >= self.transform.inverse(self.ceiling), 1, super().probability_below(y))
 
     def draw(self, rng: np.random.Generator) -> FloatArray:
-        return self.values_at(Predictive(self.loc, self.scale, weights=self.weights).draw(rng), rng)
-
-    def values_at(self, transformed: FloatArray, rng: np.random.Generator) -> FloatArray:
-        """The values for draws on the log scale, whose last axis is the rows."""
-        return self.transform.inverse(np.minimum(transformed, self.ceiling))
+        logs = Predictive(self.loc, self.scale, weights=self.weights).draw(rng)
+        return values_at(self, logs, rng)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,10 +112,6 @@ class PoissonLognormal(CensoredLognormal):
 
     def probability_below(self, y: Any) -> FloatArray:
         return np.mean(self._sample() <= y + 1e-9 * self.increment, axis=0)
-
-    def values_at(self, transformed: FloatArray, rng: np.random.Generator) -> FloatArray:
-        rate = super().values_at(transformed, rng) / self.increment
-        return rng.poisson(np.minimum(rate, 1e18)) * self.increment
 
     def _sample(self) -> FloatArray:
         """A quasi-random sample, the same for every row: (points, rows)."""

@@ -23,6 +23,11 @@ def _with_training_data(fit: SavedRecord) -> SavedRecord:
     return SavedRecord(fit.tag, fields | {"data": SavedRecord("training_data", data)})
 
 
+def _with_exact_lags(model: SavedRecord) -> SavedRecord:
+    """Refits of a format 1 model, as in validation, must not start to estimate an error."""
+    return SavedRecord(model.tag, dict(model.fields) | {"observation_noise": 0})
+
+
 RENAMED_FIELDS: dict[str, dict[str, str]] = {
     "panel_index": {"clock": "time_step"},
     "escapement": {"latitude": "plausible_ratio"},
@@ -37,6 +42,7 @@ RENAMED_FIELDS: dict[str, dict[str, str]] = {
     },
     **{tag: {"rules": "step_models"} for tag in _FITS},
 }
-RESHAPES: dict[str, Callable[[SavedRecord], SavedRecord]] = dict.fromkeys(
-    _FITS, _with_training_data
-)
+RESHAPES: dict[str, Callable[[SavedRecord], SavedRecord]] = {
+    **dict.fromkeys(_FITS, _with_training_data),
+    "gpedm": _with_exact_lags,
+}

@@ -1,0 +1,154 @@
+"""Forecasts under the state-space model: paths of true states, read with error."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import ndtri
+
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp.data.panel import Panel
+from hiergp.edm.forecasting import ForecastPaths
+from hiergp.edm.gpedm.latent.one_step import LatentOneStep
+from hiergp.edm.gpedm.latent.predictors import Survey
+from hiergp.edm.gpedm.latent.timeline import Timeline
+from hiergp.edm.gpedm.state_space.predictive import readings, true_values, values_at
+from hiergp.edm.gpedm.state_space.system import DRIVER, evaluate
+from hiergp.edm.one_step import OneStepModel
+from hiergp.predictive import OVERFLOW_CAP, Predictive
+
+if TYPE_CHECKING:
+    from hiergp.edm.gpedm.latent.dynamics import LatentDynamics
+
+_STEPS_SMOOTHED = 100  # before the lags that a forecast starts from
+
+
+class LatentPaths(ForecastPaths):
+    """A path has its own function, size of noise and true states. `values` holds its readings."""
+
+    def __init__(
+        self, dynamics: "LatentDynamics", panel: Panel, steps: int | None, paths: int, until: float
+    ) -> None:
+        super().__init__(dynamics.step_models, panel, steps, paths, until)
+        self._posterior, self._predictors = dynamics.posterior, dynamics.predictors
+
+    def _with_history(self, ends: IntArray, values: Mapping[str, FloatArray]) -> BoolArray:
+        return np.ones(len(ends), dtype=bool)
+
+    def _start(self, rng: np.random.Generator | None) -> None:
+        """Draw the parameters, and the true states up to each group's last reading."""
+        posterior, timeline = self._posterior, Timeline.of(self.panel, self._predictors.targets)
+        ends = timeline.steps_of(self.ends, len(self.panel))
+        tail = np.minimum(timeline.age[ends], self.max_lag + _STEPS_SMOOTHED) + 1
+        rows = np.concatenate(
+            [np.arange(end + 1 - n, end + 1) for end, n in zip(ends, tail, strict=True)]
+        )
+        history = self._predictors.history(self.panel, timeline).take(rows)
+        data, last = history.standardised(posterior.scales), np.cumsum(tail) - 1
+        self._age, self._centre = data.age[last], data.centre[last]
+        self._draws = (
+            [posterior.typical(data, self.paths)]
+            if rng is None
+            else posterior.draws(data, self.paths, rng)
+        )
+        recent = np.maximum(last[:, None] + np.arange(1 - self.max_lag, 1), 0)
+        self._true = np.zeros(
+            (self.paths, len(last), self.window + self.steps, data.values.shape[1])
+        )
+        self._true[:, :, self.window - self.max_lag : self.window] = np.concatenate(
+            [draws.states[:, recent] for draws in self._draws]
+        )
+        if rng is not None:
+            self._volatility = rng.permutation(ndtri((np.arange(self.paths) + 0.5) / self.paths))
+
+    def _advance(
+        self, step_model: OneStepModel, index: int, rng: np.random.Generator | None
+    ) -> Predictive | None:
+        assert isinstance(step_model, LatentOneStep)
+        active = self.within_horizon[:, index - self.window]
+        mean, process, error = self._transition(step_model, index, active)
+        scale, group, predictive = step_model.posterior.scale, self.group, None
+        if rng is None:
+            true, values = mean, scale.transform.inverse(scale.unscaled(mean, group))
+        else:
+            factor = step_model.noise_factor(self._volatility)[:, None] ** 2
+            known = scale.known_variance(self._surveyed(self._predictors.cv, index), group)
+            process, error = factor * process, factor * error + known
+            true, read = mean + self._noises(step_model.target, index, process, error, rng)
+            weights = np.full(self.paths, 1 / self.paths)
+            predictive = true_values(scale, group, mean, process + error, weights)
+            effort = self._surveyed(self._predictors.effort, index)
+            predictive = readings(predictive, scale, effort, sampled=True)
+            values = values_at(
+                predictive, predictive.loc + scale.spread(group) * (read - mean), rng
+            )
+        self._true[:, :, index, step_model.index] = true
+        values = values.clip(-OVERFLOW_CAP, OVERFLOW_CAP)
+        self.values[step_model.target][:, active, index] = values[:, active]
+        return None if predictive is None else predictive.take(np.flatnonzero(active))
+
+    def _noises(
+        self,
+        target: str,
+        index: int,
+        process: FloatArray,
+        error: FloatArray,
+        rng: np.random.Generator,
+    ) -> FloatArray:
+        """The process noise, and that plus the error: (2, paths, groups).
+
+        What the groups share is put down to the process noise, as far as that is large enough.
+        """
+        variances = np.array([process, error])
+        common = np.zeros(variances.shape)
+        if shared := self._shared_noise.get(target):
+            total = shared.correlation * (process + error)
+            common[0] = np.minimum(total, process)
+            common[1] = total - common[0]
+        noises = np.sqrt(np.maximum(variances - common, 0)) * rng.standard_normal(variances.shape)
+        if shared:
+            shock = shared.at(np.arange(self.paths)[:, None], self.step[:, index])
+            sds = np.diff(np.sqrt(np.cumsum(common, axis=0)), axis=0, prepend=0)
+            noises += sds * shock / np.sqrt(shared.correlation)
+        return np.cumsum(noises, axis=0)
+
+    def _transition(self, step_model: LatentOneStep, index: int, active: BoolArray) -> FloatArray:
+        """The expected state, and the variances of the two noises: (3, paths, groups)."""
+        s, x = step_model.index, self._inputs(step_model, index, active)
+        age, group = self._age + index - self.window + 1, self.group.astype(np.intp)
+        found, start = [], 0
+        for draws in self._draws:
+            own, system = x[start : start + len(draws.states)], draws.system
+            mean, slopes = evaluate(system, s, draws.theta[s], age, group, self._centre, own)
+            process, error = system.noise[s].take(group, axis=0, mode="clip").T
+            unexplained = 1 - slopes[..., system.latest[s]] ** 2  # in a run's first steps
+            process = np.where(age < system.reach[s], unexplained, process)
+            found.append([mean, process, np.broadcast_to(error, mean.shape)])
+            start += len(own)
+        return np.concatenate(found, axis=1)
+
+    def _inputs(self, step_model: LatentOneStep, index: int, active: BoolArray) -> FloatArray:
+        """(paths, groups, inputs)."""
+        predictors, states = self._predictors, self._states(step_model, index)
+        drivers = [step_model.positions.index(k) for k in predictors.driver_positions]
+        needed = np.tile(active, self.paths)[:, None] & np.isin(
+            np.arange(len(step_model.lags)), drivers
+        )
+        given = replace(states, values=np.where(needed, states.values, 0))
+        if not given.complete.all():
+            raise self._missing_lag_error(step_model, given, index)
+        x = predictors.drivers(replace(given, values=given.values[:, drivers]))
+        x = x.reshape(self.paths, len(self.group), -1)
+        for k in step_model.positions:
+            if (source := predictors.source[k]) != DRIVER:
+                x[..., k] = self._true[:, :, index - predictors.lag[k], source]
+        return x
+
+    def _surveyed(self, survey: Survey | None, index: int) -> FloatArray | None:
+        """Each group's CV or effort at a step: as given among the drivers, or else typical."""
+        if survey is None:
+            return None
+        if survey.column is None:
+            return np.full(len(self.group), survey.typical)
+        return survey.filled(self.values[survey.column][0, :, index])

@@ -1,0 +1,249 @@
+"""From a specification and a panel to the state-space model's one-step models."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.stats import skew
+
+from hiergp._utils.arrays import FloatArray
+from hiergp.data.lags import Lag, traits
+from hiergp.data.panel import Panel
+from hiergp.data.transforms import Transform
+from hiergp.edm.gpedm.features import DIFFERENCE, GROWTH
+from hiergp.edm.gpedm.latent.one_step import LatentOneStep
+from hiergp.edm.gpedm.latent.predictors import Predictors, Survey
+from hiergp.edm.gpedm.latent.timeline import Timeline
+from hiergp.edm.gpedm.state_space.fitting import Fitted, Problem, fit_state_space, lag_correlation
+from hiergp.edm.gpedm.state_space.prior import Structure
+from hiergp.edm.gpedm.state_space.scale import Counting, Readings, Scale
+from hiergp.edm.gpedm.state_space.search import Ladder
+from hiergp.errors import DataError
+
+if TYPE_CHECKING:
+    from hiergp.edm.gpedm.model import GPEDM
+
+MAX_LAG, MAX_INPUTS = 40, 200
+"""Past these a filter is too slow."""
+SPACED_LAGS = (1, 2, 3, 5, 8, 12, 17, 23, 30)
+_CONSECUTIVE_SIZES, _SPACED_SIZES = (1, 2, 3, 4, 5, 6, 8), (1, 2, 3, 4, 6)
+_SMOOTH_FROM, _SMOOTH_ROWS = 0.8, 150
+_MAX_AUTOMATIC_LAGS = 24
+_ROWS_PER_LAG = 6
+
+
+class LatentTrainer:
+    """Lays out the candidates for a panel: scales, lags and drivers."""
+
+    def __init__(self, model: "GPEDM", panel: Panel) -> None:
+        self.model, self.panel = model, panel
+        self.timeline = Timeline.of(panel, model._targets)
+
+    def fit(self) -> tuple[tuple[LatentOneStep, ...], Fitted]:
+        model, predictors = self.model, self.predictors
+        history = predictors.history(self.panel, self.timeline)
+        problem = Problem(
+            history,
+            predictors.source,
+            predictors.lag,
+            predictors.driver_log_spread,
+            [self._scales(*pair) for pair in zip(model._targets, history.readings, strict=True)],
+            [self._ladders(target) for target in model._targets],
+            rho=float(model.rho) if isinstance(model.rho, Real) else None,
+            raw_allowed=not model._logs_lags,
+        )
+        fitted = fit_state_space(problem)
+        inputs, scales = fitted.posterior.inputs, tuple(fitted.posterior.scales)
+        first = [predictors.lags.index(lag) for lag in self._rungs[0]]
+        used = [{*first, *response.used} for response in fitted.posterior.responses]
+        unused = sorted(set(range(len(predictors.lags))).difference(*used))
+        predictors, step_models = replace(predictors, unused=tuple(unused)), []
+        for target, own, response in zip(
+            model._targets, used, fitted.posterior.responses, strict=True
+        ):
+            own |= set(predictors.driver_positions)
+            lags = tuple(lag for k, lag in enumerate(predictors.lags) if k in own)
+            step_models.append(LatentOneStep(target, lags, predictors, inputs, scales, response))
+        return tuple(step_models), fitted
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a reading is missing before a later one of its group."""
+        timeline = self.timeline
+        values = np.column_stack([timeline.column(self.panel, y) for y in self.model._targets])
+        read = np.flatnonzero(~np.isnan(values).all(axis=1))
+        skipped = (np.diff(read) > 1) & (np.diff(timeline.group[read]) == 0)
+        return bool(skipped.any() or np.isnan(values[read]).any())
+
+    @cached_property
+    def transitions(self) -> int:
+        """The fewest readings of any response that come late enough to have the first lags."""
+        return self._readings_after(self.model._lags(1 if self.model._chooses_E else None))
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether neighbouring lags repeat each other, so that they are better spaced out."""
+        model, timeline = self.model, self.timeline
+        if not model._chooses_E or model._lead != 1 or model.tau != 1 or model.season:
+            return False
+        links = []
+        for target in model._targets:
+            own = Readings(timeline.column(self.panel, target))
+            scale = Scale.of(own, timeline.group, Transform(), local=True)
+            links.append(lag_correlation(scale.rough_states(own, timeline.group), timeline.age))
+        return bool(min(links) > _SMOOTH_FROM and np.median(timeline.age) > _SMOOTH_ROWS / 2)
+
+    def spaced(self, steps: Sequence[int]) -> dict[str, list[int]]:
+        """The specification's `x`, with these lags in place of E."""
+        listed = self.model._listed
+        return {column: listed.get(column, list(steps)) for column in self.model._sources}
+
+    @cached_property
+    def predictors(self) -> Predictors:
+        model = self.model
+        seasonal = [lag for target in model._targets for lag in self._seasonal_lags(target)]
+        order = {column: place for place, column in enumerate(model._columns)}
+        lags = sorted({*self._rungs[-1], *seasonal}, key=lambda x: (order[x.column], x.lag))
+        drivers = {lag.column: lag for lag in lags if lag.column not in model._targets}
+        scales = {column: self._driver_scale(lag) for column, lag in drivers.items()}
+        noise, cv = model.observation_noise, None
+        if noise != "auto":
+            cv = self._survey(noise) if isinstance(noise, str) else Survey(float(noise))
+        effort = (
+            None if model.effort is None else replace(self._survey(model.effort), positive=True)
+        )
+        return Predictors(model._targets, tuple(lags), scales, model.season, cv, effort)
+
+    @cached_property
+    def _rungs(self) -> list[tuple[Lag, ...]]:
+        """Ever more lags, as far as there are several readings for each."""
+        model = self.model
+        if not model._chooses_E:
+            return [model._lags()]
+        if self.is_smooth:
+            widest = model._lags(SPACED_LAGS[-1])
+            rungs = [
+                tuple(
+                    x for x in widest if x.column not in model._embedded or x.lag in SPACED_LAGS[:E]
+                )
+                for E in _SPACED_SIZES
+            ]
+        else:
+            rungs = [model._lags(E) for E in _CONSECUTIVE_SIZES]
+        return rungs[:1] + [lags for lags in rungs[1:] if self._affordable(lags)]
+
+    def _affordable(self, lags: Sequence[Lag]) -> bool:
+        if max(lag.lag for lag in lags if lag.column in self.model._targets) > MAX_LAG:
+            return False
+        count, rows = (
+            sum(lag.column in self.model._embedded for lag in lags),
+            self._readings_after(lags),
+        )
+        enough = rows >= max(_ROWS_PER_LAG * len(lags), 0.7 * self.transitions)
+        return enough and count <= _MAX_AUTOMATIC_LAGS
+
+    def _readings_after(self, lags: Sequence[Lag]) -> int:
+        late = self.timeline.age >= max(lag.lag for lag in lags)
+        columns = (self.timeline.column(self.panel, target) for target in self.model._targets)
+        return min(int(np.sum(late & ~np.isnan(values))) for values in columns)
+
+    def _seasonal_lags(self, target: str) -> tuple[Lag, ...]:
+        """The response's lags up to one whole season, if lags are chosen and rows can be spared."""
+        model = self.model
+        if not (
+            model.season and model._chooses_E and model._lead == 1 and target in model._embedded
+        ):
+            return ()
+        lags = tuple(Lag(target, k) for k in range(1, round(model.season) + 1))
+        return lags if len(lags) > 1 and self._affordable(lags) else ()
+
+    def _ladders(self, target: str) -> list[Ladder]:
+        """The rungs; and the first two again, with the lags of a whole season."""
+        ladders = [[self._structure(lags, lags) for lags in self._rungs]]
+        if seasonal := self._seasonal_lags(target):
+            rungs = self._rungs[:2]
+            ladders.append([self._structure((*x, *seasonal), (*x, seasonal[-1])) for x in rungs])
+        return list(ladders)
+
+    def _structure(self, linear: Sequence[Lag], nonlinear: Sequence[Lag]) -> Structure:
+        """The season acts linearly with all its harmonics, and in the GP with the first."""
+        predictors = self.predictors
+        waves = range(len(predictors.lags), len(predictors.source))
+        straight, curved = ({predictors.lags.index(x) for x in own} for own in (linear, nonlinear))
+        return Structure((*sorted(straight), *waves), (*sorted(curved), *predictors.first_waves))
+
+    def _scales(self, target: str, readings: Readings) -> list[Scale]:
+        model, group = self.model, self.timeline.group
+        values = readings.values[~np.isnan(readings.values)]
+        counting = self._counting(target, readings)
+        transforms = [Transform(0.0)] if counting else self._transforms(values)
+        locals_ = {"auto": (False, True), "local": (True,)}.get(str(model.scaling), (False,))
+        return [
+            Scale.of(readings, group, transform, counting, local=local)
+            for transform in transforms
+            for local in (locals_ if group.any() else (False,))
+        ]
+
+    def _transforms(self, values: FloatArray) -> list[Transform]:
+        name = self.model.transform
+        if name == "auto" and values.min() < 0:
+            return [Transform()]
+        if name == "auto":
+            logarithm = _logarithm(values)
+            return [logarithm] if self.model._logs_lags else [logarithm, Transform(floored=True)]
+        if name == GROWTH:
+            return [_logarithm(values)]
+        transform = Transform.named(None if name == DIFFERENCE else name)
+        return [transform if transform.power == 1 else transform.floored_for(values)]
+
+    def _counting(self, target: str, readings: Readings) -> Counting | None:
+        """Readings with zeros are counts if all are multiples of the least, in whatever unit."""
+        seen = ~np.isnan(readings.values)
+        values = readings.values[seen]
+        if readings.effort is not None:
+            counts = values * readings.effort[seen]
+            if values.min() < 0 or not (_is_whole(values) or _is_whole(counts, 0.1)):
+                raise DataError(
+                    f"With effort, {target!r} must hold counts, or counts divided by "
+                    f"{self.model.effort!r}. Give the counts, or leave out effort."
+                )
+            return Counting(per_effort=not _is_whole(values))
+        if (
+            values.min() != 0
+            or readings.cv is not None
+            or self.model.transform not in ("auto", GROWTH)
+        ):
+            return None
+        unit = float(values[values > 0].min())
+        return Counting(unit) if _is_whole(values / unit) else None
+
+    def _driver_scale(self, lag: Lag) -> Scale:
+        """A driver is logged as asked, or if that makes it clearly less skewed."""
+        model, panel = self.model, self.panel
+        values = panel.columns[lag.column]
+        if lag.kind == "trait":
+            values = traits(panel, lag.column)[panel.group]
+        known, (transform,) = values[~np.isnan(values)], model._x_transforms([lag])
+        if model.x_transform is None and known.min() >= 0 and np.ptp(known[known > 0]) > 0:
+            logarithm = _logarithm(known)
+            if abs(skew(logarithm.forward(known))) < skew(known) - 0.5:
+                transform = logarithm
+        local = model.scaling == "local" or (model.scaling == "auto" and transform.power == 0)
+        local &= lag.kind != "trait" and bool(panel.group.any())
+        return Scale.of(Readings(values), panel.group, transform, local=local)
+
+    def _survey(self, column: str) -> Survey:
+        values = self.panel.columns[column]
+        return Survey(float(np.median(values[values > 0])) if (values > 0).any() else 0.0, column)
+
+
+def _logarithm(values: FloatArray) -> Transform:
+    """With zeros, the least positive value is added, so that no result depends on the unit."""
+    return Transform(0.0, 0.0 if values.min() > 0 else float(values[values > 0].min()), True)
+
+
+def _is_whole(values: FloatArray, tolerance: float = 1e-6) -> bool:
+    return bool(np.all(np.abs(values - np.round(values)) < tolerance))
