@@ -65,7 +65,9 @@ def relevance_tables(dynamics: LatentDynamics, panel: Panel) -> dict[str, pd.Dat
         slopes = np.concatenate([_effects(draws, s, rows) for draws in every])
         slopes = slopes[..., list(named.values())]
         mean, variance = slopes.mean(axis=0), slopes.var(axis=0)
-        z = np.sqrt(np.mean(mean**2 / np.maximum(variance, 1e-12), axis=0))
+        # A state that is only a fit to the noise has an effect too, of about this variance.
+        chance = np.sum(step_model.posterior.noise_sds(0.5) ** 2) / len(placed.data.age)
+        z = np.sqrt(np.mean(mean**2 / (variance + chance), axis=0))
         bends = (step_model.posterior.nonlinear_weight > 0.5) & (step_model.phi.to_numpy() > 0)
         role = np.where(z > LIKELY_Z, np.where(bends, "nonlinear", "near-linear"), "dropped")
         effect = np.sqrt(np.mean(mean**2, axis=0)).round(3)
