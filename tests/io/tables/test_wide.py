@@ -322,3 +322,9 @@ def test_a_models_message_points_to_the_cell(saved):
     model = hg.TrajectoryGP(y="size", time="day", group="mouse", transform="log")
     with pytest.raises(hg.DataError, match=r"Column 'm2' has '0.*' in line 4"):
         model.fit(TableFile(saved(changed(ABOVE, 3, 2, 0)), wide=True))
+
+
+def test_a_covariate_that_was_seldom_measured_is_not_filled_in(saved):
+    rows = [["day", "pH", "a"], [0, 7, 1], [1, "", 2], [2, 8, 3], [3, "", 4]]
+    frame = hg.read_table(saved(rows), wide=("site", "count"), keep=["day", "pH"])
+    assert frame["pH"].count() == 2

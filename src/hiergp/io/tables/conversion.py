@@ -160,7 +160,7 @@ class Converter:
 
     def _refuse_half_converted(self, column: pd.Series) -> None:
         """A spreadsheet set to another country swaps the dates that it can, and leaves the rest."""
-        if column.dtype != object:
+        if column.dtype != object or pd.api.types.infer_dtype(column) == "string":
             return
         days = [cell.day for cell in column if isinstance(cell, datetime.date)]
         left = matches(non_missing(column, self.cell_format), r"\d\d?[-/.]\d\d?[-/.]\d+.*")

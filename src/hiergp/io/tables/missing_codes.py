@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
 
@@ -17,7 +18,7 @@ _CODES = np.array([-9, -9.9, -9.99, -9.999, *np.outer([1, -1], _NINES + _FILL_VA
 
 def find_missing_codes(values: FloatArray, real: Collection[float] = ()) -> list[float]:
     """The customary codes among `values` that do not belong with the other values."""
-    is_code = np.isin(values, _CODES)
+    is_code = pd.Series(values).isin(_CODES).to_numpy()
     if not is_code.any():
         return []
     others = values[~is_code & ~np.isnan(values)]

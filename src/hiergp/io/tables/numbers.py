@@ -72,7 +72,7 @@ def stated_numbers(words: Iterable[str]) -> list[float]:
 def to_numbers(column: pd.Series, where: Locator, cell_format: CellFormat) -> pd.Series:
     """Text, or a mixture of text and numbers, as integers if all are whole, or else floats."""
     typed = np.zeros(len(column), dtype=bool)
-    if column.dtype == object:
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         typed = np.array([isinstance(cell, Real | Decimal) for cell in column], dtype=bool)
     text = non_missing(column.mask(typed) if typed.any() else column, cell_format)
     values = np.array(_parsed(text, column, where, cell_format))

@@ -201,7 +201,8 @@ def read_table(
     )
     roles = ColumnRoles(labels=as_names(text), either=as_names(keep))
     if wide is not None:
-        roles = _wide_roles(*wide, as_names(keep), headings)
+        keep = tuple(dict.fromkeys(n for n in (*as_names(text), *as_names(keep)) if n not in wide))
+        roles = _wide_roles(*wide, keep, headings)
     if isinstance(path, pd.DataFrame):
         read, converter = _prepared(Sheet(path.copy(), None), roles, options)
     else:

@@ -68,7 +68,9 @@ def _column(layout: Layout, name: str, roles: ColumnRoles) -> Variable:
     """Each measurement takes the nearest column of that name on its left."""
     positions = layout.named_columns[name]
     cells = layout.grid.cells[layout.rows[:, None], positions]
-    if name in roles.labels and len(roles.labels) > 1:
+    numeric = not np.isnan(layout.grid.values[layout.rows[:, None], positions]).all()
+    # Numbers beside the times may be a covariate that was seldom measured.
+    if name in roles.labels and len(roles.labels) > 1 and (layout.across or not numeric):
         text = layout.grid.text[layout.rows[:, None], positions]
         cells = np.column_stack([_fill_merged(column) for column in text.T])
     if len(positions) > 1:
@@ -79,8 +81,9 @@ def _column(layout: Layout, name: str, roles: ColumnRoles) -> Variable:
 
 def _fill_merged(text: Cells) -> Cells:
     """A label that is written once, at the top of its rows, as on each of them."""
-    labels = text[text != ""]
-    merged = text[0] and len(set(labels)) == len(labels) <= len(text) / 2
+    starts = np.flatnonzero(text != "")
+    once = len(set(text[starts])) == len(starts)
+    merged = text[0] and once and (np.diff(starts, append=len(text)) > 1).all()
     return fill_forward(text) if merged else text
 
 

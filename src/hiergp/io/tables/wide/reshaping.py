@@ -162,6 +162,9 @@ def _keep_measurements(
         if value_name and not no_numbers.all():
             left_out.rows(layout, no_numbers & (lone | unlabelled), "rows without measurements")
     _leave_out_summaries(layout, labels, options, left_out)
+    if not layout.columns.size or not layout.rows.size:
+        line = grid.lines[layout.time_row]
+        raise DataError(f"No measurements are left under line {line}. Check the sheet, and --drop.")
 
 
 def _after_last_time(layout: Layout, time_columns: list[int]) -> BoolArray:
