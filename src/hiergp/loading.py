@@ -18,6 +18,8 @@ from hiergp.io.saved.encoding import function_name
 if TYPE_CHECKING:
     from hiergp.gp.means import Custom
 
+_SMALL_FILE_BYTES = 200_000
+
 
 def load(
     path: PathName,
@@ -75,7 +77,9 @@ def load(
         raise DataError(f"{file} holds no fit. Use a file written by fit.save().")
     if not checksummed:
         with archive.reporting_damage(file):
-            overview(fit)  # reads every part of a fit, at little cost
+            overview(fit)  # reads most parts of a fit, at little cost
+            if file.stat().st_size < _SMALL_FILE_BYTES:
+                fit.fitted()
     if expected is not None and not np.allclose(probe(fit), expected, 1e-6, 0, equal_nan=True):
         raise SettingError(
             "With this function the fit does not give the values that it gave when it was "

@@ -90,13 +90,23 @@ class Job(Input):
         return using(self.cores, scheduler=self.scheduler)
 
     def finish(
-        self, fit: "Fit", extra: Iterable["Section"] = (), files: Mapping[str, Writer] | None = None
+        self,
+        fit: "Fit",
+        extra: Iterable["Section"] = (),
+        files: Mapping[str, Writer] | None = None,
+        figure_options: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
-        """Write and print the results of `fit`. An extra section replaces the fit's namesake."""
+        """Write and print the results of `fit`. An extra section replaces the fit's namesake.
+
+        `figure_options` has further options for the figures of the sections that it names.
+        """
         from hiergp import base
         from hiergp.report.csv import write_csv
 
         sections = {section.name: section for section in [*base.sections(fit), *extra]}
+        for name, given in (figure_options or {}).items():
+            if (section := sections.get(name)) and section.figure:
+                sections[name] = replace(section, figure=partial(section.figure, **given))
         own: dict[str, Writer] = {
             "predictions.csv": partial(write_csv, fit.fitted()),
             "fit.hiergp": fit.save,

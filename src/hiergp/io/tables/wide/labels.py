@@ -122,7 +122,7 @@ def _individuals(
 ) -> Variable | None:
     """Take the IDs from `unnamed`, or number the individuals if the sheet has only their arms."""
     count = len(layout.rows if layout.across else layout.columns)
-    along = [x for x in unnamed if x.cells.shape[0 if layout.across else 1] == count]
+    along = [x for x in unnamed if (x.line is None) == layout.across]
     if not along:
         return _numbered_rows(layout, variables) if layout.across else None
     best = max(along, key=lambda x: (x.cells.ravel()[1:] != x.cells.ravel()[:-1]).sum())
