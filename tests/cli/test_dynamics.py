@@ -115,7 +115,10 @@ def test_a_fishery(run):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--theta 2", "--theta needs another --model than gp"),
+        ("--theta 2", "--theta needs --model smap, regularised or mdr"),
+        ("--draws 10", "--draws needs --forecast or --until"),
+        ("--forecast 2 --until 40", "not both"),
+        ("--until soon -E 1", "until must be one number"),
         ("--model simplex --stability", "--stability needs --model gp"),
         ("--harvest 0.5", "--harvest needs --catch"),
         ("--x abundance:1 --x abundance", "both with and without lags"),
