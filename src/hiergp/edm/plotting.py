@@ -1,111 +1,221 @@
 """The kinds of `fit.plot` that all lag models have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from hiergp.base import PlotAxes
-from hiergp.data.table import Source, Table
+from hiergp.data.table import Source, keys_of
 from hiergp.edm.results import Drivers, EDMFit, step_model_of
-from hiergp.plots.edm import SeriesPanel, observed_against_predicted, series_panels
-from hiergp.plots.interactions import mean_strengths, strengths_in_time
+from hiergp.errors import SettingError, require_count
+from hiergp.plots.edm import (
+    MAX_PANELS,
+    SeriesPanel,
+    group_colour,
+    observed_against_predicted,
+    series_panels,
+)
+from hiergp.plots.interactions import interaction_map, strength_ranges, strengths_in_time
+from hiergp.plots.network import network_diagram
+from hiergp.plots.scales import is_skewed
 
 _MAX_TIMES_DRAWN = 600
 
 
-def plot_fitted(fit: EDMFit, ax: PlotAxes, table: pd.DataFrame | None = None) -> Figure:
-    return _plot_series(fit, ax, fit.fitted() if table is None else table, forecast=False)
+def plot_fitted(
+    fit: EDMFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    target: str | None = None,
+    group: Hashable | None = None,
+    log: bool | None = None,
+) -> Figure:
+    table = fit.fitted() if table is None else table
+    return plot_series(fit, ax, table, "predicted", target, group, log)
 
 
 def plot_forecast(
     fit: EDMFit,
     ax: PlotAxes,
     table: pd.DataFrame | None = None,
-    steps: int = 10,
+    target: str | None = None,
+    group: Hashable | None = None,
+    steps: int | None = None,
+    until: Any = None,
     drivers: Drivers = None,
     given: "Source | None" = None,
     paths: int = 1000,
     seed: int = 0,
     level: float = 0.95,
+    log: bool | None = None,
 ) -> Figure:
     if table is None:
+        steps = 10 if steps is None and until is None else steps
         table = fit.forecast(
-            steps, drivers=drivers, given=given, paths=paths, seed=seed, level=level
+            steps, until=until, drivers=drivers, given=given, paths=paths, seed=seed, level=level
         )
-    return _plot_series(fit, ax, table, forecast=True)
+    return plot_series(fit, ax, table, "forecast", target, group, log)
 
 
 def plot_observed(
-    fit: EDMFit, ax: PlotAxes, table: pd.DataFrame | None = None, target: str | None = None
+    fit: EDMFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    target: str | None = None,
+    log: bool | None = None,
 ) -> Figure:
-    table = fit.cross_validate() if table is None else table
+    ordered = in_time_order(fit, fit.cross_validate() if table is None else table)
+    by_target = ordered.groupby("target", sort=False)
     names = fit.model._targets if target is None else [step_model_of(fit, target).target]
-    several = len(fit._step_models) > 1
-    tables = {name: table[table["target"] == name] if several else table for name in names}
-    return observed_against_predicted(tables, ax)
+    tables = {name: by_target.get_group(name) for name in names if name in by_target.groups}
+    groups = fit._panel_index.groups
+    coloured = 1 < len(groups) <= MAX_PANELS and ordered["code"].max() < len(groups)
+    logs = {name: on_log_axis(fit, name, log) for name in tables}
+    return observed_against_predicted(tables, ax, log=logs, groups=groups.names if coloured else ())
 
 
-def plot_interactions(fit: EDMFit, ax: PlotAxes, table: pd.DataFrame | None = None) -> Figure:
-    return mean_strengths(_strengths(fit, table), ax)
+def plot_interactions(
+    fit: EDMFit, ax: PlotAxes, table: pd.DataFrame | None = None, most: int = 30
+) -> Figure:
+    require_count("most", most)
+    strengths = _strengths(fit, table)
+    if strengths["target"].nunique() == 1:
+        return strength_ranges(strengths, ax, most)
+    return interaction_map(_links(strengths), ax)
+
+
+def plot_network(
+    fit: EDMFit, ax: PlotAxes, table: pd.DataFrame | None = None, most: int = 30
+) -> Figure:
+    require_count("most", most)
+    if len(fit.model._columns) < 2:
+        raise SettingError("A network needs several responses or predictors. Try 'interactions'.")
+    return network_diagram(_links(_strengths(fit, table)), fit.model._targets, ax, most)
 
 
 def plot_jacobian(
     fit: EDMFit,
     ax: PlotAxes,
     table: pd.DataFrame | None = None,
-    group: object = None,
+    group: Hashable | None = None,
     most: int = 6,
 ) -> Figure:
+    require_count("most", most)
     strengths = _strengths(fit, table)
     code = strengths["code"].min() if group is None else fit._panel_index.groups.code(group)
-    own = strengths[strengths["code"] == code].groupby(["target", "cause"])
-    return strengths_in_time(own.tail(_MAX_TIMES_DRAWN), fit._panel_index.axis.name, ax, most)
+    own = strengths[strengths["code"] == code].groupby(["target", "cause"]).tail(_MAX_TIMES_DRAWN)
+    return strengths_in_time(own, fit._panel_index.axis.name, ax, most, group_colour(code))
+
+
+def plot_series(
+    fit: EDMFit,
+    ax: PlotAxes,
+    table: pd.DataFrame,
+    estimate: str,
+    target: str | None,
+    group: Hashable | None,
+    log: bool | None,
+) -> Figure:
+    """A panel for each response and group of a result table, or for the ones that are named.
+
+    Of many groups, it shows those with the most observations.
+    """
+    groups = fit._panel_index.groups.extended(keys_of(table, fit._panel_index.columns))[0]
+    ordered = in_time_order(fit, table)
+    if target is not None:
+        ordered = ordered[ordered["target"] == step_model_of(fit, target).target]
+    ordered = ordered[
+        ordered["code"] >= 0 if group is None else ordered["code"] == groups.code(group)
+    ]
+    targets = [name for name in fit._panel.columns if name in set(ordered["target"].unique())]
+    if not targets:
+        raise SettingError("The table has no rows to draw.")
+    position = ordered["target"].map({name: number for number, name in enumerate(targets)})
+    parts = ordered.groupby(["code", position.rename("position")])
+    measured = np.any([~np.isnan(fit._panel.columns[name]) for name in targets], axis=0)
+    amount = np.bincount(fit._panel.group[measured], minlength=len(groups))
+    best_known = sorted(parts.size().index, key=lambda key: -amount[key[0]])[:MAX_PANELS]
+    series = []
+    for code, number in sorted(best_known):
+        name, part = targets[number], parts.get_group((code, number)).tail(_MAX_TIMES_DRAWN)
+        time, observed = part["time"], part.get("observed", np.full(len(part), np.nan))
+        if estimate == "forecast":
+            rows = np.flatnonzero(fit._panel.group == code)[-max(40, 3 * len(part)) :]
+            time = fit._panel_index.axis.plotted(fit._panel.time[rows])
+            observed = fit._panel.columns[name][rows]
+        title = [name] if len(fit._step_models) > 1 or len(targets) > 1 else []
+        if groups.columns:
+            title.append(groups.names[code])
+        style = group_colour(code), on_log_axis(fit, name, log)
+        series.append(
+            SeriesPanel(", ".join(title) or None, time, observed, with_gaps(part), *style)
+        )
+    y = targets[0] if len(targets) == 1 else "Value"
+    time_name = fit._panel_index.axis.name
+    return series_panels(series, time_name, y, ax, estimate=estimate, total=parts.ngroups)
+
+
+def on_log_axis(fit: EDMFit, column: str, log: bool | None) -> bool:
+    """Decided on all of a column's training values, so that its panels and figures agree."""
+    return is_skewed(fit._panel.columns[column]) if log is None else log
 
 
 def in_time_order(fit: EDMFit, table: pd.DataFrame) -> pd.DataFrame:
-    """A result table's own columns in time order, with a group `code` and a `time` to plot."""
-    keys, axis = Table(table), fit._panel_index.axis
-    own = table.drop(columns=fit._panel_index.columns).assign(
-        code=fit._panel_index.groups.extended(keys)[1], time=axis.values(keys)
-    )
+    """A result table in time order.
+
+    It gains a group `code`, a `time` to plot, a `target`, and `regular_step`: the place on the
+    regular time step, or NaN if there is none.
+    """
+    axis, time_step = fit._panel_index.axis, fit._panel_index.time_step
+    keys = keys_of(table, fit._panel_index.columns)
+    own = table.assign(code=fit._panel_index.groups.extended(keys)[1], time=axis.values(keys))
     own = own.dropna(subset="time").sort_values("time", kind="stable")
-    return own.assign(time=axis.plotted(own["time"].to_numpy()))
+    times = own["time"].to_numpy()
+    named = "target" in own and own["target"].isin(fit._panel.columns).all()  # not a user's key
+    return own.assign(
+        time=axis.plotted(times),
+        regular_step=time_step.position(times) if time_step.regular else np.nan,
+        target=own["target"] if named else fit.model._targets[0],
+    )
 
 
-def _plot_series(fit: EDMFit, ax: PlotAxes, table: pd.DataFrame, *, forecast: bool) -> Figure:
-    groups, ordered = fit._panel_index.groups.extended(Table(table))[0], in_time_order(fit, table)
-    if "target" not in ordered:
-        ordered["target"] = fit.model._targets[0]
-    targets = ordered["target"].unique()
-    series = []
-    for (target, code), part in ordered[ordered["code"] >= 0].groupby(["target", "code"]):
-        part = part.tail(_MAX_TIMES_DRAWN)
-        time, observed = part["time"], part.get("observed", np.full(len(part), np.nan))
-        if forecast:
-            rows = np.flatnonzero(fit._panel.group == code)[-max(40, 3 * len(part)) :]
-            time = fit._panel_index.axis.plotted(fit._panel.time[rows])
-            observed = fit._panel.columns[target][rows]
-        names = [target] if len(targets) > 1 else []
-        if groups.columns:
-            names.append(groups.names[code])
-        series.append(SeriesPanel(", ".join(names) or None, time, observed, part))
-    y = targets[0] if len(targets) == 1 else "Value"
-    return series_panels(series, fit._panel_index.axis.name, y, ax, forecast=forecast)
+def with_gaps(series: pd.DataFrame) -> pd.DataFrame:
+    """One series from `in_time_order`, with a blank row at each gap so that no line bridges it."""
+    series = series.reset_index(drop=True)
+    blanks = series.loc[series["regular_step"].diff(-1) < -1.5, ["time"]]
+    return pd.concat([series, blanks]).sort_index(kind="stable").reset_index(drop=True)
 
 
 def _strengths(fit: EDMFit, table: pd.DataFrame | None) -> pd.DataFrame:
+    """The Jacobian in the model's order, with each slope's `cause` and `standardised` mean."""
     ordered = in_time_order(fit, fit.jacobian() if table is None else table)
-    sds = {name: np.nanstd(values) for name, values in fit._panel.columns.items()}
-    source_sd, target_sd = (ordered[c].map(sds).astype(float) for c in ("source", "target"))
+    columns = pd.Index(list(fit._panel.columns))
+    source, target = (columns.get_indexer(ordered[side]) for side in ("source", "target"))
+    sds = np.array([np.nanstd(values) for values in fit._panel.columns.values()])
     cause = ordered["source"].astype(str)
     if ordered["lag"].nunique() > 1:
         cause += "_" + ordered["lag"].astype(str)
-    position = {name: number for number, name in enumerate(fit.model._columns)}
-    order = np.lexsort((ordered["lag"], ordered["source"].map(position)))
-    standardised = ordered["mean"] * source_sd / target_sd
+    standardised = ordered["mean"] * sds[source] / sds[target]
+    order = np.lexsort((ordered["lag"], source, target))
     return ordered.assign(cause=cause, standardised=standardised).iloc[order]
+
+
+def _links(strengths: pd.DataFrame) -> pd.DataFrame:
+    """For each target and source: its `strength`, and whether that is `uncertain`.
+
+    The strength is the sum over lags of the median through time, since slopes at rare states can
+    be huge. A link is uncertain if, at every lag, most of its intervals hold zero.
+    """
+    holds_zero = (strengths["lower"] <= 0) & (strengths["upper"] >= 0)
+    by_lag = strengths.assign(holds_zero=holds_zero).groupby(
+        ["target", "source", "lag"], sort=False
+    )
+    lags = by_lag[["standardised", "holds_zero"]].median().groupby(["target", "source"], sort=False)
+    links = {"strength": lags["standardised"].sum(), "uncertain": lags["holds_zero"].min() > 0.5}
+    return pd.DataFrame(links).reset_index()
 
 
 PLOTS: dict[str, Callable[..., Figure]] = {
@@ -113,5 +223,6 @@ PLOTS: dict[str, Callable[..., Figure]] = {
     "observed": plot_observed,
     "forecast": plot_forecast,
     "interactions": plot_interactions,
+    "network": plot_network,
     "jacobian": plot_jacobian,
 }

@@ -29,7 +29,7 @@ def edm_overview(
     data, groups = f"{len(fit._table):,} rows", fit._panel_index.groups
     if groups.columns:
         data += f" in {len(groups):,} groups"
-    choices = {"data": data, "time step": str(fit._panel_index.time_step)} | choices
+    choices = {"data": data, "time step": fit._panel_index.time_step.description} | choices
     if fit._data.outliers:
         cautions = [outlier_caution(fit._table, fit._data.outliers), *cautions]
     title = f"{method} of {in_words(fit.model._targets)}"
@@ -133,7 +133,7 @@ def skill_sections(
 
 
 def forecast_section(fit: EDMFit, forecast: pd.DataFrame) -> Section:
-    caption = "The median and interval past the end of the data."
+    caption = "The median and 95% interval past the end of the data."
     figure = partial(draw_plot, fit, "forecast", None, table=forecast)
     return Section("forecast", "Forecast", caption, forecast, figure, show_table=len(forecast) < 40)
 
@@ -159,15 +159,24 @@ def jacobian_sections(fit: EDMFit) -> Iterator[Section]:
         table, extent = fit.jacobian(fit._table.take(latest)), f", for the latest {most:,} rows"
     else:
         table, extent = fit.jacobian(), ""
+    community = len(fit._step_models) > 1
+    cause = "column, summed over its lags" if community else "lag"
     yield Section(
         "jacobian",
         "Interaction strengths",
-        "The mean change in the next value for a change in each lag, both in standard "
+        f"The change in the next value for a change in each {cause}, both in standard "
         f"deviations. The CSV file has each time's strengths in the data's units{extent}.",
         table=table,
         figure=partial(draw_plot, fit, "interactions", None, table=table),
         show_table=False,
     )
+    if community:
+        yield Section(
+            "network",
+            "Who affects whom",
+            "The strongest of those effects, as arrows from cause to effect.",
+            figure=partial(draw_plot, fit, "network", None, table=table),
+        )
     bands = ", with 95% intervals" if table["lower"].notna().any() else ""
     first = f" in {fit._panel_index.groups.names[0]}" if fit._panel_index.groups.columns else ""
     yield Section(

@@ -1,25 +1,49 @@
 """Series with their predictions, forecasts and skill."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from hiergp.plots import base
+from hiergp.plots.scales import is_skewed, scale_axis
 
 MAX_PANELS = 12
 _MAX_POINTS = 20_000
+_LETTERS_PER_INCH = 11
+# One for each panel. Sites have no order, and black is for the observations.
+_GROUP_COLOURS = (
+    *base.PALETTE[:6],
+    "#882255",
+    "#999933",
+    "#332288",
+    "#44AA99",
+    "#8C510A",
+    "#777777",
+)
 
 
 class SeriesPanel(NamedTuple):
-    """One panel: observations, and predictions at `table["time"]` as a result table."""
+    """One panel: observations, and estimates at `table["time"]` as a result table."""
 
     title: str | None
     time: Any
     observed: Any
     table: pd.DataFrame
+    colour: Any = base.BLUE
+    log: bool | None = None
+    """Whether its axis is logarithmic. None leaves that to its observations."""
+
+
+def group_colour(code: int) -> str:
+    """The colour of a group in every figure."""
+    return _GROUP_COLOURS[code % len(_GROUP_COLOURS)]
 
 
 def series_panels(
@@ -28,65 +52,114 @@ def series_panels(
     y: str,
     ax: Any = None,
     *,
-    forecast: bool = False,
+    estimate: str = "predicted",
     level: float | None = None,
+    total: int | None = None,
 ) -> Figure:
-    """Dots for the data, with the predicted median and its interval, and a line at `level`."""
+    """Dots for the data, the median of the `estimate` in its interval, and a line at `level`.
+
+    `total` is the number of series, if `series` holds only some of them.
+    """
     shown = series[:MAX_PANELS]
-    columns = 1 if len(shown) <= 3 else 2 if len(shown) <= 8 else 3
+    long = max((len(panel.table) for panel in shown), default=0) > 200
+    columns = 1 if len(shown) <= 3 else 2 if len(shown) <= 8 or long else 3
     size = (7.6 / columns + 0.3 * (columns - 1), 3.6 if len(shown) == 1 else 2.1)
     figure, axes = base.panels(len(shown), ax, columns=columns, size=size)
-    for panel, (title, times, observed, table) in zip(axes, shown, strict=True):
-        line = base.curve(panel, table["time"], table, base.ORANGE if forecast else base.BLUE)
+    for panel, (title, times, observed, table, colour, log) in zip(axes, shown, strict=True):
+        line = broken_curve(panel, table, colour)
         line.set_linewidth(1.6 if len(table) < 120 else 0.9)
-        if forecast:
+        if estimate == "forecast":
             panel.plot(times, observed, color=base.GREY, linewidth=0.7)
             line.set(marker="o" if len(table) < 30 else "", markersize=3)
         if level is not None:
             panel.axhline(level, color=base.GREY, linewidth=0.8)
         dots = base.points(panel, times, observed)
-        base.label(panel, title=title)
+        centres = np.append(table["median"], np.nan if level is None else level)
+        scale_axis(panel, observed, centres, table[["lower", "upper"]], log=log)
+        if isinstance(locator := panel.xaxis.get_major_locator(), MaxNLocator):
+            locator.set_params(integer=True)
+        panel_title(panel, title, size[0])
     base.label_panels(axes, time, y)
     if len(shown) == 1 and level is None:
-        names = ["observed", "forecast" if forecast else "predicted"]
-        base.legend(axes[0], [dots, line], names, outside=True)
-    _note_omitted_panels(figure, len(series))
+        base.legend(axes[0], [dots, line], ["observed", estimate], outside=True)
+    if ax is None:
+        _note_omitted_panels(figure, total or len(series))
     return figure
 
 
-def observed_against_predicted(tables: Mapping[str, pd.DataFrame], ax: Any = None) -> Figure:
-    """A panel for each response. Dots on the diagonal are perfect predictions."""
+def broken_curve(ax: Axes, table: pd.DataFrame, colour: Any, centre: str = "median") -> Any:
+    """`base.curve` along `time`. An estimate between two gaps is a dash with an error bar."""
+    line = base.curve(ax, table["time"], table, colour, centre)
+    known = table[centre].notna()
+    alone = table[known & ~known.shift(1, fill_value=False) & ~known.shift(-1, fill_value=False)]
+    if len(alone):
+        ax.vlines(alone["time"], alone["lower"], alone["upper"], color=colour, alpha=0.25, lw=3)
+        ax.plot(alone["time"], alone[centre], "_", color=colour, markersize=5, markeredgewidth=1.6)
+    return line
+
+
+def panel_title(ax: Axes, title: str | None, inches: float) -> None:
+    """A title on as many lines as keep it within a panel of that width."""
+    base.label(ax, title=title)
+    for place in ("left", "center"):
+        if title and ax.get_title(place):
+            lines = textwrap.wrap(title, int((inches - 0.5) * _LETTERS_PER_INCH), max_lines=3)
+            ax.set_title("\n".join(map(base.plain, lines)), loc=place, fontsize="medium", y=1)
+
+
+def observed_against_predicted(
+    tables: Mapping[str, pd.DataFrame],
+    ax: Any = None,
+    *,
+    log: bool | Mapping[str, bool] | None = None,
+    groups: Sequence[str] = (),
+) -> Figure:
+    """A panel for each response. Dots on the diagonal are perfect predictions.
+
+    `log` may differ by response. With the names of `groups`, each dot takes the colour of its
+    row's `code`.
+    """
     shown = list(tables)[:MAX_PANELS]
-    figure, axes = base.panels(len(shown), ax, size=(4.6, 4.4) if len(shown) == 1 else (2.7, 2.6))
+    size = (4.6 + 1.2 * bool(groups), 4.4) if len(shown) == 1 else (2.8, 2.7)
+    figure, axes = base.panels(len(shown), ax, size=size)
+    colours = [group_colour(code) for code in range(len(groups))]
     for panel, y in zip(axes, shown, strict=True):
-        _against_diagonal(panel, tables[y], y)
-    _note_omitted_panels(figure, len(tables))
+        _against_diagonal(panel, tables[y], colours, log[y] if isinstance(log, Mapping) else log)
+        if len(shown) > 1:
+            panel_title(panel, y, size[0])
+    name = f" {shown[0]}" if len(shown) == 1 else ""
+    base.label_panels(axes, f"Predicted{name}", f"Observed{name}")
+    if groups:
+        dots = [Line2D([], [], color=colour, marker="o", markersize=4, ls="") for colour in colours]
+        base.legend(top_right(axes), dots, groups, outside=True)
+    if ax is None:
+        _note_omitted_panels(figure, len(tables))
     return figure
+
+
+def top_right(axes: Sequence[Axes]) -> Axes:
+    """The panel beside which a legend for all of them goes."""
+    return max(axes, key=lambda ax: (ax.get_position().y1, ax.get_position().x1))
 
 
 def _note_omitted_panels(figure: Figure, series: int) -> None:
     if series > MAX_PANELS:
-        figure.suptitle(f"The first {MAX_PANELS} of {series:,} series", fontsize="medium")
+        figure.suptitle(f"{MAX_PANELS} of {series:,} series", fontsize="medium")
 
 
-def _against_diagonal(ax: Any, table: pd.DataFrame, y: str) -> None:
+def _against_diagonal(ax: Axes, table: pd.DataFrame, colours: list[Any], log: bool | None) -> None:
     table = table.dropna(subset=["observed", "median"])
     table = table.iloc[:: len(table) // _MAX_POINTS + 1]
-    if len(table) <= 300:
-        ax.hlines(table["observed"], table["lower"], table["upper"], color=base.BLUE, alpha=0.15)
-    base.points(ax, table["median"], table["observed"], base.BLUE)
-    values = table[["observed", "median"]].to_numpy()
-    if values.size:
-        low, high = values.min(), values.max()
-        if low > 0 and np.quantile(values, 0.99) > 20 * np.median(values):
-            ax.set(xscale="log", yscale="log")
-            limits = low / 1.3, high * 1.3
-        else:
-            margin = 0.05 * (high - low) or 1
-            limits = low - margin, high + margin
-        ax.plot(limits, limits, color=base.GREY, linewidth=1, zorder=0)
-        ax.set(xlim=limits, ylim=limits)
-    base.label(ax, f"Predicted {y}", f"Observed {y}")
+    if len(table) <= 120:
+        bounds = table["lower"], table["upper"]
+        ax.hlines(table["observed"], *bounds, color=base.GREY, alpha=0.15, linewidth=1)
+    for code, colour in enumerate(colours or [base.BLUE]):
+        own = table[table["code"] == code] if colours else table
+        base.points(ax, own["median"], own["observed"], colour)
+    log = is_skewed(table["observed"]) if log is None else log
+    scale_axis(ax, table["observed"], table["median"], log=log, which="x")
+    scale_axis(ax, table["observed"], table["median"], log=log)
+    ax.plot([0, 1], [0, 1], color=base.GREY, linewidth=1, zorder=0, transform=ax.transAxes)
 
 
 def bars(

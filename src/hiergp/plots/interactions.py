@@ -6,13 +6,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hiergp._utils.arrays import spaced_positions
 from hiergp.plots import base
+from hiergp.plots.edm import panel_title
+from hiergp.plots.scales import scale_axis
 
-_MAX_LABELS = 40
+_MAX_LABELS = 50
+_MAX_DOTS = 200
 
 
 def heat_map(
-    matrix: pd.DataFrame, legend: str, ax: Any = None, *, limit: float | None = None
+    matrix: pd.DataFrame,
+    legend: str,
+    ax: Any = None,
+    *,
+    limit: float | None = None,
+    signed: bool = True,
 ) -> Figure:
     """Red above zero and blue below, up to ±`limit`; the axes take the names of the table's."""
     rows, columns = matrix.shape
@@ -22,12 +31,15 @@ def heat_map(
     figure, ax = base.single(ax, size=(width, height + (0.07 * longest if rotated else 0)))
     values = matrix.to_numpy(dtype=float)
     limit = limit or float(np.nanmax(np.abs(values), initial=0)) or 1.0
-    image = ax.imshow(values, cmap=base.DIVERGING, vmin=-limit, vmax=limit, aspect="auto")
+    colours, least = (base.DIVERGING, -limit) if signed else ("Reds", 0)
+    image = ax.imshow(values, cmap=colours, vmin=least, vmax=limit, aspect="auto")
     figure.colorbar(image, ax=ax, label=base.plain(legend))
     for axis, names in ((ax.xaxis, matrix.columns), (ax.yaxis, matrix.index)):
         ticks = range(0, len(names), len(names) // _MAX_LABELS + 1)
         axis.set_ticks(ticks, [base.plain(names[tick]) for tick in ticks])
     ax.tick_params(axis="x", labelrotation=90 if rotated else 0)
+    if max(rows, columns) > 30:
+        ax.tick_params(labelsize="x-small")
     if max(rows, columns) <= 10:
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if abs(value) > 0.6 * limit else base.INK
@@ -37,25 +49,64 @@ def heat_map(
     return figure
 
 
-def mean_strengths(strengths: pd.DataFrame, ax: Any = None) -> Figure:
-    """`strengths` has `target`, `cause` and `standardised`."""
-    matrix = strengths.pivot_table("standardised", "target", "cause", sort=False)
+def interaction_map(links: pd.DataFrame, ax: Any = None) -> Figure:
+    """`links` has a `strength` for each `target` and `source`."""
+    matrix = links.pivot_table("strength", "target", "source", sort=False)
     matrix = matrix.rename_axis(index="Effect on", columns="Effect of")
-    return heat_map(matrix, "Mean strength (sd per sd)", ax)
+    return heat_map(matrix, "Median strength (sd per sd)", ax)
 
 
-def strengths_in_time(strengths: pd.DataFrame, time: str, ax: Any = None, most: int = 6) -> Figure:
+def strength_ranges(strengths: pd.DataFrame, ax: Any = None, most: int = 30) -> Figure:
+    """For one response: a bar for each `cause`'s median strength, and a dot for each time."""
+    by_cause = strengths.groupby("cause", sort=False)["standardised"]
+    sizes = strengths["standardised"].abs().groupby(strengths["cause"], sort=False).median()
+    shown = sizes.index[sizes.rank(method="first", ascending=False) <= most]
+    figure, ax = base.single(ax, size=(6.4, 1.8 + 0.26 * len(shown)))
+    rng, usual = np.random.default_rng(0), [0.0]
+    for row, cause in enumerate(shown):
+        values = by_cause.get_group(cause).dropna()
+        ax.barh(row, values.median(), 0.7, color=sign_colour(values.median()), alpha=0.6)
+        dots = values.iloc[spaced_positions(len(values), _MAX_DOTS)]
+        style: dict[str, Any] = {"color": base.INK, "markersize": 2, "mew": 0, "alpha": 0.4}
+        ax.plot(dots, row + rng.uniform(-0.25, 0.25, len(dots)), "o", **style)
+        usual += list(values.clip(*_fences(values)).agg(["min", "max"]))
+    ax.axvline(0, color=base.GREY, linewidth=0.8)
+    scale_axis(ax, usual, log=False, which="x")
+    ax.set_yticks(range(len(shown)), [base.plain(cause) for cause in shown])
+    ax.set_ylim(len(shown) - 0.4, -0.6)
+    title = f"Effects on {strengths['target'].iloc[0]}"
+    base.label(ax, "Strength (sd per sd) at each time, and its median", title=title)
+    return figure
+
+
+def sign_colour(strength: float) -> str:
+    """As in a heat map: warm above zero, and blue below."""
+    return base.ORANGE if strength > 0 else base.BLUE
+
+
+def strengths_in_time(
+    strengths: pd.DataFrame, time: str, ax: Any = None, most: int = 6, colour: Any = base.BLUE
+) -> Figure:
     """The `most` strongest links of one series; `strengths` is a result table with `time` too."""
-    links = strengths.groupby(["target", "cause"], sort=False)
-    strongest = links["standardised"].agg(lambda s: s.abs().median()).nlargest(most).index
-    figure, axes = base.panels(len(strongest), ax, columns=2, size=(4.0, 2.2), sharex=True)
+    keys = [strengths["target"], strengths["cause"]]
+    typical = strengths["standardised"].abs().groupby(keys, sort=False).median()
+    strongest = typical.nlargest(most).index
+    size = (6.4, 3.2) if len(strongest) == 1 else (4.0, 2.2)
+    figure, axes = base.panels(len(strongest), ax, columns=2, size=size, sharex=True)
     for panel, (target, cause) in zip(axes, strongest, strict=True):
-        link = links.get_group((target, cause))
+        link = strengths[(keys[0] == target) & (keys[1] == cause)]
         panel.axhline(0, color=base.GREY, linewidth=0.8)
-        base.curve(panel, link["time"], link, centre="mean").set_linewidth(0.9)
-        low, high = np.nanquantile(link[["lower", "mean", "upper"]], [0.03, 0.97])
-        if np.ptp(panel.get_ylim()) > 5 * (high - low) > 0:  # a rare state would flatten the rest
-            panel.set_ylim(1.5 * low - high / 2, 1.5 * high - low / 2)
-        base.label(panel, title=f"{cause} → {target}")
+        base.curve(panel, link["time"], link, colour, centre="mean").set_linewidth(0.9)
+        # The slope at a rare state would flatten the rest.
+        usual = link["mean"].clip(*_fences(link["mean"]))
+        bounds = link[["lower", "upper"]].quantile([0.1, 0.9])
+        scale_axis(panel, np.append(usual, 0), bounds=bounds, log=False)
+        panel_title(panel, f"{cause} → {target}", size[0])
     base.label_panels(axes, time, "Strength")
     return figure
+
+
+def _fences(values: pd.Series) -> tuple[float, float]:
+    """The middle 80% of `values`, and as much again on each side."""
+    low, high = values.quantile([0.1, 0.9])
+    return 2 * low - high, 2 * high - low

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hiergp._utils.arrays import FloatArray
 from hiergp.base import PlotAxes
 from hiergp.data.table import Names, as_names
 from hiergp.edm.gpedm.conditionals import SEASON
@@ -14,21 +16,33 @@ from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.relevance import DROPPED_BELOW, LIKELY_Z, NONLINEAR_FROM
 from hiergp.edm.gpedm.results import GPEDMFit
 from hiergp.edm.plotting import PLOTS as EDM_PLOTS
-from hiergp.edm.plotting import in_time_order
+from hiergp.edm.plotting import in_time_order, on_log_axis, plot_series, with_gaps
 from hiergp.edm.results import step_model_of
 from hiergp.errors import SettingError
 from hiergp.plots import gpedm as figures
-from hiergp.plots.edm import SeriesPanel, bars, series_panels
+from hiergp.plots.edm import MAX_PANELS, SeriesPanel, bars, group_colour, series_panels
 from hiergp.plots.interactions import heat_map
 
-_MAX_GROUPS = 12
-_MAX_PANELS = 6
+_MAX_PREDICTORS = 6
+
+
+def plot_states(
+    fit: GPEDMFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    target: str | None = None,
+    group: Hashable | None = None,
+    log: bool | None = None,
+) -> Figure:
+    table = fit.states() if table is None else table  # type: ignore[attr-defined,unused-ignore]
+    return plot_series(fit, ax, table, "true value", target, group, log)
 
 
 def plot_relevance(fit: GPEDMFit, ax: PlotAxes, target: str | None = None) -> Figure:
     if target is None and len(fit._step_models) > 1:
         phi = pd.DataFrame({step_model.target: step_model.phi for step_model in fit._step_models}).T
-        return heat_map(np.sqrt(phi).rename_axis(index="Response", columns="Predictor"), "√phi", ax)
+        phi = phi.rename_axis(index="Response", columns="Predictor")
+        return heat_map(np.sqrt(phi), "√phi", ax, signed=False)
     step_model, marks = step_model_of(fit, target), (DROPPED_BELOW, NONLINEAR_FROM)
     own = fit._relevance[step_model.target]
     straight = (own["role"] == "dropped") & (own["z"] > LIKELY_Z)
@@ -46,22 +60,42 @@ def plot_conditional(
     values: int | Sequence[float] = 60,
     include_noise: bool = False,
     level: float = 0.95,
+    log: bool | None = None,
 ) -> Figure:
     step_model, groups = _named_or_first(fit, target), fit._panel_index.groups
-    shown = groups.names[:_MAX_GROUPS] if group is None and groups.columns else [group]
+    shown = groups.names[:MAX_PANELS] if group is None and groups.columns else [group]
     curve = partial(
         fit.conditional,
         at=at,
         target=step_model.target,
-        values=values,
         include_noise=include_noise,
         level=level,
     )
-    curves = {
-        name: {str(each): curve(name, group=each) for each in shown}
-        for name in as_names(predictors) or _most_relevant(step_model)
-    }
-    return figures.response_curves(curves, step_model.target, ", ".join(groups.columns), ax)
+    codes = [0 if each is None else groups.code(each) for each in shown]
+    columns = {lag.name: lag.column for lag in step_model.lags if lag.dynamic}
+    columns[step_model.target] = step_model.target
+    logarithmic = [name for name, column in columns.items() if on_log_axis(fit, column, log)]
+    curves: dict[str, dict[str, pd.DataFrame]] = {}
+    for name in as_names(predictors) or _most_relevant(step_model):
+        curves[name] = {}
+        for each, code in zip(shown, codes, strict=True):
+            grid: Any = values
+            if isinstance(values, int) and name in columns:
+                seen = fit._panel.columns[columns[name]][fit._panel.group == code]
+                grid = _grid_within(seen, values, name in logarithmic)
+            curves[name][str(each)] = curve(name, group=each, values=grid)
+    colours, group_name = [group_colour(code) for code in codes], ", ".join(groups.columns)
+    return figures.response_curves(curves, step_model.target, group_name, colours, logarithmic, ax)
+
+
+def _grid_within(seen: FloatArray, count: int, log: bool) -> int | FloatArray:
+    """`count` values, evenly spaced on their axis, over the range of those `seen` if it has one."""
+    seen = np.unique(seen[~np.isnan(seen)])
+    if len(seen) < 3:
+        return count
+    if log and seen[0] >= 0:
+        return np.union1d(seen[0], np.geomspace(seen[seen > 0][0], seen[-1], count))
+    return np.linspace(seen[0], seen[-1], count)
 
 
 def plot_surface(
@@ -84,13 +118,20 @@ def plot_surface(
 
 
 def plot_correlations(fit: GPEDMFit, ax: PlotAxes, target: str | None = None) -> Figure:
-    return heat_map(fit.correlations(_named_or_first(fit, target).target), "rho", ax, limit=1)
+    rho = fit.correlations(_named_or_first(fit, target).target)
+    return heat_map(rho, "rho", ax, limit=1, signed=bool(rho.min(axis=None) < 0))
 
 
 def plot_stability(fit: GPEDMFit, ax: PlotAxes, table: pd.DataFrame | None = None) -> Figure:
     groups = fit._panel_index.groups
     series = [
-        SeriesPanel(groups.names[code] if groups.columns else None, [], [], part)
+        SeriesPanel(
+            groups.names[code] if groups.columns else None,
+            [],
+            [],
+            with_gaps(part),
+            group_colour(code),
+        )
         for code, part in in_time_order(fit, fit.stability() if table is None else table).groupby(
             "code"
         )
@@ -108,6 +149,7 @@ def plot_bifurcation(
     steps: int = 200,
     keep: int = 40,
     shared: bool = True,
+    log: bool | None = None,
 ) -> Figure:
     if table is None:
         table = fit.bifurcation(
@@ -115,7 +157,7 @@ def plot_bifurcation(
         )
     if len(fit._step_models) == 1:
         table = table.assign(target=fit._step_models[0].target)
-    return figures.bifurcation_diagram(table, driver, fit._panel.columns, ax)
+    return figures.bifurcation_diagram(table, driver, fit._panel.columns, ax, log)
 
 
 def _named_or_first(fit: GPEDMFit, target: str | None) -> GPOneStep:
@@ -129,11 +171,12 @@ def _most_relevant(step_model: GPOneStep) -> list[str]:
     if isinstance(step_model, GPOneStep) and step_model.response.growth:
         phi.iloc[step_model.features.gp_lags.index(step_model.response.base)] = np.inf
     phi = phi.groupby(level=0, sort=False).max()
-    return list(phi.index[phi.rank(method="first", ascending=False) <= _MAX_PANELS])
+    return list(phi.index[phi.rank(method="first", ascending=False) <= _MAX_PREDICTORS])
 
 
 PLOTS: dict[str, Callable[..., Figure]] = {
     **EDM_PLOTS,
+    "states": plot_states,
     "relevance": plot_relevance,
     "conditional": plot_conditional,
     "surface": plot_surface,
