@@ -52,6 +52,11 @@ def written(name):
             hg.GPEDM(**KEYS, E=1, variable_step=True, augment=True, group_covariates="depth"),
         ),
         ("--model smap -E 2 --theta 3 --tau auto", hg.SMap(**KEYS, E=2, theta=3)),
+        ("-E 1 --observation-noise 0", hg.GPEDM(**KEYS, E=1, observation_noise=0)),
+        (
+            "-E 1 --observation-noise 0.1 --effort depth",
+            hg.GPEDM(**KEYS, E=1, observation_noise=0.1, effort="depth"),
+        ),
         ("--model simplex --transform log", hg.Simplex(**KEYS, transform="log")),
     ],
 )
@@ -88,7 +93,7 @@ def test_every_question_gets_its_table(run):
 
 
 def test_forecasts_and_draws_to_one_time(run):
-    assert run(f"dynamics lakes.csv {COLUMNS} -E 1 --until 33 --draws 20").exit_code == 0
+    assert run(f"dynamics lakes.csv {COLUMNS} -E 1 --until 33 --draws 20 --log").exit_code == 0
     fit = hg.load("out/fit.hiergp")
     assert_allclose(written("forecast")["mean"], fit.forecast(until=33, seed=1)["mean"], rtol=1e-6)
     expected = fit.draws(until=33, count=20, seed=1)

@@ -44,6 +44,16 @@ _CLASS_NAMES = {
 }
 _FLAGS_UNLIKE_ARGUMENTS = {"fixed": "fix", "group_covariates": "group-covariate"}
 _HARVEST_STEPS = 20
+_FIGURES_OF_VALUES = (
+    "fit",
+    "states",
+    "validation",
+    "forecast",
+    "predicted",
+    "harvest",
+    "conditionals",
+    "bifurcation",
+)
 
 
 def dynamics(
@@ -74,7 +84,8 @@ def dynamics(
         steps = questions.forecast or _HARVEST_STEPS
         sections.append(harvest_section(fit, fishery.harvest, steps, seed))
     sections += _prediction_sections(job, fit, questions)
-    job.finish(fit, sections)
+    given_log = {} if questions.log is None else {"log": questions.log}
+    job.finish(fit, sections, figure_options=dict.fromkeys(_FIGURES_OF_VALUES, given_log))
 
 
 def _model(

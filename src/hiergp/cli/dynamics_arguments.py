@@ -35,6 +35,8 @@ def gp_arguments(job: Job, options: GPOptions, group: list[str] | None) -> dict[
     if augment is not None:
         augment = True if augment == "auto" else job.read(Path(augment))
     return given(
+        observation_noise=number_or_text(options.observation_noise),
+        effort=options.effort,
         season=options.season,
         x_transform=options.x_transform,
         blend=options.blend,

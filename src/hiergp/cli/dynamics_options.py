@@ -89,12 +89,30 @@ class Questions:
     exclude: Annotated[
         int, Option(metavar="N", help="Also hide N steps on each side (not forward).")
     ] = 0
+    log: Annotated[
+        bool | None,
+        Option(
+            help="Draw values on log axes, or not. By default, skewed counts are.",
+            show_default=False,
+        ),
+    ] = None
 
 
 @dataclass(kw_only=True)
 class GPOptions:
     """The arguments of `GPEDM`."""
 
+    observation_noise: Annotated[
+        Text,
+        _option(
+            "--observation-noise",
+            "CV",
+            "gp: the error in a value; auto, a CV such as 0.2, a column of CVs, or 0 for none.",
+        ),
+    ] = None
+    effort: Annotated[
+        Text, column("--effort", "gp: what each count was divided by, or taken over.")
+    ] = None
     season: Annotated[
         Number, _option("--season", "N", "gp: steps in a seasonal cycle, 12 for months.")
     ] = None

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.scale import SymmetricalLogTransform
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from scipy.stats import skew
 
@@ -66,7 +67,7 @@ def scale_axis(
     low, high = transform.inverted().transform([shown.min() - margin, shown.max() + margin])
     set_limits(low, high)
     if log:
-        smallest = float(getattr(transform, "linthresh", low))
+        smallest = transform.linthresh if isinstance(transform, SymmetricalLogTransform) else low
         axis.set_ticks(_log_ticks(low, high, smallest, _MAX_TICKS[which]))
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(_tick_label))

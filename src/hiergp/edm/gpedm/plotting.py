@@ -34,7 +34,7 @@ def plot_states(
     group: Hashable | None = None,
     log: bool | None = None,
 ) -> Figure:
-    table = fit.states() if table is None else table  # type: ignore[attr-defined,unused-ignore]
+    table = fit.states() if table is None else table
     return plot_series(fit, ax, table, "true value", target, group, log)
 
 
