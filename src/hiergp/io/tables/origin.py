@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, IntArray
@@ -39,9 +38,10 @@ class Locator:
 
     def __call__(self, rows: IntArray | BoolArray) -> str:
         """'row 7' of a frame, 'lines 3 and 9' of a file, "line 3 under 'm2'" of a wide sheet."""
-        if self.layout.columns is None:
+        columns = [] if self.layout.columns is None else pd.unique(self.layout.columns[rows])
+        whole_lines = len(columns) == len(self.layout.headings)
+        if whole_lines or not len(columns):
             return self._rows(rows)
-        columns = np.unique(self.layout.columns[rows])
         headings = in_words([quoted(self.layout.headings[column]) for column in columns], most=3)
         return f"{self._rows(rows)} under {headings}"
 
