@@ -7,7 +7,7 @@ import hiergp as hg
 from hiergp.trajectories.plotting import PLOTS
 
 
-@pytest.mark.parametrize("kind", [kind for kind in PLOTS if kind != "effects"])
+@pytest.mark.parametrize("kind", [kind for kind in PLOTS if kind not in ("effects", "synergy")])
 def test_every_figure_draws_on_the_users_axes(trial_fit, kind):
     figure = Figure()
     options = {"method": "map"} if kind == "backtest" else {}

@@ -8,6 +8,8 @@ import hiergp as hg
 from hiergp.means import Custom
 from hiergp.priors import LogNormal
 
+PAGES = ("trajectories", "questions", "cohorts")
+
 
 def bowl(t, low):
     return low + (t - 30) ** 2 / 40
@@ -37,6 +39,6 @@ def test_a_saved_posterior_answers_exactly_the_same(trial_fit, tmp_path):
 
 def test_a_fit_shows_only_names_that_the_manual_gives(trial_fit):
     docs = Path(__file__).parents[2] / "docs"
-    manual = (docs / "trajectories.md").read_text() + (docs / "cohorts.md").read_text()
+    manual = "".join((docs / f"{page}.md").read_text() for page in PAGES)
     shown = {name for name in dir(trial_fit) if not name.startswith("_")} - {"model"}
     assert {name for name in shown if not re.search(rf"[`.]{name}\b", manual)} == set()

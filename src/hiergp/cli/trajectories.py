@@ -17,6 +17,10 @@ class Question(StrEnum):
     nadir = "nadir"
     regrowth = "regrowth"
     crossing = "crossing"
+    efficacy = "efficacy"
+    synergy = "synergy"
+    responses = "responses"
+    draws = "draws"
     replicates = "replicates"
     prior_check = "prior-check"
     traces = "traces"
@@ -105,11 +109,39 @@ def trajectories(
     ] = None,
     last: Annotated[Count, _question("--last", "N", "Backtest on the last N visits.")] = None,
     folds: Annotated[Count, _question("--folds", "N", "Backtest on whole individuals.")] = None,
+    landmark: Annotated[
+        Text, _question("--landmark", "TIME", "Backtest on all that follows it.")
+    ] = None,
+    relative: Annotated[bool, _question("--relative", None, "The slope of the log.")] = False,
+    window: Annotated[
+        Number, _question("--window", "SPAN", "The slope over this much time.")
+    ] = None,
+    start: Annotated[
+        Text, _question("--start", "TIME", "The baseline of efficacy and responses.")
+    ] = None,
+    size: Annotated[Number, _question("--size", "X", "The size of the growth delay.")] = None,
+    combination: Annotated[
+        Text, _question("--combination", "ARM", "The arm to test for synergy.")
+    ] = None,
+    single: Annotated[Texts, _question("--single", "ARM", "Each of its two single agents.")] = None,
+    synergy: Annotated[
+        Literal["bliss", "hsa"] | None,
+        _question("--synergy", None, "What to expect; bliss by default."),
+    ] = None,
+    criteria: Annotated[
+        Literal["mrecist", "recist"] | None, _question("--criteria", None, "Of responses.")
+    ] = None,
+    after: Annotated[Number, _question("--after", "SPAN", "From when a response counts.")] = None,
+    min_increase: Annotated[
+        Number, _question("--min-increase", "X", "RECIST's least progression.")
+    ] = None,
+    count: Annotated[Count, _question("--count", "N", "How many draws or replicates.")] = None,
     level: Level = 0.95,
     seed: Seed = SEED,
 ) -> None:
     """Fit curves to a measurement followed over time in a cohort, such as tumour size."""
     from hiergp.cli import trajectories_options as options
+    from hiergp.cli.trajectories_questions import ReportRequest
     from hiergp.trajectories.model import TrajectoryGP
 
     formulas = {"population": population, "individual": individual, "arm_kernel": arm_kernel}
@@ -127,10 +159,30 @@ def trajectories(
         inducing=inducing,
         **{name: options.formula(text) for name, text in formulas.items()},
     )
-    scans = given and job.read(given)
-    threshold = {"above_nadir": above_nadir, "above": above, "below": below}
-    request = options.ReportRequest(
-        [*(ask or [])], each, scans, at, until, threshold, reference, contrast, last, folds, level
+    request = ReportRequest(
+        questions=[str(question) for question in ask or []],
+        each=each,
+        given=given and job.read(given),
+        at=at,
+        until=until,
+        threshold={"above_nadir": above_nadir, "above": above, "below": below},
+        reference=reference,
+        contrast=contrast,
+        last=last,
+        folds=folds,
+        landmark=landmark,
+        relative=relative,
+        window=window,
+        start=start,
+        size=size,
+        combination=combination,
+        singles=single or [],
+        synergy=synergy,
+        criteria=criteria,
+        after=after,
+        min_increase=min_increase,
+        count=count,
+        level=level,
     )
     table = job.read()
     request.require_times(model, table)

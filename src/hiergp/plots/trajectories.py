@@ -1,6 +1,8 @@
 """Curves over time with their bands, for any number of arms and individuals."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,167 +10,284 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.lines import Line2D
 
 from hiergp.plots import base
+from hiergp.plots.scales import Scale
 
-MOST_BANDS = 7
-_MOST_NAMES = 20
+MOST_TOGETHER = 6
+"""More curves than this get a panel each."""
+_MOST_PANELS = 48
+_MOST_NAMES = 45
 _MOST_LINES = 3000
+_CONTROL_COLOUR = "#4D4D4D"
 
 
 class Curve(NamedTuple):
-    """One curve: a result table at the times `x`."""
+    """One curve: a result table at the times `x`. With no table, its individuals stand alone."""
 
     name: str
-    x: Any
-    table: pd.DataFrame
+    colour: Any
+    x: Any = None
+    table: Any = None
     solid: Any = None
     """Where the curve is well supported by data. Elsewhere it is dashed."""
     individuals: Sequence[tuple[Any, Any]] = ()
     """The times and readings of the individuals behind it."""
 
 
+class Group(NamedTuple):
+    """An arm's rows of a result table, with a name for each."""
+
+    name: str
+    colour: Any
+    names: Sequence[str]
+    table: pd.DataFrame
+
+
+def arm_colours(count: int, control: int) -> list[Any]:
+    """The control is dark grey."""
+    if count == 1:
+        return [base.BLUE]
+    others = count - 1
+    colours = base.colours(others if others < len(base.PALETTE) else others + 1)[:others]
+    return [*colours[:control], _CONTROL_COLOUR, *colours[control:]]
+
+
+def axes_for(
+    names: Sequence[str], ax: Any, *, sharex: bool = True
+) -> tuple[Figure, list[Axes], bool]:
+    """Axes for each name, and whether they are panels. Few names, or one `ax`, share theirs."""
+    count = len(names)
+    if isinstance(ax, Axes) or (ax is None and not MOST_TOGETHER < count <= _MOST_PANELS):
+        figure, axes = base.single(ax)
+        return figure, [axes] * count, False
+    columns = min(math.ceil(math.sqrt(count)), 6)
+    size = (max(2.0, 7.2 / columns), 1.8)
+    figure, panels = base.panels(count, ax, columns=columns, size=size, sharex=sharex, sharey=True)
+    for panel, name in zip(panels, names, strict=True):
+        panel.set_title(base.plain(name), loc="left", fontsize="small")
+    return figure, panels, count > 1
+
+
+def label_axes(axes: Sequence[Axes], x: str | None, y: str, own_figure: bool) -> None:
+    """One label for a whole figure of panels, since a panel is shorter than most labels."""
+    if len(set(axes)) == 1:
+        base.label(axes[0], x, y)
+    elif own_figure:
+        for panel in axes:
+            base.label(panel)
+        axes[0].figure.supylabel(base.plain(y), fontsize="medium")
+        if x is not None:
+            axes[0].figure.supxlabel(base.plain(x), fontsize="medium")
+    else:
+        base.label_panels(axes, x, y)
+
+
 def lines(
     curves: Sequence[Curve],
     x: str,
     y: str,
+    legend: str,
     ax: Any = None,
     *,
-    legend: str | None = None,
-    centre: str = "median",
-    reference_line: float | None = None,
+    scale: Scale,
+    backdrop: Curve | None = None,
 ) -> Figure:
-    """Curves in their bands, with any `reference_line`. Where they are many, thin lines alone."""
-    figure, ax = base.single(ax, size=(7.4 if len(curves) > 5 else 6.4, 4.0))
-    if len(curves) > _MOST_NAMES:
-        _thin_lines(
-            ax, [(curve.x, curve.table[centre]) for curve in curves], base.BLUE, len(curves), 2
+    """Curves in their bands, over their individuals. Panels also show the `backdrop`."""
+    figure, axes, apart = axes_for([curve.name for curve in curves], ax)
+    total = sum(len(curve.individuals) for curve in curves)
+    banded = apart or len(curves) <= MOST_TOGETHER
+    shared_colours = len({curve.colour for curve in curves}) < len(curves)
+    styles = cycle(["-", "--", ":", "-."] if shared_colours else ["-"])
+    handles = []
+    for panel, curve, style in zip(axes, curves, styles, strict=False):
+        count = len(curve.individuals) if apart else total
+        _thin_lines(panel, curve, count, scale)
+        if apart and backdrop is not None and curve is not backdrop:
+            values = scale.clip(backdrop.table["median"].where(backdrop.solid))
+            panel.plot(backdrop.x, values, color=backdrop.colour, linewidth=1)
+        handles.append(_draw_curve(panel, curve, scale, banded, style))
+    _fit_axis(axes, curves, scale)
+    names = [curve.name for curve in curves] if len(curves) > 1 and not apart else []
+    handles = handles[: len(names)]
+    if curves[0].table is not None and "kaplan_meier" in curves[0].table:
+        handles.append(Line2D([], [], color=base.INK, linewidth=1, linestyle=":"))
+        names.append("Kaplan-Meier")
+    if names:
+        base.legend(axes[0], handles, names, None if apart else legend or None, outside=not apart)
+    label_axes(axes, x, y, ax is None)
+    return figure
+
+
+def comparisons(
+    curves: Sequence[Curve], x: str, y: str, against: str, ax: Any, scale: Scale
+) -> Figure:
+    """Arms `against` something. One alone also has its simultaneous band."""
+    if len(curves) > 1:
+        return lines(
+            curves,
+            x,
+            f"{y}, {against}" if len(curves) > MOST_TOGETHER else y,
+            against,
+            ax,
+            scale=scale,
         )
-    else:
-        colours = base.colours(len(curves))
-        total = sum(len(curve.individuals) for curve in curves)
-        handles = [
-            _draw_curve(ax, curve, colour, centre, len(curves) <= MOST_BANDS)
-            for curve, colour in zip(curves, colours, strict=True)
-        ]
-        for curve, colour in zip(curves, colours if len(curves) > 1 else [base.GREY], strict=True):
-            _thin_lines(ax, curve.individuals, colour, total * (1 + len(curves) // 3))
-        if len(curves) > 1:
-            base.legend(ax, handles, [curve.name for curve in curves], legend)
-    if reference_line is not None:
-        ax.axhline(reference_line, color=base.GREY, linewidth=0.8, zorder=0)
-    _choose_scale(ax, [values for curve in curves for _, values in curve.individuals])
-    base.label(ax, x, y)
-    return figure
-
-
-def contrast(curve: Curve, x: str, y: str, ratio: bool, ax: Any = None) -> Figure:
-    """One arm against another, with its pointwise and simultaneous bands."""
     figure, ax = base.single(ax)
-    table = curve.table
-    whole = base.band(
-        ax, curve.x, table["lower_simultaneous"], table["upper_simultaneous"], alpha=0.12
-    )
-    each = base.band(ax, curve.x, table["lower"], table["upper"], alpha=0.3)
-    ax.plot(curve.x, table["median"], color=base.BLUE, linewidth=1.8)
-    ax.axhline(float(ratio), color=base.INK, linewidth=0.8)
-    if ratio:
-        _use_log_axis(ax)
-        low, high = ax.get_ylim()
-        ax.set_ylim(max(low, 1e-3), min(high, 1e3))
-    base.legend(ax, [each, whole], ["at each time", "for the whole curve"])
-    base.label(ax, x, y, curve.name)
+    (curve,) = curves
+    bounds = [scale.clip(curve.table[f"{side}_simultaneous"]) for side in ("lower", "upper")]
+    whole = base.band(ax, curve.x, bounds[0], bounds[1], curve.colour, 0.12)
+    each = base.band(ax, curve.x, *_bounds(curve, scale), curve.colour, 0.3)
+    _draw_curve(ax, curve, scale, banded=False)
+    _fit_axis([ax], curves, scale, bounds)
+    base.legend(ax, [each, whole], ["at each time", "for the whole curve"], outside=False)
+    base.label(ax, x, y, f"{curve.name} {against}")
     return figure
 
 
-def intervals(
-    names: Sequence[str],
-    table: pd.DataFrame,
-    x: str,
-    ax: Any = None,
-    *,
-    reference_line: float | None = None,
+def individuals(
+    curves: Sequence[Curve], x: str, y: str, ax: Any, *, scale: Scale, total: int
 ) -> Figure:
-    """A median and interval for each name. Many are ranked, and go without their names."""
-    named = len(names) <= 2 * _MOST_NAMES
-    figure, ax = base.single(ax, size=(6.0, 1.2 + 0.24 * len(names) if named else 4.5))
-    shown = table[["lower", "median", "upper"]] if named else table.sort_values("median")
-    values = shown[["lower", "median", "upper"]].to_numpy()[:: len(names) // _MOST_LINES + 1]
-    finite, places = np.isfinite(values), np.arange(len(values))
-    edge = values[finite].max(initial=0) + 0.05 * np.ptp(np.append(values[finite], 0))
-    lower, median, upper = np.where(finite, values, edge).T
-    style = {"linewidth": 2 if named else 1, "alpha": min(0.45, 150 / len(values))}
-    ax.hlines(places, lower, upper, color=base.BLUE, rasterized=not named, **style)
-    base.points(ax, median[finite[:, 1]], places[finite[:, 1]], base.BLUE)
-    ax.plot(upper[~finite[:, 2]], places[~finite[:, 2]], ">", color=base.GREY, markersize=4)
-    if reference_line is not None:
-        ax.axvline(reference_line, color=base.GREY, linewidth=0.8, zorder=0)
-    ax.set_yticks(places if named else [], [base.plain(name) for name in names] if named else [])
-    ax.set_ylim(len(values) - 0.4, -0.6)
-    base.label(ax, x, None if named else f"{len(names):,} individuals, ranked")
+    """A panel for each curve, with its readings as dots. `total` counts those asked for."""
+    size = (6.4, 4.0) if len(curves) == 1 else (3.4, 2.3) if len(curves) <= 4 else (2.5, 2.0)
+    figure, axes = base.panels(len(curves), ax, size=size)
+    for panel, curve in zip(axes, curves, strict=True):
+        _draw_curve(panel, curve, scale, banded=True)
+        ((times, readings),) = curve.individuals
+        base.points(panel, times, readings)
+        scale.apply(panel, [readings, curve.table["median"]], _bounds(curve, scale), reach=0.5)
+        panel.set_title(base.plain(curve.name), loc="left", fontsize="small")
+    label_axes(axes, x, y, ax is None)
+    if total > len(curves):
+        figure.suptitle(f"The first {len(curves)} of {total:,} individuals", fontsize="medium")
     return figure
 
 
-def predictive_check(curves: Sequence[Curve], x: str, y: str, ax: Any = None) -> Figure:
+def intervals(groups: Sequence[Group], x: str, ax: Any, scale: Scale) -> Figure:
+    """A median and interval for each row. Many are ranked within their arm, which is named."""
+    count = sum(len(group.table) for group in groups)
+    named = count <= _MOST_NAMES
+    height = 1.0 + 0.22 * count if named else max(4.5, 0.25 * len(groups))
+    figure, ax = base.single(ax, size=(6.4, height))
+    parts = [group.table if named else group.table.sort_values("median") for group in groups]
+    step = count // _MOST_LINES + 1
+    parts = [part[["lower", "median", "upper"]].to_numpy(dtype=float)[::step] for part in parts]
+    values = np.concatenate(parts)
+    finite = np.where(np.isfinite(values), values, np.nan)
+    scale.apply(ax, [finite[:, 1]], [finite], reach=np.inf, axis="x")
+    left, right = ax.get_xlim()
+    sizes = np.array([len(part) for part in parts])
+    starts = np.cumsum(sizes) - sizes + np.arange(len(parts)) * (0 if named else len(values) / 80)
+    style = {"linewidth": 2 if named else 1, "alpha": min(0.5, 150 / len(values))}
+    for group, part, start in zip(groups, parts, starts, strict=True):
+        places, (lower, median, upper) = start + np.arange(len(part)), part.clip(left, right).T
+        ax.hlines(places, lower, upper, color=group.colour, rasterized=not named, **style)
+        inside = (left < median) & (median < right)
+        ax.plot(median[inside], places[inside], "o", color=group.colour, ms=4.5 if named else 1.5)
+        for edge, marker, beyond in ((left, "<", lower <= left), (right, ">", upper >= right)):
+            ends = np.full(beyond.sum(), edge)  # of intervals that run off the axis
+            size = 4 if named else 1.5
+            ax.plot(ends, places[beyond], marker, color=group.colour, ms=size, clip_on=False)
+    if named:
+        ax.set_yticks(range(count), [base.plain(n) for group in groups for n in group.names])
+    else:
+        ax.set_yticks(starts + sizes / 2, [base.plain(group.name) for group in groups])
+    ax.tick_params(axis="y", length=0)
+    ax.set(xlim=(left, right), ylim=(starts[-1] + sizes[-1] - 0.4, -0.6))
+    base.label(ax, x, None if named else f"{count:,} individuals, ranked")
+    return figure
+
+
+def backtest(panels: Mapping[str, Sequence[Group]], y: str, ax: Any, scale: Scale) -> Figure:
+    """Held-out readings against their forecasts, for each backtest. The diagonal is exact."""
+    figure, axes = base.panels(len(panels), ax, size=(4.0, 3.9))
+    for panel, (title, groups) in zip(axes, panels.items(), strict=True):
+        count = sum(len(group.table) for group in groups)
+        for group in groups:
+            table = group.table[:: count // 20_000 + 1]
+            if count <= 200:
+                bounds = scale.clip(table["lower"]), scale.clip(table["upper"])
+                panel.hlines(table["observed"], *bounds, color=group.colour, alpha=0.15)
+            dots = base.points(panel, table["median"], table["observed"], group.colour)
+            dots.set(alpha=min(0.8, 4 / count**0.33), markersize=4 if count < 500 else 2.5)
+        observed, medians = ([g.table[name] for g in groups] for name in ("observed", "median"))
+        scale.apply(panel, observed, medians, axis="x")
+        scale.apply(panel, observed, medians)
+        panel.plot(panel.get_xlim(), panel.get_xlim(), color=base.GREY, linewidth=1, zorder=0)
+        base.label(panel, f"Predicted {y}", f"Observed {y}", title.capitalize() or None)
+    if 1 < len(groups) <= MOST_TOGETHER:
+        handles = [Line2D([], [], color=group.colour, marker="o", lw=0, ms=4) for group in groups]
+        base.legend(axes[0], handles, [group.name for group in groups], outside=False)
+    return figure
+
+
+def predictive_check(curves: Sequence[Curve], x: str, y: str, ax: Any, scale: Scale) -> Figure:
     """Statistics of the data as dots, on the bands in which the model expects them."""
     figure, ax = base.single(ax)
     handles = []
-    for curve, colour in zip(curves, base.colours(len(curves)), strict=True):
-        band = base.band(ax, curve.x, curve.table["lower"], curve.table["upper"], colour, 0.25)
+    # Shades of one colour that no arm has.
+    for curve, colour in zip(curves, ("#B39DDB", "#7E57C2", "#311B92"), strict=True):
+        band = base.band(ax, curve.x, *_bounds(curve, scale), colour, 0.25)
         dots = ax.plot(curve.x, curve.table["observed"], "o-", color=colour, markersize=4, lw=0.8)
         handles.append((band, dots[0]))
-    _choose_scale(
-        ax, [curve.table[column] for curve in curves for column in ("lower", "upper", "observed")]
-    )
-    base.legend(
-        ax, handles[::-1], [curve.name for curve in curves[::-1]], "data (dots), model (bands)"
-    )
+    bounds = [bound for curve in curves for bound in (curve.table["lower"], curve.table["upper"])]
+    scale.apply(ax, [curve.table["observed"] for curve in curves], bounds, reach=0.5)
+    names = [curve.name for curve in curves[::-1]]
+    base.legend(ax, handles[::-1], names, "data (dots), model (bands)", outside=True)
     base.label(ax, x, y)
     return figure
 
 
-def _draw_curve(ax: Axes, curve: Curve, colour: Any, centre: str, banded: bool) -> Any:
+def _bounds(curve: Curve, scale: Scale) -> tuple[Any, Any]:
+    return scale.clip(curve.table["lower"]), scale.clip(curve.table["upper"])
+
+
+def _draw_curve(ax: Axes, curve: Curve, scale: Scale, banded: bool, style: Any = "-") -> Any:
+    """Returns the line, for a legend."""
+    if curve.table is None:
+        return Line2D([], [], color=curve.colour)
+    values = scale.clip(curve.table["median"])
     if banded and "lower" in curve.table:
-        base.band(ax, curve.x, curve.table["lower"], curve.table["upper"], colour, 0.25)
-    values = curve.table[centre]
+        if len(values) == 1:
+            ax.vlines(curve.x, *_bounds(curve, scale), color=curve.colour, alpha=0.5)
+        base.band(ax, curve.x, *_bounds(curve, scale), curve.colour, 0.18)
+    if "kaplan_meier" in curve.table:
+        shares = curve.table["kaplan_meier"]
+        ax.step(curve.x, shares, where="post", color=curve.colour, linewidth=1.3, linestyle=":")
     if curve.solid is not None and not curve.solid.all():
-        ax.plot(curve.x, values, color=colour, linewidth=1.4, linestyle="--")
-        values = values.where(curve.solid)
+        ax.plot(curve.x, values, color=curve.colour, linewidth=1.3, linestyle="--")
+        values = np.where(curve.solid, values, np.nan)
     marker = "o" if len(values) == 1 else ""
-    return ax.plot(curve.x, values, color=colour, linewidth=2, marker=marker)[0]
+    return ax.plot(curve.x, values, color=curve.colour, lw=1.9, linestyle=style, marker=marker)[0]
 
 
-def _thin_lines(
-    ax: Axes, individuals: Sequence[tuple[Any, Any]], colour: Any, total: int, weight: float = 1
-) -> None:
-    """Thin lines, which fade as their `total` on these axes grows."""
-    if not individuals:
+def _thin_lines(ax: Axes, curve: Curve, total: int, scale: Scale) -> None:
+    """The curve's individuals, which fade as their `total` on these axes grows."""
+    if not curve.individuals:
         return
-    ax.xaxis.update_units(individuals[0][0])
-    shown = individuals[:: len(individuals) // _MOST_LINES + 1]
-    segments = [np.column_stack([ax.convert_xunits(x), y]) for x, y in shown]
-    alpha = min(0.6, weight * 1.6 / min(total, _MOST_LINES) ** 0.4)
-    style: dict[str, Any] = {"linewidths": 0.6, "zorder": 0.5, "rasterized": total > 300}
-    ax.add_collection(LineCollection(segments, colors=[colour], alpha=alpha, **style))
+    ax.xaxis.update_units(curve.individuals[0][0])
+    shown = curve.individuals[:: total // _MOST_LINES + 1]
+    segments = [np.column_stack([ax.convert_xunits(x), scale.clip(y)]) for x, y in shown]
+    alone = curve.table is None
+    alpha = min(0.8 if alone else 0.45, (3.5 if alone else 1.4) / min(total, _MOST_LINES) ** 0.4)
+    style: dict[str, Any] = {"zorder": 0.5, "rasterized": total > 300, "alpha": alpha}
+    width = 0.9 if alone else 0.6
+    ax.add_collection(LineCollection(segments, colors=[curve.colour], linewidths=width, **style))
     if lone := [segment for segment in segments if len(segment) == 1]:
-        ax.plot(*np.concatenate(lone).T, ".", color=colour, alpha=alpha, markersize=3)
-    ax.autoscale_view()
+        ax.plot(*np.concatenate(lone).T, ".", color=curve.colour, alpha=alpha, markersize=3)
+    ax.autoscale_view(scaley=False)
 
 
-def _choose_scale(ax: Axes, values: Sequence[Any]) -> None:
-    """A log axis for positive values that span orders of magnitude."""
-    every = np.concatenate([*values, []])
-    if every.size and every.min() > 0 and every.max() > 30 * every.min():
-        _use_log_axis(ax)
-        ax.set_ylim(every.min() / 1.4, every.max() * 1.4)
-
-
-def _use_log_axis(ax: Axes) -> None:
-    """With plain numbers as labels."""
-    ax.set_yscale("log")
-    low, high = ax.get_ylim()
-    steps: Any = (1,) if high > 300 * low else (1, 2, 5) if high > 5 * low else "all"
-    ax.yaxis.set_major_locator(LogLocator(subs=steps))
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-    ax.yaxis.set_minor_formatter(NullFormatter())
+def _fit_axis(
+    axes: Sequence[Axes], curves: Sequence[Curve], scale: Scale, more_bands: Sequence[Any] = ()
+) -> None:
+    """To the readings and the well-supported curves. A band that fans out runs off the axis."""
+    readings = [values for curve in curves for _, values in curve.individuals]
+    tables = [curve for curve in curves if curve.table is not None]
+    medians = [c.table["median"] if c.solid is None else c.table["median"][c.solid] for c in tables]
+    banded = [curve.table for curve in tables if "lower" in curve.table]
+    bands = [*more_bands, *(table[side] for table in banded for side in ("lower", "upper"))]
+    if not readings:  # the usual width of a band must show, however flat the curves
+        medians += [np.quantile(band, 0.5, method="lower") for band in bands]
+    for panel in dict.fromkeys(axes):
+        scale.apply(panel, [*readings, *medians], bands, reach=0.05 if readings else 0.4)

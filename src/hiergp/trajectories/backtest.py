@@ -157,9 +157,10 @@ class Backtest:
         test = self.observations.take(stage.test)
         predictive = curves.predictive(test.visits, include_noise=True)
         columns = predictive.summary(self.level)
-        for name in ("mean", "median", "lower", "upper"):  # the instrument reads no lower
-            columns[name] = np.maximum(columns[name], test.limit)
-        columns |= {"observed": test.y, "crps": predictive.crps(test.y, test.limit)}
+        for name in ("mean", "median", "lower", "upper"):
+            columns[name] = test.as_read(columns[name])
+        crps = crps_of_quantiles(test.as_read(predictive.quantiles(CRPS_LEVELS)), test.y)
+        columns |= {"observed": test.y, "crps": crps}
         return pd.DataFrame(columns | _carry_forward(self.observations, stage), index=test.rows)
 
 

@@ -1,13 +1,11 @@
 """Functionals of the posterior curves, such as slopes and nadirs, as columns of a table."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal, TypeAlias, get_args
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from hiergp._utils.arrays import BoolArray, FloatArray, normal_nodes
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray, normal_nodes
 from hiergp.errors import SettingError, require_between
 from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs
 from hiergp.gp.hierarchical.posterior import JointPrediction
@@ -18,14 +16,15 @@ from hiergp.predictive import (
     overflow_to_inf,
     summarise_draws,
 )
+from hiergp.trajectories.course import PATHS, Course
+from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.posterior_curves import PosteriorCurves
-
-Columns = dict[str, FloatArray]
+from hiergp.trajectories.query import Columns, Query
+from hiergp.trajectories.resolved import ResolvedModel
 
 NadirQuantity: TypeAlias = Literal["time", "value", "depth"]
 
 NADIR_QUANTITIES = get_args(NadirQuantity)
-_PATHS = 4000
 _NODES, _NODE_WEIGHTS = normal_nodes(9)
 
 
@@ -49,6 +48,13 @@ class Threshold:
             require_between(name, value, 0 if name == "above_nadir" else -np.inf)
         return cls(**given) if given else cls(above_nadir=0.2)
 
+    def for_curves(self, curves: PosteriorCurves) -> "Threshold":
+        """With the least size that their readings can show."""
+        if self.above_nadir is not None:
+            remedy = "Ask for a crossing above a value."
+            require_one_sign(curves.resolved, "A share above the nadir", remedy)
+        return replace(self, measurable=curves.observations.least_measurable)
+
     def excess(self, paths: FloatArray) -> FloatArray:
         """Positive where a curve is past the level."""
         if self.above_nadir is not None:
@@ -56,10 +62,18 @@ class Threshold:
             return paths - np.maximum((1 + self.above_nadir) * lowest, self.measurable)
         return paths - self.above if self.above is not None else self.below - paths
 
-    def first_passage(self, paths: FloatArray, times: FloatArray) -> FloatArray:
-        """When each curve first passes, between grid times by interpolation; inf if never."""
+    def first_passage(
+        self, paths: FloatArray, times: FloatArray, next_visit: IntArray | None = None
+    ) -> FloatArray:
+        """When each curve first passes, between grid times by interpolation; inf if never.
+
+        A rise from the nadir must be confirmed: it must last until its place in `next_visit`.
+        """
         excess = self.excess(paths)
         past: BoolArray = excess > 0
+        if self.above_nadir is not None and next_visit is not None:
+            lapses = np.cumsum(~past, axis=-1, dtype=np.int16)
+            past &= lapses[..., next_visit] == lapses
         after = past.argmax(axis=-1)
         before = np.maximum(after - 1, 0)
         low, high = _at(excess, before), _at(excess, after)
@@ -68,26 +82,43 @@ class Threshold:
         return np.where(past.any(axis=-1), time, np.inf)
 
 
-def contrast(
-    curves: PosteriorCurves, inputs: CurveInputs, ratio: bool, level: float, seed: int
-) -> Columns:
-    """Of the first of two sets against the second."""
-    paths = curves.thinned(50).paths(inputs, _PATHS, np.random.default_rng(seed), jointly=True)
-    first, second = paths[:, 0], paths[:, 1]
-    if ratio:  # a curve may touch zero, and two zeros are equal
-        draws = np.divide(
-            first, second, out=np.where(first > 0, OVERFLOW_CAP**2, 1.0), where=second > 0
-        )
-    else:
-        draws = first - second
+def require_one_sign(resolved: ResolvedModel, quantity: str, remedy: str) -> None:
+    if not resolved.transform.floored:
+        raise SettingError(f"{quantity} needs readings of one sign, such as sizes. {remedy}")
+
+
+def joint_paths(query: Query, times: FloatArray, seed: int) -> FloatArray:
+    """(draws, curves, times), for answers that compare a few curves."""
+    rng = np.random.default_rng(seed)
+    return query.curves.thinned(50).paths(query.at(times), PATHS, rng, jointly=True)
+
+
+def ratio(first: FloatArray, second: FloatArray) -> FloatArray:
+    """A curve may touch zero, and two zeros are equal."""
+    return np.divide(first, second, out=np.where(first > 0, OVERFLOW_CAP**2, 1.0), where=second > 0)
+
+
+def log_size(sizes: Any, observations: Observations) -> FloatArray:
+    """The log of curves that may touch zero, which counts as half of the smallest reading."""
+    if observations.y.all():
+        return np.log(np.maximum(sizes, 1 / OVERFLOW_CAP))
+    return np.log(np.maximum(sizes, observations.least_measurable / 2))
+
+
+def band_columns(draws: FloatArray, level: float) -> Columns:
+    """The summary of (draws, times) curves, with a band that holds whole curves."""
     columns = summarise_draws(draws, level)
     lower, upper = _rank_envelope(draws, level)
-    columns |= {
-        "lower_simultaneous": np.minimum(lower, columns["lower"]),
-        "upper_simultaneous": np.maximum(upper, columns["upper"]),
-        "probability_higher": (first > second).mean(axis=0),
-    }
+    columns["lower_simultaneous"] = np.minimum(lower, columns["lower"])
+    columns["upper_simultaneous"] = np.maximum(upper, columns["upper"])
     return overflow_to_inf(columns)
+
+
+def contrast(pair: Query, times: FloatArray, as_ratio: bool, level: float, seed: int) -> Columns:
+    """Of the first of two curves against the second."""
+    first, second = np.moveaxis(joint_paths(pair, times, seed), 1, 0)
+    columns = band_columns(ratio(first, second) if as_ratio else first - second, level)
+    return columns | {"probability_higher": (first > second).mean(axis=0)}
 
 
 def effects(curves: PosteriorCurves, units: FloatArray) -> Predictive:
@@ -104,35 +135,42 @@ def effects(curves: PosteriorCurves, units: FloatArray) -> Predictive:
     return Predictive(scale * (mean[:, 1:] - mean[:, :1]), scale * np.sqrt(variance))
 
 
+def default_window(query: Query) -> float:
+    """A finite-difference step for differentiable curves; otherwise the usual gap."""
+    observations = query.curves.observations
+    gap, span = observations.usual_gap, np.ptp(observations.times)
+    return gap if query.rough else max(min(gap, span / 10) / 50, span / 1e4)
+
+
 def slope(
     curves: PosteriorCurves, inputs: CurveInputs, window: float, relative: bool, level: float
 ) -> Columns:
-    """The rate of change over a `window` centred on each time.
+    """The change in the curve, or in its log, over a `window` centred on each time, per unit time.
 
-    Given the curve's level, its slope in the user's units is normal. So the slope is a mixture
-    over the draws of the parameters and over quadrature nodes for the level.
+    Given the mean of the window's two ends on the model's scale, their difference is normal, and
+    the slope nearly so. So the slope is a mixture over the draws of the parameters and over
+    quadrature nodes for that mean.
     """
     curves = curves.thinned(128 if inputs.time.size < 5000 else 16)
     count, resolved = inputs.time.shape[1], curves.resolved
 
+    def rate(middle: FloatArray, rise: FloatArray) -> FloatArray:
+        ends = resolved.natural(np.array([middle - rise / 2, middle + rise / 2]))
+        first, last = log_size(ends, curves.observations) if relative else ends
+        return (last - first) / window
+
     def mixture(part: JointPrediction) -> FloatArray:
         early, late = np.s_[:count], np.s_[count:]
-        mean = part.mean + resolved.trend(part.source.thetas, part.inputs.time)
+        mean = part.mean + resolved.trend_at(part.source.thetas, part.inputs)
         a, b, both = part.between(early, early), part.between(late, late), part.between(early, late)
         level_sd = np.sqrt(np.maximum(a + b + 2 * both, 1e-30)) / 2
         tilt = (b - a) / (2 * level_sd)
         nodes = _NODES.reshape(-1, 1, 1, 1)
-        z = (mean[..., early] + mean[..., late]) / 2 + nodes * level_sd
-        jacobian = (
-            resolved.scale
-            / window
-            * resolved.transform.inverse_slope(resolved.centre + resolved.scale * z)
-        )
-        if relative:
-            jacobian = jacobian / np.where(jacobian > 0, resolved.natural(z), 1)
-        loc = jacobian * (mean[..., late] - mean[..., early] + nodes * tilt)
-        scale = jacobian * np.sqrt(np.maximum(a + b - 2 * both - tilt**2, 0))
-        return np.moveaxis(np.array([loc, scale]), 2, 0)
+        middle = (mean[..., early] + mean[..., late]) / 2 + nodes * level_sd
+        rise = mean[..., late] - mean[..., early] + nodes * tilt
+        rise_sd = np.sqrt(np.maximum(a + b - 2 * both - tilt**2, 0))
+        low, high = rate(middle, rise - rise_sd), rate(middle, rise + rise_sd)
+        return np.moveaxis(np.array([high + low, high - low]) / 2, 2, 0)
 
     def work(batch: CurveInputs) -> Columns:
         parts = np.moveaxis(curves.rescaled.map_draws(batch, mixture), 1, 0)
@@ -146,38 +184,33 @@ def slope(
     return curves.in_batches(ends, count * len(_NODES) * len(curves.thetas), work)
 
 
-def nadir(
-    curves: PosteriorCurves, inputs: CurveInputs, origin: float, level: float, seed: int
-) -> Columns:
-    """When each curve is lowest, its value then, and the share of its first value that it lost."""
+def nadir(query: Query, end: float | None, origin: float, level: float, seed: int) -> Columns:
+    """When each course is lowest, its value then, and the share of its first value that it lost."""
+    ends = query.end_times(end)
 
-    def summarise(paths: FloatArray, times: FloatArray) -> Columns:
+    def summarise(paths: FloatArray, times: FloatArray, curves: IntArray) -> Columns:
+        paths, times = _cut_off(paths, times, ends[curves])
         lowest = paths.argmin(axis=-1)
         time = _parabolic_minimum(paths, times, lowest) - origin
         start, value = paths[..., 0], _at(paths, lowest)
         depth = np.divide(start - value, start, out=0 * start, where=start != 0)
-        if not curves.resolved.transform.floored:  # a share of a signed value means nothing
+        if not query.curves.resolved.transform.floored:  # a share of a signed value means nothing
             depth[:] = np.nan
         turned = (_at(times, lowest) < times[:, -1]).mean(axis=0).repeat(len(NADIR_QUANTITIES))
         columns = summarise_draws(np.stack([time, value, depth], axis=-1), level)
         return columns | {"probability_reached": turned}
 
-    return _from_paths(curves, inputs, summarise, seed)
+    return Course.of(query, ends).summarise(summarise, seed)
 
 
 def passage_time(
-    curves: PosteriorCurves,
-    inputs: CurveInputs,
-    threshold: Threshold,
-    origin: float,
-    end: float,
-    level: float,
-    seed: int,
+    query: Query, threshold: Threshold, origin: float, end: float, level: float, seed: int
 ) -> Columns:
     """Quantiles are inf where too few curves pass in time; the mean and sd are of those that do."""
+    course = Course.of(query, end)
 
-    def summarise(paths: FloatArray, times: FloatArray) -> Columns:
-        time = threshold.first_passage(paths, times)
+    def summarise(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
+        time = threshold.first_passage(paths, times, course.next_visit)
         time = np.where(time <= end, time - origin, np.inf)
         lower, median, upper = np.quantile(time, central_levels(level), 0, method="inverted_cdf")
         passed = np.ma.masked_invalid(time)
@@ -185,31 +218,29 @@ def passage_time(
         columns = {"mean": mean, "median": median, "sd": sd, "lower": lower, "upper": upper}
         return columns | {"probability": np.isfinite(time).mean(axis=0)}
 
-    return _from_paths(curves, inputs, summarise, seed)
+    return course.summarise(summarise, seed)
 
 
-def passage_probability(
-    curves: PosteriorCurves, inputs: CurveInputs, threshold: Threshold, by: FloatArray, seed: int
-) -> Columns:
-    def summarise(paths: FloatArray, times: FloatArray) -> Columns:
-        time = threshold.first_passage(paths, times)
+def passage_probability(query: Query, threshold: Threshold, by: FloatArray, seed: int) -> Columns:
+    course = Course.of(query, by.max())
+
+    def summarise(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
+        time = threshold.first_passage(paths, times, course.next_visit)
         return {"probability": np.column_stack([(time <= date).mean(axis=0) for date in by])}
 
-    return _from_paths(curves, inputs, summarise, seed)
+    return course.summarise(summarise, seed)
 
 
-def _from_paths(
-    curves: PosteriorCurves,
-    inputs: CurveInputs,
-    summarise: Callable[[FloatArray, FloatArray], Columns],
-    seed: int,
-) -> Columns:
-    """`answer(paths, times)`, from fewer paths each where the sets are many."""
-    many, size = len(inputs.time) > 50, inputs.time.shape[1]
-    curves, count = curves.thinned(12 if many else 40), _PATHS // (8 if many else 1)
-    paths = partial(curves.paths, count=count, rng=np.random.default_rng(seed))
-    work_size = size * (count + size * len(curves.thetas))
-    return curves.in_batches(inputs, work_size, lambda batch: summarise(paths(batch), batch.time))
+def _cut_off(
+    paths: FloatArray, times: FloatArray, ends: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """With every grid point past a curve's end moved back to that end."""
+    inside = times <= ends[:, None]
+    before = inside.sum(axis=1) - 1
+    share = (ends - _at(times, before)) / (_at(times, before + 1) - _at(times, before))
+    rows = np.arange(len(times))
+    last = (1 - share) * paths[:, rows, before] + share * paths[:, rows, before + 1]
+    return np.where(inside, paths, last[..., None]), np.minimum(times, ends[:, None])
 
 
 def _parabolic_minimum(paths: FloatArray, times: FloatArray, lowest: FloatArray) -> FloatArray:

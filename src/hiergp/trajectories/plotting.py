@@ -1,5 +1,7 @@
 """The figures of a trajectory fit. Those that take a `table` draw it in place of computing one."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -7,23 +9,34 @@ from matplotlib.figure import Figure
 from hiergp._utils.arrays import FloatArray
 from hiergp.base import PlotAxes
 from hiergp.data.table import Source, Table
-from hiergp.errors import SettingError, require_choice
+from hiergp.errors import SettingError, require_choice, require_count
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.inference.sampling import Method
 from hiergp.plots import posterior as posterior_plots
+from hiergp.plots import responses as response_plots
 from hiergp.plots import trajectories as curve_plots
-from hiergp.plots.edm import SeriesPanel, observed_against_predicted, series_panels
-from hiergp.plots.trajectories import Curve
+from hiergp.plots.scales import Scale, is_skewed
+from hiergp.plots.trajectories import Curve, Group
+from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.backtest import HoldOut
 from hiergp.trajectories.design import Design, Time, Times
-from hiergp.trajectories.functionals import NADIR_QUANTITIES, NadirQuantity
-from hiergp.trajectories.query import IDs, Label, Query
-from hiergp.trajectories.results import (
-    ContrastKind,
-    TrajectoryFit,
-    default_contrast,
-    transformed_name,
-)
+from hiergp.trajectories.efficacy import Measure, reference_code
+from hiergp.trajectories.functionals import NADIR_QUANTITIES, NadirQuantity, require_one_sign
+from hiergp.trajectories.query import IDs, Label, Query, visit_means
+from hiergp.trajectories.responses import CATEGORIES, LIMITS, Criteria, from_baseline
+from hiergp.trajectories.results import ContrastKind, TrajectoryFit
+from hiergp.trajectories.synergy import SynergyModel
+from hiergp.trajectories.wording import default_contrast, format_time, transformed_name
+
+_MOST_PANELS = 24
+_MEASURE_LABELS = {
+    "t_over_c": "T/C",
+    "tgi": "Tumour growth inhibition",
+    "auc_ratio": "Ratio of areas under the curve",
+    "growth_rate": "Growth rate",
+    "doubling_time": "Doubling time",
+    "growth_delay": "Growth delay",
+}
 
 
 def plot_population(
@@ -33,27 +46,28 @@ def plot_population(
     times: Times | None = None,
     given: Source | None = None,
     level: float = 0.95,
+    log: bool | None = None,
 ) -> Figure:
     """Each arm's curve over its individuals' readings; dashed once half of them have left."""
     if table is None:
         table = fit.population(times, given=given, level=level)
     design, observations = fit._design, fit._design.observations
-    last_visits = Query.of(design, fit._curves).last
+    if times is None:
+        table = _while_followed(fit, table)
     starts, counts = runs(observations.visits.individual)
-    x = design.axis.plotted(observations.visits.time)
-    curves = []
-    for arm, curve in enumerate(_curves(design, table)):
+    x, curves = design.axis.plotted(observations.visits.time), []
+    for curve in _curves(design, table):
+        arm = _arm_codes(design, curve.table)[0]
         in_arm = observations.visits.arm[starts] == arm
         spans = map(slice, starts[in_arm], (starts + counts)[in_arm])
         readings = [(x[rows], observations.y[rows]) for rows in spans]
-        end = last_visits[arm] if times is None else np.inf
-        shown = design.axis.values(Table(curve.table)) <= end
-        part = curve.table[shown]
-        solid = 2 * part["followed"] >= in_arm.sum()
-        curves.append(Curve(curve.name, curve.x[shown], part, solid, readings))
-    return curve_plots.lines(
-        curves, design.axis.name, fit.model.y, ax, legend=_legend(design, table)
+        solid = 2 * curve.table["followed"] >= in_arm.sum()
+        curves.append(curve._replace(solid=solid, individuals=readings))
+    labels = design.axis.name, fit.model.y, _legend(design, table)
+    control = (
+        curves[reference_code(design, None)] if len(curves) == observations.arm_count else None
     )
+    return curve_plots.lines(curves, *labels, ax, scale=_size_scale(fit, log), backdrop=control)
 
 
 def plot_individuals(
@@ -64,8 +78,10 @@ def plot_individuals(
     until: Time | None = None,
     level: float = 0.95,
     most: int = 9,
+    log: bool | None = None,
 ) -> Figure:
     """The curves of those named, or of `most` who are spread evenly through the cohort."""
+    require_count("most", most)
     design, axis = fit._design, fit._design.axis
     if individuals is None and given is None:
         query = Query.of(design, fit._curves, individuals=True)
@@ -74,16 +90,19 @@ def plot_individuals(
         query = query.take(order[evenly])
     else:
         query = Query.of(design, fit._curves, individuals, given)
+    total = len(query.keys)
+    query = query.take(np.arange(min(total, _MOST_PANELS)))
     inputs, observations = query.plotting_grid(design.time_value(until)), query.observations
     predictive = query.curves.predictive(inputs.flat(), include_noise=False)
     table, size = pd.DataFrame(predictive.summary(level)), inputs.time.shape[1]
-    panels = []
+    colours, curves = _arm_colours(design), []
     for index, name in enumerate(_names(design, query.keys)):
         rows = observations.visits.individual == query.codes.individual[index]
-        curve = table[index * size :][:size].assign(time=axis.plotted(inputs.time[index]))
-        x = axis.plotted(observations.visits.time[rows])
-        panels.append(SeriesPanel(name, x, observations.y[rows], curve))
-    return series_panels(panels, axis.name, fit.model.y, ax)
+        readings = axis.plotted(observations.visits.time[rows]), observations.y[rows]
+        x, part = axis.plotted(inputs.time[index]), table[index * size :][:size]
+        curves.append(Curve(name, colours[query.codes.arm[index]], x, part, None, [readings]))
+    scale = _size_scale(fit, log)
+    return curve_plots.individuals(curves, axis.name, fit.model.y, ax, scale=scale, total=total)
 
 
 def plot_contrast(
@@ -96,6 +115,7 @@ def plot_contrast(
     times: Times | None = None,
     level: float = 0.95,
     seed: int = 0,
+    log: bool | None = None,
 ) -> Figure:
     """`arm`, or else every arm, against `reference`, which by default is the control."""
     if reference is None:
@@ -106,20 +126,85 @@ def plot_contrast(
     elif table is None:
         table = fit.contrast(arm, reference, times, kind=scale, level=level, seed=seed)
     design, arms = fit._design, fit._design.individuals.arms
-    curves = _curves(design, table)
-    x, y = design.axis.name, f"{scale.capitalize()} of typical {fit.model.y}"
-    against = f"against {arms.names[arms.code(reference)]}"
-    if len(curves) > 1:
-        no_effect = 1.0 if scale == "ratio" else 0.0
-        return curve_plots.lines(curves, x, y, ax, legend=against, reference_line=no_effect)
-    name = curves[0].name if arm is None else arm
-    curve = curves[0]._replace(name=f"{name} {against}")
-    return curve_plots.contrast(curve, x, y, scale == "ratio", ax)
+    control = arms.code(reference)
+    if not _key_columns(design, table) and (arm is not None or len(arms) == 2):
+        code = 1 - control if arm is None else arms.code(arm)
+        table = table.assign(**arms.keys(np.array([code])).iloc[0])
+    if scale == "difference" and log:
+        raise SettingError("A difference has no log axis. Draw the ratio, or leave out log.")
+    axis = Scale.of_ratios(log) if scale == "ratio" else Scale(reference=0)
+    y = f"{scale.capitalize()} of typical {fit.model.y}"
+    against = f"against {arms.names[control]}"
+    return curve_plots.comparisons(_curves(design, table), design.axis.name, y, against, ax, axis)
+
+
+def plot_synergy(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    combination: Label | None = None,
+    first: Label | None = None,
+    second: Label | None = None,
+    times: Times | None = None,
+    model: SynergyModel = "bliss",
+    reference: Label | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    log: bool | None = None,
+) -> Figure:
+    if table is None:
+        table = fit.synergy(
+            combination,
+            first,
+            second,
+            times,
+            model=model,
+            reference=reference,
+            level=level,
+            seed=seed,
+        )
+    against = "against Bliss independence" if model == "bliss" else "against the best single agent"
+    labels = fit._design.axis.name, "Observed / expected size", against
+    return curve_plots.comparisons(_curves(fit._design, table), *labels, ax, Scale.of_ratios(log))
+
+
+def plot_efficacy(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    measure: Measure | None = None,
+    reference: Label | None = None,
+    at: Time | None = None,
+    start: Time | None = None,
+    size: float | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    log: bool | None = None,
+) -> Figure:
+    """One measure for each arm, at the last time in the table."""
+    if table is None:
+        table = fit.efficacy(reference, at, start=start, size=size, level=level, seed=seed)
+    design, measure = fit._design, measure or table["measure"].iloc[0]
+    require_choice("measure", measure, table["measure"].unique().tolist())
+    times = design.axis.values(Table(table))
+    table = table[(table["measure"] == measure) & (times == times.max())]
+    x = _MEASURE_LABELS[measure]
+    if measure != "growth_delay":
+        preposition = "at" if measure in ("t_over_c", "tgi") else "to"
+        x += f" {preposition} {format_time(design, times.max())}"
+    if measure in ("t_over_c", "auc_ratio"):
+        scale = Scale.of_ratios(log)
+    elif measure == "doubling_time":
+        scale = Scale(log=bool(log))
+    else:
+        scale = Scale(reference=0)
+    return curve_plots.intervals(_groups(design, table), x, ax, scale)
 
 
 def plot_effects(fit: TrajectoryFit, ax: PlotAxes, level: float = 0.95) -> Figure:
     table, x = fit.effects(level=level), f"Change in {transformed_name(fit)}"
-    return curve_plots.intervals(list(table["covariate"]), table, x, ax, reference_line=0)
+    group = Group("", curve_plots.arm_colours(1, 0)[0], list(table["covariate"]), table)
+    return curve_plots.intervals([group], x, ax, Scale(reference=0))
 
 
 def plot_slope(
@@ -142,12 +227,10 @@ def plot_slope(
             window=window,
             level=level,
         )
-    design = fit._design
-    rate = "Relative growth rate" if relative else "Growth rate"
-    y, legend = f"{rate} of {fit.model.y}", _legend(design, table)
-    return curve_plots.lines(
-        _curves(design, table), design.axis.name, y, ax, legend=legend, reference_line=0
-    )
+    if times is None:
+        table = _while_followed(fit, table)
+    y = f"{'Relative growth rate' if relative else 'Growth rate'} of {fit.model.y}"
+    return _lines(fit._design, table, y, ax, Scale(reference=0))
 
 
 def plot_nadir(
@@ -160,14 +243,16 @@ def plot_nadir(
     until: Time | None = None,
     level: float = 0.95,
     seed: int = 0,
+    log: bool | None = None,
 ) -> Figure:
     require_choice("quantity", quantity, NADIR_QUANTITIES)
     if table is None:
         table = fit.nadir(individuals=individuals, given=given, until=until, level=level, seed=seed)
     table = table[table["quantity"] == quantity]
     labels = {"time": _elapsed_label(fit._design), "value": fit.model.y, "depth": "Share lost"}
+    scale = _size_scale(fit, log) if quantity == "value" else Scale()
     x = f"{labels[quantity]} at the nadir"
-    return curve_plots.intervals(_names(fit._design, table), table, x, ax)
+    return curve_plots.intervals(_groups(fit._design, table), x, ax, scale)
 
 
 def plot_regrowth(
@@ -186,7 +271,7 @@ def plot_regrowth(
             above_nadir, individuals=individuals, given=given, until=until, level=level, seed=seed
         )
     x = f"{_elapsed_label(fit._design)} at regrowth"
-    return curve_plots.intervals(_names(fit._design, table), table, x, ax)
+    return curve_plots.intervals(_groups(fit._design, table), x, ax, Scale())
 
 
 def plot_crossing(
@@ -211,11 +296,90 @@ def plot_crossing(
             given=given,
             seed=seed,
         )
+    y = "P(typical curve has crossed)" if "share" in table else "Probability of having crossed"
+    table = table.assign(median=table["probability"])
+    return _lines(fit._design, table, y, ax, Scale(limits=(0, 1)))
+
+
+def plot_share_crossed(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    by: Times | None = None,
+    above_nadir: float | None = None,
+    above: float | None = None,
+    below: float | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Figure:
+    if table is None:
+        table = fit.share_crossed(
+            by, above_nadir=above_nadir, above=above, below=below, level=level, seed=seed
+        )
+    table = table.assign(median=table["mean"])  # the median moves in steps of one individual
+    return _lines(fit._design, table, "Share that has crossed", ax, Scale(limits=(0, 1)))
+
+
+def plot_waterfall(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    criteria: Criteria = "mrecist",
+    start: Time | None = None,
+    after: float | None = None,
+    min_increase: float = 0.0,
+) -> Figure:
+    """Each individual's best response by its readings."""
+    if table is None:
+        table = fit.responses(criteria, start=start, after=after, min_increase=min_increase)
+    limits = LIMITS[
+        "recist" if table["category"].isin(CATEGORIES["recist"][:-1]).any() else "mrecist"
+    ]
+    return response_plots.waterfall(_groups(fit._design, table), fit.model.y, limits, ax)
+
+
+def plot_spider(
+    fit: TrajectoryFit, ax: PlotAxes, start: Time | None = None, log: bool | None = None
+) -> Figure:
+    """Each individual's readings against its baseline: in per cent, or on a log axis as a ratio."""
     design = fit._design
-    y, legend = "Probability of having crossed", _legend(design, table)
-    return curve_plots.lines(
-        _curves(design, table), design.axis.name, y, ax, legend=legend, centre="probability"
-    )
+    require_one_sign(fit._resolved, "A change from baseline", "Draw the population.")
+    values, visits = visit_means(design.observations)
+    series: list[list[tuple[Any, Any]]] = [[] for _ in design.individuals.arms.names]
+    for first, count in zip(*from_baseline(visits, design.time_value(start)), strict=True):
+        if values[first] > 0:
+            rows = slice(first, first + count)
+            elapsed = visits.time[rows] - visits.time[first]
+            series[visits.arm[first]].append((elapsed, values[rows] / values[first]))
+    ratios = np.concatenate([[1.0], *(ratio for arm in series for _, ratio in arm)])
+    if log is None:
+        log = bool(np.quantile(ratios, 0.95) > 4)  # falls would be lost beside such growth
+    if log:
+        y, scale = f"{fit.model.y} relative to baseline", Scale.of_sizes(ratios, True, reference=1)
+    else:
+        y, scale = f"Change in {fit.model.y} from baseline (%)", Scale(reference=0)
+        series = [[(x, 100 * (ratio - 1)) for x, ratio in arm] for arm in series]
+    arms = design.individuals.arms
+    curves = [
+        Curve(name, colour, individuals=own)
+        for name, colour, own in zip(arms.names, _arm_colours(design), series, strict=True)
+    ]
+    x = "Days from baseline" if design.axis.dated else f"{design.axis.name} from baseline"
+    return curve_plots.lines(curves, x, y, ", ".join(arms.columns), ax, scale=scale)
+
+
+def plot_response_rates(
+    fit: TrajectoryFit,
+    ax: PlotAxes,
+    table: pd.DataFrame | None = None,
+    criteria: Criteria = "mrecist",
+    start: Time | None = None,
+    after: float | None = None,
+    min_increase: float = 0.0,
+) -> Figure:
+    if table is None:
+        table = fit.response_rates(criteria, start=start, after=after, min_increase=min_increase)
+    return response_plots.rates(_groups(fit._design, table), ax)
 
 
 def plot_backtest(
@@ -229,6 +393,7 @@ def plot_backtest(
     landmark: Time | None = None,
     method: Method | None = None,
     level: float = 0.95,
+    log: bool | None = None,
 ) -> Figure:
     if table is None:
         table = fit.backtest(
@@ -240,7 +405,9 @@ def plot_backtest(
             method=method,
             level=level,
         )
-    return observed_against_predicted({fit.model.y: table}, ax)
+    parts = table.groupby("forecasting", sort=False) if "forecasting" in table else [("", table)]
+    panels = {str(name): _groups(fit._design, part) for name, part in parts}
+    return curve_plots.backtest(panels, fit.model.y, ax, _size_scale(fit, log))
 
 
 def plot_predictive_check(
@@ -251,12 +418,15 @@ def plot_predictive_check(
     count: int = 200,
     level: float = 0.95,
     seed: int = 0,
+    log: bool | None = None,
 ) -> Figure:
     if table is None:
         table = fit.predictive_check(prior=prior, count=count, level=level, seed=seed)
     parts = table[table["statistic"].str.startswith("percentile")].groupby("statistic")
-    curves = [Curve(str(name), _plotted_times(fit._design, part), part) for name, part in parts]
-    return curve_plots.predictive_check(curves, fit._design.axis.name, fit.model.y, ax)
+    design = fit._design
+    curves = [Curve(str(name), None, _plotted_times(design, part), part) for name, part in parts]
+    scale = _size_scale(fit, log)
+    return curve_plots.predictive_check(curves, design.axis.name, fit.model.y, ax, scale)
 
 
 def plot_posterior(fit: TrajectoryFit, ax: PlotAxes) -> Figure:
@@ -276,6 +446,12 @@ PLOTS = {
     "nadir": plot_nadir,
     "regrowth": plot_regrowth,
     "crossing": plot_crossing,
+    "share_crossed": plot_share_crossed,
+    "efficacy": plot_efficacy,
+    "synergy": plot_synergy,
+    "waterfall": plot_waterfall,
+    "spider": plot_spider,
+    "response_rates": plot_response_rates,
     "backtest": plot_backtest,
     "predictive_check": plot_predictive_check,
     "posterior": plot_posterior,
@@ -298,10 +474,34 @@ def _plotted_times(design: Design, table: pd.DataFrame) -> np.ndarray:
     return design.axis.plotted(design.axis.values(Table(table)))
 
 
+def _size_scale(fit: TrajectoryFit, log: bool | None) -> Scale:
+    """The same in every figure of a study."""
+    readings = fit._design.observations.y
+    if log:
+        require_one_sign(fit._resolved, "A log axis", "Leave out log.")
+    return Scale.of_sizes(readings, is_skewed(readings) if log is None else log)
+
+
+def _arm_colours(design: Design) -> list[Any]:
+    names = design.individuals.arms.names
+    return curve_plots.arm_colours(len(names), find_reference(names).code)
+
+
+def _arm_codes(design: Design, table: pd.DataFrame) -> np.ndarray:
+    arms = design.individuals.arms
+    if not all(column in table for column in arms.columns):
+        return np.zeros(len(table), dtype=np.intp)
+    return arms.codes(Table(table))
+
+
 def _key_columns(design: Design, table: pd.DataFrame) -> list[str]:
     """The group and arm columns that a result table has."""
     columns = dict.fromkeys([*design.individuals.ids.columns, *design.individuals.arms.columns])
     return [name for name in columns if name in table]
+
+
+def _of_individuals(design: Design, table: pd.DataFrame) -> bool:
+    return bool(set(_key_columns(design, table)) - set(design.individuals.arms.columns))
 
 
 def _legend(design: Design, table: pd.DataFrame) -> str:
@@ -313,6 +513,18 @@ def _names(design: Design, table: pd.DataFrame) -> list[str]:
     return [", ".join(row) or "typical" for row in labels]
 
 
+def _while_followed(fit: TrajectoryFit, table: pd.DataFrame) -> pd.DataFrame:
+    """The rows up to each curve's last visit; all rows of a curve that has none by then."""
+    design = fit._design
+    ends = Query.of(design, fit._curves).last[_arm_codes(design, table)]
+    ids = design.individuals.ids
+    if all(column in table for column in ids.columns):
+        codes, _, last = design.observations.follow_up
+        ends = pd.Series(last, codes).reindex(ids.codes(Table(table)), fill_value=np.inf).to_numpy()
+    followed = design.axis.values(Table(table)) <= ends
+    return table[followed] if followed.any() else table
+
+
 def _curves(design: Design, table: pd.DataFrame) -> list[Curve]:
     """One for each arm or individual in a result table."""
     if columns := _key_columns(design, table):
@@ -320,6 +532,30 @@ def _curves(design: Design, table: pd.DataFrame) -> list[Curve]:
     else:
         codes = np.zeros(len(table), dtype=np.intp)
     starts, counts = runs(codes)
-    names, x = _names(design, table.iloc[starts]), _plotted_times(design, table)
-    spans = zip(names, map(slice, starts, starts + counts), strict=True)
-    return [Curve(name, x[rows], table.iloc[rows]) for name, rows in spans]
+    heads, x, colours = table.iloc[starts], _plotted_times(design, table), _arm_colours(design)
+    spans = map(slice, starts, starts + counts)
+    return [
+        Curve(name, colours[arm], x[rows], table.iloc[rows])
+        for name, arm, rows in zip(
+            _names(design, heads), _arm_codes(design, heads), spans, strict=True
+        )
+    ]
+
+
+def _groups(design: Design, table: pd.DataFrame) -> list[Group]:
+    """The rows of each arm."""
+    arms, colours = _arm_codes(design, table), _arm_colours(design)
+    names = design.individuals.arms.names if len(colours) > 1 else [""]
+    parts = [(arm, table[arms == arm]) for arm in np.unique(arms)]
+    return [Group(names[arm], colours[arm], _names(design, part), part) for arm, part in parts]
+
+
+def _lines(design: Design, table: pd.DataFrame, y: str, ax: PlotAxes, scale: Scale) -> Figure:
+    """A curve for each arm or individual. Many individuals are thin lines, named by their arm."""
+    curves, legend = _curves(design, table), _legend(design, table)
+    if _of_individuals(design, table) and len(curves) > curve_plots.MOST_TOGETHER:
+        curves, legend = [], ", ".join(design.individuals.arms.columns)
+        for group in _groups(design, table):
+            own = [(curve.x, curve.table["median"]) for curve in _curves(design, group.table)]
+            curves.append(Curve(group.name, group.colour, individuals=own))
+    return curve_plots.lines(curves, design.axis.name, y, legend, ax, scale=scale)

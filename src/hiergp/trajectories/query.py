@@ -11,7 +11,7 @@ import pandas as pd
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.table import Source, with_keys
 from hiergp.errors import DataError
-from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs, runs
 from hiergp.trajectories.design import Design
 from hiergp.trajectories.individuals import Individuals
 from hiergp.trajectories.observations import Observations
@@ -20,8 +20,12 @@ from hiergp.trajectories.posterior_curves import PosteriorCurves
 Label: TypeAlias = Hashable
 """An arm or an ID as the user's table has it; a tuple where it has several columns."""
 IDs: TypeAlias = Label | Iterable[Label] | bool
+Columns: TypeAlias = dict[str, FloatArray]
 
-_STEPS = 60
+
+def joined(parts: list[Columns]) -> Columns:
+    """The rows of each part in turn."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def condition_on(
@@ -33,6 +37,12 @@ def condition_on(
     rows = design.rows_of(given, design.individuals, readings=True)
     added = design.readings(rows, curves.resolved.transform)
     return curves.given(added), rows.individuals, added
+
+
+def visit_means(observations: Observations) -> tuple[FloatArray, CurveInputs]:
+    """The mean of each visit's readings, and the visits."""
+    starts, counts = runs(observations.visit)
+    return np.add.reduceat(observations.y, starts) / counts, observations.visits.take(starts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +83,12 @@ class Query:
         return cls._of_individuals(curves, known, codes, sources)
 
     @classmethod
+    def of_measured(cls, design: Design, curves: PosteriorCurves) -> "Query":
+        """Every individual that has a reading."""
+        codes = np.sort(design.observations.follow_up[0])
+        return cls._of_individuals(curves, design.individuals, codes, [design.observations])
+
+    @classmethod
     def _of_arms(cls, curves: PosteriorCurves, individuals: Individuals) -> "Query":
         """At the average of the covariates."""
         times, arms = curves.observations.times, np.arange(len(individuals.arms))
@@ -108,6 +124,15 @@ class Query:
         return bool(self.codes.individual[0] == NO_INDIVIDUAL)
 
     @property
+    def rough(self) -> bool:
+        """Whether the curves have no derivative, like a random walk."""
+        resolved = self.curves.resolved
+        kernels = list(resolved.structure.shared.values())
+        if not self.typical:
+            kernels.append(resolved.individual)
+        return not all(kernel.smooth for kernel in kernels)
+
+    @property
     def observations(self) -> Observations:
         """Those of the fit, and any that were given since."""
         return reduce(Observations.joined, self.sources)
@@ -129,18 +154,6 @@ class Query:
         """A grid from each curve's first visit to `end`, or else to its last."""
         last = self.end_times(end)
         return self.at(np.linspace(self.first, last, 121 if len(last) <= 50 else 61, axis=1))
-
-    def time_grid(self, end: float | None) -> CurveInputs:
-        """Steps from each curve's first visit until all have passed `end`, or their last.
-
-        The study alone sets them, so that no answer depends on what else is asked: a finer grid
-        would catch a rough curve crossing sooner. Later steps grow with the time gone by.
-        """
-        longest = ((self.last if end is None else end) - self.first).max()
-        shortest_step, offsets = self.curves.observations.usual_follow_up / _STEPS, [0.0]
-        while len(offsets) < 3 or offsets[-1] < longest:
-            offsets.append(offsets[-1] + max(shortest_step, 2 * offsets[-1] / _STEPS))
-        return self.at(self.first[:, None] + offsets)
 
     def table(self, inner: pd.DataFrame | None, columns: dict[str, Any]) -> pd.DataFrame:
         """A result table with a row for each curve and each row of `inner`."""

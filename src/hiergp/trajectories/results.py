@@ -1,6 +1,5 @@
 """A fitted trajectory model, and the questions that it answers as tables."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
@@ -8,27 +7,30 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
-from hiergp._utils.arrays import FloatArray, chunks
-from hiergp._utils.progress import track
 from hiergp._utils.records import non_default_fields
 from hiergp.base import Fit, PlotAxes, draw_plot, explains_unknown_options
-from hiergp.data.table import RESULT_COLUMNS, Source, with_keys
-from hiergp.errors import SettingError, require_between, require_choice, require_count
+from hiergp.data.table import Source, with_keys
+from hiergp.errors import SettingError, require_between, require_choice
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Method, Sampling
 from hiergp.parallel import one_blas_thread
 from hiergp.predictive import central_levels, summarise_draws
-from hiergp.trajectories import functionals, predictive_checks
+from hiergp.trajectories import functionals, predictive_checks, shares
+from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.backtest import Backtest, HoldOut, choose_splits
-from hiergp.trajectories.design import CodedRows, Design, Time, Times
-from hiergp.trajectories.functionals import NadirQuantity, Threshold
+from hiergp.trajectories.design import Design, Time, Times
+from hiergp.trajectories.draws import curve_table, replicate_table, simulate
+from hiergp.trajectories.efficacy import Measure, efficacy_table
+from hiergp.trajectories.functionals import NadirQuantity, Threshold, require_one_sign
 from hiergp.trajectories.likelihood import Likelihood
-from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.posterior_curves import PosteriorCurves
+from hiergp.trajectories.predictions import predict_rows
 from hiergp.trajectories.predictive_checks import ReplicateSource
 from hiergp.trajectories.query import IDs, Label, Query, condition_on
 from hiergp.trajectories.resolved import ResolvedModel
+from hiergp.trajectories.responses import CATEGORIES, Criteria, Responses
 from hiergp.trajectories.selection import TrajectorySelector
+from hiergp.trajectories.synergy import SynergyModel, synergy_table
 from hiergp.trajectories.volatility import IndividualVolatility
 
 if TYPE_CHECKING:
@@ -39,10 +41,9 @@ if TYPE_CHECKING:
 ContrastKind: TypeAlias = Literal["ratio", "difference"]
 PlotKind: TypeAlias = Literal[
     "population", "individuals", "contrast", "effects", "slope", "nadir", "regrowth", "crossing",
-    "backtest", "predictive_check", "posterior", "traces",
+    "share_crossed", "efficacy", "synergy", "waterfall", "spider", "response_rates", "backtest",
+    "predictive_check", "posterior", "traces",
 ]  # fmt: skip
-
-_CONTROL = re.compile(r"(?i)control|ctrl|placebo|\bveh|saline|sham|untreated|^[^1-9]*0[^1-9]*$")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,7 +134,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         """
         curves, individuals, _ = condition_on(self._design, self._curves, given)
         rows = self._design.rows_of(visits, individuals)
-        return _predict_rows(self._design, curves, rows, level, include_noise)
+        return predict_rows(self._design, curves, rows, level, include_noise)
 
     def fitted(self, *, level: float = 0.95, include_noise: bool = True) -> pd.DataFrame:
         """Predict the rows of the training table.
@@ -151,7 +152,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             One row for each training row, with the `observed` value.
         """
         design = self._design
-        table = _predict_rows(design, self._curves, design.rows, level, include_noise)
+        table = predict_rows(design, self._curves, design.rows, level, include_noise)
         return with_keys(table, {"observed": design.table.numbers(self.model.y)})
 
     def population(
@@ -226,14 +227,14 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         require_choice("kind", kind, get_args(ContrastKind))
         _require_arms(self._resolved)
         if kind == "ratio":
-            _require_one_sign(self._resolved, "A ratio", "Use kind='difference'.")
+            require_one_sign(self._resolved, "A ratio", "Use kind='difference'.")
         pair = [self._design.individuals.arms.code(label) for label in (arm, reference)]
         if pair[0] == pair[1]:
             raise SettingError(f"A contrast needs two different arms, not {arm!r} twice.")
         query = Query.of(self._design, self._curves)
         keys, values = self._design.times_or_grid(times, query.last[pair].min())
-        inputs = query.at(values).take(pair)
-        columns = functionals.contrast(self._curves, inputs, kind == "ratio", level, seed)
+        query = query.take(np.array(pair))
+        columns = functionals.contrast(query, values, kind == "ratio", level, seed)
         return with_keys(keys, columns)
 
     def contrasts(
@@ -283,11 +284,12 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         Returns
         -------
         str
-            The arm that is called control, placebo, vehicle, sham or dose 0; or else the first.
+            The arm whose label is most plainly a control's, such as vehicle, placebo, PBS, isotype
+            or dose 0; or else the first.
         """
         _require_arms(self._resolved)
         names = self._design.individuals.arms.names
-        return next((name for name in names if _CONTROL.search(name)), names[0])
+        return names[find_reference(names).code]
 
     def effects(self, *, level: float = 0.95) -> pd.DataFrame:
         """The change in the transformed response for one unit of each covariate.
@@ -330,10 +332,10 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         given : DataFrame, dict or path, optional
             Further readings, of known or new individuals, to condition on without a refit.
         relative : bool, default False
-            Give the derivative of the log of the curve.
+            Give the rate of the log of the curve.
         window : float, optional
-            Give the rate over a window of this length, centred on each time. A random walk has no
-            derivative, so for kernels that rough the default is the usual gap between visits.
+            Give the mean rate over a window of this length, centred on each time. A random walk has
+            no derivative, so for kernels that rough the default is the usual gap between visits.
         level : float, default 0.95
             The probability of the interval.
 
@@ -343,11 +345,11 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             One row for each curve and time, with `probability_rising`.
         """
         if relative:
-            _require_one_sign(self._resolved, "A relative slope", "Ask for the plain one.")
+            require_one_sign(self._resolved, "A relative slope", "Ask for the plain one.")
         query = Query.of(self._design, self._curves, individuals, given)
         keys, values = self._design.times_or_grid(times)
         if window is None:
-            window = _default_window(self._design, self._resolved, query.typical)
+            window = functionals.default_window(query)
         require_between("window", window)
         columns = functionals.slope(query.curves, query.at(values), window, relative, level)
         return query.table(keys, columns)
@@ -394,9 +396,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         """
         query = Query.of(self._design, self._curves, individuals, given)
         end = self._design.end_time(until)
-        inputs = query.time_grid(end)
-        inputs = inputs._replace(time=np.minimum(inputs.time, query.end_times(end)[:, None]))
-        columns = functionals.nadir(query.curves, inputs, self._design.origin, level, seed)
+        columns = functionals.nadir(query, end, self._design.origin, level, seed)
         return query.table(pd.DataFrame({"quantity": functionals.NADIR_QUANTITIES}), columns)
 
     def regrowth(
@@ -410,6 +410,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         seed: int = 0,
     ) -> pd.DataFrame:
         """The time at which each curve has first risen by a share from its lowest value so far.
+
+        The rise must be confirmed: it must last for the usual time between visits.
 
         Parameters
         ----------
@@ -439,10 +441,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         end = design.end_time(until)
         if end is None:
             end = max(design.span[1], query.last.max())
-        threshold = _threshold(self, above_nadir, None, None)
-        columns = functionals.passage_time(
-            query.curves, query.time_grid(end), threshold, design.origin, end, level, seed
-        )
+        threshold = Threshold(above_nadir).for_curves(self._curves)
+        columns = functionals.passage_time(query, threshold, design.origin, end, level, seed)
         return query.table(None, columns)
 
     def crossing(
@@ -481,14 +481,290 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         Returns
         -------
         pandas.DataFrame
-            One row for each curve and time, with the `probability`.
+            One row for each curve and time, with the `probability`. An arm's typical curve may not
+            cross although some of its individuals do, so arms also have the `share` of those.
         """
-        threshold = _threshold(self, above_nadir, above, below)
+        threshold = Threshold.of(above_nadir, above, below).for_curves(self._curves)
         query = Query.of(self._design, self._curves, individuals, given)
         keys, values = self._design.times_or_grid(by)
-        inputs = query.time_grid(values.max())
-        columns = functionals.passage_probability(query.curves, inputs, threshold, values, seed)
+        columns = functionals.passage_probability(query, threshold, values, seed)
+        if query.typical:
+            members = Query.of_measured(self._design, query.curves)
+            columns["share"] = shares.mean_share_crossed(members, threshold, values, seed)
         return query.table(keys, columns)
+
+    def share_crossed(
+        self,
+        by: Times | None = None,
+        *,
+        above_nadir: float | None = None,
+        above: float | None = None,
+        below: float | None = None,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """The share of each arm's individuals that have passed a threshold by each time.
+
+        Those who left the study earlier count by their forecasts. Give at most one of
+        `above_nadir`, `above` and `below`.
+
+        Parameters
+        ----------
+        by : time or list of times, optional
+            By default a grid over the study.
+        above_nadir : float, optional
+            A rise by this share from the lowest value so far. The default threshold is 0.2.
+        above : float, optional
+            A value to pass upwards.
+        below : float, optional
+            A value to pass downwards.
+        level : float, default 0.95
+            The probability of the interval.
+        seed : int, default 0
+            The seed of the random draws.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each arm and time. The interval is for the share among all such
+            individuals. `kaplan_meier` is the share by the readings alone, and `at_risk` counts
+            those who are still followed and had not crossed before.
+        """
+        threshold = Threshold.of(above_nadir, above, below).for_curves(self._curves)
+        keys, values = self._design.times_or_grid(by)
+        members = Query.of_measured(self._design, self._curves)
+        columns = shares.share_crossed(members, threshold, values, level, seed)
+        return Query.of(self._design, self._curves).table(keys, columns)
+
+    def efficacy(
+        self,
+        reference: Label | None = None,
+        at: Times | None = None,
+        *,
+        start: Time | None = None,
+        size: float | None = None,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """The usual measures of each arm's effect on growth.
+
+        With T an arm's typical curve and C the reference's, from `start` to `at`:
+
+        - "t_over_c" is T(at) / C(at).
+        - "tgi", tumour growth inhibition, is 1 - (T(at) - T(start)) / (C(at) - C(start)).
+        - "auc_ratio" is the area under T over the area under C.
+        - "growth_rate" is log(T(at) / T(start)) / (at - start).
+        - "doubling_time" is log 2 / growth rate, or inf if T does not grow.
+        - "growth_delay" is the time at which T first reaches `size`, less the time at which C
+          does. It is inf if T does not within the study, and NaN if neither does.
+
+        Parameters
+        ----------
+        reference : label, optional
+            The arm to compare with, by default `reference_arm()`.
+        at : time or list of times, optional
+            By default the last visit that at least half of the reference arm reached.
+        start : time, optional
+            The start of treatment, by default the median time of a first visit.
+        size : float, optional
+            For the growth delay. By default twice each arm's own size at `start`.
+        level : float, default 0.95
+            The probability of the interval.
+        seed : int, default 0
+            The seed of the random draws.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each arm, time and `measure`. `followed` counts the arm's individuals whose
+            last visit is at that time or later. A study without arms has the growth rate and the
+            doubling time.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> table = hg.simulate.tumours(12, 6, arms={"control": 1, "treated": 0.4})
+        >>> model = hg.TrajectoryGP("volume", "time", "patient", "arm", transform="log")
+        >>> found = model.fit(table, method="map").efficacy(at=100)
+        >>> found.query("measure == 't_over_c' and upper < 1")["arm"].tolist()
+        ['treated']
+        """
+        query = Query.of(self._design, self._curves)
+        return efficacy_table(self._design, query, reference, at, start, size, level, seed)
+
+    def synergy(
+        self,
+        combination: Label | None = None,
+        first: Label | None = None,
+        second: Label | None = None,
+        times: Times | None = None,
+        *,
+        model: SynergyModel = "bliss",
+        reference: Label | None = None,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """A combination's typical size over the size expected of it. Below 1 is synergy.
+
+        Parameters
+        ----------
+        combination : label, optional
+            The arm that had both treatments. By default every arm whose label shows it to be one:
+            "A + B" beside "A" and "B", or a cell of a grid of two doses.
+        first, second : label, optional
+            The arms that had one treatment each. By default they are found by their labels.
+        times : time or list of times, optional
+            By default a grid over the time in which the arms compared were all followed.
+        model : {"bliss", "hsa"}, default "bliss"
+            With A and B the single agents' typical curves and C the reference's, Bliss
+            independence expects A B / C, and the highest single agent the smaller of A and B.
+        reference : label, optional
+            The untreated arm, by default `reference_arm()`.
+        level : float, default 0.95
+            The probability of the interval.
+        seed : int, default 0
+            The seed of the random draws.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each combination and time, with `probability_synergy`. The whole curve lies
+            between `lower_simultaneous` and `upper_simultaneous` with probability `level`.
+        """
+        query, arms = Query.of(self._design, self._curves), (combination, first, second)
+        return synergy_table(self._design, query, arms, reference, times, model, level, seed)
+
+    def responses(
+        self,
+        criteria: Criteria = "mrecist",
+        *,
+        start: Time | None = None,
+        after: float | None = None,
+        min_increase: float = 0.0,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Each individual's best response, and its category.
+
+        Parameters
+        ----------
+        criteria : {"mrecist", "recist"}, default "mrecist"
+            mRECIST is for volumes in mice. RECIST 1.1 is for sums of diameters; only its rules on
+            size are applied.
+        start : time, optional
+            The baseline is each individual's last visit up to this time. By default its first.
+        after : float, optional
+            Visits count as a response from this long after the baseline. By default at once for
+            RECIST, and after ten days for mRECIST; time counts as days unless the name of its
+            column says hours, weeks, months or years.
+        min_increase : float, default 0
+            The least rise that RECIST calls progression, in your units. The standard has 5 mm.
+        level : float, default 0.95
+            The probability of the interval.
+        seed : int, default 0
+            The seed of the random draws.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each individual. The best response is the lowest change from baseline, as a
+            share: -0.3 is a fall of 30%. `observed` and `category` are by the readings, as the
+            criteria prescribe; "NE" is not evaluable. The other columns are of the underlying
+            curve at the same visits, which has that category with the given `probability`.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> model = hg.TrajectoryGP("volume", "time", "patient", transform="log")
+        >>> fit = model.fit(hg.simulate.tumours(8, 6), method="map")
+        >>> fit.responses()["category"].unique().tolist()
+        ['mPR']
+        """
+        found = Responses.of(self._design, self._curves, criteria, start, after, min_increase, seed)
+        return found.query.table(None, found.by_individual(level))
+
+    def response_rates(
+        self,
+        criteria: Criteria = "mrecist",
+        *,
+        start: Time | None = None,
+        after: float | None = None,
+        min_increase: float = 0.0,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """The share of each arm in each category of `responses`.
+
+        Parameters
+        ----------
+        criteria : {"mrecist", "recist"}, default "mrecist"
+            mRECIST is for volumes in mice. RECIST 1.1 is for sums of diameters; only its rules on
+            size are applied.
+        start : time, optional
+            The baseline is each individual's last visit up to this time. By default its first.
+        after : float, optional
+            Visits count as a response from this long after the baseline. By default at once for
+            RECIST, and after ten days for mRECIST; time counts as days unless the name of its
+            column says hours, weeks, months or years.
+        min_increase : float, default 0
+            The least rise that RECIST calls progression, in your units. The standard has 5 mm.
+        level : float, default 0.95
+            The probability of the interval.
+        seed : int, default 0
+            The seed of the random draws.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each arm and `category`. `count` and the `observed` share are by the
+            readings. The other columns are of the underlying curves, and the interval is for the
+            share among all such individuals.
+        """
+        found = Responses.of(self._design, self._curves, criteria, start, after, min_increase, seed)
+        categories = pd.DataFrame({"category": CATEGORIES[criteria]})
+        return Query.of(self._design, self._curves).table(categories, found.by_arm(level))
+
+    def draws(
+        self,
+        times: Times | None = None,
+        individuals: IDs | None = None,
+        count: int = 1000,
+        seed: int = 0,
+        *,
+        given: Source | None = None,
+    ) -> pd.DataFrame:
+        """Joint draws of the underlying curves from the posterior, for questions of your own.
+
+        Parameters
+        ----------
+        times : time or list of times, optional
+            By default a grid over the study.
+        individuals : ID, list of IDs or True, optional
+            Whose curves; True is everyone. By default those in `given`, or else each arm's typical
+            curve.
+        count : int, default 1000
+            The number of draws.
+        seed : int, default 0
+            The seed of the random draws.
+        given : DataFrame, dict or path, optional
+            Further readings, of known or new individuals, to condition on without a refit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each `draw`, curve and time, with its `value`. The rows of one draw belong
+            together, across curves as well as times.
+
+        Examples
+        --------
+        >>> import hiergp as hg
+        >>> model = hg.TrajectoryGP("volume", "time", "patient", transform="log")
+        >>> fit = model.fit(hg.simulate.tumours(8, 6), method="map")
+        >>> fit.draws([0, 50], individuals=[1, 2], count=10).columns.tolist()
+        ['draw', 'patient', 'time', 'value']
+        """
+        query = Query.of(self._design, self._curves, individuals, given)
+        return curve_table(query, *self._design.times_or_grid(times), count, seed)
 
     def individual_parameters(self, *, level: float = 0.95) -> pd.DataFrame:
         """The factor by which each individual's parameters in `vary` differ from the typical.
@@ -590,7 +866,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         pandas.DataFrame
             The readings, numbered by `replicate`.
         """
-        return _replicate_table(self, count, "new" if new else "same", seed)
+        source: ReplicateSource = "new" if new else "same"
+        return replicate_table(self._design, self._resolved, self._posterior, count, source, seed)
 
     def prior_replicates(self, count: int = 100, *, seed: int = 0) -> pd.DataFrame:
         """Simulate data sets from the priors alone, at the training visits.
@@ -607,7 +884,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         pandas.DataFrame
             The readings, numbered by `replicate`.
         """
-        return _replicate_table(self, count, "prior", seed)
+        return replicate_table(self._design, self._resolved, self._posterior, count, "prior", seed)
 
     def predictive_check(
         self, *, prior: bool = False, count: int = 200, level: float = 0.95, seed: int = 0
@@ -631,7 +908,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             One row for each bin and `statistic`, with its `observed` value.
         """
         observations = self._design.observations.subsample()
-        replicates = _simulate(self, observations, count, "prior" if prior else "new", seed)
+        source: ReplicateSource = "prior" if prior else "new"
+        replicates = simulate(self._resolved, self._posterior, observations, count, source, seed)
         times, columns = predictive_checks.compared_by_time(observations, replicates, level)
         return with_keys(self._design.axis.keys(times), columns)
 
@@ -703,6 +981,18 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         method: Method | None = None,
         prior: bool | None = None,
         count: int | None = None,
+        log: bool | None = None,
+        at: Time | None = None,
+        start: Time | None = None,
+        size: float | None = None,
+        measure: Measure | None = None,
+        combination: Label | None = None,
+        first: Label | None = None,
+        second: Label | None = None,
+        model: SynergyModel | None = None,
+        criteria: Criteria | None = None,
+        after: float | None = None,
+        min_increase: float | None = None,
     ) -> "Figure":
         """Draw one kind of figure. Most kinds take the options of the method of the same name.
 
@@ -710,13 +1000,15 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         ----------
         kind : str, default "population"
             "population", "individuals", "contrast", "effects", "slope", "nadir", "regrowth",
-            "crossing", "backtest", "predictive_check", "posterior" or "traces".
+            "crossing", "share_crossed", "efficacy", "synergy", "waterfall" (of `responses`),
+            "spider", "response_rates", "backtest", "predictive_check", "posterior" or "traces".
         ax : matplotlib Axes, optional
-            Where to draw; for "individuals", one for each panel. By default a new figure.
+            Where to draw; for "individuals", one for each panel. By default a new figure, in which
+            many arms get a panel each.
         table : pandas.DataFrame, optional
             A result of the method of the same name, to draw without computing it again.
         times : time or list of times, optional
-            For "population", "contrast" and "slope".
+            For "population", "contrast", "synergy" and "slope".
         individuals : ID, list of IDs or True, optional
             Whose curves to draw, for "individuals", "slope", "nadir", "regrowth" and "crossing".
         given : DataFrame, dict or path, optional
@@ -732,7 +1024,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         arm : label, optional
             The arm of a "contrast", by default every arm.
         reference : label, optional
-            The arm that a "contrast" compares with, by default `reference_arm()`.
+            The arm to compare with, by default `reference_arm()`.
         scale : {"ratio", "difference"}, optional
             Of a "contrast". By default a ratio, unless some reading is negative.
         relative : bool, default False
@@ -742,11 +1034,11 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         quantity : {"time", "value", "depth"}, default "time"
             What to draw of the "nadir".
         by : time or list of times, optional
-            The times of a "crossing".
+            The times of a "crossing" or of the "share_crossed".
         above_nadir : float, default 0.2
-            The threshold of "regrowth" or "crossing", as a share.
+            The threshold of "regrowth", "crossing" or "share_crossed", as a share.
         above, below : float, optional
-            The threshold of a "crossing", as a value.
+            The threshold of "crossing" or "share_crossed", as a value.
         last : int, default 1
             How many visits a "backtest" holds out.
         hold_out : {"visits", "individuals", "every_visit", "landmark"}, optional
@@ -761,6 +1053,24 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             Simulate the "predictive_check" from the priors.
         count : int, default 200
             How many cohorts the "predictive_check" simulates.
+        log : bool, optional
+            Whether sizes or ratios get a log axis. By default ratios and skewed sizes do.
+        at : time, optional
+            The time of the "efficacy".
+        start : time, optional
+            The baseline of "efficacy", "waterfall", "spider" and "response_rates".
+        size : float, optional
+            The size of the growth delay, for "efficacy".
+        measure : str, default "t_over_c"
+            What to draw of the "efficacy".
+        combination, first, second : label, optional
+            The arms of a "synergy".
+        model : {"bliss", "hsa"}, default "bliss"
+            What a "synergy" expects.
+        criteria : {"mrecist", "recist"}, default "mrecist"
+            For "waterfall" and "response_rates".
+        after, min_increase : float, optional
+            As in `responses`.
 
         Returns
         -------
@@ -771,88 +1081,6 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
 
     def _fit_arguments(self) -> dict[str, Any]:
         return non_default_fields(self._sampling)
-
-
-def transformed_name(fit: TrajectoryFit) -> str:
-    """The response on the model's scale, such as 'log(volume)'."""
-    transform, y = fit._resolved.transform, fit.model.y
-    name = str(transform)
-    if name.startswith("power"):
-        return f"{y}^{transform.power:.4g}"
-    return y if name == "none" else f"{name}({y})"
-
-
-def default_contrast(fit: TrajectoryFit) -> ContrastKind:
-    """A ratio, unless some reading is negative."""
-    return "ratio" if fit._resolved.transform.floored else "difference"
-
-
-def _predict_rows(
-    design: Design, curves: PosteriorCurves, rows: CodedRows, level: float, include_noise: bool
-) -> pd.DataFrame:
-    central_levels(level)
-    usable = np.flatnonzero(rows.predictable)
-    usable = usable[np.lexsort((rows.time[usable], rows.codes[usable]))]
-    columns = {name: np.full(len(rows.table), np.nan) for name in RESULT_COLUMNS}
-    parts = [usable[part] for part in chunks(len(usable), len(curves.thetas)) if usable.size]
-    with track("Predicting", len(parts)) as advance:
-        for part in parts:
-            inputs = rows.individuals.inputs(rows.time[part], rows.codes[part])
-            for name, values in curves.predictive(inputs, include_noise).summary(level).items():
-                columns[name][part] = values
-            advance()
-    return with_keys(design.keys(rows.table), columns)
-
-
-def _default_window(design: Design, resolved: ResolvedModel, typical: bool) -> float:
-    """A finite-difference step for differentiable curves; otherwise the usual gap."""
-    kernels = list(resolved.structure.shared.values())
-    if not typical:
-        kernels.append(resolved.individual)
-    gap, span = design.observations.usual_gap, np.ptp(design.span)
-    if all(kernel.smooth for kernel in kernels):
-        return max(min(gap, span / 10) / 50, span / 1e4)
-    return gap
-
-
-def _threshold(
-    fit: TrajectoryFit, above_nadir: float | None, above: float | None, below: float | None
-) -> Threshold:
-    threshold = Threshold.of(above_nadir, above, below)
-    if threshold.above_nadir is not None:
-        remedy = "Ask for a crossing above a value."
-        _require_one_sign(fit._resolved, "A share above the nadir", remedy)
-    return replace(threshold, measurable=fit._design.observations.least_measurable)
-
-
-def _replicate_table(
-    fit: TrajectoryFit, count: int, source: ReplicateSource, seed: int
-) -> pd.DataFrame:
-    design, observations = fit._design, fit._design.observations
-    order = np.argsort(observations.rows)
-    values = _simulate(fit, observations, count, source, seed)[:, order]
-    keys = design.keys(design.table).iloc[np.tile(observations.rows[order], count)]
-    numbers = np.arange(1, count + 1).repeat(len(observations))
-    columns = {"replicate": numbers, fit.model.y: values.ravel()}
-    return with_keys(keys.reset_index(drop=True), columns)
-
-
-def _simulate(
-    fit: TrajectoryFit, observations: Observations, count: int, source: ReplicateSource, seed: int
-) -> FloatArray:
-    require_count("count", count)
-    rng, draws, resolved = np.random.default_rng(seed), fit._posterior.draws, fit._resolved
-    if source == "prior":
-        thetas = resolved.parameters.draw(rng, count)
-    else:
-        thetas = resolved.thetas(draws[rng.integers(len(draws), size=count)])
-    with one_blas_thread():
-        return predictive_checks.replicated(resolved, observations, thetas, source, rng)
-
-
-def _require_one_sign(resolved: ResolvedModel, quantity: str, remedy: str) -> None:
-    if not resolved.transform.floored:
-        raise SettingError(f"{quantity} needs readings of one sign, such as sizes. {remedy}")
 
 
 def _require_arms(resolved: ResolvedModel) -> None:

@@ -1,0 +1,105 @@
+"""Shares of an arm's individuals, and the share that has crossed a threshold."""
+
+import numpy as np
+from scipy.special import betainc
+
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp.gp.hierarchical.inputs import runs
+from hiergp.predictive import central_levels
+from hiergp.trajectories.course import Course
+from hiergp.trajectories.functionals import Threshold
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.query import Columns, Query, joined, visit_means
+
+DRAWS = 240
+"""Of each individual. A share averages over individuals too, so few are enough."""
+
+
+def share_columns(counts: IntArray, size: int, level: float) -> Columns:
+    """From (draws, rows) counts out of `size` individuals.
+
+    The mean and median are of the share among these individuals. The sd and the interval are of
+    the share among all such individuals: Jeffreys' interval, averaged over the draws.
+    """
+    a, b = counts + 0.5, size - counts + 0.5
+    wanted = np.array(central_levels(level))[[0, 2], None]
+    low, high = np.zeros((2, counts.shape[1])), np.ones((2, counts.shape[1]))
+    for _ in range(20):  # bisection
+        middle = (low + high) / 2
+        below = betainc(a[:, None], b[:, None], middle).mean(axis=0) < wanted
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    means, shares = a / (size + 1), counts / size
+    least, median, most = np.quantile(shares, central_levels(level), 0, method="inverted_cdf")
+    return {
+        "mean": shares.mean(axis=0),
+        "median": median,
+        "sd": np.sqrt(means.var(axis=0) + (means * (1 - means)).mean(axis=0) / (size + 2)),
+        "lower": np.minimum(low[0], least),
+        "upper": np.maximum(high[1], most),
+    }
+
+
+def counts_crossed(query: Query, threshold: Threshold, by: FloatArray, seed: int) -> list[IntArray]:
+    """For each arm, (draws, times) counts of the individuals in `query` that have crossed."""
+    course = Course.of(query, by.max())
+
+    def passage(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
+        return {"time": threshold.first_passage(paths, times, course.next_visit).T}
+
+    times = course.summarise(passage, seed, DRAWS)["time"].reshape(len(query.first), -1)
+    return [
+        np.array([np.sort(draw).searchsorted(by, "right") for draw in times[members].T])
+        for members in _arm_members(query)
+    ]
+
+
+def mean_share_crossed(query: Query, threshold: Threshold, by: FloatArray, seed: int) -> FloatArray:
+    """For each arm and time."""
+    arms = zip(counts_crossed(query, threshold, by, seed), _arm_members(query), strict=True)
+    return np.concatenate([counts.mean(axis=0) / members.sum() for counts, members in arms])
+
+
+def share_crossed(
+    query: Query, threshold: Threshold, by: FloatArray, level: float, seed: int
+) -> Columns:
+    """For each arm and time, beside the Kaplan-Meier estimate from the readings."""
+    central_levels(level)
+    observations = query.observations
+    arms, ends, crossed = observed_passages(observations, threshold)
+    parts = [
+        share_columns(counts, members.sum(), level)
+        | kaplan_meier(ends[arms == arm], crossed[arms == arm], by)
+        for arm, (counts, members) in enumerate(
+            zip(counts_crossed(query, threshold, by, seed), _arm_members(query), strict=True)
+        )
+    ]
+    return joined(parts)
+
+
+def observed_passages(
+    observations: Observations, threshold: Threshold
+) -> tuple[IntArray, FloatArray, BoolArray]:
+    """Each individual's arm, its first visit past the threshold or else its last, and which."""
+    values, visits = visit_means(observations)
+    starts, counts = runs(visits.individual)
+    ends, crossed = np.empty(len(starts)), np.empty(len(starts), dtype=bool)
+    for index, (start, count) in enumerate(zip(starts, counts, strict=True)):
+        past = threshold.excess(values[start : start + count]) >= 0
+        crossed[index] = past.any()
+        ends[index] = visits.time[start + (past.argmax() if past.any() else count - 1)]
+    return visits.arm[starts], ends, crossed
+
+
+def kaplan_meier(ends: FloatArray, events: BoolArray, times: FloatArray) -> Columns:
+    """One minus the survival curve, and how many are still at risk. NaN once none is left."""
+    ordered = np.sort(ends)
+    event_times, counts = np.unique(ends[events], return_counts=True)
+    survival = np.cumprod(1 - counts / (len(ends) - ordered.searchsorted(event_times)))
+    share = 1 - np.append(1, survival)[event_times.searchsorted(times, "right")]
+    at_risk = len(ends) - ordered.searchsorted(times)
+    known = (at_risk > 0) | (share == 1)
+    return {"kaplan_meier": np.where(known, share, np.nan), "at_risk": at_risk}
+
+
+def _arm_members(query: Query) -> list[BoolArray]:
+    return [query.codes.arm == arm for arm in range(query.curves.observations.arm_count)]

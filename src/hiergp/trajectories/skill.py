@@ -1,0 +1,61 @@
+"""The verdict on a trajectory fit's forecasts, from its backtests."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from hiergp.data.table import Table
+from hiergp.trajectories.backtest import CARRY_FORWARD
+from hiergp.trajectories.design import Design
+from hiergp.trajectories.wording import format_number
+
+_STANDARD_ERRORS = 2.0
+_TOLERATED_SHORTFALL = 0.05  # of coverage
+
+
+def verdict(
+    design: Design, tables: Mapping[str, pd.DataFrame], level: float
+) -> tuple[str, str | None]:
+    """The finding and any caution. `tables` has each backtest by what it forecasts.
+
+    Both rest on the figures that the finding quotes, so they cannot disagree.
+    """
+    sentences, worse, narrow = [], [], []
+    for subject, table in tables.items():
+        individual = design.individuals.ids.codes(Table(table))
+        error, baseline = ((table[c] - table["observed"]).abs() for c in ("median", CARRY_FORWARD))
+        held = table["observed"].between(table["lower"], table["upper"])
+        gain, margin = _mean_and_margin(baseline - error, individual)
+        comparison = "better than" if gain > 0 else "worse than"
+        if abs(gain) <= margin:
+            comparison = "about as well as"
+        elif gain < 0:
+            worse.append(subject)
+        coverage, margin = _mean_and_margin(held, individual)
+        binomial = _STANDARD_ERRORS * np.sqrt(level * (1 - level) / len(table))
+        if level - coverage > max(margin, binomial, _TOLERATED_SHORTFALL):
+            narrow.append(subject)
+        sentences.append(
+            f"Forecasting {subject}, the model does {comparison} repeating the last reading: it is "
+            f"off by {format_number(error.mean())} on average against "
+            f"{format_number(baseline.mean())}, and its {level:.0%} intervals hold {coverage:.0%} "
+            f"of {len(table):,} held-out readings."
+        )
+    faults = []
+    if worse:
+        faults.append(f"Forecasts of {' and '.join(worse)} were worse than the last reading.")
+    if narrow:
+        faults.append(f"Intervals for {' and '.join(narrow)} were too narrow.")
+    caution = " ".join([*faults, "Do not lean on such forecasts."]) if faults else None
+    return " ".join(sentences), caution
+
+
+def _mean_and_margin(values: pd.Series, individual: np.ndarray) -> tuple[float, float]:
+    """The mean, and what chance could move it by. An individual's rows are not independent."""
+    deviations = (values.astype(float) - values.mean()).to_numpy()
+    totals = np.bincount(np.unique(individual, return_inverse=True)[1], deviations)
+    if len(totals) == 1:
+        totals = deviations
+    variance = (totals**2).sum() * len(totals) / max(len(totals) - 1, 1)
+    return float(values.mean()), _STANDARD_ERRORS * np.sqrt(variance) / len(values)
