@@ -15,8 +15,9 @@ def typical(growth, t=TIMES):
 
 
 def test_answers_do_not_depend_on_how_far_the_question_looks(random_walk_fit):
+    t = random_walk_fit.regrowth(individuals=1)["median"][0]
     near, far = (
-        random_walk_fit.crossing(by, individuals=1)["probability"][0] for by in ([52], [52, 1825])
+        random_walk_fit.crossing(by, individuals=1)["probability"][0] for by in ([t], [t, 1825])
     )
     assert 0.1 < near < 0.9
     assert far == pytest.approx(near, abs=0.04)

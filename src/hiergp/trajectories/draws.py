@@ -35,7 +35,8 @@ def curve_table(
     keys = keys.iloc[np.tile(np.arange(size), count)].reset_index(drop=True)
     columns = {"draw": np.arange(count).repeat(size)}
     table = with_keys(keys, columns | {"value": rng.permutation(paths)[:count].ravel()})
-    return table[["draw", *keys.columns, "value"]]
+    table.insert(0, "draw", table.pop("draw"))
+    return table
 
 
 def replicate_table(

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray
-from hiergp.data.table import Table
 from hiergp.errors import in_words, plural
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.design import Design
 from hiergp.trajectories.query import Label, Query
+from hiergp.trajectories.result_keys import arms_of, times_of
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 from hiergp.trajectories.wording import (
     format_arm,
@@ -90,7 +90,7 @@ def describe_contrasts(
     for name in clear:
         rows = table[apart & (names == name)]
         followed = design.observations.median_last_times[[arms.code(reference), arms.code(name)]]
-        times = design.axis.values(Table(rows))
+        times = times_of(design, rows)
         nearest = np.argmin(np.abs(times - followed.min()))
         examples.append((name, times[nearest], rows.iloc[nearest]))
     sizes = np.array([row["median"] for _, _, row in examples])
@@ -106,8 +106,8 @@ def describe_contrasts(
 
 def describe_efficacy(design: Design, table: pd.DataFrame, reference: Label, level: float) -> str:
     """The growth inhibition at the last time in `table`."""
-    arms, times = design.individuals.arms, design.axis.values(Table(table))
-    others = arms.codes(Table(table)) != arms.code(reference)
+    arms, times = design.individuals.arms, times_of(design, table)
+    others = arms_of(design, table) != arms.code(reference)
     rows = table[others & (times == times.max()) & (table["measure"] == "t_over_c")]
     opening = f"At {format_time(design, times.max())}, T/C against {format_arm(reference)}"
     many = len(rows) >= MOST_ARMS_IN_SENTENCES
@@ -140,7 +140,7 @@ def describe_synergy(design: Design, table: pd.DataFrame, expectation: str) -> s
 
 def _arm_names(design: Design, table: pd.DataFrame) -> np.ndarray:
     arms = design.individuals.arms
-    return np.array(arms.names, dtype=object)[arms.codes(Table(table))]
+    return np.array(arms.names, dtype=object)[arms_of(design, table)]
 
 
 def _describe_study(design: Design) -> str:

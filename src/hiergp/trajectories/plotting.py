@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.base import PlotAxes
-from hiergp.data.table import Source, Table
+from hiergp.data.table import Source
 from hiergp.errors import SettingError, require_choice, require_count
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.inference.sampling import Method
@@ -24,6 +24,7 @@ from hiergp.trajectories.efficacy import Measure, reference_code
 from hiergp.trajectories.functionals import NADIR_QUANTITIES, NadirQuantity, require_one_sign
 from hiergp.trajectories.query import IDs, Label, Query, visit_means
 from hiergp.trajectories.responses import CATEGORIES, LIMITS, Criteria, from_baseline
+from hiergp.trajectories.result_keys import arms_of, individuals_of, labels_of, times_of
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 from hiergp.trajectories.synergy import SynergyModel
 from hiergp.trajectories.wording import default_contrast, format_time, transformed_name
@@ -57,7 +58,7 @@ def plot_population(
     starts, counts = runs(observations.visits.individual)
     x, curves = design.axis.plotted(observations.visits.time), []
     for curve in _curves(design, table):
-        arm = _arm_codes(design, curve.table)[0]
+        arm = arms_of(design, curve.table)[0]
         in_arm = observations.visits.arm[starts] == arm
         spans = map(slice, starts[in_arm], (starts + counts)[in_arm])
         readings = [(x[rows], observations.y[rows]) for rows in spans]
@@ -127,7 +128,7 @@ def plot_contrast(
         table = fit.contrast(arm, reference, times, kind=scale, level=level, seed=seed)
     design, arms = fit._design, fit._design.individuals.arms
     control = arms.code(reference)
-    if not _key_columns(design, table) and (arm is not None or len(arms) == 2):
+    if labels_of(design, table).empty and (arm is not None or len(arms) == 2):
         code = 1 - control if arm is None else arms.code(arm)
         table = table.assign(**arms.keys(np.array([code])).iloc[0])
     if scale == "difference" and log:
@@ -186,7 +187,7 @@ def plot_efficacy(
         table = fit.efficacy(reference, at, start=start, size=size, level=level, seed=seed)
     design, measure = fit._design, measure or table["measure"].iloc[0]
     require_choice("measure", measure, table["measure"].unique().tolist())
-    times = design.axis.values(Table(table))
+    times = times_of(design, table)
     table = table[(table["measure"] == measure) & (times == times.max())]
     x = _MEASURE_LABELS[measure]
     if measure != "growth_delay":
@@ -471,7 +472,7 @@ def _elapsed_label(design: Design) -> str:
 
 
 def _plotted_times(design: Design, table: pd.DataFrame) -> np.ndarray:
-    return design.axis.plotted(design.axis.values(Table(table)))
+    return design.axis.plotted(times_of(design, table))
 
 
 def _size_scale(fit: TrajectoryFit, log: bool | None) -> Scale:
@@ -487,48 +488,40 @@ def _arm_colours(design: Design) -> list[Any]:
     return curve_plots.arm_colours(len(names), find_reference(names).code)
 
 
-def _arm_codes(design: Design, table: pd.DataFrame) -> np.ndarray:
-    arms = design.individuals.arms
-    if not all(column in table for column in arms.columns):
-        return np.zeros(len(table), dtype=np.intp)
-    return arms.codes(Table(table))
-
-
-def _key_columns(design: Design, table: pd.DataFrame) -> list[str]:
-    """The group and arm columns that a result table has."""
-    columns = dict.fromkeys([*design.individuals.ids.columns, *design.individuals.arms.columns])
-    return [name for name in columns if name in table]
-
-
 def _of_individuals(design: Design, table: pd.DataFrame) -> bool:
-    return bool(set(_key_columns(design, table)) - set(design.individuals.arms.columns))
+    return bool(set(labels_of(design, table)) - set(design.individuals.arms.columns))
 
 
 def _legend(design: Design, table: pd.DataFrame) -> str:
-    return ", ".join(_key_columns(design, table))
+    return ", ".join(labels_of(design, table))
 
 
 def _names(design: Design, table: pd.DataFrame) -> list[str]:
-    labels = table[_key_columns(design, table)].astype(str).to_numpy()
+    labels = labels_of(design, table).astype(str).to_numpy()
     return [", ".join(row) or "typical" for row in labels]
 
 
 def _while_followed(fit: TrajectoryFit, table: pd.DataFrame) -> pd.DataFrame:
     """The rows up to each curve's last visit; all rows of a curve that has none by then."""
     design = fit._design
-    ends = Query.of(design, fit._curves).last[_arm_codes(design, table)]
+    ends = Query.of(design, fit._curves).last[arms_of(design, table)]
     ids = design.individuals.ids
     if all(column in table for column in ids.columns):
         codes, _, last = design.observations.follow_up
-        ends = pd.Series(last, codes).reindex(ids.codes(Table(table)), fill_value=np.inf).to_numpy()
-    followed = design.axis.values(Table(table)) <= ends
+        ends = (
+            pd.Series(last, codes)
+            .reindex(individuals_of(design, table), fill_value=np.inf)
+            .to_numpy()
+        )
+    followed = times_of(design, table) <= ends
     return table[followed] if followed.any() else table
 
 
 def _curves(design: Design, table: pd.DataFrame) -> list[Curve]:
     """One for each arm or individual in a result table."""
-    if columns := _key_columns(design, table):
-        codes = table.groupby(columns, sort=False, observed=True).ngroup().to_numpy()
+    labels = labels_of(design, table)
+    if columns := list(labels):
+        codes = labels.groupby(columns, sort=False, observed=True).ngroup().to_numpy()
     else:
         codes = np.zeros(len(table), dtype=np.intp)
     starts, counts = runs(codes)
@@ -537,14 +530,14 @@ def _curves(design: Design, table: pd.DataFrame) -> list[Curve]:
     return [
         Curve(name, colours[arm], x[rows], table.iloc[rows])
         for name, arm, rows in zip(
-            _names(design, heads), _arm_codes(design, heads), spans, strict=True
+            _names(design, heads), arms_of(design, heads), spans, strict=True
         )
     ]
 
 
 def _groups(design: Design, table: pd.DataFrame) -> list[Group]:
     """The rows of each arm."""
-    arms, colours = _arm_codes(design, table), _arm_colours(design)
+    arms, colours = arms_of(design, table), _arm_colours(design)
     names = design.individuals.arms.names if len(colours) > 1 else [""]
     parts = [(arm, table[arms == arm]) for arm in np.unique(arms)]
     return [Group(names[arm], colours[arm], _names(design, part), part) for arm, part in parts]

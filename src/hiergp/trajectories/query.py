@@ -160,5 +160,6 @@ class Query:
         if inner is None:
             return with_keys(self.keys, columns)
         outer_rows, inner_rows = np.divmod(np.arange(len(self.keys) * len(inner)), len(inner))
-        parts = [self.keys.iloc[outer_rows], inner.iloc[inner_rows]]
-        return with_keys(pd.concat([p.reset_index(drop=True) for p in parts], axis=1), columns)
+        inner = inner.iloc[inner_rows].reset_index(drop=True)
+        keys = with_keys(self.keys.iloc[outer_rows].reset_index(drop=True), dict(inner.items()))
+        return with_keys(keys, columns)

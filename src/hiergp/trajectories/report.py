@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from hiergp.data.table import with_keys
 from hiergp.errors import DataError, in_words, plural
 from hiergp.report.content import Overview, Section
 from hiergp.scoring import score
@@ -174,7 +175,7 @@ def efficacy_sections(
             "does not within the study."
         )
     caption += f" Each cell has the median and the {level:.0%} interval."
-    keys = [*design.individuals.arms.columns, *design.axis.columns, "followed"]
+    keys = [*table.loc[:, :"measure"].columns[:-1], "followed"]
     measures = table["measure"].unique()
     paper = table[keys][:: len(measures)].reset_index(drop=True)
     for measure in measures:
@@ -252,7 +253,7 @@ def backtest_sections(
     if not tables:
         return []
     finding, caution = verdict(design, tables, level)
-    table = pd.concat([part.assign(forecasting=name) for name, part in tables.items()])
+    table = pd.concat([with_keys(part, {"forecasting": name}) for name, part in tables.items()])
     scores = score(table, by="forecasting")[["n", "mae", "rmse", "crps", "coverage"]].reset_index()
     caption = (
         "The model was chosen and fitted again without these readings. MAE judges the median, "

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from hiergp.data.table import Table
 from hiergp.trajectories.backtest import CARRY_FORWARD
 from hiergp.trajectories.design import Design
+from hiergp.trajectories.result_keys import individuals_of
 from hiergp.trajectories.wording import format_number
 
 _STANDARD_ERRORS = 2.0
@@ -23,7 +23,7 @@ def verdict(
     """
     sentences, worse, narrow = [], [], []
     for subject, table in tables.items():
-        individual = design.individuals.ids.codes(Table(table))
+        individual = individuals_of(design, table)
         error, baseline = ((table[c] - table["observed"]).abs() for c in ("median", CARRY_FORWARD))
         held = table["observed"].between(table["lower"], table["upper"])
         gain, margin = _mean_and_margin(baseline - error, individual)
