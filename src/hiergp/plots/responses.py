@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hiergp.plots import base
-from hiergp.plots.trajectories import Group, axes_for, label_axes
+from hiergp.plots.arms import Group, axes_for, label_axes
 
 _HIGHEST_BAR = 200
 _MOST_BARS = 150

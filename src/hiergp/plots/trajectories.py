@@ -1,26 +1,20 @@
 """Curves over time with their bands, for any number of arms and individuals."""
 
-import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hiergp.plots import base
-from hiergp.plots.scales import Scale
+from hiergp.plots.arms import MOST_TOGETHER, Group, Scale, axes_for, label_axes
 
-MOST_TOGETHER = 6
-"""More curves than this get a panel each."""
-_MOST_PANELS = 48
 _MOST_NAMES = 45
 _MOST_LINES = 3000
-_CONTROL_COLOUR = "#4D4D4D"
 
 
 class Curve(NamedTuple):
@@ -34,54 +28,6 @@ class Curve(NamedTuple):
     """Where the curve is well supported by data. Elsewhere it is dashed."""
     individuals: Sequence[tuple[Any, Any]] = ()
     """The times and readings of the individuals behind it."""
-
-
-class Group(NamedTuple):
-    """An arm's rows of a result table, with a name for each."""
-
-    name: str
-    colour: Any
-    names: Sequence[str]
-    table: pd.DataFrame
-
-
-def arm_colours(count: int, control: int) -> list[Any]:
-    """The control is dark grey."""
-    if count == 1:
-        return [base.BLUE]
-    others = count - 1
-    colours = base.colours(others if others < len(base.PALETTE) else others + 1)[:others]
-    return [*colours[:control], _CONTROL_COLOUR, *colours[control:]]
-
-
-def axes_for(
-    names: Sequence[str], ax: Any, *, sharex: bool = True
-) -> tuple[Figure, list[Axes], bool]:
-    """Axes for each name, and whether they are panels. Few names, or one `ax`, share theirs."""
-    count = len(names)
-    if isinstance(ax, Axes) or (ax is None and not MOST_TOGETHER < count <= _MOST_PANELS):
-        figure, axes = base.single(ax)
-        return figure, [axes] * count, False
-    columns = min(math.ceil(math.sqrt(count)), 6)
-    size = (max(2.0, 7.2 / columns), 1.8)
-    figure, panels = base.panels(count, ax, columns=columns, size=size, sharex=sharex, sharey=True)
-    for panel, name in zip(panels, names, strict=True):
-        panel.set_title(base.plain(name), loc="left", fontsize="small")
-    return figure, panels, count > 1
-
-
-def label_axes(axes: Sequence[Axes], x: str | None, y: str, own_figure: bool) -> None:
-    """One label for a whole figure of panels, since a panel is shorter than most labels."""
-    if len(set(axes)) == 1:
-        base.label(axes[0], x, y)
-    elif own_figure:
-        for panel in axes:
-            base.label(panel)
-        axes[0].figure.supylabel(base.plain(y), fontsize="medium")
-        if x is not None:
-            axes[0].figure.supxlabel(base.plain(x), fontsize="medium")
-    else:
-        base.label_panels(axes, x, y)
 
 
 def lines(
@@ -155,7 +101,7 @@ def individuals(
         _draw_curve(panel, curve, scale, banded=True)
         ((times, readings),) = curve.individuals
         base.points(panel, times, readings)
-        scale.apply(panel, [readings, curve.table["median"]], _bounds(curve, scale), reach=0.5)
+        scale.apply(panel, [readings, curve.table["median"]], _bounds(curve, scale))
         panel.set_title(base.plain(curve.name), loc="left", fontsize="small")
     label_axes(axes, x, y, ax is None)
     if total > len(curves):
@@ -173,8 +119,8 @@ def intervals(groups: Sequence[Group], x: str, ax: Any, scale: Scale) -> Figure:
     step = count // _MOST_LINES + 1
     parts = [part[["lower", "median", "upper"]].to_numpy(dtype=float)[::step] for part in parts]
     values = np.concatenate(parts)
-    finite = np.where(np.isfinite(values), values, np.nan)
-    scale.apply(ax, [finite[:, 1]], [finite], reach=np.inf, axis="x")
+    usual = np.quantile(values, [0.1, 0.9], axis=0, method="nearest")
+    scale.apply(ax, [values[:, 1], usual], [values], "x")
     left, right = ax.get_xlim()
     sizes = np.array([len(part) for part in parts])
     starts = np.cumsum(sizes) - sizes + np.arange(len(parts)) * (0 if named else len(values) / 80)
@@ -211,7 +157,7 @@ def backtest(panels: Mapping[str, Sequence[Group]], y: str, ax: Any, scale: Scal
             dots = base.points(panel, table["median"], table["observed"], group.colour)
             dots.set(alpha=min(0.8, 4 / count**0.33), markersize=4 if count < 500 else 2.5)
         observed, medians = ([g.table[name] for g in groups] for name in ("observed", "median"))
-        scale.apply(panel, observed, medians, axis="x")
+        scale.apply(panel, observed, medians, which="x")
         scale.apply(panel, observed, medians)
         panel.plot(panel.get_xlim(), panel.get_xlim(), color=base.GREY, linewidth=1, zorder=0)
         base.label(panel, f"Predicted {y}", f"Observed {y}", title.capitalize() or None)
@@ -231,7 +177,7 @@ def predictive_check(curves: Sequence[Curve], x: str, y: str, ax: Any, scale: Sc
         dots = ax.plot(curve.x, curve.table["observed"], "o-", color=colour, markersize=4, lw=0.8)
         handles.append((band, dots[0]))
     bounds = [bound for curve in curves for bound in (curve.table["lower"], curve.table["upper"])]
-    scale.apply(ax, [curve.table["observed"] for curve in curves], bounds, reach=0.5)
+    scale.apply(ax, [curve.table["observed"] for curve in curves], bounds)
     names = [curve.name for curve in curves[::-1]]
     base.legend(ax, handles[::-1], names, "data (dots), model (bands)", outside=True)
     base.label(ax, x, y)
@@ -290,4 +236,4 @@ def _fit_axis(
     if not readings:  # the usual width of a band must show, however flat the curves
         medians += [np.quantile(band, 0.5, method="lower") for band in bands]
     for panel in dict.fromkeys(axes):
-        scale.apply(panel, [*readings, *medians], bands, reach=0.05 if readings else 0.4)
+        scale.apply(panel, [*readings, *medians], () if readings else bands)

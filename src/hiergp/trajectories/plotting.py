@@ -15,8 +15,9 @@ from hiergp.inference.sampling import Method
 from hiergp.plots import posterior as posterior_plots
 from hiergp.plots import responses as response_plots
 from hiergp.plots import trajectories as curve_plots
-from hiergp.plots.scales import Scale, is_skewed
-from hiergp.plots.trajectories import Curve, Group
+from hiergp.plots.arms import MOST_TOGETHER, Group, Scale, arm_colours
+from hiergp.plots.scales import is_skewed
+from hiergp.plots.trajectories import Curve
 from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.backtest import HoldOut
 from hiergp.trajectories.design import Design, Time, Times
@@ -204,7 +205,7 @@ def plot_efficacy(
 
 def plot_effects(fit: TrajectoryFit, ax: PlotAxes, level: float = 0.95) -> Figure:
     table, x = fit.effects(level=level), f"Change in {transformed_name(fit)}"
-    group = Group("", curve_plots.arm_colours(1, 0)[0], list(table["covariate"]), table)
+    group = Group("", arm_colours(1, 0)[0], list(table["covariate"]), table)
     return curve_plots.intervals([group], x, ax, Scale(reference=0))
 
 
@@ -299,7 +300,7 @@ def plot_crossing(
         )
     y = "P(typical curve has crossed)" if "share" in table else "Probability of having crossed"
     table = table.assign(median=table["probability"])
-    return _lines(fit._design, table, y, ax, Scale(limits=(0, 1)))
+    return _lines(fit._design, table, y, ax, Scale.of_shares())
 
 
 def plot_share_crossed(
@@ -318,7 +319,7 @@ def plot_share_crossed(
             by, above_nadir=above_nadir, above=above, below=below, level=level, seed=seed
         )
     table = table.assign(median=table["mean"])  # the median moves in steps of one individual
-    return _lines(fit._design, table, "Share that has crossed", ax, Scale(limits=(0, 1)))
+    return _lines(fit._design, table, "Share that has crossed", ax, Scale.of_shares())
 
 
 def plot_waterfall(
@@ -485,7 +486,7 @@ def _size_scale(fit: TrajectoryFit, log: bool | None) -> Scale:
 
 def _arm_colours(design: Design) -> list[Any]:
     names = design.individuals.arms.names
-    return curve_plots.arm_colours(len(names), find_reference(names).code)
+    return arm_colours(len(names), find_reference(names).code)
 
 
 def _of_individuals(design: Design, table: pd.DataFrame) -> bool:
@@ -546,7 +547,7 @@ def _groups(design: Design, table: pd.DataFrame) -> list[Group]:
 def _lines(design: Design, table: pd.DataFrame, y: str, ax: PlotAxes, scale: Scale) -> Figure:
     """A curve for each arm or individual. Many individuals are thin lines, named by their arm."""
     curves, legend = _curves(design, table), _legend(design, table)
-    if _of_individuals(design, table) and len(curves) > curve_plots.MOST_TOGETHER:
+    if _of_individuals(design, table) and len(curves) > MOST_TOGETHER:
         curves, legend = [], ", ".join(design.individuals.arms.columns)
         for group in _groups(design, table):
             own = [(curve.x, curve.table["median"]) for curve in _curves(design, group.table)]
