@@ -54,8 +54,8 @@ def written(name):
         ("--model smap -E 2 --theta 3 --tau auto", hg.SMap(**KEYS, E=2, theta=3)),
         ("-E 1 --observation-noise 0", hg.GPEDM(**KEYS, E=1, observation_noise=0)),
         (
-            "-E 1 --observation-noise 0.1 --effort depth",
-            hg.GPEDM(**KEYS, E=1, observation_noise=0.1, effort="depth"),
+            "-E 1 --effort depth",
+            hg.GPEDM(**KEYS, E=1, effort="depth"),
         ),
         ("--model simplex --transform log", hg.Simplex(**KEYS, transform="log")),
     ],
