@@ -2,8 +2,8 @@
 
     python benchmarks/smap_accuracy.py [PART ...]
 
-The parts are jacobians, chang, settings, coverage, sandwich, seasons and directions.
-`jacobians` and `chang` read the reference series in ../shared; the rest simulate their own.
+The parts are jacobians, chang, settings, coverage, walks, sizes, populations, sandwich, unlinked
+and directions. `jacobians`, `chang` and `populations` read ../shared; the rest simulate their data.
 """
 
 import sys
@@ -99,6 +99,65 @@ def coverage():
     return results
 
 
+KINDS = hg.Simplex, hg.SMap, hg.RegularisedSMap, partial(hg.MDRSMap, views=200, alpha=0.5)
+NAMES = "Simplex", "S-map", "regularised", "MDR"
+
+
+def long_table(series):
+    parts = (pd.DataFrame({"site": i, "t": range(len(y)), "y": y}) for i, y in enumerate(series))
+    return pd.concat(parts, ignore_index=True)
+
+
+def held_ahead(kind, series, steps):
+    """(groups, 10): whether the 95% intervals of a forecast after `steps` held."""
+    table = long_table(series)
+    fit = kind(y="y", time="t", group="site").fit(table[table["t"] < steps], seed=1)
+    ahead = fit.forecast(10, paths=200, seed=1).merge(table)
+    return ahead["y"].between(ahead["lower"], ahead["upper"]).to_numpy().reshape(-1, 10)
+
+
+def walks():
+    """The share of 95% intervals that hold on random walks, at steps 1 and 10."""
+    rows = []
+    for groups, steps, count in ((1, 40, 200), (5, 40, 40), (20, 6, 20)):
+        row = {"groups": groups, "steps": steps}
+        for name, kind in zip(NAMES, KINDS, strict=True):
+            every = np.random.default_rng(7).normal(size=(count, groups, steps + 10)).cumsum(axis=2)
+            held = np.vstack([held_ahead(kind, series, steps) for series in every]).mean(axis=0)
+            row[name] = f"{held[0]:.2f}, {held[-1]:.2f}"
+        rows.append(row)
+    return rows
+
+
+def sizes():
+    """Ricker sites of sizes 1, 30 and 1,000, and a constant one: the share held over ten steps."""
+    rows = []
+    for name, kind in zip(NAMES, KINDS, strict=True):
+        held = []
+        for seed in range(30):
+            series = [30**i * hg.simulate.ricker(60, seed=3 * seed + i).abundance for i in range(3)]
+            held.append(held_ahead(kind, [*series, np.full(60, 5.0)], 50).mean(axis=1))
+        labels = "small", "middle", "large", "constant"
+        rows.append({"model": name} | dict(zip(labels, np.mean(held, axis=0), strict=True)))
+    return rows
+
+
+def populations():
+    """Five-step forecasts of each series in gpdd.csv, cut at three places, over its record."""
+    table, rows = pd.read_csv(REFERENCE.parents[1] / "data" / "gpdd.csv"), []
+    for name, kind in zip(NAMES, KINDS, strict=True):
+        found = []
+        for _, series in table.groupby("series"):
+            for past in (series[:20], series[:28], series[:-5]):
+                fit = kind(y="abundance", time="step").fit(past, seed=1)
+                ahead, record = fit.forecast(5, paths=200, seed=1), past["abundance"].max()
+                found.append([*ahead[["mean", "upper"]].max() / record, ahead["mean"].min() < 0])
+        mean, upper, negative = np.transpose(found)
+        extremes = {"largest mean": mean.max(), "largest bound": upper.max()}
+        rows.append({"model": name} | extremes | {"negative means": int(negative.sum())})
+    return rows
+
+
 def sandwich_bounds(table, names, target, theta):
     """(2, states, sources): 95% bounds on an S-map's slopes, from the HC3 sandwich variance."""
     x, y = (table[names] / table[names].std()).to_numpy()[:-1], table[target].to_numpy()[1:]
@@ -147,20 +206,50 @@ def seasonal_series(kind, rng, months):
     return np.array(values[51:])
 
 
-def seasons():
-    """How often the 5% tests fire on 400 independent pairs; the season is left to be found."""
-    rng, rows = np.random.default_rng(1), []
-    for kind in ("white noise", "red noise", "blooms", "forced Ricker"):
-        for months in (72, 240):
-            found = []
-            for seed in range(200):
-                table = {name: seasonal_series(kind, rng, months) for name in "ab"}
-                table["month"] = np.arange(months)
-                found.append(hg.ccm(table, ["a", "b"], time="month", samples=1, seed=seed))
-            fired = pd.concat(map(hg.ccm_summary, found))
-            shares = (fired[["p_value", "p_convergence"]] <= 0.05).mean().to_dict()
-            rows.append({"series": kind, "months": months} | shares)
-            rows[-1]["supported"] = fired["supported"].mean()
+def red_noise(rng, rows=100, slopes=(0.7,)):
+    values = lfilter([1], [1, *-np.array(slopes)], rng.normal(size=rows + 50))[50:]
+    return values / values.std()
+
+
+def independent(simulate):
+    return lambda rng: (simulate(rng), simulate(rng))
+
+
+def shared_driver(rng, noises):
+    driver = red_noise(rng, 150, [0.8])
+    return [driver + noise * rng.normal(size=150) for noise in noises]
+
+
+UNLINKED = {
+    f"seasonal {kind}, {months} months": independent(partial(seasonal_series, kind, months=months))
+    for kind in ("white noise", "red noise", "blooms", "forced Ricker")
+    for months in (72, 240)
+} | {
+    "red noise": independent(red_noise),
+    "noisy cycles": independent(partial(red_noise, rows=70, slopes=[1.5, -0.88])),
+    "Ricker": independent(lambda rng: hg.simulate.ricker(seed=int(rng.integers(10**6))).abundance),
+    "a shared driver": partial(shared_driver, noises=(0.5, 0.5)),
+    "a shared driver, unequal noise": partial(shared_driver, noises=(0.3, 1)),
+}
+
+
+def verdicts(simulate, count):
+    """The summary of both directions, for `count` pairs. Any season is left to be found."""
+    rng, found = np.random.default_rng(2), []
+    for seed in range(count):
+        a, b = simulate(rng)
+        table = {"t": np.arange(len(a)), "a": a, "b": b}
+        found.append(hg.ccm_summary(hg.ccm(table, ["a", "b"], time="t", samples=1, seed=seed)))
+    return pd.concat(found)
+
+
+def unlinked():
+    """How often the 5% tests fire, and a link is supported, on 200 false links."""
+    rows = []
+    for name, simulate in UNLINKED.items():
+        found = verdicts(simulate, 100)
+        fired = (found[["p_value", "p_convergence"]] <= 0.05).assign(supported=found["supported"])
+        rows.append({"series": name} | fired.mean().to_dict())
     return rows
 
 
@@ -207,21 +296,15 @@ SYSTEMS = {
 
 def directions():
     """How often each direction is supported, over 100 series of each system."""
-    rows = []
-    for name, simulate in SYSTEMS.items():
-        rng, found = np.random.default_rng(2), []
-        for seed in range(100):
-            a, b = simulate(rng)
-            table = {"t": np.arange(len(a)), "a": a, "b": b}
-            found.append(hg.ccm_summary(hg.ccm(table, ["a", "b"], time="t", samples=1, seed=seed)))
-        rows.append(
-            {"system": name} | pd.concat(found)["supported"].groupby(level=0).mean().to_dict()
-        )
-    return rows
+    return [
+        {"system": name} | verdicts(simulate, 100)["supported"].groupby(level=0).mean().to_dict()
+        for name, simulate in SYSTEMS.items()
+    ]
 
 
 if __name__ == "__main__":
-    every = jacobians, settings, coverage, sandwich, seasons, directions, chang
+    forecasts = coverage, walks, sizes, populations
+    every = jacobians, settings, *forecasts, sandwich, unlinked, directions, chang
     parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         show(parts[name]())

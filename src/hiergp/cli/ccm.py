@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from hiergp.cli.dynamics_options import KeepOutliers
 from hiergp.cli.job import Job
 from hiergp.cli.options import SEED, Group, Level, Seed, Time, column
 
@@ -52,6 +53,7 @@ def ccm(
     null: Null = "auto",
     season: Annotated[float | None, _count("--season", "Time steps in a seasonal cycle.")] = None,
     level: Level = 0.95,
+    keep_outliers: KeepOutliers = False,
     seed: Seed = SEED,
 ) -> None:
     """Test which variables drive which, by convergent cross mapping."""
@@ -76,6 +78,7 @@ def ccm(
         null=null,
         season=season,
         level=level,
+        keep_outliers=keep_outliers,
         seed=seed,
     )
     job.publish(report.overview(result, table), report.sections(result))

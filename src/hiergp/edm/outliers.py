@@ -78,7 +78,8 @@ def _extremes(values: FloatArray) -> list[int]:
     if len(distinct) < _FEWEST_VALUES:
         return []
     # Amounts may have a power-law tail, which is exponential in logs.
-    high = _count_beyond_gap(distinct[::-1], in_logs=distinct[0] >= 0)
+    inner = distinct[_most_outliers(len(distinct)) :]  # low outliers must not hide high ones
+    high = _count_beyond_gap(inner[::-1], in_logs=distinct[0] >= 0)
     low = _count_beyond_gap(-distinct[: len(distinct) - high], in_logs=False)
     if not high and not low:
         return []

@@ -10,10 +10,11 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.panel import Panel
 
-ScalingName: TypeAlias = Literal["global", "local", "none"]
+ScalingName: TypeAlias = Literal["auto", "global", "local", "none"]
 SCALINGS = get_args(ScalingName)
 
 _ROUNDING = 1e-12  # the sd of a constant such as 0.1 comes out as rounding error, not as zero
+_FEWEST_VALUES = 5  # for a group's own sd, or to call it constant
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,8 @@ class Scaling(Record, tag="scaling"):
 def mean_and_sd(values: FloatArray, group: IntArray, groups: int, scaling: str) -> FloatArray:
     """The mean and sample sd of the values present: (2, `groups`) if local, else (2, 1).
 
-    A constant column has sd 1. A group that is empty or constant borrows the pooled figures.
+    A constant column has sd 1. An empty group gets the pooled figures, and a constant or very short
+    one the sd that is typical of groups of its size.
     """
     known = ~np.isnan(values)
     if scaling == "none" or known.sum() < 2:
@@ -56,19 +58,78 @@ def mean_and_sd(values: FloatArray, group: IntArray, groups: int, scaling: str) 
         sd = 1.0
     if scaling == "global":
         return np.array([[mean], [sd]])
-    means, sds, _ = _group_moments(values, group[known], groups)
-    return np.array([means, np.where(sds > 0, sds, sd)])
+    means, sds, counts = _group_moments(values, group[known], groups)
+    own = (sds > 0) & (counts >= min(_FEWEST_VALUES, counts.max()))
+    if not own.any():
+        return np.array([means, np.full(groups, sd)])
+    typical = np.full(groups, np.median(sds[own]))
+    if values.min() >= 0:
+        typical = np.where(means > 0, means * np.median(sds[own] / means[own]), sds[own].min())
+    return np.array([means, np.where(own, sds, np.where(counts > 0, typical, sd))])
+
+
+def resolve_scaling(panel: Panel, column: str) -> Literal["global", "local"]:
+    """What "auto" means for a column: "local" if the groups clearly differ in level or spread.
+
+    An autoregression is fitted with and without each group's own mean and sd, so groups that only
+    visit different parts of one range stay together. Their own must fit better than chance does
+    overall, and for some group by more than the BIC of two parameters, allowing for the search.
+    """
+    if panel.group[0] == panel.group[-1]:
+        return "global"
+    varying = np.isnan(constant_levels(panel, column))[panel.group]
+    known = varying & ~np.isnan(panel.columns[column])
+    values, group = panel.columns[column][known], panel.group[known]
+    later = np.flatnonzero(np.diff(group) == 0) + 1
+    groups = len(np.unique(group[later]))
+    if groups < 2:
+        return "global"
+
+    def deviances(centre: FloatArray, scale: FloatArray) -> FloatArray:
+        scaled = (values - centre) / scale
+        design = np.column_stack([np.ones(len(later)), scaled[later - 1]])
+        squares = (scaled[later] - design @ np.linalg.lstsq(design, scaled[later])[0]) ** 2
+        variance = squares.mean() + _ROUNDING
+        return np.log(variance * scale[later] ** 2) + squares / variance
+
+    pooled = deviances(*mean_and_sd(values, group, 1, "global")[:, np.zeros_like(group)])
+    local = deviances(*mean_and_sd(values, group, group[-1] + 1, "local")[:, group])
+    gains = np.bincount(group[later], pooled - local)
+    differ = gains.sum() > 2 * groups and gains.max() > 2 * np.log(len(later) * groups)
+    return "local" if differ else "global"
+
+
+def constant_levels(panel: Panel, column: str) -> FloatArray:
+    """By group code, the value of each group that never changes while others do; else NaN.
+
+    It must have held that value for longer than any group that did change.
+    """
+    levels, known = np.full(len(panel.panel_index.groups), np.nan), ~np.isnan(panel.columns[column])
+    if len(levels) < 2:
+        return levels
+    values, group = panel.columns[column][known], panel.group[known]
+    starts = np.flatnonzero(
+        (np.diff(values, prepend=np.nan) != 0) | (np.diff(group, prepend=-1) != 0)
+    )
+    lengths = np.diff(starts, append=len(values))
+    whole = lengths == np.bincount(group)[group[starts]]
+    if not whole.all():
+        constant = starts[whole & (lengths >= _FEWEST_VALUES) & (lengths > lengths[~whole].max())]
+        levels[group[constant]] = values[constant]
+    return levels
 
 
 def column_scale(panel: Panel, column: str, scaling: str) -> FloatArray:
     """`mean_and_sd` of one of a panel's columns."""
+    if scaling == "auto":
+        scaling = resolve_scaling(panel, column)
     return mean_and_sd(panel.columns[column], panel.group, len(panel.panel_index.groups), scaling)
 
 
 def scaled_column(panel: Panel, column: str, scaling: str) -> FloatArray:
     """One of a panel's columns, with mean 0 and sd 1."""
     moments = column_scale(panel, column, scaling)
-    centre, scale = moments[:, panel.group] if scaling == "local" else moments
+    centre, scale = moments[:, panel.group] if moments.shape[1] > 1 else moments
     return (panel.columns[column] - centre) / scale
 
 

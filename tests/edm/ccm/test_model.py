@@ -85,3 +85,23 @@ def test_groups_of_different_sizes_give_no_skill():
     pairs = pd.concat(map(hg.ccm_summary, links))
     assert pairs[["rho", "rho_after", "rho_same_step"]].mean().abs().max() < 0.12
     assert pairs["supported"].mean() <= 0.1
+
+
+def test_too_many_pairs_are_refused_before_the_table_is_read():
+    with pytest.raises(hg.DataError, match="999,000 pairs, and the limit is 250,000"):
+        hg.ccm("absent.csv", [f"x{i}" for i in range(1000)], time="t")
+
+
+def test_too_much_work_is_refused_at_once():
+    table = pd.DataFrame(np.random.default_rng(0).random((2000, 400))).add_prefix("x")
+    with pytest.raises(hg.DataError, match="159,600 pairs of 2,000 rows"):
+        hg.ccm(table.assign(t=range(2000)), list(table), time="t")
+
+
+def test_ties_do_not_depend_on_units():
+    counts = (20 * driven(100)[PAIR]).round()
+    links = [
+        hg.ccm((counts * unit).assign(t=range(100)), PAIR, time="t", surrogates=0, seed=1)["rho"]
+        for unit in (1, 0.1)
+    ]
+    assert np.allclose(*links, atol=1e-7)

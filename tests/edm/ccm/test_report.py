@@ -1,6 +1,9 @@
 """The findings and the HTML page."""
 
+import re
+
 import numpy as np
+import pytest
 from edm.ccm.cases import PAIR, driven, forced_stock
 
 import hiergp as hg
@@ -29,3 +32,18 @@ def test_rows_left_out_are_those_that_each_library_lacks(tmp_path):
     assert list(100 - unused["count"]) == list(hg.ccm_summary(links)["library_size"])
     assert unused["rows"].str.contains("fish is blank in").all()
     assert "89 of 100 used" in hg.ccm_report(links, tmp_path / "r.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("result", "tests"),
+    [
+        ({"p_value": 0.3}, ["surrogate"]),
+        ({"p_convergence": 0.3}, ["convergence"]),
+        ({"timely": False}, ["timing"]),
+        ({"timely": False, "p_convergence": 0.3}, ["timing", "convergence"]),
+    ],
+)
+def test_a_failed_link_says_which_test_it_failed(result, tests):
+    links = hg.ccm(driven(100), PAIR[:1], targets=PAIR[1], time="t", samples=2, seed=1)
+    (finding,) = overview(links.assign(**result)).findings
+    assert re.findall(r"fails the (\w+) test", finding) == tests

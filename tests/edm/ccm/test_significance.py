@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from edm.ccm.cases import forced_stock, two_way_maps
+from support import shared
 
 import hiergp as hg
 from hiergp.edm.ccm.report import overview
@@ -52,3 +53,10 @@ def test_the_search_over_delays_is_paid_for():
         for seed, (a, b) in enumerate(noise)
     ]
     assert np.mean(pd.concat(map(hg.ccm_summary, found))["p_value"] <= 0.05) <= 0.09
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_laboratory_predator_and_its_prey_drive_each_other(seed):
+    table = shared("data/veilleux.csv")
+    links = hg.ccm(table, ["paramecium", "didinium"], time="sample", samples=1, seed=seed)
+    assert hg.ccm_summary(links)["supported"].all()

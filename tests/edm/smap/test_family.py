@@ -114,8 +114,8 @@ def test_local_scaling_frees_sites_from_their_units(model):
         local.fit(table.assign(**{"sea bass": table["sea bass"] * x}), seed=1) for x in (1, unit)
     ]
     assert_allclose(fits[0].fitted()["upper"] * unit, fits[1].fitted()["upper"], rtol=1e-6)
-    with pytest.raises(hg.DataError, match="scaling='global'"):
-        fits[0].predict(table[:50].assign(site=2))
+    again = fits[1].predict(table[:50].assign(site=2))
+    assert_allclose(again["upper"], fits[1].predict(table[:50])["upper"])
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e12])

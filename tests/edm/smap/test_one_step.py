@@ -7,6 +7,7 @@ from edm.smap.cases import food_chain, henon, series
 from numpy.testing import assert_allclose
 
 import hiergp as hg
+from hiergp.edm.smap import local_regression
 from hiergp.edm.smap.local_regression import LocalRegressions
 
 
@@ -47,3 +48,11 @@ def test_one_tiny_group_does_not_stop_an_mdr_forecast():
     data = pd.concat([series.assign(site="a"), series[:1].assign(site="b")])
     fit = hg.MDRSMap(y="X", time="time", group="site", views=50, keep=5).fit(data)
     assert np.isfinite(fit.forecast(2, paths=20, seed=1)["mean"]).all()
+
+
+def test_too_many_weights_are_refused_and_fewer_rows_are_not(monkeypatch):
+    fit = hg.SMap(y="X", time="time", E=2, exclude=3).fit(food_chain())
+    monkeypatch.setattr(local_regression, "MOST_WEIGHTS", 10_000)
+    with pytest.raises(hg.DataError, match="a table of fewer rows"):
+        fit.fitted()
+    assert fit.predict(food_chain()[-20:])["mean"].notna().all()

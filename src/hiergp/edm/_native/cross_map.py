@@ -11,7 +11,7 @@ import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.jit import compiled
-from hiergp.edm._native.distances import Views, simplex_weights
+from hiergp.edm._native.distances import TIE_UNIT, Views, round_for_ties, simplex_weights
 from hiergp.edm._native.exclusion import Exclusion
 
 _CELLS_PER_BLOCK = 1 << 16
@@ -122,7 +122,7 @@ def pearson(a: FloatArray, b: FloatArray) -> FloatArray:
 def _argsort_rows(distances: FloatArray) -> IntArray:
     """An argsort of each row, by a plain sort of the distances' bits with the index in the last."""
     positions = (1 << distances.shape[1].bit_length()) - 1
-    keys = distances.view(np.int64) & ~positions
+    keys = round_for_ties(distances, max(TIE_UNIT, positions + 1))
     keys |= np.arange(distances.shape[1])
     keys.sort(axis=1)
     keys &= positions

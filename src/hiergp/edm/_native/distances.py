@@ -11,6 +11,9 @@ from hiergp._utils.records import Record
 from hiergp.edm._native.exclusion import Exclusion
 
 _CHUNK_ROWS = 1024  # library rows that are worked on together, so that they stay in the cache
+# Neighbours are ranked by distances whose bits are rounded to a multiple of this, about 9 digits.
+# Rounding error depends on the units and the processor, and would otherwise decide ties.
+TIE_UNIT = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +98,13 @@ def _partial_distance(
                 squares, known_lags = squares + square, known_lags + 1
         distance += shares[view] * math.sqrt(squares * columns.shape[1] / max(known_lags, 1))
     return distance
+
+
+def round_for_ties(distances: FloatArray, unit: int = TIE_UNIT) -> IntArray:
+    """The bits of each distance, rounded to a multiple of `unit`. They sort as the distances do."""
+    bits = distances.view(np.int64) + unit // 2
+    bits &= -unit
+    return bits
 
 
 def simplex_weights(distances: FloatArray, floor: float = 1e-100) -> FloatArray:

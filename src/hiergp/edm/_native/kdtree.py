@@ -9,12 +9,14 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.jit import compiled
+from hiergp.edm._native.distances import TIE_UNIT
 from hiergp.edm._native.exclusion import Exclusion
 from hiergp.edm._native.simd import (
     aligned_empty,
     any_true,
     as_bits,
     load,
+    rounded,
     sqrt,
     squared,
     store,
@@ -25,17 +27,18 @@ _LEAF_SIZE = 32
 _WIDTH = 16  # queries in a SIMD vector
 _BATCH = 32
 _MAGNITUDE_BITS = 0x7FFFFFFFFFFFFFFF  # the bits of a float but its sign
-_SQUARE_TOLERANCE = 1 + 1e-15  # a square that is this near to another may have the same root
+_TIE_MARGIN = 1 + 1e-15 * TIE_UNIT  # distances within this factor may be rounded to a tie
 
 
 class KDTree:
     """Among rows at one distance, those whose `keys` are nearest to the query's come first.
 
     The key is a last axis, split only where rows coincide, so a long run of equal states costs no
-    more than any other.
+    more than any other. Distances are `rounded`, so that rounding error decides no tie.
     """
 
-    def __init__(self, points: FloatArray, keys: FloatArray) -> None:
+    def __init__(self, points: FloatArray, keys: FloatArray, *, rounded: bool = True) -> None:
+        self._tie_unit = TIE_UNIT if rounded else 1
         columns, order = _columns(points, keys), np.arange(len(points))
         nodes = np.empty((2 * len(points) + 1, 4), dtype=np.intp)
         boxes = np.empty((len(nodes), 2, len(columns)))
@@ -54,7 +57,7 @@ class KDTree:
         columns, shape = _columns(queries, keys), (count, len(queries))
         distances, rows = np.empty(shape), np.empty(shape, np.intp)
         homes = _home_leaves(*self._arrays[2:], columns)
-        _search(*self._arrays, columns, *exclusion, *homes, distances, rows)
+        _search(*self._arrays, columns, *exclusion, *homes, self._tie_unit, distances, rows)
         return distances, rows
 
 
@@ -136,14 +139,14 @@ def _search(
     stop: IntArray,
     leaves: IntArray,
     query_order: IntArray,
+    tie_unit: int,
     distances: FloatArray,
     rows: IntArray,
 ) -> None:
     """Search for a SIMD vector of nearby queries at once: their own leaves, then the rest.
 
     Each keeps its nearest points in order of distance, and then of tag: the bits of the gap between
-    the keys, with the point's row in place of the last ones. In data with few decimals rounding
-    decides many ties, so distances are summed plainly, axis by axis, as pyEDM's are.
+    the keys, with the point's row in place of the last ones.
     """
     axes, count, row_bits = len(points) - 1, len(distances), 1
     while row_bits < len(order):
@@ -170,7 +173,7 @@ def _search(
         while True:
             for batch in range(low, high, _BATCH):
                 # Few points are near enough to matter to any query: filter first, with no branch.
-                radius_squared = squared(load(best_distances, last, _WIDTH) * _SQUARE_TOLERANCE)
+                radius_squared = squared(load(best_distances, last, _WIDTH) * _TIE_MARGIN)
                 candidate_count = 0
                 for s in range(np.uintp(batch), np.uintp(min(batch + _BATCH, high))):
                     square = squared(load(query_block, 0, _WIDTH) - points[0, s])
@@ -186,7 +189,8 @@ def _search(
                     starts = load(excluded_ranges, 0, _WIDTH)
                     stops = load(excluded_ranges, _WIDTH, _WIDTH)
                     excluded = (starts <= row_rank) & (row_rank < stops)
-                    distance = where(excluded, np.inf, sqrt(load(squares, i * _WIDTH, _WIDTH)))
+                    distance = rounded(sqrt(load(squares, i * _WIDTH, _WIDTH)), tie_unit)
+                    distance = where(excluded, np.inf, distance)
                     gap = load(query_block, axes * _WIDTH, _WIDTH) - points[np.uintp(axes), s]
                     tag = as_bits(gap) & (_MAGNITUDE_BITS ^ row_bits) | order[s]
                     for k in range(0, count * _WIDTH, _WIDTH):
@@ -209,7 +213,10 @@ def _search(
                 square = square + squared(x - min(max(x, boxes[node, 0, j]), boxes[node, 1, j]))
             x = load(query_block, axes * _WIDTH, _WIDTH)
             gap = x - min(max(x, boxes[node, 0, axes]), boxes[node, 1, axes])
-            tag, distance = as_bits(gap) & (_MAGNITUDE_BITS ^ row_bits), sqrt(square)
+            tag, distance = (
+                as_bits(gap) & (_MAGNITUDE_BITS ^ row_bits),
+                rounded(sqrt(square), tie_unit),
+            )
             if any_true(
                 (distance < worst) | (distance <= worst) & (tag < load(best_tags, last, _WIDTH))
             ):

@@ -69,12 +69,27 @@ def _as_bits(_: Any, vector: Any) -> Any:
 
 
 def _squared(_: Any, vector: Any) -> Any:
-    """Unlike a product, it is never fused with a sum, so every processor rounds it alike."""
+    """Unlike a product, it does not invite fusing with a sum. On ARM it may be fused even so."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.fmul(values[0], values[0], flags=["nsz"])  # Numba adds its flags to none
 
     return vector(vector), generate
+
+
+def _rounded(_: Any, vector: Any, unit: Any) -> Any:
+    """Doubles not below zero, to the nearest whose bits are a multiple of `unit`, a power of 2."""
+    kind = SimdVector(types.int64, vector.count)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], context.get_value_type(kind))
+        half, mask = (
+            _broadcast(context, builder, kind, types.int64, number)
+            for number in (builder.lshr(values[1], values[1].type(1)), builder.neg(values[1]))
+        )
+        return builder.bitcast(builder.and_(builder.add(bits, half), mask), values[0].type)
+
+    return vector(vector, types.int64), generate
 
 
 def _sqrt(_: Any, vector: Any) -> Any:
@@ -110,6 +125,7 @@ load: Any = intrinsic(prefer_literal=True)(_load)
 store: Any = intrinsic(_store)
 as_bits: Any = intrinsic(_as_bits)
 squared: Any = intrinsic(_squared)
+rounded: Any = intrinsic(_rounded)
 sqrt: Any = intrinsic(_sqrt)
 where: Any = intrinsic(_where)
 any_true: Any = intrinsic(_any_true)

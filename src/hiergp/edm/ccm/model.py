@@ -19,15 +19,25 @@ from hiergp.edm.ccm.significance import LinkTests, window_lags
 from hiergp.edm.ccm.surrogates import NULLS, NullModel, surrogates
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.model import Embedding
+from hiergp.edm.outliers import outlier_caution
 from hiergp.edm.scaling import ScalingName, scaled_column
 from hiergp.edm.season import find_season
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.simplex import Simplex
-from hiergp.errors import DataError, SettingError, require_between, require_choice, require_count
+from hiergp.errors import (
+    DataError,
+    SettingError,
+    require_between,
+    require_choice,
+    require_count,
+    require_within_limit,
+)
 from hiergp.parallel import core_count, parallel_map
 from hiergp.predictive import summarise_draws
 
 MOST_ROWS_ESTIMATED = 2000
+MOST_PAIRS = 250_000
+MOST_ESTIMATES = 2e12
 _SIZES = 10
 _FEWEST_SURROGATES = 19
 _SMALL_LIBRARIES_TESTED = 8
@@ -50,6 +60,7 @@ def ccm(
     null: NullModel = "auto",
     season: float | None = None,
     level: float = 0.95,
+    keep_outliers: bool = False,
     seed: int | None = None,
 ) -> pd.DataFrame:
     """Test which variables drive which, by convergent cross mapping.
@@ -90,6 +101,8 @@ def ccm(
         Time steps in a seasonal cycle. By default, taken from the dates or the source's spectrum.
     level : float, default 0.95
         The fraction of the random libraries whose skill lies between ``lower`` and ``upper``.
+    keep_outliers : bool, default False
+        Use even a value that looks like a gross error, which is otherwise read as missing.
     seed : int, optional
         Fixes the libraries and the surrogates.
 
@@ -100,13 +113,14 @@ def ccm(
 
         - ``source``, ``target``, ``hypothesis``: the proposed cause, its effect, and both in words.
         - ``rho``, ``sd``, ``lower``, ``upper``: the skill's mean and variation among libraries.
-        - ``p_value``, ``p_convergence``: surrogate tests of the full library's best skill, and of
-          its gain over a very small library.
+        - ``p_value``, ``p_convergence``: tests of the full library's best skill, and of its rise
+          from a very small library.
         - ``rho_after``, ``rho_before``, ``rho_same_step``: the skill of the target's later values,
           that of its earlier ones, and the plain correlation.
         - ``timely``: whether ``rho_after`` beats the plain correlation, and is not clearly below
           ``rho_before``.
         - ``E``, ``null``, ``rows``, ``left_out``: the settings used, and the rows used and not.
+        - ``caution``: only if values were read as missing, which and where.
 
     See Also
     --------
@@ -130,8 +144,21 @@ def ccm(
     """
     names = _distinct_names(columns)
     effects = _distinct_names(columns if targets is None else targets)
+    require_within_limit(
+        len(names) * len(effects) - len(set(names) & set(effects)),
+        MOST_PAIRS,
+        f"Cross mapping {len(names):,} columns",
+        "pairs",
+        "Choose fewer columns, or name the effects of interest as targets.",
+    )
     embedding = Embedding(
-        y=_distinct_names(names + effects), x=names, time=time, group=group, E=E, tau=tau
+        y=_distinct_names(names + effects),
+        x=names,
+        time=time,
+        group=group,
+        E=E,
+        tau=tau,
+        keep_outliers=keep_outliers,
     )
     pairs = [(source, target) for source in names for target in effects if source != target]
     if not pairs:
@@ -159,7 +186,8 @@ def ccm(
         partial(settings.cross_map_pair, panel), jobs, "Cross mapping", threads=True
     )
     links = {name: np.concatenate([r[name] for r in results]) for name in results[0]}
-    return pd.DataFrame(links | {"left_out": len(given) - links["rows"]})
+    caution = {"caution": outlier_caution(given, data.outliers)} if data.outliers else {}
+    return pd.DataFrame(links | {"left_out": len(given) - links["rows"]} | caution)
 
 
 @dataclass(frozen=True)
@@ -205,6 +233,15 @@ class CCMSettings:
             f"Cross mapping {rows:,} rows with {libraries:,} libraries",
             "Ask for fewer samples, library sizes or surrogates.",
         )
+        # Each state is compared with every row, and estimated from each library and surrogate.
+        for_each_state = rows + libraries + 2 * self.surrogates * (_SMALL_LIBRARIES_TESTED + 4)
+        require_within_limit(
+            float(pairs) * min(rows, MOST_ROWS_ESTIMATED) * for_each_state,
+            MOST_ESTIMATES,
+            f"Cross mapping {pairs:,} pairs of {rows:,} rows",
+            "distances and estimates",
+            "Use fewer columns, targets or rows, or fewer samples or surrogates.",
+        )
 
     def cross_map_pair(self, panel: Panel, job: tuple[str, str, int]) -> dict[str, Any]:
         """The result columns of one pair."""
@@ -219,17 +256,16 @@ class CCMSettings:
         curve = CrossMapSkill(library.y[:, None], np.vstack(members), E)
         series = panel.take(~np.isnan(panel.columns[source]))
         values, kinds, null = self._with_surrogates(series, source, rng)
-        test_libraries = _random_libraries(
-            rows, [rows, _small_library_size(rows, E)], _SMALL_LIBRARIES_TESTED, rng
-        )
-        full, small = (StoredNeighbours(each, E) for each in test_libraries)
+        test_sizes = [rows, _small_library_size(rows, E), E + 2]
+        test_libraries = _random_libraries(rows, test_sizes, _SMALL_LIBRARIES_TESTED, rng)
+        stored = [StoredNeighbours(each, E) for each in test_libraries]
         queries = spaced_positions(rows, MOST_ROWS_ESTIMATED)
         exclusion = library.exclusion(
             library.training_set.take(queries), Holdout("loo", self.exclude)
         )
-        cross_map(library.x, queries, exclusion, curve, full, small)
+        cross_map(library.x, queries, exclusion, curve, *stored)
         tests = LinkTests(
-            values, kinds, self._source_rows(series, library.training_set, E), full, small
+            values, kinds, self._source_rows(series, library.training_set, E), *stored
         )
         columns: dict[str, Any] = {"source": source, "target": target, "library_size": sizes}
         columns |= self._by_size(curve.skill()[:, 0], members) | {"E": E, "rows": rows}

@@ -9,11 +9,12 @@ import pandas as pd
 from hiergp._utils.atomic import PathName, require_not_a_table, write_file
 from hiergp.data.table import Table
 from hiergp.edm.ccm.plotting import ccm_plot
-from hiergp.edm.ccm.results import P_VALUES, PAIR, best_of_each_pair, ccm_summary
+from hiergp.edm.ccm.results import PAIR, best_of_each_pair, ccm_summary
 from hiergp.errors import in_words
 from hiergp.report.content import Overview, Section
 
 _MOST_FINDINGS = 8
+_SIGNIFICANCE = 0.05
 
 
 def ccm_report(table: pd.DataFrame, path: PathName = "report.html") -> Path:
@@ -55,7 +56,7 @@ def overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
         "library sizes": f"{table['library_size'].min():,} to {table['library_size'].max():,}",
         "surrogates": in_words(table["null"].unique()),
     }
-    cautions = []
+    cautions = list(table["caution"].dropna().unique()) if "caution" in table else []
     if summary["library_size"].max() < 30:
         cautions.append(
             "The largest library has fewer than 30 rows, too few to show most real links. Add "
@@ -115,33 +116,64 @@ def _findings(summary: pd.DataFrame) -> list[str]:
     if len(summary) <= 2:
         return [_verdict(link) for link in ranked.itertuples()]
     links = ranked[ranked["supported"]]
-    untimely = ranked[ranked[P_VALUES].le(0.05).all(axis=1) & ~ranked["timely"]]
+    skilled = ranked[ranked["p_value"] <= _SIGNIFICANCE]
+    flat = skilled[skilled["p_convergence"] > _SIGNIFICANCE]
+    untimely = skilled.drop(index=[*flat.index, *links.index])
     findings = [
         f"{len(links):,} of {len(summary):,} proposed links are timely and pass both tests at 5%. "
-        f"If none were real, at most {0.05 * len(summary):.1f} would pass on average.",
+        f"If none were real, at most {_SIGNIFICANCE * len(summary):.1f} would pass on average.",
         *map(_verdict, links.head(_MOST_FINDINGS).itertuples()),
     ]
+    if len(unskilled := ranked.drop(index=skilled.index)):
+        findings.append(f"These fail the surrogate test: {_listed(unskilled)}.")
+    if len(flat):
+        findings.append(
+            "These fail the convergence test, as their skill does not clearly rise with the "
+            f"library's size: {_listed(flat)}."
+        )
     if len(untimely):
         findings.append(
-            "These pass both tests, but their timing cannot tell them from the reverse: "
-            f"{in_words(list(untimely.index), most=_MOST_FINDINGS)}. Links that act within a step, "
-            "or both ways in a smooth cycle, look like this."
+            "These fail only the timing test, which cannot tell them from the reverse: "
+            f"{_listed(untimely)}. Links that act within a step, or both ways in a smooth cycle, "
+            "look like this."
         )
     return findings
+
+
+def _listed(links: pd.DataFrame) -> str:
+    return in_words(list(links.index), most=_MOST_FINDINGS)
 
 
 def _verdict(link: Any) -> str:
     claim = f"{link.source} drives {link.target}"
     if link.supported:
+        return f"There is evidence that {claim}: {_skill(link)} (p = {link.p_value:.2g})."
+    return f"There is no clear evidence that {claim}. {_failed_test(link)}"
+
+
+def _skill(link: Any) -> str:
+    estimate = f"later values of {link.target} estimate {link.source}"
+    return f"{estimate} with correlation {link.rho_after:.2f}"
+
+
+def _failed_test(link: Any) -> str:
+    skill = _skill(link)
+    if link.p_value > _SIGNIFICANCE:
         return (
-            f"There is evidence that {claim}: later values of {link.target} estimate "
-            f"{link.source} with correlation {link.rho_after:.2f} (p = {link.p_value:.2g})."
+            f"It fails the surrogate test: {skill}, not clearly better than they estimate "
+            f"unrelated series of the same kind (p = {link.p_value:.2g})."
         )
-    if max(link.p_value, link.p_convergence) > 0.05:
-        return f"There is no clear evidence that {claim}."
-    return (
-        f"There is no clear evidence that {claim}. The two seem linked, but a cause shows best in "
-        f"what follows it, and later values of {link.target} estimate {link.source} with "
-        f"correlation {link.rho_after:.2f}, against {link.rho_before:.2f} for earlier ones and "
+    converges = link.p_convergence <= _SIGNIFICANCE
+    convergence = (
+        f"the skill does not clearly rise with the library's size (p = {link.p_convergence:.2g})"
+    )
+    if link.timely:
+        return (
+            f"It fails the convergence test: {skill} (p = {link.p_value:.2g}), but {convergence}."
+        )
+    timing = (
+        "The two seem linked, but it fails the timing test: a cause shows best in what follows it, "
+        f"and {skill}, against {link.rho_before:.2f} for earlier ones and "
         f"{abs(link.rho_same_step):.2f} at the same step."
     )
+    return timing if converges else f"{timing} It fails the convergence test too: {convergence}."

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.edm._native.cross_map import StoredNeighbours
@@ -19,6 +20,7 @@ _LONGEST_DELAY = 4  # in units of tau
 # this many standard errors, but by no more than this share of their skill.
 _MARGIN_IN_STANDARD_ERRORS, _MAX_RELATIVE_MARGIN = 2.0, 0.15
 _MAX_EFFECTIVE_ROWS = 400  # past this, a difference can be significant and yet negligible
+_STRICTER = 5
 
 
 def window_lags(E: int, tau: int, lag: int) -> IntArray:
@@ -38,7 +40,8 @@ class LinkTests:
     """`values` is (rows, series): the source, then `kinds` equal sets of its surrogates.
 
     `source_rows` is (2, windows, states): the row of `values` that each state estimates, or -1, for
-    the later windows and the earlier. `full` has the full library, and `small` very small ones.
+    the later windows and the earlier. `full` has the full library, `small` very small ones, and
+    `smallest` ones with just enough rows for a state's neighbours.
     """
 
     values: FloatArray
@@ -46,6 +49,7 @@ class LinkTests:
     source_rows: IntArray
     full: StoredNeighbours
     small: StoredNeighbours
+    smallest: StoredNeighbours
 
     def timing(self, same_step: float) -> dict[str, Any]:
         """`same_step` is the plain correlation of source and target, which points neither way."""
@@ -65,28 +69,43 @@ class LinkTests:
     def p_values(self) -> dict[str, float]:
         """Each surrogate gets its own best window, as the source does, which pays for the search.
 
-        The source must beat each kind of surrogate, so the largest p counts.
+        The source must win both with the nearest earlier window and among the later ones alone.
+
+        Convergence is shown by a gain over small libraries that beats the surrogates' gains. But a
+        strong link is already plain in a small library, and has little left to gain. So where the
+        skill passes a stricter test, it is enough that it rises significantly.
         """
         if not self.kinds:
             return {"p_value": np.nan, "p_convergence": np.nan}
         later, earlier = self._windows
         windows = [earlier[0], *later]
-        skill = _fisher_z(
-            np.vstack([self.full.skill(self.values, source_rows) for source_rows in windows])
-        )
+        skill = _fisher_z(np.vstack([self.full.skill(self.values, rows) for rows in windows]))
         skill[2:] -= (
             self._standard_error
         )  # so that trying long delays costs short ones little power
         best, small_skill = skill.argmax(axis=0), np.empty(skill.shape[1])
         for window in np.unique(best):
             columns = self.values.compress(best == window, axis=1)
-            small_skill[best == window] = _fisher_z(
-                self.small.skill(columns, windows[window])
-            ).mean(axis=0)
-        scores = np.array([skill.max(axis=0), skill.max(axis=0) - small_skill])
-        as_good = (scores[:, 1:] >= scores[:, :1] - 1e-6).reshape(2, self.kinds, -1)
-        p_value, p_convergence = (1 + as_good.sum(axis=2).max(axis=1)) / (1 + as_good.shape[2])
+            small = _fisher_z(self.small.skill(columns, windows[window]))
+            small_skill[best == window] = small.mean(axis=0)
+        p_value = max(self._p(skill.max(axis=0)), self._p(skill[1:].max(axis=0)))
+        p_gain = self._p(skill.max(axis=0) - small_skill)
+        p_rise = self._p_rise(later[skill[1:, 0].argmax()])
+        p_convergence = min(p_gain, max(p_rise, _STRICTER * p_value))
         return {"p_value": p_value, "p_convergence": p_convergence}
+
+    def _p(self, scores: FloatArray) -> float:
+        """The first score is the source's. It must beat each kind, so the largest p counts."""
+        as_good = (scores[1:] >= scores[0] - 1e-6).reshape(self.kinds, -1)
+        return float((1 + as_good.sum(axis=1).max()) / (1 + as_good.shape[1]))
+
+    def _p_rise(self, window: IntArray) -> float:
+        """Fisher's z test of the full library's skill against the mean of the smallest ones."""
+        source = self.values[:, :1]
+        full, least = (
+            _fisher_z(x.skill(source, window)).mean() for x in (self.full, self.smallest)
+        )
+        return float(ndtr((least - full) / self._standard_error))
 
     @cached_property
     def _windows(self) -> IntArray:

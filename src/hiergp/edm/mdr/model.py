@@ -113,8 +113,11 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
         Time steps between lags.
     horizon : int, optional
         Time steps from the latest lag to the response. By default, `tau`.
-    scaling : {"global", "local", "none"}, default "global"
+    keep_outliers : bool, default False
+        Use even a value that looks like a gross error, which is otherwise read as missing.
+    scaling : {"auto", "global", "local", "none"}, default "auto"
         Give each column mean 0 and sd 1 over all rows, do so within each group, or keep its units.
+        "auto" is "local" if the groups clearly differ in level or spread, and else "global".
     transform : {"log", "log1p", "sqrt"} or float, optional
         A transform of the response only; a number is a power. Results are in the original units.
     exclude : int or "auto", default "auto"
@@ -190,8 +193,8 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
         """
         return fit_model(MDRFit, self, table, {"seed": resolve_seed(seed)})
 
-    def _fit_target(
-        self, panel: Panel, target: str, start: Any = None, **options: Any
+    def _fit_scaled(
+        self, panel: Panel, target: str, start: Any, **options: Any
     ) -> NeighbourOneStep:
         """Given a `start` from earlier rows, its choices stand and only the library grows."""
         holdout = self._holdout(panel, target)

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from hiergp._utils.arrays import spaced_positions
 from hiergp.data.lags import Lag, TrainingSet, require_rows, require_usable, states_at, training_set
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source
@@ -16,9 +15,9 @@ from hiergp.edm.holdout import Holdout
 from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.results import fit_model
-from hiergp.edm.scaling import SCALINGS, ScalingName
+from hiergp.edm.scaling import SCALINGS, ScalingName, constant_levels, resolve_scaling
 from hiergp.edm.smap.intervals import ErrorVariance
-from hiergp.edm.smap.library import NeighbourLibrary
+from hiergp.edm.smap.library import NeighbourLibrary, spaced_rows
 from hiergp.edm.smap.one_step import NeighbourOneStep
 from hiergp.edm.smap.results import NeighbourFit
 from hiergp.edm.smap.tuning import (
@@ -46,7 +45,7 @@ class NeighbourModel(LagModel):
     Each public subclass documents the arguments.
     """
 
-    scaling: ScalingName = "global"
+    scaling: ScalingName = "auto"
     transform: TransformName = None
     exclude: int | Literal["auto"] = "auto"
 
@@ -94,6 +93,28 @@ class NeighbourModel(LagModel):
             require_usable(panel, all_rows.take(all_rows.complete), target, lags, least=3)
         return super()._fit_targets(panel, options)
 
+    def _fit_target(
+        self, panel: Panel, target: str, start: Any = None, **options: Any
+    ) -> NeighbourOneStep:
+        """A constant group has no dynamics to teach, and would narrow the others' intervals."""
+        if self.scaling in ("global", "none"):
+            return self._fit_scaled(panel, target, start, **options)
+        levels = constant_levels(panel, target)
+        scaling: ScalingName = self.scaling
+        if (constant := ~np.isnan(levels)).any():
+            panel = panel.take(~constant[panel.group])
+        if scaling == "auto":
+            differ = any(resolve_scaling(panel, name) == "local" for name in panel.columns)
+            scaling = "local" if differ else "global"
+        step_model = replace(self, scaling=scaling)._fit_scaled(panel, target, start, **options)
+        return replace(step_model, constant_levels=levels) if constant.any() else step_model
+
+    @abstractmethod
+    def _fit_scaled(
+        self, panel: Panel, target: str, start: Any, **options: Any
+    ) -> NeighbourOneStep:
+        """`_fit_target`, once the scaling is decided."""
+
     def _holdout(self, panel: Panel, target: str) -> Holdout:
         if self.exclude == "auto":
             return Holdout("loo", exclusion_radius(panel, target, self._lead))
@@ -111,7 +132,7 @@ class NeighbourModel(LagModel):
         return NeighbourLibrary.of(panel, target, lags, self._scaling(panel), transform)
 
     def _scaling(self, panel: Panel) -> ScalingName:
-        """One variable is left as it is: rescaling would change nothing but break exact ties."""
+        """One variable is left as it is: rescaling it would change nothing."""
         scaling = self.scaling
         if scaling == "local" and len(panel.panel_index.groups) == 1:
             scaling = "global"
@@ -130,8 +151,8 @@ class DelayModel(NeighbourModel):
     def _tune(self, scorer: LeaveOneOutScorer, *, coarse: bool = False) -> TuningResult:
         """The method's own settings. `coarse` asks for a quick search, and always its error."""
 
-    def _fit_target(
-        self, panel: Panel, target: str, start: Any = None, **options: Any
+    def _fit_scaled(
+        self, panel: Panel, target: str, start: Any, **options: Any
     ) -> NeighbourOneStep:
         holdout = self._holdout(panel, target)
         E, profiles = self._choose_E(panel, target, holdout) if self._chooses_E else (None, {})
@@ -160,8 +181,8 @@ class DelayModel(NeighbourModel):
 
     def _scored_rows(self, panel: Panel, target: str, E: int) -> TrainingSet:
         all_rows = training_set(panel, target, self._lags(E))
-        complete = np.flatnonzero(all_rows.complete)
-        return all_rows.take(complete[spaced_positions(len(complete), MOST_ROWS_SCORED)])
+        complete = all_rows.take(all_rows.complete)
+        return complete.take(spaced_rows(complete, MOST_ROWS_SCORED))
 
     def _largest_E(self, panel: Panel, target: str) -> int:
         """The last E that keeps half of the usable rows, and three rows for each lag."""
@@ -180,7 +201,7 @@ def calibrated_one_step(
     holdout: Holdout,
 ) -> NeighbourOneStep:
     """The one-step model, with intervals sized by its errors on held-out training rows."""
-    method, rows = tuning.method, spaced_positions(len(library), _ROWS_FOR_INTERVALS)
+    method, rows = tuning.method, spaced_rows(library.training_set, _ROWS_FOR_INTERVALS)
     scorer = LeaveOneOutScorer(library, library.training_set.take(rows), holdout)
     if holdout == NeighbourOneStep.in_sample and len(library) <= method.quick_rows:
         # `fitted()` needs this pass over every row anyway, and the library keeps it.

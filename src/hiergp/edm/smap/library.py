@@ -1,13 +1,13 @@
 """The library: the training states among which a method finds neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray, IntArray, spaced_positions
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray, spaced_positions
 from hiergp._utils.memory import require_memory
 from hiergp._utils.records import Record
 from hiergp.data.lags import Lag, States, TrainingSet, training_set
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 NO_TRANSFORM = Transform()
 _RANGE_MARGIN = 0.05
 _STANDARD_ERRORS = 2.5  # set by the coverage of simulated forecasts
-_GROUP_KEY_STRIDE = 2.0**32  # in a tie, rows of the same group come first
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +42,8 @@ class NeighbourLibrary(Record, tag="neighbour_library"):
     predictors: int
     transform: Transform = NO_TRANSFORM
     """Of the response, before it is scaled."""
+    invariant_ties: bool = True
+    """False in fits of format 1, where rounding error and the groups' names decide some ties."""
 
     @classmethod
     def of(
@@ -59,15 +60,18 @@ class NeighbourLibrary(Record, tag="neighbour_library"):
             "Use fewer lags or rows.",
         )
         all_rows = training_set(panel, target, lags)
-        names = [*(lag.column for lag in lags), target]
-        scales = {name: column_scale(panel, name, scaling) for name in set(names)}
-        ordered = [scales[name] for name in names]
-        if transform.power != 1:
-            transformed = replace(panel, columns={target: transform.forward(panel.columns[target])})
-            ordered[-1] = column_scale(transformed, target, scaling)
-        centre, scale = np.stack(ordered, axis=-1)
+        centre, scale = _centres_and_scales(panel, target, lags, scaling, transform)
         predictors = sum(x.dynamic for x in lags)
         return cls(all_rows.take(all_rows.complete), centre, scale, predictors, transform)
+
+    def rescaled(
+        self, panel: Panel, target: str, lags: Sequence[Lag], kept: BoolArray
+    ) -> "NeighbourLibrary":
+        """Scaled for each group of `panel`, by its rows there unless its figures are `kept`."""
+        centre, scale = _centres_and_scales(panel, target, lags, "local", self.transform)
+        codes = np.flatnonzero(kept)
+        centre[codes], scale[codes] = self.centre[codes], self.scale[codes]
+        return replace(self, centre=centre, scale=scale)
 
     def __len__(self) -> int:
         return len(self.training_set)
@@ -91,7 +95,7 @@ class NeighbourLibrary(Record, tag="neighbour_library"):
         if len(self) <= max_rows:
             return self
         return replace(
-            self, training_set=self.training_set.take(spaced_positions(len(self), max_rows))
+            self, training_set=self.training_set.take(spaced_rows(self.training_set, max_rows))
         )
 
     def centre_and_scale(self, group: IntArray) -> tuple[FloatArray, FloatArray]:
@@ -120,7 +124,30 @@ class NeighbourLibrary(Record, tag="neighbour_library"):
 
     @cached_property
     def tree(self) -> KDTree:
-        return KDTree(self.x, time_keys(self.training_set))
+        return KDTree(self.x, self._time_keys(self.training_set), rounded=self.invariant_ties)
+
+    def nearest(
+        self, states: States, count: int, holdout: Holdout | None
+    ) -> Callable[[slice], tuple[FloatArray, IntArray]]:
+        """A function from a slice of `states` to the distances and rows of their neighbours.
+
+        A tie goes to the same group, then to the nearest time, then to the earlier one.
+        """
+        tree, x, exclusion = self.tree, self.scaled(states), self.exclusion(states, holdout)
+        keys = self._time_keys(states) - (0.25 if self.invariant_ties else 0)
+        return lambda rows: tree.nearest(x[rows], keys[rows], count, exclusion.take(rows))
+
+    def _time_keys(self, states: States) -> FloatArray:
+        """Steps, with the groups laid end to end and far apart."""
+        if not self.invariant_ties:
+            return states.group * 2.0**32 + states.step
+        first, last = self.training_set.step.min(), self.training_set.step.max()
+        rank = self._group_ranks.take(states.group, mode="clip")
+        return rank * 2 * (last - first + 1) + states.step.clip(first, last)
+
+    @cached_property
+    def _group_ranks(self) -> IntArray:
+        return group_ranks(self.training_set)
 
     @cached_property
     def leave_one_out_cache(self) -> dict["NeighbourMethod", "LocalFits"]:
@@ -168,6 +195,39 @@ def exclusion_for(holdout: Holdout | None, library: States, queries: States) -> 
     return Exclusion(rank, start, stop)
 
 
-def time_keys(states: States) -> FloatArray:
-    """Keys by which the nearest in time wins a tie in distance."""
-    return states.group * _GROUP_KEY_STRIDE + states.step
+def group_ranks(rows: TrainingSet) -> IntArray:
+    """By code, each group's place in an order that its data decide, not its name or units.
+
+    A group without rows has -1, as does one last entry for any later code.
+    """
+    ranks = np.full(rows.group[-1] + 2, -1)
+    if rows.group[0] == rows.group[-1]:
+        ranks[rows.group[0]] = 0
+        return ranks
+    codes, starts = np.unique(rows.group, return_index=True)
+    contents = [
+        part.tolist() for part in np.split(np.column_stack([rows.step, rows.y]), starts[1:])
+    ]
+    ranks[codes[sorted(range(len(codes)), key=contents.__getitem__)]] = np.arange(len(codes))
+    return ranks
+
+
+def spaced_rows(rows: TrainingSet, most: int) -> IntArray:
+    """At most `most` of the rows, spread over them all, whatever the groups are called."""
+    chosen = spaced_positions(len(rows), most)
+    if len(rows) <= most or rows.group[0] == rows.group[-1]:
+        return chosen
+    return np.sort(np.argsort(group_ranks(rows)[rows.group], kind="stable")[chosen])
+
+
+def _centres_and_scales(
+    panel: Panel, target: str, lags: Sequence[Lag], scaling: str, transform: Transform
+) -> FloatArray:
+    """(2, groups or 1, lags + 1)."""
+    names = [*(lag.column for lag in lags), target]
+    scales = {name: column_scale(panel, name, scaling) for name in set(names)}
+    ordered = [scales[name] for name in names]
+    if transform.power != 1:
+        transformed = replace(panel, columns={target: transform.forward(panel.columns[target])})
+        ordered[-1] = column_scale(transformed, target, scaling)
+    return np.stack(ordered, axis=-1)

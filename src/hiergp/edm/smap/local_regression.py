@@ -19,7 +19,7 @@ from hiergp.edm.holdout import Holdout
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import LocalFits
 from hiergp.edm.smap.tuning import LeaveOneOutScorer
-from hiergp.errors import DataError
+from hiergp.errors import DataError, require_within_limit
 from hiergp.parallel import parallel_map
 
 Result = TypeVar("Result")
@@ -30,6 +30,7 @@ KernelName: TypeAlias = Literal["exponential", "epanechnikov", "tricube", "mater
 KERNELS: tuple[KernelName, ...] = get_args(KernelName)
 
 MOST_ROWS = 1_000_000
+MOST_WEIGHTS = 2.5e11
 MOST_ROWS_TUNED_ON = 5000
 _CELLS_PER_BLOCK = 1 << 17
 _PAIRS_PER_JOB = 1 << 22
@@ -136,6 +137,13 @@ class LocalRegressions:
         self, work: Callable[[QueryBlock], Result], states: States, holdout: Holdout | None
     ) -> list[Result]:
         """`work` on each block of states in turn, in parallel."""
+        require_within_limit(
+            float(len(states)) * len(self.library),
+            MOST_WEIGHTS,
+            f"An S-map of {len(self.library):,} rows, at {len(states):,} states,",
+            "weights",
+            "Give predict or jacobian a table of fewer rows, fit the latest rows, or use Simplex.",
+        )
         x = np.ascontiguousarray(self.library.scaled(states))
         exclusion = self.library.exclusion(states, holdout)
         size = int(np.clip(_CELLS_PER_BLOCK // len(self.library), 32, 128))

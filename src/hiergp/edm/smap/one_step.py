@@ -9,6 +9,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.lags import States, latest_own_lag
+from hiergp.data.panel import Panel
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.smap.intervals import ErrorVariance, NeighbourPredictive
@@ -61,6 +62,8 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
     """`exclude`, and the `rmse` and `r2` of leaving one out with that many steps excluded."""
     profiles: dict[str, dict[str, FloatArray]]
     """For each setting that was chosen: the `value`s tried, with their best `rmse` and `r2`."""
+    constant_levels: FloatArray | None = None
+    """By group code, the response of each group that never changed, and else NaN."""
 
     in_sample: ClassVar[Holdout | None] = Holdout("loo")
 
@@ -71,7 +74,7 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         fits = self._fits(states, holdout)
         sd = self.errors.sd(fits.variance, fits.nearest)
         estimate = self._estimate(states, fits.value, sd if noise else sd * np.nan)
-        return estimate if holdout else self._unless_extinct(states, estimate)
+        return self._unless_unchanging(states, estimate, held_out=holdout is not None)
 
     def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
         """Part of an error is the method's bias, and recurs on a path instead of averaging out.
@@ -81,23 +84,41 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         value, sd, nearest = self._clipped_estimate(states)
         bias_sd = np.minimum(self.library.slope_sd * nearest, _MAX_BIAS_FRACTION * sd)
         estimate = self._estimate(states, value + path_noise * bias_sd, np.sqrt(sd**2 - bias_sd**2))
-        return self._unless_extinct(states, estimate)
+        return self._unless_unchanging(states, estimate)
 
     def point_prediction(self, states: States) -> FloatArray:
         estimate = self._estimate(states, *self._clipped_estimate(states)[:2])
-        return self._unless_extinct(states, estimate).centre
+        return self._unless_unchanging(states, estimate).centre
 
-    def _unless_extinct(self, states: States, estimate: NeighbourPredictive) -> NeighbourPredictive:
-        """A group that died out stays so, unless its latest value shows that it is back."""
-        extinction = self.library.extinction
-        extinct = extinction.covers(states)
-        if not extinct.any():
+    def for_groups_of(self, panel: Panel) -> "NeighbourOneStep":
+        """Under local scaling, a group that the library lacks is scaled by its rows in `panel`."""
+        known = np.ones(len(self.library.centre), dtype=bool)
+        if len(known) > 1 and self.constant_levels is not None:
+            known = np.isnan(self.constant_levels)
+        if len(known) == 1 or known.sum() == len(panel.panel_index.groups):
+            return self
+        return replace(self, library=self.library.rescaled(panel, self.target, self.lags, known))
+
+    def _unchanging_levels(self, states: States, *, held_out: bool) -> FloatArray:
+        """The level of a group that is constant or died out, until its latest value leaves it."""
+        levels = np.full(len(states), np.nan)
+        if self.constant_levels is not None:
+            levels = np.append(self.constant_levels, np.nan).take(states.group, mode="clip")
+        if not held_out:
+            levels[self.library.extinction.covers(states)] = self.library.extinction.level
+        own_lag = latest_own_lag(self.lags, self.target)
+        if own_lag is not None and not np.isnan(levels).all():
+            levels[~np.isclose(states.values[:, own_lag], levels, rtol=1e-9, atol=0)] = np.nan
+        return levels
+
+    def _unless_unchanging(
+        self, states: States, estimate: NeighbourPredictive, *, held_out: bool = False
+    ) -> NeighbourPredictive:
+        levels = self._unchanging_levels(states, held_out=held_out)
+        if (changing := np.isnan(levels)).all():
             return estimate
-        if (own_lag := latest_own_lag(self.lags, self.target)) is not None:
-            extinct &= np.isclose(states.values[:, own_lag], extinction.level, rtol=1e-9, atol=0)
-        level = self.library.transform.forward(np.array(extinction.level))
-        loc = np.where(extinct, level, estimate.loc)
-        return replace(estimate, loc=loc, scale=estimate.scale * ~extinct)
+        loc = np.where(changing, estimate.loc, self.library.transform.forward(levels))
+        return replace(estimate, loc=loc, scale=estimate.scale * changing)
 
     def _fits(self, states: States, holdout: Holdout | None) -> LocalFits:
         """The fitted values, their figures and the Jacobian share one pass over the library."""
@@ -118,7 +139,8 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         centre, response_scale = (
             part[:, -1] for part in self.library.centre_and_scale(states.group)
         )
-        floor = 0 if self.library.training_set.y.min() >= 0 else -np.inf
+        signed = self.constant_levels is not None and (self.constant_levels < 0).any()
+        floor = -np.inf if signed or self.library.training_set.y.min() < 0 else 0
         loc, scale = (value * response_scale + centre)[None], (sd * response_scale)[None]
         return NeighbourPredictive(loc, scale, self.library.transform, floor=floor)
 
@@ -131,6 +153,7 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         slopes = slopes * scale[:, -1:] / scale[:, : slopes.shape[1]]
         if (transform := self.library.transform).power != 1:
             slopes *= transform.inverse_slope(self._estimate(states, value, value).loc).T
+        slopes[~np.isnan(self._unchanging_levels(states, held_out=True))] = 0
         return [
             NeighbourPredictive(slope[None], np.full((1, len(states)), np.nan))
             for slope in slopes.T
@@ -138,5 +161,5 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
 
     def refuses_new_groups(self) -> str | None:
         if len(self.library.centre) > 1:
-            return "Local scaling needs each group's own mean and sd. Use scaling='global'."
+            return "Local scaling needs each group's own mean and sd."
         return None

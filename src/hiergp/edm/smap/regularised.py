@@ -10,7 +10,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import States
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.smap.base import DelayModel
-from hiergp.edm.smap.library import NeighbourLibrary, time_keys
+from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.local_regression import (
     KERNELS,
     MOST_ROWS_TUNED_ON,
@@ -79,8 +79,11 @@ class RegularisedSMap(DelayModel, tag="regularised_smap"):
         Time steps between lags.
     horizon : int, optional
         Time steps from the latest lag to the response. By default, `tau`.
-    scaling : {"global", "local", "none"}, default "global"
+    keep_outliers : bool, default False
+        Use even a value that looks like a gross error, which is otherwise read as missing.
+    scaling : {"auto", "global", "local", "none"}, default "auto"
         Give each column mean 0 and sd 1 over all rows, do so within each group, or keep its units.
+        "auto" is "local" if the groups clearly differ in level or spread, and else "global".
     transform : {"log", "log1p", "sqrt"} or float, optional
         A transform of the response only; a number is a power. Results are in the original units.
     exclude : int or "auto", default "auto"
@@ -152,8 +155,7 @@ def require_elastic_net_grids(theta: Grid, penalty: Grid, alpha: Grid) -> None:
 
 def _radii(library: NeighbourLibrary, scorer: LeaveOneOutScorer) -> FloatArray:
     """From a radius that holds hardly any neighbours, to one that holds every row."""
-    x, exclusion = library.scaled(scorer.queries), library.exclusion(scorer.queries, scorer.holdout)
-    distances = library.tree.nearest(x, time_keys(scorer.queries), 3, exclusion)[0][-1]
+    distances = library.nearest(scorer.queries, 3, scorer.holdout)(slice(None))[0][-1]
     widest = 2 * float(np.linalg.norm(np.ptp(library.x, axis=0))) or 1.0
     narrowest = np.median(np.minimum(distances, widest / 2)) / 2
     return np.geomspace(max(narrowest, widest / 1000), widest, len(THETAS))

@@ -5,8 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.nonlinearity import nonlinearity_finding
 from hiergp.edm.report import (
+    choice_text,
     edm_overview,
     fit_section,
     jacobian_sections,
@@ -15,15 +16,13 @@ from hiergp.edm.report import (
 )
 from hiergp.edm.smap.one_step import NeighbourOneStep
 from hiergp.edm.smap.results import NeighbourFit, settings_in_force
-from hiergp.edm.smap.tuning import MOST_ROWS_SCORED, LeaveOneOutScorer
 from hiergp.errors import in_words
 from hiergp.report.content import Overview, Section
 
-_CLEARLY_BETTER = 0.9  # of the linear fit's RMSE
-
 
 def overview(fit: NeighbourFit) -> Overview:
-    return edm_overview(fit, fit.model._title, _findings(fit), _cautions(fit), _choices(fit))
+    findings = [nonlinearity_finding(fit.nonlinearity())]
+    return edm_overview(fit, fit.model._title, findings, _cautions(fit), _choices(fit))
 
 
 def sections(fit: NeighbourFit) -> Iterator[Section]:
@@ -52,25 +51,14 @@ def _choices(fit: NeighbourFit) -> dict[str, str]:
         shown[name] = f"{text} (chosen automatically)" if automatic else text
     if fit.model._has_slopes:
         shown["strengths"] = "without intervals, as local slopes are biased; GP-EDM has them"
+    if fit.model.scaling == "auto" and len(fit._panel_index.groups) > 1:
+        shown["scaling"] = choice_text(fit, _scaling_in_force, automatic=True)
     shown["transform"] = str(fit._step_models[0].library.transform)
     return shown | {"tau": str(fit.model.tau), "steps ahead": str(fit.model._lead)}
 
 
-def _findings(fit: NeighbourFit) -> list[str]:
-    ratios = {step_model.target: _gain_over_linear(step_model) for step_model in fit._step_models}
-    if not (tested := [name for name, ratio in ratios.items() if not np.isnan(ratio)]):
-        return []
-    if nonlinear := [name for name in tested if ratios[name] < _CLEARLY_BETTER]:
-        return [
-            f"The dynamics of {in_words(nonlinear)} look nonlinear: favouring similar states "
-            f"cuts the error of a linear fit by {1 - max(ratios[x] for x in nonlinear):.0%}"
-            f"{' or more' if len(nonlinear) > 1 else ''}."
-        ]
-    return ["Favouring similar states hardly improves on a linear fit: no clear nonlinearity."]
-
-
 def _cautions(fit: NeighbourFit) -> list[str]:
-    cautions = scaling_cautions(fit, fit.model.scaling)
+    cautions = [] if fit.model.scaling == "auto" else scaling_cautions(fit, fit.model.scaling)
     mean = "each group's mean" if len(fit._panel_index.groups) > 1 else "the mean"
     if weak := [
         step_model.target for step_model in fit._step_models if not step_model.validation["r2"] > 0
@@ -89,20 +77,8 @@ def _cautions(fit: NeighbourFit) -> list[str]:
     return cautions
 
 
-def _gain_over_linear(step_model: NeighbourOneStep) -> float:
-    """The best RMSE as a share of a linear fit's, if theta = 0 was tried.
-
-    Favouring similar states also tells groups apart, so the linear fit may know their levels.
-    """
-    profile = step_model.profiles.get("theta")
-    kernel = step_model.method.settings().get("kernel", "exponential")
-    if profile is None or kernel != "exponential" or profile["value"][0] > 0.01:
-        return np.nan
-    if not profile["r2"][0] < 0.999999:
-        return 1.0
-    holdout = Holdout("loo", int(step_model.validation["exclude"]))
-    levelled = LeaveOneOutScorer.of(step_model.library, holdout, MOST_ROWS_SCORED).linear_rmse()
-    return float(profile["rmse"].min() / min(profile["rmse"][0], levelled))
+def _scaling_in_force(step_model: NeighbourOneStep) -> str:
+    return "local" if len(step_model.library.centre) > 1 else "global"
 
 
 def _as_text(value: object) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hiergp.base import PlotAxes, draw_plot, explains_unknown_options
+from hiergp.data.panel import Panel
 from hiergp.data.table import Source
 from hiergp.edm.results import Drivers, EDMFit
 from hiergp.edm.smap.one_step import NeighbourOneStep
@@ -25,6 +26,7 @@ PlotKind: TypeAlias = Literal[
     "forecast",
     "interactions",
     "jacobian",
+    "network",
     "tuning",
     "screening",
     TunedSetting,
@@ -46,6 +48,9 @@ class NeighbourFit(EDMFit, tag="neighbour_fit"):
     """
 
     model: "NeighbourModel"
+
+    def _step_models_for(self, panel: Panel) -> tuple[Any, ...]:
+        return tuple(step_model.for_groups_of(panel) for step_model in self._step_models)
 
     def summary(self) -> pd.DataFrame:
         """Tabulate each response's settings and leave-one-out skill.
@@ -121,11 +126,13 @@ class NeighbourFit(EDMFit, tag="neighbour_fit"):
         group: Hashable | None = None,
         most: int | None = None,
         steps: int | None = None,
+        until: Any = None,
         drivers: Drivers = None,
         given: "Source | None" = None,
         paths: int | None = None,
         seed: int | None = None,
         level: float | None = None,
+        log: bool | None = None,
     ) -> "Figure":
         """Draw the fit, or one of its results.
 
@@ -133,8 +140,9 @@ class NeighbourFit(EDMFit, tag="neighbour_fit"):
         ----------
         kind : str, default "fitted"
             "fitted", "observed" (against held-out predictions), "forecast", "interactions" (a heat
-            map) or "jacobian" (through time). Skill against "E", "theta", "penalty" or "alpha", or
-            "tuning" for all that were chosen. For MDR S-map, also "screening".
+            map), "jacobian" (through time) or "network" (who affects whom). Skill against "E",
+            "theta", "penalty" or "alpha", or "tuning" for all that were chosen. For MDR S-map, also
+            "screening".
         ax : matplotlib.axes.Axes or a collection of them, optional
             Where to draw, one for each panel. By default, a new figure.
         table : pandas.DataFrame, optional
@@ -143,16 +151,22 @@ class NeighbourFit(EDMFit, tag="neighbour_fit"):
             For "observed": the one response to show.
         group : label, optional
             For "jacobian": the group to show. By default, the first.
-        most : int, default 6
-            For "jacobian": how many of the strongest links to show.
+        most : int, optional
+            For "jacobian" (6 by default), "interactions" and "network" (30): how many of the
+            strongest to show.
         steps : int, default 10
             For "forecast": the number of time steps ahead.
+        until : time, optional
+            For "forecast": as in `forecast`.
         drivers, given : table, optional
             For "forecast": as in `forecast`.
         paths, seed : int, optional
             For "forecast": as in `forecast`. The seed is 0 by default.
         level : float, default 0.95
             For "forecast": the probability of the band.
+        log : bool, optional
+            For "fitted", "observed" and "forecast": whether values go on a log axis. By default,
+            skewed counts do.
 
         Returns
         -------

@@ -1,19 +1,18 @@
 """Simplex projection (Sugihara and May 1990): a weighted mean over the E + 1 nearest states."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.lags import States
 from hiergp.edm._native.distances import simplex_weights
-from hiergp.edm._native.exclusion import Exclusion
-from hiergp.edm._native.kdtree import KDTree
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.smap.base import DelayModel
-from hiergp.edm.smap.library import NeighbourLibrary, time_keys
+from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
 from hiergp.edm.smap.tuning import LeaveOneOutScorer, TuningResult
 from hiergp.parallel import parallel_map
@@ -30,8 +29,8 @@ class SimplexMethod(NeighbourMethod, tag="simplex_method"):
     def fits(self, library: NeighbourLibrary, states: States, holdout: Holdout | None) -> LocalFits:
         # pyEDM's floor under the nearest distance, lowered for data in very small units.
         floor = min(1e-6, 1e-4 * float(np.ptp(library.x[:, 0]))) or 1e-6
-        queries = library.scaled(states), time_keys(states), library.exclusion(states, holdout)
-        run = partial(_project, library.tree, library.y, floor, *queries)
+        nearest_rows = library.nearest(states, library.x.shape[1] + 1, holdout)
+        run = partial(_project, nearest_rows, library.y, floor)
         jobs = [slice(i, i + _STATES_PER_JOB) for i in range(0, len(states) or 1, _STATES_PER_JOB)]
         value, variance, nearest = np.hstack(parallel_map(run, jobs, "Projecting", threads=True))
         return LocalFits(value, variance, nearest, np.empty((len(states), 0)))
@@ -61,8 +60,11 @@ class Simplex(DelayModel, tag="simplex"):
         Time steps between lags.
     horizon : int, optional
         Time steps from the latest lag to the response. By default, `tau`.
-    scaling : {"global", "local", "none"}, default "global"
+    keep_outliers : bool, default False
+        Use even a value that looks like a gross error, which is otherwise read as missing.
+    scaling : {"auto", "global", "local", "none"}, default "auto"
         Give each column mean 0 and sd 1 over all rows, do so within each group, or keep its units.
+        "auto" is "local" if the groups clearly differ in level or spread, and else "global".
     transform : {"log", "log1p", "sqrt"} or float, optional
         A transform of the response only; a number is a power. Results are in the original units.
     exclude : int or "auto", default "auto"
@@ -95,15 +97,12 @@ class Simplex(DelayModel, tag="simplex"):
 
 
 def _project(
-    tree: KDTree,
+    nearest_rows: Callable[[slice], tuple[FloatArray, IntArray]],
     y: FloatArray,
     floor: float,
-    x: FloatArray,
-    keys: FloatArray,
-    exclusion: Exclusion,
     job: slice,
 ) -> FloatArray:
-    distances, rows = tree.nearest(x[job], keys[job], x.shape[1] + 1, exclusion.take(job))
+    distances, rows = nearest_rows(job)
     weights, responses = simplex_weights(distances, floor), y.take(rows)
     value = np.einsum("kq,kq->q", weights, responses)
     responses -= value

@@ -66,8 +66,11 @@ class SMap(DelayModel, tag="smap"):
         Time steps between lags.
     horizon : int, optional
         Time steps from the latest lag to the response. By default, `tau`.
-    scaling : {"global", "local", "none"}, default "global"
+    keep_outliers : bool, default False
+        Use even a value that looks like a gross error, which is otherwise read as missing.
+    scaling : {"auto", "global", "local", "none"}, default "auto"
         Give each column mean 0 and sd 1 over all rows, do so within each group, or keep its units.
+        "auto" is "local" if the groups clearly differ in level or spread, and else "global".
     transform : {"log", "log1p", "sqrt"} or float, optional
         A transform of the response only; a number is a power. Results are in the original units.
     exclude : int or "auto", default "auto"

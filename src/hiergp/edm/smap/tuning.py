@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray, spaced_positions
+from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import TrainingSet
 from hiergp.data.panel import Panel
 from hiergp.edm.holdout import Holdout
-from hiergp.edm.scaling import centred_within, scaled_column, variance_within
-from hiergp.edm.smap.library import NeighbourLibrary
+from hiergp.edm.scaling import scaled_column, variance_within
+from hiergp.edm.smap.library import NeighbourLibrary, spaced_rows
 from hiergp.edm.smap.one_step import NeighbourMethod
 from hiergp.errors import SettingError
 
@@ -48,7 +48,7 @@ class LeaveOneOutScorer:
     @classmethod
     def of(cls, library: NeighbourLibrary, holdout: Holdout, max_rows: int) -> "LeaveOneOutScorer":
         return cls(
-            library, library.training_set.take(spaced_positions(len(library), max_rows)), holdout
+            library, library.training_set.take(spaced_rows(library.training_set, max_rows)), holdout
         )
 
     @cached_property
@@ -76,21 +76,6 @@ class LeaveOneOutScorer:
         unit = self.library.scale[:, -1].mean()
         variance = variance_within(self.observed, self.queries.group)
         return {"rmse": unit * np.sqrt(errors), "r2": 1 - errors / variance}
-
-    def linear_rmse(self) -> float:
-        """What to expect on new rows of a line with a level for each group, or of the levels alone.
-
-        The line's error on its own rows is raised by Akaike's factor for its number of terms.
-        """
-        group, x = (
-            self.queries.group,
-            self.library.scaled(self.queries)[:, : self.library.predictors],
-        )
-        x, y = centred_within(x, group), centred_within(self.observed[:, None], group)
-        rows, terms = len(y), x.shape[1] + len(np.unique(group))
-        residual_mse = np.mean((y - x @ np.linalg.lstsq(x, y, rcond=1e-8)[0]) ** 2)
-        line = residual_mse * (rows + terms) / (rows - terms) if rows > terms else np.inf
-        return float(self.skill(min(line, np.mean(y**2)))["rmse"])
 
     def profiles(self, errors: FloatArray, axes: Mapping[str, FloatArray]) -> Profiles:
         """From a grid of mean squared errors, the best skill along each axis that has a choice."""

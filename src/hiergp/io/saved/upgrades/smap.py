@@ -8,4 +8,8 @@ RENAMED_FIELDS: dict[str, dict[str, str]] = {
     "neighbour_library": {"examples": "training_set", "spread": "scale"},
     "error_variance": {"reach": "typical_distance"},
 }
-RESHAPES: dict[str, Callable[[SavedRecord], SavedRecord]] = {}
+RESHAPES: dict[str, Callable[[SavedRecord], SavedRecord]] = {
+    "neighbour_library": lambda library: SavedRecord(
+        library.tag, library.fields | {"invariant_ties": False}
+    ),
+}
