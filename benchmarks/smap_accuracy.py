@@ -215,9 +215,9 @@ def independent(simulate):
     return lambda rng: (simulate(rng), simulate(rng))
 
 
-def shared_driver(rng, noises):
-    driver = red_noise(rng, 150, [0.8])
-    return [driver + noise * rng.normal(size=150) for noise in noises]
+def shared_driver(rng, noises, memory=0.8, delay=0):
+    driver = red_noise(rng, 150 + delay, [memory])
+    return [driver[delay:], driver[:150]] + rng.normal(size=(2, 150)) * np.c_[list(noises)]
 
 
 UNLINKED = {
@@ -230,6 +230,9 @@ UNLINKED = {
     "Ricker": independent(lambda rng: hg.simulate.ricker(seed=int(rng.integers(10**6))).abundance),
     "a shared driver": partial(shared_driver, noises=(0.5, 0.5)),
     "a shared driver, unequal noise": partial(shared_driver, noises=(0.3, 1)),
+    "a slow shared driver, unequal noise": partial(shared_driver, noises=(0.3, 1), memory=0.95),
+    "a shared driver that reaches b later": partial(shared_driver, noises=(0.5, 0.5), delay=1),
+    "the same, unequal noise": partial(shared_driver, noises=(0.3, 1), delay=1),
 }
 
 

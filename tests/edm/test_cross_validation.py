@@ -23,7 +23,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def fit(table):
-    return hg.SMap(**COLUMNS, E=2, theta=1).fit(table)
+    return hg.SMap(**COLUMNS, E=2, theta=1, scaling="global").fit(table)
 
 
 def visible(library, row, scheme, radius):

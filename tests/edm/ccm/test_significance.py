@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from edm.ccm.cases import forced_stock, two_way_maps
+from scipy.signal import lfilter
 from support import shared
 
 import hiergp as hg
@@ -60,3 +61,13 @@ def test_a_laboratory_predator_and_its_prey_drive_each_other(seed):
     table = shared("data/veilleux.csv")
     links = hg.ccm(table, ["paramecium", "didinium"], time="sample", samples=1, seed=seed)
     assert hg.ccm_summary(links)["supported"].all()
+
+
+def test_a_shared_driver_seen_through_unequal_noise_is_no_link():
+    noise = np.random.default_rng(0).normal(size=(15, 3, 150))
+    drivers = lfilter([0.6], [1, -0.8], noise[:, 0])
+    tables = [
+        {"t": range(150), "a": driver + 0.3 * a, "b": driver + b}
+        for driver, (_, a, b) in zip(drivers, noise, strict=True)
+    ]
+    assert share_supported(tables, ("a", "b")).max() <= 0.1

@@ -258,18 +258,20 @@ class CCMSettings:
         values, kinds, null = self._with_surrogates(series, source, rng)
         test_sizes = [rows, _small_library_size(rows, E), E + 2]
         test_libraries = _random_libraries(rows, test_sizes, _SMALL_LIBRARIES_TESTED, rng)
-        stored = [StoredNeighbours(each, E) for each in test_libraries]
+        full, small, smallest = (StoredNeighbours(each, E) for each in test_libraries)
         queries = spaced_positions(rows, MOST_ROWS_ESTIMATED)
         exclusion = library.exclusion(
             library.training_set.take(queries), Holdout("loo", self.exclude)
         )
-        cross_map(library.x, queries, exclusion, curve, *stored)
-        tests = LinkTests(
-            values, kinds, self._source_rows(series, library.training_set, E), *stored
-        )
+        cross_map(library.x, queries, exclusion, curve, full, small, smallest)
+        source_rows = self._source_rows(series, library.training_set, E)
+        same_step = _same_step_correlation(series, source, target)
+        delays = np.arange(1, window_lags(E, self.tau, self.lag).max() + 1)
+        delayed = _delayed_correlation(panel, source, target, delays)
+        tests = LinkTests(values, kinds, source_rows, full, small, smallest, same_step, delayed)
         columns: dict[str, Any] = {"source": source, "target": target, "library_size": sizes}
         columns |= self._by_size(curve.skill()[:, 0], members) | {"E": E, "rows": rows}
-        columns |= tests.timing(_same_step_correlation(series, source, target)) | tests.p_values()
+        columns |= tests.timing() | tests.p_values()
         when = f" (rho at lag {self.lag})" if self.lag else ""
         columns |= {"null": null, "hypothesis": f"{source} drives {target}{when}"}
         return {name: np.broadcast_to(value, len(sizes)) for name, value in columns.items()}
@@ -313,6 +315,15 @@ class CCMSettings:
 def _same_step_correlation(series: Panel, source: str, target: str) -> float:
     """Of the two at the same step, within groups."""
     return float(pearson(*(scaled_column(series, name, "local") for name in (target, source))))
+
+
+def _delayed_correlation(panel: Panel, source: str, target: str, delays: IntArray) -> float:
+    """The largest size of the source's correlation with the target at these delays."""
+    cause, effect = (scaled_column(panel, name, "local") for name in (source, target))
+    rows = np.flatnonzero(~np.isnan(cause))
+    rows = rows[spaced_positions(len(rows), MOST_ROWS_ESTIMATED)]
+    later = panel.find(panel.group[rows], panel.step[rows] + delays[:, None])
+    return float(np.abs(pearson(np.append(effect, np.nan)[later], cause[rows])).max())
 
 
 def _distinct_names(columns: Names) -> tuple[str, ...]:

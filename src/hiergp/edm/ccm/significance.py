@@ -41,7 +41,9 @@ class LinkTests:
 
     `source_rows` is (2, windows, states): the row of `values` that each state estimates, or -1, for
     the later windows and the earlier. `full` has the full library, `small` very small ones, and
-    `smallest` ones with just enough rows for a state's neighbours.
+    `smallest` ones with just enough rows for a state's neighbours. `same_step` is the plain
+    correlation of source and target, which points neither way, and `delayed` the largest size of
+    that correlation at a later step.
     """
 
     values: FloatArray
@@ -50,14 +52,11 @@ class LinkTests:
     full: StoredNeighbours
     small: StoredNeighbours
     smallest: StoredNeighbours
+    same_step: float
+    delayed: float
 
-    def timing(self, same_step: float) -> dict[str, Any]:
-        """`same_step` is the plain correlation of source and target, which points neither way."""
-        source = np.ascontiguousarray(self.values[:, :1])
-        after, before = (
-            max(self.full.skill(source, source_rows).item() for source_rows in side)
-            for side in self._windows
-        )
+    def timing(self) -> dict[str, Any]:
+        (after, before), same_step = self._after_and_before, self.same_step
         margin = min(
             _MARGIN_IN_STANDARD_ERRORS * self._standard_error,
             _MAX_RELATIVE_MARGIN * abs(_fisher_z(before)),
@@ -73,7 +72,7 @@ class LinkTests:
 
         Convergence is shown by a gain over small libraries that beats the surrogates' gains. But a
         strong link is already plain in a small library, and has little left to gain. So where the
-        skill passes a stricter test, it is enough that it rises significantly.
+        skill passes a stricter test, it is enough that it clearly rises above every baseline.
         """
         if not self.kinds:
             return {"p_value": np.nan, "p_convergence": np.nan}
@@ -100,12 +99,26 @@ class LinkTests:
         return float((1 + as_good.sum(axis=1).max()) / (1 + as_good.shape[1]))
 
     def _p_rise(self, window: IntArray) -> float:
-        """Fisher's z test of the full library's skill against the mean of the smallest ones."""
-        source = self.values[:, :1]
-        full, least = (
-            _fisher_z(x.skill(source, window)).mean() for x in (self.full, self.smallest)
-        )
-        return float(ndtr((least - full) / self._standard_error))
+        """Fisher's z test of the later values' skill, against the best that needs no link.
+
+        That is the skill of the smallest libraries, or what a shared driver would also give: the
+        plain correlation, and the skill of earlier values. A shared driver can also act with a
+        delay, so the skill must also exceed the delayed correlation by a standard error.
+        """
+        after, before = self._after_and_before
+        if _fisher_z(after) <= _fisher_z(self.delayed) + self._standard_error:
+            return 1.0
+        smallest = _fisher_z(self.smallest.skill(self.values[:, :1], window)).mean()
+        baseline = max(smallest, _fisher_z(max(before, abs(self.same_step))))
+        return float(ndtr((baseline - _fisher_z(after)) / self._standard_error))
+
+    @cached_property
+    def _after_and_before(self) -> list[float]:
+        """The source's best skill among the later windows, and among the earlier."""
+        source = np.ascontiguousarray(self.values[:, :1])
+        return [
+            max(self.full.skill(source, rows).item() for rows in side) for side in self._windows
+        ]
 
     @cached_property
     def _windows(self) -> IntArray:
