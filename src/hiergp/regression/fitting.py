@@ -25,6 +25,7 @@ SolverName: TypeAlias = Literal["auto", "exact", "inducing"]
 MAX_EXACT_ROWS = 3000
 MAX_INDUCING_POINTS = 600
 _MODE_ONLY = Sampling("map")
+_MAX_RESTARTS = 1000
 _MATRICES_HELD = 8
 _ROWS_FOR_EXACT_CHECK = 1000
 
@@ -42,7 +43,7 @@ class FitOptions:
 
     def __post_init__(self) -> None:
         require_choice("solver", self.solver, get_args(SolverName))
-        require_count("restarts", self.restarts, least=0)
+        require_count("restarts", self.restarts, least=0, most=_MAX_RESTARTS)
         if self.inducing is not None:
             require_count("inducing", self.inducing)
             if self.solver == "exact":

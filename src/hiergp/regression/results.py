@@ -101,7 +101,7 @@ class RegressionFit(Fit, tag="regression_fit"):
             The columns of `predict`, and `observed`.
         """
         table = self.predict(self._table, level=level, include_noise=include_noise)
-        return table.assign(observed=self._table.numbers(self.model.y))
+        return with_keys(table, {"observed": self._table.numbers(self.model.y)})
 
     def predict(
         self, table: Source | ArrayLike, *, level: float = 0.95, include_noise: bool = True
