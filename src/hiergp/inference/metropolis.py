@@ -4,10 +4,11 @@ No gradient is needed, and since no proposal depends on the chain's state, all a
 once. R-hat and ESS keep their usual meaning, and Pareto k shows a proposal with thin tails.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.inference.diagnostics import (
@@ -19,19 +20,23 @@ from hiergp.inference.diagnostics import (
 )
 from hiergp.inference.metropolis_proposal import Proposal
 from hiergp.inference.target import Target
-from hiergp.parallel import parallel_map
 
 _WARM_UP = 12
-_TARGET_EFFICIENCIES = (0.6, 0.6, 0.6, 0.55, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2)
-"""The efficiency at which each round of adaptation may be the last."""
-_MIN_EFFICIENCY = 0.08
-_RUN_LENGTHS = (1, 1, 2, 2, 4)
+_GOOD_EFFICIENCY = 0.6  # the effective share of the proposed points, at which adaptation ends
+_EFFECTIVE_POINTS_PER_DRAW = 0.9
+_MAX_THINNING = 5
+_MIN_EFFICIENCY = 0.03
+_ADAPTATION_SHARE = 0.5
+"""Adaptation ends once it has cost this share of the run that its proposal would need."""
+_USUAL_DRAWS = 4000
+_RUN_LENGTHS = (1, 0.7, 1, 1.5, 2, 3, 4)
 _MAX_SAFE_WEIGHT = 4.0
-_MIN_BATCHES = 16  # enough to share among cores
-_MAX_BATCH_SIZE = 256
 _LOG_ZERO = -1e299  # a log density of zero is kept finite, below this
-_TEMPERING = 0.8
-"""Proposals are fitted to this power of the density, whose tails are a little longer."""
+_TEMPERING = 0.5
+"""Proposals are fitted to a power of the density, 1 - this / √dimension, which has longer tails."""
+_CAPPED_WEIGHTS = 10
+_LEAST_ESS_PER_DIMENSION = 10
+_MAX_KEPT = 20_000  # points of each round
 
 
 class Chains(NamedTuple):
@@ -48,20 +53,32 @@ def run_metropolis(
     """Adapt the proposal, then run chains. If they fail a check, adapt again and run on."""
     sample = _ImportanceSample(target, rng)
     proposal = sample.adapt(proposal)
-    thinning = int(np.clip(1.05 / sample.efficiencies[-1], 1, 4))
     runs: list[Chains] = []
     for multiple in _RUN_LENGTHS:
-        count = chains * (_WARM_UP + draws) * thinning * multiple
-        points, log_weights = sample.extend(proposal, count)
+        thinning = sample.thinning()
+        steps = int((_WARM_UP + draws) * thinning * multiple)
+        points, log_weights = sample.extend(proposal, chains * steps)
         values = target.constrain(points)
-        runs.append(_run_chains(values, log_weights, chains, _WARM_UP * thinning, rng))
+        runs.append(_run_chains(values, log_weights, chains, int(_WARM_UP * thinning), rng))
         for first in reversed(range(len(runs))):  # an early run may have stuck
             if (result := _concatenated(runs[first:], draws)).passed:
                 return result
         if max(sample.efficiencies) < _MIN_EFFICIENCY:
             break
         proposal = sample.refit(proposal)
+        if sample.efficiencies[-1] < sample.efficiencies[-2] / 3:  # the run has found a new region
+            proposal = sample.adapt(proposal)
     return _concatenated(runs[-1:], draws)
+
+
+class _Round(NamedTuple):
+    proposal: Proposal
+    points: FloatArray
+    values: FloatArray
+
+    def log_intensity(self, at: FloatArray) -> FloatArray:
+        """The proposal's density times its number of points."""
+        return self.proposal.log_density(at) + np.log(len(self.points))
 
 
 class _ImportanceSample:
@@ -69,40 +86,65 @@ class _ImportanceSample:
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.target, self.rng = target, rng
-        self.rounds: list[tuple[Proposal, FloatArray, FloatArray]] = []
+        self.rounds: list[_Round] = []
         self.efficiencies: list[float] = []
+        self._log_mixture = np.empty(0)
+        """Of the proposals of all refitted rounds, at the points of those rounds."""
 
     def extend(self, proposal: Proposal, count: int) -> tuple[FloatArray, FloatArray]:
         """New points and their log importance weights."""
         points = proposal.draw(self.rng, count)
-        batches = np.array_split(points, min(count, max(_MIN_BATCHES, count // _MAX_BATCH_SIZE)))
-        values = parallel_map(self.target.at_each, batches, "Sampling", threads=self.target.threads)
-        self.rounds.append((proposal, points, np.maximum(np.concatenate(values), 10 * _LOG_ZERO)))
-        log_weights = self.rounds[-1][2] - proposal.log_density(points)
+        values = np.maximum(self.target.at_each(points), 10 * _LOG_ZERO)
+        self.rounds.append(_Round(proposal, points[:_MAX_KEPT], values[:_MAX_KEPT]))
+        log_weights = values - proposal.log_density(points)
         self.efficiencies.append(1 / (count * np.sum(softmax(log_weights) ** 2)))
         return points, log_weights
 
+    def thinning(self) -> float:
+        """How many steps a draw needs, to judge by the latest rounds."""
+        return float(
+            np.clip(_EFFECTIVE_POINTS_PER_DRAW / max(self.efficiencies[-2:]), 1, _MAX_THINNING)
+        )
+
     def adapt(self, proposal: Proposal) -> Proposal:
         """In two rounds at least, because one small trial can overlook a tail."""
-        size = len(self.target.names)
-        for round_number, target_efficiency in enumerate(_TARGET_EFFICIENCIES):
-            per_dimension = 20 if round_number == 0 else 50 + 10 * round_number
-            self.extend(proposal, 100 + size * per_dimension)
-            good = self.efficiencies[-1] > target_efficiency
-            proposal = self.refit(proposal)
-            if good and round_number > 0:
+        size, spent = len(self.target.names), 0
+        for round_number in itertools.count():
+            per_dimension = 50 if round_number else 10 + 10 * min(proposal.component_count, 6)
+            points = 100 + size * per_dimension
+            self.extend(proposal, points)
+            proposal, spent = self.refit(proposal), spent + points
+            good = self.efficiencies[-1] > _GOOD_EFFICIENCY
+            costly = spent > _ADAPTATION_SHARE * _USUAL_DRAWS * self.thinning()
+            if round_number and (good or costly):
                 break
         return proposal
 
     def refit(self, proposal: Proposal) -> Proposal:
-        """Weigh each point against the mixture of all proposals, and cap the largest weights."""
-        _, points, values = zip(*self.rounds, strict=True)
-        all_points, all_values = np.concatenate(points), np.concatenate(values)
-        mixture = [old.log_density(all_points) + np.log(len(own)) for old, own, _ in self.rounds]
-        log_weights = _TEMPERING * all_values - logsumexp(mixture, axis=0)
-        weights = softmax(np.minimum(log_weights, np.sort(log_weights)[-5]))
-        proposal = proposal.refitted(all_points, weights, self.rng)
-        return proposal.with_components_at_outliers(all_points, all_values, weights)
+        """Fit it to all points, each weighed against the mixture of all proposals. Once a round."""
+        points = np.concatenate([each.points for each in self.rounds])
+        values = np.concatenate([each.values for each in self.rounds])
+        latest, known = self.rounds[-1], len(self._log_mixture)
+        at_known = np.logaddexp(self._log_mixture, latest.log_intensity(points[:known]))
+        at_latest = np.logaddexp.reduce([each.log_intensity(latest.points) for each in self.rounds])
+        self._log_mixture = np.concatenate([at_known, at_latest])
+        size = points.shape[1]
+        log_weights = (1 - _TEMPERING / size**0.5) * values - self._log_mixture
+        weights = _flattened(
+            log_weights, min(_LEAST_ESS_PER_DIMENSION * size, len(log_weights) / 4)
+        )
+        proposal = proposal.refitted(points, weights, self.rng)
+        return proposal.with_components_at_outliers(points, values, weights)
+
+
+def _flattened(log_weights: FloatArray, least_ess: float) -> FloatArray:
+    """Weights with the largest capped, at the highest power that leaves enough effective points."""
+    log_weights = np.minimum(log_weights, np.sort(log_weights)[-_CAPPED_WEIGHTS])
+    for power in 0.85 ** np.arange(60):
+        weights = softmax(power * log_weights)
+        if 1 / (weights @ weights) >= least_ess:
+            break
+    return weights
 
 
 def _run_chains(

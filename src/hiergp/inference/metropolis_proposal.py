@@ -1,203 +1,200 @@
-"""A mixture of Student-t distributions that approximates a posterior."""
+"""A distribution that approximates a posterior, and is cheap to draw from.
+
+Amplitudes that can stand in for each other make a posterior L-shaped, which takes a mixture to
+cover. One mixture over all parameters would need a component for every combination of such shapes.
+So each group of parameters has a mixture of its own, shifted linearly by the groups before it.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import exprel, softmax
 
-from hiergp._utils.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.inference.box_cox import BoxCox
 from hiergp.inference.optimize import Laplace
+from hiergp.inference.student_mixture import StudentMixture
 
-_INITIAL_DF = 30.0
 _COMPONENT_DF = 12.0
-_DEFENSIVE_DF = 4.0
-_DEFENSIVE_WEIGHT = 0.1
-_DEFENSIVE_SCALE = 1.3
+_DF_PER_DIMENSION = 2.0  # in many dimensions, heavy tails waste most proposals
+_DEFENSIVE_DF = 3.0
+_DEFENSIVE_WEIGHT = 0.18
+_DEFENSIVE_SCALE = 1.1
 _MAX_COMPONENTS = 8
-_POINTS_PER_COMPONENT = 7
+_POINTS_PER_MOMENT = 4  # effective points for each mean and covariance of a component
 _MAX_ADDED_COMPONENTS = 12
 _ADDED_WEIGHT = 0.012
 _OUTLIER_WEIGHT = 6.0
-_POWER_GRID = np.linspace(-1, 1, 21)
-_POWER_PRIOR_SD = 0.4
-
-
-class StudentT(NamedTuple):
-    """One weighted component of a mixture."""
-
-    weight: float
-    centre: FloatArray
-    cov_factor: FloatArray
-    """A factor of the scale matrix."""
-    df: float
-
-    def log_density(self, points: FloatArray) -> FloatArray:
-        """Including the weight, and up to a constant that depends on the dimension alone."""
-        size, df = len(self.centre), self.df
-        squared = (((points - self.centre) @ np.linalg.inv(self.cov_factor).T) ** 2).sum(axis=1)
-        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2)
-        constant += math.log(self.weight) - size / 2 * math.log(df)
-        constant -= np.linalg.slogdet(self.cov_factor)[1]
-        return constant - (df + size) / 2 * np.log1p(squared / df)
-
-    def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
-        normal = rng.standard_normal((count, len(self.centre))) @ self.cov_factor.T
-        return self.centre + normal / np.sqrt(rng.chisquare(self.df, (count, 1)) / self.df)
-
-
-class BoxCox(NamedTuple):
-    """A Box-Cox transform of each exp(u).
-
-    It shortens the long tail of a parameter that the data bound on one side only, and straightens
-    the ridge along which variances trade off.
-    """
-
-    centre: FloatArray
-    powers: FloatArray
-
-    @classmethod
-    def fitted(cls, points: FloatArray, weights: FloatArray) -> "BoxCox":
-        """The powers that make the points most nearly normal, found one after another."""
-        centre, ess = weights @ points, 1 / (weights @ weights)
-        heavy = weights > 1e-3 / len(weights)
-        deviations, weights = points[heavy] - centre, weights[heavy]
-        root = np.sqrt(weights)[:, None]
-        sd, transformed, powers = (
-            np.sqrt(weights @ deviations**2),
-            root * deviations,
-            np.zeros(len(centre)),
-        )
-        for k in [*range(len(centre))] * 2:
-            options = root * cls(np.zeros(1), _POWER_GRID / sd[k]).forward(deviations[:, [k]])
-            others = np.column_stack([root, np.delete(transformed, k, axis=1)])
-            fit = np.linalg.lstsq(others.T @ others, others.T @ options)[0]
-            residual = ((options - others @ fit) ** 2).sum(axis=0) + 1e-300
-            best = np.argmin(ess * np.log(residual) + (_POWER_GRID / _POWER_PRIOR_SD) ** 2)
-            transformed[:, k], powers[k] = options[:, best], _POWER_GRID[best] / sd[k]
-        return cls(centre, powers)
-
-    def forward(self, points: FloatArray) -> FloatArray:
-        deviations = points - self.centre
-        return deviations * exprel(np.minimum(self.powers * deviations, 50))
-
-    def log_jacobian(self, points: FloatArray) -> FloatArray:
-        return np.minimum(self.powers * (points - self.centre), 50).sum(axis=1)
-
-    def inverse(self, transformed: FloatArray) -> FloatArray:
-        """Without the points that lie beyond the range of the transform."""
-        transformed = transformed[(self.powers * transformed > -1).all(axis=1)]
-        scaled = self.powers * transformed
-        return self.centre + transformed / exprel(np.log1p(scaled))
+_SIGNIFICANT = 6.0  # a squared z-score
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """A mixture on Box-Cox coordinates, and a wide defensive component for the tails."""
+    """The product of each group's distribution given the earlier groups. Points are rows."""
 
-    box_cox: BoxCox
-    components: tuple[StudentT, ...]
-    defensive: StudentT
+    conditionals: tuple["_Conditional", ...]
 
     @classmethod
-    def around(cls, modes: Sequence[Laplace]) -> "Proposal":
-        """With a component at each mode. The highest comes first."""
-        centre, weight = modes[0].centre, 1 / len(modes)
-        components = (
-            StudentT(weight, at - centre, cov_factor, _INITIAL_DF) for at, cov_factor in modes
-        )
-        return cls(BoxCox(centre, 0 * centre), tuple(components), _defensive_component(*modes[0]))
+    def around(cls, modes: Sequence[Laplace], groups: Sequence[IntArray] = ()) -> "Proposal":
+        """With a component at each mode, the highest first. `groups` partition the parameters."""
+        groups = groups or [np.arange(len(modes[0].centre))]
+        order = np.concatenate(groups)
+        conditionals: list[_Conditional] = []
+        for group in groups:
+            parents = order[: sum(len(earlier.own) for earlier in conditionals)]
+            conditionals.append(_Conditional.around(modes, group, parents, len(groups)))
+        return cls(tuple(conditionals))
+
+    @property
+    def component_count(self) -> int:
+        return max(len(c.mixture.weights) for c in self.conditionals)
 
     def refitted(
         self, points: FloatArray, weights: FloatArray, rng: np.random.Generator
     ) -> "Proposal":
-        """Fitted to weighted points by EM, with as many components as the weights can support."""
-        ess, size = 1 / (weights @ weights), points.shape[1]
-        untransformed = _fit_component(
-            points, weights, ess, self.defensive.cov_factor / _DEFENSIVE_SCALE
-        )
-        box_cox = BoxCox.fitted(points, weights)
-        points = box_cox.forward(points)
-        overall = _fit_component(points, weights, ess, untransformed.cov_factor)
-        count = int(np.clip(ess / (_POINTS_PER_COMPONENT * size), 1, _MAX_COMPONENTS))
-        seeds = points[rng.choice(len(points), count, replace=False, p=weights)]
-        components = [overall._replace(centre=(seed + overall.centre) / 2) for seed in seeds]
-        for _ in range(8 if count > 1 else 1):
-            responsibilities = (
-                softmax([component.log_density(points) for component in components], axis=0) + 1e-9
-            )
-            components = [
-                _fit_component(points, weights * b, ess, overall.cov_factor)
-                for b in responsibilities
-            ]
-        return Proposal(
-            box_cox,
-            tuple(components),
-            _defensive_component(untransformed.centre, untransformed.cov_factor),
-        )
+        """Fitted to weighted points, with as many components as the weights can support."""
+        ess, heavy = 1 / (weights @ weights), weights > 0.02 * (weights @ weights)
+        columns, weights = points[heavy].T, weights[heavy] / weights[heavy].sum()
+        return Proposal(tuple(c.refitted(columns, weights, ess, rng) for c in self.conditionals))
 
     def with_components_at_outliers(
         self, points: FloatArray, values: FloatArray, weights: FloatArray
     ) -> "Proposal":
         """With a small further component at each point whose importance weight is extreme.
 
-        A chain would stick there (Raftery and Bao 2010). `values` is the posterior's log density at
-        the weighted points.
+        A chain would stick there (Raftery and Bao 2010). It goes to the group in which the point is
+        least typical. `values` is the posterior's log density at the weighted points.
         """
-        proposal, main = self, max(self.components, key=lambda component: component.weight)
-        transformed, log_jacobian = self.box_cox.forward(points), self.box_cox.log_jacobian(points)
-        log_proposal = self.log_density(points)
-        mean_log_weight = weights @ np.maximum(values - log_proposal, -1e12)
+        conditionals = list(self.conditionals)
+        by_group = np.array([c.log_density(points.T) for c in conditionals])
+        typical, log_weights = by_group @ weights, values - by_group.sum(axis=0)
+        limit = weights @ np.maximum(log_weights, -1e12) + math.log(_OUTLIER_WEIGHT)
+        sd = np.sqrt([len(c.own) for c in conditionals])
+        extreme = np.argsort(-log_weights)[: min((log_weights > limit).sum(), 100)]
+        columns, values, by_group = points[extreme].T, values[extreme], by_group[:, extreme]
         for _ in range(_MAX_ADDED_COMPONENTS):
-            worst = np.argmax(values - log_proposal)
-            if values[worst] - log_proposal[worst] < mean_log_weight + math.log(_OUTLIER_WEIGHT):
+            log_weights = values - by_group.sum(axis=0)
+            if not (log_weights > limit).any():
                 break
-            added = StudentT(_ADDED_WEIGHT, transformed[worst], main.cov_factor, _COMPONENT_DF)
-            log_proposal = np.logaddexp(log_proposal, added.log_density(transformed) + log_jacobian)
-            proposal = replace(proposal, components=(*proposal.components, added))
-        return proposal
+            worst = log_weights.argmax()
+            group = np.argmin((by_group[:, worst] - typical) / sd)
+            conditionals[group] = conditionals[group].with_component_at(columns[:, [worst]])
+            by_group[group] = conditionals[group].log_density(columns)
+        return Proposal(tuple(conditionals))
 
     def log_density(self, points: FloatArray) -> FloatArray:
-        transformed, log_jacobian = self.box_cox.forward(points), self.box_cox.log_jacobian(points)
-        by_component = [
-            component.log_density(transformed) + log_jacobian for component in self.components
-        ]
-        return np.logaddexp.reduce([*by_component, self.defensive.log_density(points)])
+        return np.sum([c.log_density(points.T) for c in self.conditionals], axis=0)
 
     def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
-        mixing_weights = np.array(
-            [component.weight for component in (*self.components, self.defensive)]
+        columns = np.empty((sum(len(c.own) for c in self.conditionals), count))
+        for c in self.conditionals:
+            columns[c.own] = c.slopes @ columns[c.parents] + c.draw_residuals(rng, count)
+        return columns.T.copy()
+
+
+@dataclass(frozen=True)
+class _Conditional:
+    """u[own] = slopes u[parents] + a residual. Points are columns.
+
+    The residual follows a mixture on Box-Cox coordinates, or now and then a wide defensive
+    distribution that covers the tails.
+    """
+
+    own: IntArray
+    parents: IntArray
+    slopes: FloatArray
+    box_cox: BoxCox
+    mixture: StudentMixture
+    defensive: StudentMixture
+
+    @classmethod
+    def around(
+        cls, modes: Sequence[Laplace], own: IntArray, parents: IntArray, group_count: int
+    ) -> "_Conditional":
+        highest = modes[0].cov_factor
+        slopes = np.linalg.lstsq(highest[parents].T, highest[own].T)[0].T
+        centres = np.array([at[own] - slopes @ at[parents] for at, _ in modes])
+        factors = np.array([factor[own] - slopes @ factor[parents] for _, factor in modes])
+        factors = np.linalg.cholesky(factors @ factors.transpose(0, 2, 1))
+        df = _COMPONENT_DF + _DF_PER_DIMENSION * len(highest)
+        mixture = StudentMixture(np.full(len(modes), 1 / len(modes)), centres, factors, df)
+        weight = np.array([_DEFENSIVE_WEIGHT / group_count**0.5])
+        wide = StudentMixture(weight, centres[:1], _DEFENSIVE_SCALE * factors[:1], _DEFENSIVE_DF)
+        return cls(own, parents, slopes, BoxCox.identity(len(own)), mixture, wide)
+
+    def refitted(
+        self, points: FloatArray, weights: FloatArray, ess: float, rng: np.random.Generator
+    ) -> "_Conditional":
+        residuals, size = self._residuals(points), len(self.own)
+        before = self.defensive.cov_factors / _DEFENSIVE_SCALE
+        plain = self.mixture.matched(residuals, weights[None], ess, before)
+        box_cox = BoxCox.fitted(residuals, weights, ess)
+        transformed = box_cox.forward(residuals)
+        overall = self.mixture.matched(transformed, weights[None], ess, plain.cov_factors)
+        moments = (size + 1) * (size + 2) / 2
+        count = int(
+            np.clip(ess / (_POINTS_PER_MOMENT * moments), 1, min(2 * size, _MAX_COMPONENTS))
         )
-        points = np.empty((0, len(self.box_cox.centre)))
-        while len(points) < count:
-            *counts, defensive_count = rng.multinomial(count, mixing_weights / mixing_weights.sum())
-            by_component = [
-                component.draw(rng, n) for component, n in zip(self.components, counts, strict=True)
-            ]
-            fresh = [
-                self.box_cox.inverse(np.concatenate(by_component)),
-                self.defensive.draw(rng, defensive_count),
-            ]
-            points = np.concatenate([points, *fresh])
-        return rng.permutation(points)[:count]
+        mixture = overall.split(transformed, weights, ess, count, rng)
+        wide = self.defensive._replace(
+            centres=plain.centres, cov_factors=_DEFENSIVE_SCALE * plain.cov_factors
+        )
+        fitted = replace(self, box_cox=box_cox, mixture=mixture, defensive=wide)
+        return fitted._with_new_slopes(points, weights, ess) if len(self.parents) else fitted
+
+    def with_component_at(self, point: FloatArray) -> "_Conditional":
+        """It has the shape of the nearest component."""
+        centre = self.box_cox.forward(self._residuals(point))
+        nearest = self.mixture.cov_factors[[self.mixture.log_densities(centre).argmax()]]
+        added = StudentMixture(np.array([_ADDED_WEIGHT]), centre.T, nearest, self.mixture.df)
+        return replace(self, mixture=self.mixture.joined(added))
+
+    def log_density(self, points: FloatArray) -> FloatArray:
+        residuals = self._residuals(points)
+        terms = self.mixture.log_densities(self.box_cox.forward(residuals))
+        terms += self.box_cox.log_derivatives(residuals).sum(axis=0)
+        terms = np.vstack([terms, self.defensive.log_densities(residuals)])
+        largest = terms.max(axis=0)
+        return largest + np.log(np.exp(terms - largest).sum(axis=0))
+
+    def draw_residuals(self, rng: np.random.Generator, count: int) -> FloatArray:
+        defensive_share = 1 / (1 + self.mixture.weights.sum() / self.defensive.weights.sum())
+        residuals = np.empty((len(self.own), 0))
+        while residuals.shape[1] < count:
+            batch = count + count // 8  # some fall beyond the range of the transform
+            wide = rng.binomial(batch, defensive_share)
+            usual = self.box_cox.inverse(self.mixture.draw(rng, batch - wide))
+            residuals = np.hstack([residuals, usual, self.defensive.draw(rng, wide)])
+        return residuals[:, rng.permutation(residuals.shape[1])[:count]]
+
+    def _residuals(self, points: FloatArray) -> FloatArray:
+        return points[self.own] - self.slopes @ points[self.parents]
+
+    def _with_new_slopes(
+        self, points: FloatArray, weights: FloatArray, ess: float
+    ) -> "_Conditional":
+        """A step of Fisher scoring, without the part that is noise.
+
+        Least squares would spend its accuracy on the long arm of an L, and blur the thin one.
+        """
+        residuals, box_cox = self._residuals(points), self.box_cox
+        score = self.mixture.score(box_cox.forward(residuals))
+        score = score * np.exp(box_cox.log_derivatives(residuals)) + box_cox.powers
+        mean = (points[self.parents] @ weights)[:, None]
+        parents = points[self.parents] - mean
+        left, right = (_whitening(each, weights) for each in (score, parents))
+        step = -left @ (score * weights) @ parents.T @ right.T
+        step *= np.maximum(1 - _SIGNIFICANT / (ess * step**2), 0)
+        change = left.T @ step @ right
+        shift = change @ mean
+        return replace(
+            self,
+            slopes=self.slopes + change,
+            box_cox=box_cox._replace(centre=box_cox.centre - shift),
+            defensive=self.defensive._replace(centres=self.defensive.centres - shift.T),
+        )
 
 
-def _defensive_component(centre: FloatArray, cov_factor: FloatArray) -> StudentT:
-    return StudentT(_DEFENSIVE_WEIGHT, centre, _DEFENSIVE_SCALE * cov_factor, _DEFENSIVE_DF)
-
-
-def _fit_component(
-    points: FloatArray, weights: FloatArray, ess: float, fallback: FloatArray
-) -> StudentT:
-    """Weighted moments. With few effective points the covariance leans on the `fallback` factor."""
-    weight = weights.sum()
-    centre = weights @ points / weight
-    deviations = points - centre
-    data_weight = weight * ess / (weight * ess + 2 * points.shape[1])
-    covariance = (
-        data_weight * (deviations.T * weights) @ deviations / weight
-        + (1 - data_weight) * fallback @ fallback.T
-    )
-    return StudentT(weight, centre, np.linalg.cholesky(covariance), _COMPONENT_DF)
+def _whitening(points: FloatArray, weights: FloatArray) -> FloatArray:
+    return np.linalg.inv(np.linalg.cholesky((points * weights) @ points.T))

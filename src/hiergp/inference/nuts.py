@@ -1,6 +1,5 @@
 """The No-U-Turn sampler of nutpie, in coordinates that nearly whiten the posterior."""
 
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
+from hiergp.inference.arviz_import import import_arviz
 from hiergp.inference.target import Target
 from hiergp.parallel import parallel_map
 
@@ -45,10 +45,9 @@ class Nuts:
         return Trace(self._unwhitened(z), diverging)
 
     def _start(self, seed: int, density: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # ArviZ announces its next version
-            import nutpie
-            from nutpie.compiled_pyfunc import from_pyfunc
+        import_arviz()  # before nutpie does
+        import nutpie
+        from nutpie.compiled_pyfunc import from_pyfunc
 
         size = len(self.centre)
         model = from_pyfunc(

@@ -1,6 +1,5 @@
 """Draws from a posterior, or its mode alone, with what is known of their quality."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -11,6 +10,7 @@ import pandas as pd
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp._utils.records import Record
 from hiergp.errors import SettingError, in_words
+from hiergp.inference.arviz_import import import_arviz
 from hiergp.inference.diagnostics import MAX_R_HAT, MIN_ESS, convergence
 
 SUMMARY_COLUMNS = ["mean", "median", "sd", "mad", "q5", "q95", "r_hat", "ess_bulk", "ess_tail"]
@@ -87,17 +87,20 @@ class Posterior(Record, tag="posterior"):
         return found
 
     def to_arviz(self) -> Any:
-        """An `InferenceData` with ArviZ 0.x, a `DataTree` with later versions."""
+        """An `InferenceData` with ArviZ 0.x, a `DataTree` with later ones, where / becomes _."""
         if self.method == "map":
             raise SettingError("A mode has no draws to export. Fit with method='auto' or 'nuts'.")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # ArviZ announces its next version
-            import arviz
-
-        groups: Any = {"posterior": {n: self.values[..., k] for k, n in enumerate(self.names)}}
+        arviz = import_arviz()
+        old = arviz.__version__.startswith("0.")
+        variables: dict[str, FloatArray] = {}
+        for index, name in enumerate(self.names):
+            label = name if old else name.replace("/", "_")  # a DataTree reads "/" as a path
+            while label != name and (label in self.names or label in variables):
+                label += "_"
+            variables[label] = self.values[..., index]
+        groups: Any = {"posterior": variables}
         if self.diverging is not None:
             groups["sample_stats"] = {"diverging": self.diverging}
-        old = arviz.__version__.startswith("0.")
         return arviz.from_dict(**groups) if old else arviz.from_dict(groups)
 
     @cached_property

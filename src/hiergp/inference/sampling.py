@@ -15,12 +15,15 @@ from hiergp.inference.metropolis_proposal import Proposal
 from hiergp.inference.nuts import Nuts
 from hiergp.inference.optimize import Laplace, laplace_cov_factor
 from hiergp.inference.posterior import Posterior
+from hiergp.inference.ridges import along_ridges
 from hiergp.inference.target import Target
 
 Method: TypeAlias = Literal["auto", "nuts", "map"]
 
 _DEFAULT_DRAWS = 1000
-_MAX_METROPOLIS_DIMENSION = 30
+_MAX_CHAINS = 1000
+_MAX_TOTAL_DRAWS = 2_000_000
+_MAX_METROPOLIS_DIMENSION = 60
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,9 @@ class Sampling(Record, tag="sampling"):
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, get_args(Method))
-        require_count("chains", self.chains)
+        require_count("chains", self.chains, most=_MAX_CHAINS)
         if self.draws is not None:
-            require_count("draws", self.draws, least=10)
+            require_count("draws", self.draws, least=10, most=_MAX_TOTAL_DRAWS // self.chains)
         if self.seed is not None:
             require_count("seed", self.seed, least=0)
         if self.target_accept is not None:
@@ -63,7 +66,9 @@ class Sampling(Record, tag="sampling"):
         cov_factor = laplace_cov_factor(target, mode) if cov_factor is None else cov_factor
         pareto_k = None
         if self.method == "auto" and len(mode) == len(target.names) <= _MAX_METROPOLIS_DIMENSION:
-            proposal = Proposal.around([Laplace(mode, cov_factor), *other_modes])
+            highest = Laplace(mode, cov_factor)
+            modes = [highest, *other_modes, *along_ridges(target, highest)]
+            proposal = Proposal.around(modes, target.groups)
             chains = run_metropolis(target, proposal, self.chains, draws, rng)
             pareto_k = chains.pareto_k
             if chains.passed:

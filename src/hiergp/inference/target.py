@@ -6,7 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.parallel import parallel_map
+
+_MIN_BATCHES = 16  # enough to share among cores
+_MAX_BATCH_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,11 @@ class Target:
     """The log density at each row, -inf where it is zero, if that costs less than gradients."""
     threads: bool = False
     """Whether a value spends its time in long calls that release the GIL."""
+    groups: tuple[IntArray, ...] = ()
+    """A partition of the parameters, such that only those of one group trade off in curved ways.
+
+    A group may shift those that follow it. By default all are one group.
+    """
 
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
         """The value and gradient, with -inf for every kind of numerical failure."""
@@ -35,6 +44,14 @@ class Target:
         return -np.inf, np.zeros_like(u)
 
     def at_each(self, points: FloatArray) -> FloatArray:
+        """The value at each row, on all cores."""
+        count = min(len(points), max(_MIN_BATCHES, len(points) // _MAX_BATCH_SIZE))
+        batches = np.array_split(points, count)
+        return np.concatenate(
+            parallel_map(self._at_batch, batches, "Sampling", threads=self.threads)
+        )
+
+    def _at_batch(self, points: FloatArray) -> FloatArray:
         if self.values is None:
             return np.array([self.at(u)[0] for u in points])
         with np.errstate(all="ignore"):
