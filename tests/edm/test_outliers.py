@@ -59,7 +59,7 @@ def test_chaotic_peaks_and_skewed_counts_are_kept():
 @pytest.mark.parametrize("kind", [hg.GPEDM, hg.SMap])
 def test_a_fit_names_the_line_and_is_as_if_it_were_blank(kind, tmp_path):
     sites(changed(living(), {50: 40})).to_csv(file := tmp_path / "counts.csv", index=False)
-    with pytest.warns(hg.FitWarning, match=r"40 in column 'y' \(line 52\)"):
+    with pytest.warns(hg.FitWarning, match="Column 'y' has '40' in line 52"):
         fit = kind(E=1, **KEYS).fit(file)
     blank = kind(E=1, **KEYS).fit(sites(changed(living(), {50: np.nan})))
     columns = ["mean", "upper", "observed"]

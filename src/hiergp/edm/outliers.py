@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.panel import Panel
 from hiergp.data.table import Table
 from hiergp.edm.season import group_slices
-from hiergp.errors import FitWarning, in_words
+from hiergp.errors import FitWarning
 
 # Nearly every tail is lighter than a power law, so that test errs far less often than its level.
 _LEVEL_IN_LOGS, _LEVEL = 0.02, 0.001
@@ -24,6 +25,7 @@ _FEWEST_VALUES = 12
 _TAIL_SHARE = 1 / 8
 _FEWEST_SPACINGS = 6
 _VALUES_PER_OUTLIER = 20
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +37,14 @@ class Outliers(Record, tag="outliers"):
     values: FloatArray
 
     def describe(self, table: Table) -> str:
-        values = in_words([f"{value:g}" for value in self.values])
-        return f"{values} in column {self.column!r} ({table.where(self.rows)})"
+        """As in "Column 'a' has '18' in line 102", with a wide sheet's own heading."""
+        cells = pd.Series("", index=range(len(table)), name=self.column, dtype=object)
+        cells[self.rows] = [f"{value:.10g}" for value in self.values]
+        marks = (np.arange(len(table)) == row for row in self.rows[:_MOST_NAMED])
+        named = [table.where.cells(cells, mark) for mark in marks]
+        if (others := len(self.rows) - len(named)) > 0:
+            named.append(f"There {'is' if others == 1 else 'are'} {others:,} more in that column")
+        return ". ".join(named)
 
 
 def find_outliers(panel: Panel) -> tuple[Outliers, ...]:
@@ -66,9 +74,9 @@ def without_outliers(table: Table, outliers: Sequence[Outliers]) -> Table:
 
 def outlier_caution(table: Table, outliers: Sequence[Outliers]) -> str:
     return (
-        f"Read as missing: {in_words([each.describe(table) for each in outliers])}. A value so far "
-        "from the rest, with no trace in those beside it, is most likely an error. Correct it, or "
-        "if it is real, set keep_outliers."
+        f"{'. '.join(each.describe(table) for each in outliers)}. A value so far from the rest, "
+        "with no trace in those beside it, is most likely an error, and was read as missing. "
+        "Correct it, or if it is real, give --keep-outliers (in Python, keep_outliers=True)."
     )
 
 

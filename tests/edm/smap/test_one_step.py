@@ -56,3 +56,10 @@ def test_too_many_weights_are_refused_and_fewer_rows_are_not(monkeypatch):
     with pytest.raises(hg.DataError, match="a table of fewer rows"):
         fit.fitted()
     assert fit.predict(food_chain()[-20:])["mean"].notna().all()
+
+
+@pytest.mark.parametrize("kind", [hg.SMap, hg.RegularisedSMap])
+def test_a_slope_that_rests_on_one_outbreak_does_not_compound(kind):
+    counts = np.append(np.random.default_rng(0).gamma(1, 0.1, 26), [2, 16])
+    ahead = kind(y="x", time="t", E=1).fit(series(counts)).forecast(5, paths=200, seed=1)
+    assert ahead["mean"][1:].between(0, 3 * 16).all()

@@ -187,7 +187,9 @@ def ccm(
     )
     links = {name: np.concatenate([r[name] for r in results]) for name in results[0]}
     caution = {"caution": outlier_caution(given, data.outliers)} if data.outliers else {}
-    return pd.DataFrame(links | {"left_out": len(given) - links["rows"]} | caution)
+    result = pd.DataFrame(links | {"left_out": len(given) - links["rows"]} | caution)
+    result.attrs["time step"] = panel.panel_index.time_step.description
+    return result
 
 
 @dataclass(frozen=True)
@@ -268,7 +270,10 @@ class CCMSettings:
         same_step = _same_step_correlation(series, source, target)
         delays = np.arange(1, window_lags(E, self.tau, self.lag).max() + 1)
         delayed = _delayed_correlation(panel, source, target, delays)
-        tests = LinkTests(values, kinds, source_rows, full, small, smallest, same_step, delayed)
+        cyclic = null.startswith("seasonal")
+        tests = LinkTests(
+            values, kinds, source_rows, full, small, smallest, same_step, delayed, cyclic
+        )
         columns: dict[str, Any] = {"source": source, "target": target, "library_size": sizes}
         columns |= self._by_size(curve.skill()[:, 0], members) | {"E": E, "rows": rows}
         columns |= tests.timing() | tests.p_values()

@@ -56,6 +56,8 @@ def overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
         "library sizes": f"{table['library_size'].min():,} to {table['library_size'].max():,}",
         "surrogates": in_words(table["null"].unique()),
     }
+    if "time step" in table.attrs:
+        choices["time step"] = table.attrs["time step"]
     cautions = list(table["caution"].dropna().unique()) if "caution" in table else []
     if summary["library_size"].max() < 30:
         cautions.append(
@@ -91,7 +93,7 @@ def sections(table: pd.DataFrame) -> list[Section]:
 
 def _left_out(table: pd.DataFrame, data: Table | None) -> pd.DataFrame:
     """The rows that are in no library. Each effect has its own lags, and so its own count."""
-    entries = []
+    entries = [] if data is None else list(data.layout.left_out)
     by_library = table[table["left_out"] > 0].groupby(
         ["target", "E", "rows", "left_out"], sort=False
     )

@@ -43,7 +43,7 @@ class LinkTests:
     the later windows and the earlier. `full` has the full library, `small` very small ones, and
     `smallest` ones with just enough rows for a state's neighbours. `same_step` is the plain
     correlation of source and target, which points neither way, and `delayed` the largest size of
-    that correlation at a later step.
+    that correlation at a later step. `cyclic` says whether the surrogates keep a cycle.
     """
 
     values: FloatArray
@@ -54,6 +54,7 @@ class LinkTests:
     smallest: StoredNeighbours
     same_step: float
     delayed: float
+    cyclic: bool
 
     def timing(self) -> dict[str, Any]:
         (after, before), same_step = self._after_and_before, self.same_step
@@ -70,9 +71,9 @@ class LinkTests:
 
         The source must win both with the nearest earlier window and among the later ones alone.
 
-        Convergence is shown by a gain over small libraries that beats the surrogates' gains. But a
-        strong link is already plain in a small library, and has little left to gain. So where the
-        skill passes a stricter test, it is enough that it clearly rises above every baseline.
+        Convergence is shown by a gain over small libraries that beats the surrogates' gains. But
+        surrogates that keep a cycle converge too, through the cycle, and from a lower start. So
+        there, a skill that passes a stricter test need only rise clearly above every baseline.
         """
         if not self.kinds:
             return {"p_value": np.nan, "p_convergence": np.nan}
@@ -88,9 +89,10 @@ class LinkTests:
             small = _fisher_z(self.small.skill(columns, windows[window]))
             small_skill[best == window] = small.mean(axis=0)
         p_value = max(self._p(skill.max(axis=0)), self._p(skill[1:].max(axis=0)))
-        p_gain = self._p(skill.max(axis=0) - small_skill)
-        p_rise = self._p_rise(later[skill[1:, 0].argmax()])
-        p_convergence = min(p_gain, max(p_rise, _STRICTER * p_value))
+        p_convergence = self._p(skill.max(axis=0) - small_skill)
+        if self.cyclic:
+            p_rise = self._p_rise(later[skill[1:, 0].argmax()])
+            p_convergence = min(p_convergence, max(p_rise, _STRICTER * p_value))
         return {"p_value": p_value, "p_convergence": p_convergence}
 
     def _p(self, scores: FloatArray) -> float:

@@ -64,6 +64,8 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
     """For each setting that was chosen: the `value`s tried, with their best `rmse` and `r2`."""
     constant_levels: FloatArray | None = None
     """By group code, the response of each group that never changed, and else NaN."""
+    damped: bool = True
+    """False in fits of format 1, whose forecasts follow any linear fit, and may start negative."""
 
     in_sample: ClassVar[Holdout | None] = Holdout("loo")
 
@@ -76,19 +78,34 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         estimate = self._estimate(states, fits.value, sd if noise else sd * np.nan)
         return self._unless_unchanging(states, estimate, held_out=holdout is not None)
 
+    def first_step(self, states: States) -> Predictive:
+        """Unlike `predict`, a forecast keeps to the plausible range from its start."""
+        if not self.damped:
+            return self.predict(states)
+        fits = self.method.fits(self.library, states, None)
+        sd = np.minimum(self.errors.sd(fits.variance, fits.nearest), self._largest_sd)
+        return self._forecast(states, self._clipped(states, fits.value), sd)
+
     def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
         """Part of an error is the method's bias, and recurs on a path instead of averaging out.
 
-        That part grows with the distance to the library, over which a slope is extrapolated.
+        That part grows with the distance to the library, over which a slope is extrapolated. A
+        method without slopes would pull a wandering path back to the library, so it borrows them.
         """
-        value, sd, nearest = self._clipped_estimate(states)
-        bias_sd = np.minimum(self.library.slope_sd * nearest, _MAX_BIAS_FRACTION * sd)
-        estimate = self._estimate(states, value + path_noise * bias_sd, np.sqrt(sd**2 - bias_sd**2))
-        return self._unless_unchanging(states, estimate)
+        library = self.library
+        value, variance, nearest, slopes = self.method.fits(library, states, None)
+        if self.damped and not slopes.shape[1]:
+            value = value + library.linear_excess(states)
+        # A response within the observed range has an sd of at most half that range.
+        max_sd = np.maximum(np.ptp(library.y) / 2, self.errors.sd(0 * value, nearest))
+        sd = np.minimum(self.errors.sd(variance, nearest), max_sd.clip(max=self._largest_sd))
+        bias_sd = np.minimum(library.slope_sd * nearest, _MAX_BIAS_FRACTION * sd)
+        value = self._clipped(states, value) + path_noise * bias_sd
+        return self._forecast(states, value, np.sqrt(sd**2 - bias_sd**2))
 
     def point_prediction(self, states: States) -> FloatArray:
-        estimate = self._estimate(states, *self._clipped_estimate(states)[:2])
-        return self._unless_unchanging(states, estimate).centre
+        value = self._clipped(states, self.method.fits(self.library, states, None).value)
+        return self._forecast(states, value, 0 * value).centre
 
     def for_groups_of(self, panel: Panel) -> "NeighbourOneStep":
         """Under local scaling, a group that the library lacks is scaled by its rows in `panel`."""
@@ -126,13 +143,21 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
             return self.method.leave_one_out(self.library)
         return self.method.fits(self.library, states, holdout)
 
-    def _clipped_estimate(self, states: States) -> tuple[FloatArray, FloatArray, FloatArray]:
+    @property
+    def _largest_sd(self) -> float:
+        """Errors were measured on unclipped values. A clipped one errs by at most the range."""
+        return float(np.ptp(self.library.y)) if self.damped else np.inf
+
+    def _clipped(self, states: States, value: FloatArray) -> FloatArray:
         """Off the attractor local slopes mean nothing, and would make a path diverge."""
-        fits = self.method.fits(self.library, states, None)
-        value = np.clip(fits.value, *self.library.plausible_range(states))
-        # A response within the observed range has an sd of at most half that range.
-        max_sd = np.maximum(np.ptp(self.library.y) / 2, self.errors.sd(0 * value, fits.nearest))
-        return value, np.minimum(self.errors.sd(fits.variance, fits.nearest), max_sd), fits.nearest
+        own_lag = latest_own_lag(self.lags, self.target) if self.damped else None
+        return np.clip(value, *self.library.plausible_range(states, own_lag))
+
+    def _forecast(self, states: States, value: FloatArray, sd: FloatArray) -> NeighbourPredictive:
+        estimate = self._estimate(states, value, sd)
+        if self.damped and self.library.transform.power == 1:
+            estimate = replace(estimate, loc=np.maximum(estimate.loc, estimate.floor))
+        return self._unless_unchanging(states, estimate)
 
     def _estimate(self, states: States, value: FloatArray, sd: FloatArray) -> NeighbourPredictive:
         """From the library's scale to the user's units."""
