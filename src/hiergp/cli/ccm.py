@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from hiergp.cli.dynamics_options import KeepOutliers
 from hiergp.cli.job import Job
 from hiergp.cli.options import SEED, Group, Level, Seed, Time, column
 
@@ -53,7 +52,9 @@ def ccm(
     null: Null = "auto",
     season: Annotated[float | None, _count("--season", "Time steps in a seasonal cycle.")] = None,
     level: Level = 0.95,
-    keep_outliers: KeepOutliers = False,
+    keep_outliers: Annotated[
+        bool, Option("--keep-outliers", help="Use even a value that looks like a gross error.")
+    ] = False,
     seed: Seed = SEED,
 ) -> None:
     """Test which variables drive which, by convergent cross mapping."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -126,7 +127,7 @@ class NeighbourFit(EDMFit, tag="neighbour_fit"):
         group: Hashable | None = None,
         most: int | None = None,
         steps: int | None = None,
-        until: Any = None,
+        until: float | str | date | np.datetime64 | tuple[float | str, ...] | None = None,
         drivers: Drivers = None,
         given: "Source | None" = None,
         paths: int | None = None,
