@@ -60,3 +60,17 @@ def test_a_kernel_that_cannot_be_read_gets_a_short_message(run, text):
 @pytest.mark.parametrize("option", ["--at", "--until"])
 def test_a_time_that_is_none_names_its_option(run, option):
     assert f"{option} needs a number" in run("--ask", "nadir", option, "abc").output
+
+
+def test_the_command_reaches_efficacy_responses_and_draws(run, tmp_path):
+    result = run(
+        *("--arm", "arm", "--transform", "log", "--individual", "Constant + RBF"),
+        *("--at", "0", "--at", "80", "--size", "50", "--criteria", "recist", "--above", "90"),
+        *("--ask", "draws", "--count", "7", "--landmark", "70"),
+    )
+    assert result.exit_code == 0, result.output
+    tables = {file.stem: pd.read_csv(file) for file in (tmp_path / "out").glob("*.csv")}
+    sizes = {"efficacy": 12, "responses": 24, "share_crossed": 4, "draws": 28, "backtest": 72}
+    assert {name: len(tables[name]) for name in sizes} == sizes
+    assert set(tables["response_rates"]["category"]) == {"CR", "PR", "SD", "PD", "NE"}
+    assert "At time 80, T/C against control" in result.output

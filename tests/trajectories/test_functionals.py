@@ -149,3 +149,13 @@ def test_shares_of_signed_readings_are_refused():
     assert fit.nadir().query("quantity == 'depth'")["median"].isna().all()
     assert fit.crossing([28], above=50).set_index("arm")["probability"]["veh"] > 0.9
     fit.plot("nadir")
+
+
+@pytest.mark.parametrize("transform", ["log", "cbrt"])
+def test_a_slope_over_a_window_is_the_curves_own_change(model, trial, transform):
+    fit = model(transform=transform).fit(trial[0], method="map")
+    first, last = fit.draws([0, 30], count=4000)["value"].to_numpy().reshape(-1, 2).T
+    for of_log, change in ((True, np.log(last / first)), (False, last - first)):
+        found = fit.slope(15, relative=of_log, window=30).loc[0, ["lower", "median", "upper"]]
+        expected = np.quantile(change / 30, [0.025, 0.5, 0.975])
+        assert found.to_numpy(float) == pytest.approx(expected, rel=0.015)

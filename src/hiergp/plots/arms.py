@@ -38,7 +38,7 @@ class Scale:
     @classmethod
     def of_sizes(cls, values: FloatArray, log: bool, reference: float | None = None) -> "Scale":
         least = np.quantile(values[values > 0], 0.01) if log and values.min() == 0 else None
-        lowest = values.min() / 100 if values.min() >= 0 else -np.inf
+        lowest = values.min() / 3 if values.min() >= 0 else -np.inf
         return cls(log, reference, (lowest, np.inf), least)
 
     @classmethod

@@ -10,7 +10,7 @@ from hiergp.plots import base
 from hiergp.plots.arms import Group, axes_for, label_axes
 
 _HIGHEST_BAR = 200
-_MOST_BARS = 150
+_MOST_BARS = 80
 _CATEGORY_COLOURS = ("#2166AC", "#92C5DE", "#F7DFB8", "#B2182B", "#CCCCCC")
 
 

@@ -96,12 +96,14 @@ def individuals(
 ) -> Figure:
     """A panel for each curve, with its readings as dots. `total` counts those asked for."""
     size = (6.4, 4.0) if len(curves) == 1 else (3.4, 2.3) if len(curves) <= 4 else (2.5, 2.0)
-    figure, axes = base.panels(len(curves), ax, size=size)
+    figure, axes = base.panels(len(curves), ax, size=size, sharey=True)
+    shown = [values for c in curves for values in (c.individuals[0][1], c.table["median"])]
+    bands = [bound for curve in curves for bound in _bounds(curve, scale)]
     for panel, curve in zip(axes, curves, strict=True):
         _draw_curve(panel, curve, scale, banded=True)
         ((times, readings),) = curve.individuals
         base.points(panel, times, readings)
-        scale.apply(panel, [readings, curve.table["median"]], _bounds(curve, scale))
+        scale.apply(panel, shown, bands)
         panel.set_title(base.plain(curve.name), loc="left", fontsize="small")
     label_axes(axes, x, y, ax is None)
     if total > len(curves):

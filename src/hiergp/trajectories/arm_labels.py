@@ -41,7 +41,10 @@ def find_reference(names: Sequence[str]) -> Reference:
         rivals = sum(rank[:2] == ranks[best][:2] for rank in ranks.values())
         return Reference(best, rivals == 1 and not ranks[best][1])
     if undosed := _undosed(names):
-        return Reference(undosed[0], len(undosed) == 1)
+        numbered = [_NUMBER.findall(name) for name in names] == [
+            [str(n)] for n in range(len(names))
+        ]
+        return Reference(undosed[0], len(undosed) == 1 and not numbered)
     return Reference(best or 0, False)
 
 

@@ -93,9 +93,9 @@ def last_visits(observations: Observations, last: int) -> list[Split]:
 
 
 def default_landmark(observations: Observations) -> float:
-    """The last visit within two thirds of the usual follow-up."""
-    time = np.median(observations.follow_up[1]) + _LANDMARK * observations.usual_follow_up
-    return float(observations.times[observations.times <= time][-1])
+    """The last time by which no more than two thirds of the readings had been taken."""
+    times, counts = np.unique(observations.visits.time, return_counts=True)
+    return float(times[max((counts.cumsum() <= _LANDMARK * counts.sum()).sum() - 1, 0)])
 
 
 def after(observations: Observations, landmark: float) -> list[Split]:

@@ -11,12 +11,15 @@ from hiergp.inference.posterior import Posterior
 from hiergp.parallel import one_blas_thread
 from hiergp.trajectories import predictive_checks
 from hiergp.trajectories.design import Design
+from hiergp.trajectories.joint_curves import draw_jointly
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.predictive_checks import ReplicateSource
 from hiergp.trajectories.query import Query
 from hiergp.trajectories.resolved import ResolvedModel
 
 MOST_VALUES = 10**8
+MOST_POINTS = 10**6
+MOST_TIMES = 2000
 MOST_REPLICATES = 100_000
 
 
@@ -28,9 +31,11 @@ def curve_table(
     size = len(query.keys) * len(times)
     job, remedy = "Drawing curves", "Ask for fewer draws, times or individuals."
     require_within_limit(count * size, MOST_VALUES, job, "values", remedy)
+    require_within_limit(len(times), MOST_TIMES, job, "times", "Ask for fewer.")
+    require_within_limit(size, MOST_POINTS, job, "values in each draw", remedy)
     require_memory(100.0 * count * size, job, remedy)
     rng = np.random.default_rng(seed)
-    paths = query.curves.thinned(count).paths(query.at(times), count, rng, jointly=True)
+    paths = draw_jointly(query.curves, query.at(times), count, rng)
     keys = query.table(time_keys, {})
     keys = keys.iloc[np.tile(np.arange(size), count)].reset_index(drop=True)
     columns = {"draw": np.arange(count).repeat(size)}

@@ -248,6 +248,8 @@ def _describe_two_groups(design: Design, arm: Outcomes) -> str | None:
     )
     if gap < _LEAST_GROUP_GAP * within or gap * np.median(durations) < np.log(_LEAST_GROUP_RATIO):
         return None
+    if np.median(durations[slow]) < np.median(durations[~slow]) / 2:  # they left before a turn
+        return None
     return (
         f"there are two groups: in {slow.sum():,} of {len(rates):,} individuals the "
         f"{design.model.y} {_describe_change(design, arm.take(slow))}; in the other "

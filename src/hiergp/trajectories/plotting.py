@@ -137,7 +137,10 @@ def plot_contrast(
     axis = Scale.of_ratios(log) if scale == "ratio" else Scale(reference=0)
     y = f"{scale.capitalize()} of typical {fit.model.y}"
     against = f"against {arms.names[control]}"
-    return curve_plots.comparisons(_curves(design, table), design.axis.name, y, against, ax, axis)
+    curves = _curves(design, table)
+    if ax is None and MOST_TOGETHER < len(curves) == len(arms) - 1:  # panels keep their places
+        curves.insert(control, Curve(f"{arms.names[control]} (reference)", None))
+    return curve_plots.comparisons(curves, design.axis.name, y, against, ax, axis)
 
 
 def plot_synergy(

@@ -818,7 +818,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         known : int, optional
             Predict each held-out individual from this many first visits, by default 1.
         landmark : time, optional
-            Hold out all readings after this time, by default two thirds of the usual follow-up.
+            Hold out all readings after this time, by default the last third of them.
         method : {"auto", "nuts", "map"}, optional
             How to fit again, by default as this fit was made.
         level : float, default 0.95

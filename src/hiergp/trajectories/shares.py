@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import betainc
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp.errors import require_within_limit
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.predictive import central_levels
 from hiergp.trajectories.course import Course
@@ -11,6 +12,7 @@ from hiergp.trajectories.functionals import Threshold
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.query import Columns, Query, joined, visit_means
 
+MOST_TIMES = 10_000
 DRAWS = 240
 """Of each individual. A share averages over individuals too, so few are enough."""
 
@@ -21,14 +23,17 @@ def share_columns(counts: IntArray, size: int, level: float) -> Columns:
     The mean and median are of the share among these individuals. The sd and the interval are of
     the share among all such individuals: Jeffreys' interval, averaged over the draws.
     """
-    a, b = counts + 0.5, size - counts + 0.5
+    # The draws repeat a few counts, so each distinct pair of a row and a count is weighed once.
+    pairs, repeats = np.unique(counts + (size + 1) * np.arange(counts.shape[1]), return_counts=True)
+    row, count = np.divmod(pairs, size + 1)
     wanted = np.array(central_levels(level))[[0, 2], None]
     low, high = np.zeros((2, counts.shape[1])), np.ones((2, counts.shape[1]))
     for _ in range(20):  # bisection
         middle = (low + high) / 2
-        below = betainc(a[:, None], b[:, None], middle).mean(axis=0) < wanted
+        mass = betainc(count + 0.5, size - count + 0.5, middle[:, row]) * repeats / len(counts)
+        below = np.array([np.bincount(row, side) for side in mass]) < wanted
         low, high = np.where(below, middle, low), np.where(below, high, middle)
-    means, shares = a / (size + 1), counts / size
+    means, shares = (counts + 0.5) / (size + 1), counts / size
     least, median, most = np.quantile(shares, central_levels(level), 0, method="inverted_cdf")
     return {
         "mean": shares.mean(axis=0),
@@ -41,6 +46,9 @@ def share_columns(counts: IntArray, size: int, level: float) -> Columns:
 
 def counts_crossed(query: Query, threshold: Threshold, by: FloatArray, seed: int) -> list[IntArray]:
     """For each arm, (draws, times) counts of the individuals in `query` that have crossed."""
+    require_within_limit(
+        len(by), MOST_TIMES, "The share that has crossed", "times", "Ask for fewer."
+    )
     course = Course.of(query, by.max())
 
     def passage(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
