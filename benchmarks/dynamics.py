@@ -20,7 +20,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 import hiergp as hg
 from hiergp.edm.results import step_model_of
 
-MODEL = hg.GPEDM(y="X", time="time", E=5, tau=2, transform=None)
+MODEL = hg.GPEDM(y="X", time="time", E=5, tau=2, transform=None, observation_noise=0)
 LAGGED = 10
 STARTS = {
     "its own": ConstantKernel() * RBF(np.ones(5)) + WhiteKernel(),

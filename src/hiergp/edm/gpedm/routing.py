@@ -1,6 +1,6 @@
 """Which model a specification gets: latent states, or lags that are taken as exact."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -26,7 +26,7 @@ from hiergp.parallel import parallel_map
 if TYPE_CHECKING:
     from hiergp.edm.gpedm.model import GPEDM
 
-_ERROR_QUANTILE = 0.95
+_CLEAN_LOG_ODDS, _DOUBTFUL_LOG_ODDS = 5.0, -0.5
 _SMALL_BESIDE_PROCESS, _SMALL_BESIDE_STATE = 0.5, 0.03  # ratios of sds
 _PARAMETER_OCCAM_FACTOR = -1.5  # in the log evidence, for each of the exact GP's parameters
 _MAX_SPACED_LAGS = 24
@@ -59,23 +59,45 @@ def needs_exact_lags(model: "GPEDM", options: Mapping[str, Any]) -> str | None:
 def fit_with_error(
     model: "GPEDM", panel: Panel, options: Mapping[str, Any]
 ) -> tuple[OneStepModel, ...]:
-    """The state-space model; or the exact GP, where that finds no error and no use for itself."""
+    """The state-space model; or, where that finds no error, the exact GP if it has more weight."""
     trainer = LatentTrainer(model, panel)
     if trainer.transitions < MIN_ROWS or _has_constant_column(model, panel):
         return _fit_exactly(model, panel, options)  # which names the cause
     latent, fitted = trainer.fit()
-    if model.observation_noise != "auto" or not _is_clean(latent, panel):
+    log_odds = _log_odds_of_exact_lags(trainer, latent)
+    if log_odds is None:
         return latent
     try:
         exact = _fit_exactly(_exact_counterpart(trainer, latent), panel, options)
     except DataError:  # gaps or a constant group, which only the state-space model can take
         return latent
-    nonlinear = np.mean([each.posterior.nonlinear_weight for each in latent]) > 0.5
-    sizes_differ = model.scaling == "auto" and (latent[0].is_local or exact[0].is_local)
-    if nonlinear and not (trainer.has_gaps or sizes_differ):
-        return exact
-    gain = sum(map(partial(_gain_in_evidence, trainer), exact, latent, fitted.best))
-    return exact if log_weight(gain, -1.0) > 0 else latent
+    gain = np.mean(list(map(partial(_gain_in_evidence, trainer), exact, latent, fitted.best)))
+    return exact if log_weight(float(gain), log_odds, trainer.transitions) > 0 else latent
+
+
+def _log_odds_of_exact_lags(
+    trainer: LatentTrainer, latent: Sequence[LatentOneStep]
+) -> float | None:
+    """Before their evidence is known; None if the exact GP is no candidate.
+
+    It has the richer function, but neither error, nor a random walk, nor a way across gaps.
+    """
+    scales = [step_model.posterior.scale for step_model in latent]
+    if trainer.model.observation_noise != "auto" or any(
+        x.counting or x.transform.shift for x in scales
+    ):
+        return None
+    nonlinear = np.mean([step_model.posterior.nonlinear_weight for step_model in latent]) >= 0.4
+    if _error_is_small(latent, trainer.panel, 0.95):
+        sizes_differ = trainer.model.scaling == "auto" and any(x.local for x in scales)
+        return (
+            _CLEAN_LOG_ODDS
+            if nonlinear and not (trainer.has_gaps or sizes_differ)
+            else _DOUBTFUL_LOG_ODDS
+        )
+    return (
+        _DOUBTFUL_LOG_ODDS if nonlinear and _error_is_small(latent, trainer.panel, 0.05) else None
+    )
 
 
 def _fit_exactly(model: "GPEDM", panel: Panel, options: Mapping[str, Any]) -> tuple[GPOneStep, ...]:
@@ -83,19 +105,17 @@ def _fit_exactly(model: "GPEDM", panel: Panel, options: Mapping[str, Any]) -> tu
     return tuple(parallel_map(fit_target, model._targets, "Fitting"))
 
 
-def _is_clean(latent: tuple[LatentOneStep, ...], panel: Panel) -> bool:
-    """Whether the error is surely small, in continuous readings without zeros."""
+def _error_is_small(latent: Sequence[LatentOneStep], panel: Panel, quantile: float) -> bool:
+    """Whether that quantile of the observation error is small, for most responses."""
     ratios = []
     for step_model in latent:
         posterior = step_model.posterior
-        if posterior.scale.counting or posterior.scale.transform.shift:
-            return False
         states = posterior.scale.state_of(panel.columns[step_model.target], panel.group)
         small = np.fmax(
             _SMALL_BESIDE_PROCESS * posterior.noise_sds(0.5)[0],
             _SMALL_BESIDE_STATE * np.sqrt(variance_within(states, panel.group)),
         )
-        ratios.append(posterior.noise_sds(_ERROR_QUANTILE)[1] / small)
+        ratios.append(posterior.noise_sds(quantile)[1] / small)
     return bool(np.median(ratios) < 1)
 
 

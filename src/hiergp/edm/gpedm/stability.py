@@ -102,7 +102,7 @@ def _at_true_states(
     for draws in dynamics.draws(data, len(rows) * size**2 * max(lags), rng):
         top_rows = np.zeros((len(draws.states), len(rows), size, size * max(lags)))
         for s in range(size):
-            slopes = np.moveaxis(dynamics.slope_draws(s, draws, own), 2, 0)
+            slopes = np.moveaxis(dynamics.slope_draws(s, draws, own, noise=False), 2, 0)
             _fill_top_row(top_rows, step_models, s, slopes, panel)
         found.append(top_rows)
     where = timeline.anchor[rows], timeline.step[rows], timeline.group[rows]

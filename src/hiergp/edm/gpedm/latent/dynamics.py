@@ -127,15 +127,24 @@ class LatentDynamics(Dynamics):
         return self.posterior.draws(data, count, rng)
 
     def slope_draws(
-        self, s: int, draws: Draws, rows: IntArray, shift: FloatArray | None = None
+        self,
+        s: int,
+        draws: Draws,
+        rows: IntArray,
+        shift: FloatArray | None = None,
+        *,
+        noise: bool = True,
     ) -> FloatArray:
-        """d(expected value) / d(lag) in the user's units: (draws, rows, dynamic lags)."""
+        """d(next value) / d(lag) in the user's units: (draws, rows, dynamic lags).
+
+        With `noise` it is the slope of the expected value, and otherwise that of the skeleton.
+        """
         step_model, x, group = self.step_models[s], draws.inputs(rows), draws.data.group[rows]
         if shift is not None:
             shift = np.pad(shift[rows], ((0, 0), (0, draws.theta.shape[3] - shift.shape[1])))
         value, slopes = draws.transition(s, rows, x, shift)
         process = draws.system.noise[s, :, 0].take(group, mode="clip")
-        gain = step_model.posterior.scale.slope(value, group, process)
+        gain = step_model.posterior.scale.slope(value, group, process if noise else 0.0)
         columns = [
             gain
             * slopes[..., k]

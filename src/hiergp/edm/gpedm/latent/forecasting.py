@@ -72,17 +72,22 @@ class LatentPaths(ForecastPaths):
         if rng is None:
             true, values = mean, scale.transform.inverse(scale.unscaled(mean, group))
         else:
-            factor = step_model.noise_factor(self._volatility)[:, None] ** 2
+            factor = step_model.noise_factor(self._volatility)[:, None]
+            # The noise so far, unless the dynamics have forgotten part of it.
+            gathered = (index - self.window + 1) * process + error
+            sd = np.sqrt(np.minimum(gathered, mean.var(axis=0) + process + error))
             known = scale.known_variance(self._surveyed(self._predictors.cv, index), group)
-            process, error = factor * process, factor * error + known
-            true, read = mean + self._noises(step_model.target, index, process, error, rng)
-            weights = np.full(self.paths, 1 / self.paths)
-            predictive = true_values(scale, group, mean, process + error, weights)
+            process, error = factor**2 * process, factor**2 * error + known
+            noises = self._noises(step_model.target, index, process, error, rng)
+            centre, weights = (
+                mean - step_model.downside(factor) * sd,
+                np.full(self.paths, 1 / self.paths),
+            )
+            predictive = true_values(scale, group, centre, process + error, weights)
             effort = self._surveyed(self._predictors.effort, index)
             predictive = readings(predictive, scale, effort, sampled=True)
-            values = values_at(
-                predictive, predictive.loc + scale.spread(group) * (read - mean), rng
-            )
+            true = mean + noises[0]
+            values = values_at(predictive, predictive.loc + scale.spread(group) * noises[1], rng)
         self._true[:, :, index, step_model.index] = true
         values = values.clip(-OVERFLOW_CAP, OVERFLOW_CAP)
         self.values[step_model.target][:, active, index] = values[:, active]

@@ -19,6 +19,7 @@ from hiergp.edm.one_step import OneStepModel
 from hiergp.predictive import Predictive
 
 _NODES, _NODE_WEIGHTS = normal_nodes(3)
+_DOWNSIDE = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +102,18 @@ class LatentOneStep(OneStepModel, tag="latent_one_step"):
         volatility = self.posterior.volatility
         return np.exp(volatility * normals - volatility**2 / 2)
 
+    def downside(self, factor: FloatArray) -> FloatArray:
+        """How many sds lower a log abundance lies in times that are noisier by `factor`.
+
+        Populations crash more steeply than they boom.
+        """
+        logged = self.posterior.scale.transform.power == 0
+        return (_DOWNSIDE if logged else 0.0) * np.maximum(factor - 1, 0)
+
     def with_volatility(
         self, mean: FloatArray, variance: FloatArray, weights: FloatArray
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         """A mixture of normals, (components, rows), with each spread over sizes of the noise."""
-        variances = self.noise_factor(_NODES)[:, None, None] ** 2 * variance
-        return np.tile(mean, (3, 1)), np.concatenate(variances), np.kron(_NODE_WEIGHTS, weights)
+        factor = self.noise_factor(_NODES)[:, None, None]
+        means, variances = mean - self.downside(factor) * np.sqrt(variance), factor**2 * variance
+        return np.concatenate(means), np.concatenate(variances), np.kron(_NODE_WEIGHTS, weights)

@@ -68,7 +68,7 @@ def relevance_tables(dynamics: LatentDynamics, panel: Panel) -> dict[str, pd.Dat
         # A state that is only a fit to the noise has an effect too, of about this variance.
         chance = np.sum(step_model.posterior.noise_sds(0.5) ** 2) / len(placed.data.age)
         z = np.sqrt(np.mean(mean**2 / (variance + chance), axis=0))
-        bends = (step_model.posterior.nonlinear_weight > 0.5) & (step_model.phi.to_numpy() > 0)
+        bends = (step_model.posterior.nonlinear_weight >= 0.4) & (step_model.phi.to_numpy() > 0)
         role = np.where(z > LIKELY_Z, np.where(bends, "nonlinear", "near-linear"), "dropped")
         effect = np.sqrt(np.mean(mean**2, axis=0)).round(3)
         tables[step_model.target] = pd.DataFrame(

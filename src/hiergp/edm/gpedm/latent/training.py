@@ -33,6 +33,7 @@ _CONSECUTIVE_SIZES, _SPACED_SIZES = (1, 2, 3, 4, 5, 6, 8), (1, 2, 3, 4, 6)
 _SMOOTH_FROM, _SMOOTH_ROWS = 0.8, 150
 _MAX_AUTOMATIC_LAGS = 24
 _ROWS_PER_LAG = 6
+_SEASONAL_RUNGS, _MAX_SEASONAL_STATES = 3, 60
 
 
 class LatentTrainer:
@@ -51,8 +52,9 @@ class LatentTrainer:
             predictors.lag,
             predictors.driver_log_spread,
             [self._scales(*pair) for pair in zip(model._targets, history.readings, strict=True)],
-            [self._ladders(target) for target in model._targets],
+            [self._ladder(target) for target in model._targets],
             rho=float(model.rho) if isinstance(model.rho, Real) else None,
+            blend=0.5 if model.season and model._chooses_E else 0.0,
             raw_allowed=not model._logs_lags,
         )
         fitted = fit_state_space(problem)
@@ -158,15 +160,19 @@ class LatentTrainer:
         ):
             return ()
         lags = tuple(Lag(target, k) for k in range(1, round(model.season) + 1))
-        return lags if len(lags) > 1 and self._affordable(lags) else ()
+        tracked = len(lags) * len(model._targets)
+        return (
+            lags
+            if len(lags) > 1 and tracked <= _MAX_SEASONAL_STATES and self._affordable(lags)
+            else ()
+        )
 
-    def _ladders(self, target: str) -> list[Ladder]:
-        """The rungs; and the first two again, with the lags of a whole season."""
-        ladders = [[self._structure(lags, lags) for lags in self._rungs]]
+    def _ladder(self, target: str) -> Ladder:
+        """All lags within a season act linearly, and the last of them joins the GP."""
         if seasonal := self._seasonal_lags(target):
-            rungs = self._rungs[:2]
-            ladders.append([self._structure((*x, *seasonal), (*x, seasonal[-1])) for x in rungs])
-        return list(ladders)
+            rungs = self._rungs[:_SEASONAL_RUNGS]
+            return [self._structure((*x, *seasonal), (*x, seasonal[-1])) for x in rungs]
+        return [self._structure(lags, lags) for lags in self._rungs]
 
     def _structure(self, linear: Sequence[Lag], nonlinear: Sequence[Lag]) -> Structure:
         """The season acts linearly with all its harmonics, and in the GP with the first."""

@@ -25,14 +25,20 @@ from hiergp.edm.gpedm.state_space.posterior import (
 )
 from hiergp.edm.gpedm.state_space.prior import NO_ERROR, Assumptions, Structure
 from hiergp.edm.gpedm.state_space.scale import Scale
-from hiergp.edm.gpedm.state_space.search import Ladder, Search, log_weight, weighted
+from hiergp.edm.gpedm.state_space.search import (
+    Ladder,
+    Search,
+    candidate_log_weight,
+    log_weight,
+    weighted,
+)
 from hiergp.edm.gpedm.state_space.system import DRIVER, Inputs, Observations, System, Transition
 from hiergp.parallel import parallel_map
 
 _MAX_STEPS_SEARCHED = 3000
 _BLOCK = 300
 _SLOTS = 24
-_PRIOR_VOLATILITY, _ROWS_OF_PRIOR_VOLATILITY = 0.3, 100
+_PRIOR_VOLATILITY, _ROWS_OF_PRIOR_VOLATILITY = 0.55, 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +51,11 @@ class Problem:
     driver_log_spread: FloatArray
     """For each input that is the logarithm of a driver, its `Scale.log_spread`; else 0."""
     scales: Sequence[Sequence[Scale]]
-    ladders: Sequence[Sequence[Ladder]]
-    """The candidates. The first rung of the first ladder has the fewest inputs."""
+    ladders: Sequence[Ladder]
     rho: float | None = None
     raw_allowed: bool = True
+    blend: float = 0.0
+    """The least weight of the linear candidates, unless they are far worse."""
 
 
 class Fitted(NamedTuple):
@@ -98,7 +105,8 @@ class _Task(NamedTuple):
     response: int
     search: Search
     scale: Scale
-    ladders: Sequence[Ladder]
+    ladder: Ladder
+    blend: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +152,7 @@ class _Standardised:
                 groups, scale.level_variance, known, problem.rho, problem.raw_allowed
             )
             search = Search(self.inputs.series(data, s, mean, variance), assumptions)
-            tasks.append(_Task(s, search, scale, problem.ladders[s]))
+            tasks.append(_Task(s, search, scale, problem.ladders[s], problem.blend))
         return tasks
 
 
@@ -156,38 +164,41 @@ def _best_scale(problem: Problem, rows: IntArray, s: int) -> tuple[Scale, Estima
         history=history._replace(readings=(readings,)),
         source=np.where(problem.source == s, 0, DRIVER),
     )
-    rung, own = problem.ladders[s][0][:2][-1], np.isin(problem.source, [s, DRIVER])
+    rung, own = problem.ladders[s][:2][-1], np.isin(problem.source, [s, DRIVER])
     linear, nonlinear = (tuple(k for k in x if own[k]) for x in (rung.linear, rung.nonlinear))
     structure = Structure(linear, nonlinear)
     found, group = [], history.group[rows]
     for scale in problem.scales[s]:
         pilot = _Standardised.of(alone, [scale]).take(rows).tasks([])[0].search.pilot(structure)
         evidence = pilot.log_evidence + scale.log_jacobian(readings.take(rows), group)
-        weight = log_weight(evidence + scale.log_occam_factor(group), scale.log_probability)
+        evidence += scale.log_occam_factor(group)
+        weight = log_weight(evidence, scale.log_probability, pilot.readings)
         found.append((weight, scale, pilot))
     return max(found, key=lambda each: each[0])[1:]
 
 
 def _pilot(task: _Task) -> Estimate:
-    return task.search.pilot(task.ladders[0][0])
+    return task.search.pilot(task.ladder[0])
 
 
 def _candidates(task: _Task) -> list[Estimate]:
-    return weighted(task.search.candidates(task.ladders))[0]
+    return weighted(task.search.candidates(task.ladder), task.blend)[0]
 
 
 def _finish(job: tuple[_Task, list[Estimate]], refit: bool) -> tuple[ResponsePosterior, Estimate]:
     """Spread each candidate over the splits, and thin the mixture to equally likely slots."""
     task, candidates = job
     search = task.search
-    candidates, weights = weighted([search.refit(x) for x in candidates] if refit else candidates)
+    candidates, weights = weighted(
+        [search.refit(x) for x in candidates] if refit else candidates, task.blend
+    )
     fits, shares = [], []
     for candidate, weight in zip(candidates, weights, strict=True):
         nodes, node_weights = search.over_split(candidate)
         fits += nodes
         shares += list(weight * node_weights)
     used, slots = np.unique(stratified(np.array(shares), _SLOTS), return_inverse=True)
-    best, phi = candidates[0], np.zeros(len(search.series.lag))
+    best, phi = max(candidates, key=candidate_log_weight), np.zeros(len(search.series.lag))
     hyper = {key: math.exp(value) for key, value in best.hyperparameters.items()}
     for k in best.prior.structure.nonlinear:
         phi[k] = hyper["phi", k]

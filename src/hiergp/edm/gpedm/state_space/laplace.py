@@ -45,6 +45,10 @@ class Estimate:
         return self.centre + by_group(self.parts)
 
     @property
+    def readings(self) -> int:
+        return int(np.count_nonzero(self.score.precision))
+
+    @property
     def shared(self) -> FloatArray:
         return self.centre + self.parts[0]
 

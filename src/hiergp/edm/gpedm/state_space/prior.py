@@ -38,7 +38,7 @@ _LOG_NOISE = (-1.0, 2.0)
 _SPLIT = (-1.0, 2.0)
 _LATEST_LAG = (0.7, 0.5)
 _INTERCEPT_SD = 0.5
-_WALK_LOG_PRIOR, _LAGS_LOG_PRIOR = 0.7, -1.5
+_WALK_LOG_PRIOR, _LAGS_LOG_PRIOR = 1.1, -1.5
 _HYPERPRIORS = {
     "drift": (math.log(0.06**2), 2.0),
     "linear": (math.log(0.2**2), 2.0),

@@ -13,9 +13,10 @@ from hiergp.edm.gpedm.state_space.laplace import Estimate, estimate
 from hiergp.edm.gpedm.state_space.likelihood import LOG_NOISE, SPLIT, WEIGHTS, Series, latest_lag
 from hiergp.edm.gpedm.state_space.prior import Assumptions, Prior, Structure, split_log_prior
 
-_EVIDENCE_POWER = 1 / 3
+_EVIDENCE_POWER, _READINGS_FOR_FULL_POWER = 1 / 3, 70
 _LITTLE_ERROR = -1.5  # a split; from a start with much error, the states hide the dynamics
 _PATIENCE = 2
+_FAR_WORSE = 0.25  # in the log density of a reading
 _NEGLIGIBLE = 0.02
 _SETTLED_SPLIT_SD = 0.3
 _SPLIT_NODES, _SPLIT_WEIGHTS = normal_nodes(3)
@@ -24,25 +25,34 @@ Ladder = Sequence[Structure]
 """Ever larger sets of inputs."""
 
 
-def log_weight(log_evidence: float, log_prior: float) -> float:
+def log_weight(log_evidence: float, log_prior: float, readings: int) -> float:
     """The rule for every choice: the prior probability times a power of the evidence.
 
     No candidate is the truth, and the full evidence would be too sure of the one that happens to
-    fit a short series best.
+    fit best. That is all the more so in a short series, so the power rises with the readings.
     """
-    return _EVIDENCE_POWER * log_evidence + log_prior
+    return _EVIDENCE_POWER * min(readings / _READINGS_FOR_FULL_POWER, 1) * log_evidence + log_prior
 
 
 def candidate_log_weight(candidate: Estimate) -> float:
-    return log_weight(candidate.log_evidence, candidate.prior.log_probability)
+    return log_weight(candidate.log_evidence, candidate.prior.log_probability, candidate.readings)
 
 
-def weighted(candidates: Sequence[Estimate]) -> tuple[list[Estimate], FloatArray]:
+def weighted(candidates: Sequence[Estimate], blend: float) -> tuple[list[Estimate], FloatArray]:
     """The candidates to average over, best first, and their weights.
 
-    The reach of the lags is chosen, as the median under the weights. The rest is averaged.
+    The reach of the lags is chosen, as the median under the weights. The rest is averaged. The best
+    linear candidate gets at least the weight `blend`, unless it predicts far worse than the best.
     """
-    weights = softmax([candidate_log_weight(each) for each in candidates])
+    log_weights = np.array([candidate_log_weight(each) for each in candidates])
+    weights = softmax(log_weights)
+    linear = np.array([not (x.prior.structure.nonlinear or x.prior.is_walk) for x in candidates])
+    if blend and linear.any():
+        partner, best = np.where(linear, log_weights, -np.inf).argmax(), log_weights.argmax()
+        loss = candidates[best].log_evidence - candidates[partner].log_evidence
+        if weights[partner] < blend and loss < _FAR_WORSE * candidates[best].readings:
+            weights *= (1 - blend) / (1 - weights[partner])
+            weights[partner] = blend
     reach = np.array([each.prior.reach for each in candidates])
     median = np.quantile(reach, 0.5, weights=weights, method="inverted_cdf")
     weights[reach > median] = 0
@@ -57,20 +67,17 @@ class Search:
     series: Series
     assumptions: Assumptions
 
-    def candidates(self, ladders: Sequence[Ladder]) -> list[Estimate]:
-        """A random walk, then linear and nonlinear models up each ladder while that helps."""
-        own_lag, first = self.series.own_lag, ladders[0][0].linear
+    def candidates(self, ladder: Ladder) -> list[Estimate]:
+        """A random walk, then linear and nonlinear models up the ladder while that helps."""
+        own_lag, first = self.series.own_lag, ladder[0].linear
         walk = self.fit(Structure(tuple(k for k in first if not own_lag[k])), 1.0)
         start = self.fit(Structure(first), self.series.autocorrelation)
-        linear = []
-        for ladder in ladders:
-            structures = dict.fromkeys(Structure(each.linear) for each in ladder)
-            linear += self._climb(list(structures), self._persistence(start), start)
+        structures = dict.fromkeys(Structure(each.linear) for each in ladder)
+        linear = self._climb(list(structures), self._persistence(start), start)
         found = [walk, *linear]
         persistence = self._persistence(max(linear, key=candidate_log_weight))
         for raw in self._predictor_scales:
-            for ladder in ladders:
-                found += self._climb([replace(each, raw=raw) for each in ladder], persistence)
+            found += self._climb([replace(each, raw=raw) for each in ladder], persistence)
         return found
 
     def pilot(self, structure: Structure) -> Estimate:
