@@ -15,7 +15,7 @@ from hiergp.data.lags import Lag, States, require_usable
 from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, as_names
 from hiergp.edm._native.cross_map import CrossMapSkill, StoredNeighbours, cross_map, pearson
-from hiergp.edm.ccm.significance import LinkTests, window_lags
+from hiergp.edm.ccm.significance import CycleBaselines, LinkTests, window_lags
 from hiergp.edm.ccm.surrogates import NULLS, NullModel, surrogates
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.model import Embedding
@@ -261,19 +261,21 @@ class CCMSettings:
         test_sizes = [rows, _small_library_size(rows, E), E + 2]
         test_libraries = _random_libraries(rows, test_sizes, _SMALL_LIBRARIES_TESTED, rng)
         full, small, smallest = (StoredNeighbours(each, E) for each in test_libraries)
+        library_sets, baselines = [curve, full, small], None
+        if null.startswith("seasonal"):
+            delays = np.arange(1, window_lags(E, self.tau, self.lag).max() + 1)
+            baselines = CycleBaselines(
+                smallest, _delayed_correlation(panel, source, target, delays)
+            )
+            library_sets.append(smallest)
         queries = spaced_positions(rows, MOST_ROWS_ESTIMATED)
         exclusion = library.exclusion(
             library.training_set.take(queries), Holdout("loo", self.exclude)
         )
-        cross_map(library.x, queries, exclusion, curve, full, small, smallest)
+        cross_map(library.x, queries, exclusion, *library_sets)
         source_rows = self._source_rows(series, library.training_set, E)
         same_step = _same_step_correlation(series, source, target)
-        delays = np.arange(1, window_lags(E, self.tau, self.lag).max() + 1)
-        delayed = _delayed_correlation(panel, source, target, delays)
-        cyclic = null.startswith("seasonal")
-        tests = LinkTests(
-            values, kinds, source_rows, full, small, smallest, same_step, delayed, cyclic
-        )
+        tests = LinkTests(values, kinds, source_rows, full, small, same_step, baselines)
         columns: dict[str, Any] = {"source": source, "target": target, "library_size": sizes}
         columns |= self._by_size(curve.skill()[:, 0], members) | {"E": E, "rows": rows}
         columns |= tests.timing() | tests.p_values()

@@ -7,7 +7,7 @@ there or later are set against those that end there or earlier (after Ye et al. 
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -35,15 +35,22 @@ def window_lags(E: int, tau: int, lag: int) -> IntArray:
     return np.array([after, (E - 1) * tau - after])
 
 
+class CycleBaselines(NamedTuple):
+    """What the skill of a source with a cycle is also set against."""
+
+    smallest: StoredNeighbours
+    """Libraries with just enough rows for a state's neighbours."""
+    delayed: float
+    """The largest size of the source's plain correlation with a later value of the target."""
+
+
 @dataclass(frozen=True)
 class LinkTests:
     """`values` is (rows, series): the source, then `kinds` equal sets of its surrogates.
 
     `source_rows` is (2, windows, states): the row of `values` that each state estimates, or -1, for
-    the later windows and the earlier. `full` has the full library, `small` very small ones, and
-    `smallest` ones with just enough rows for a state's neighbours. `same_step` is the plain
-    correlation of source and target, which points neither way, and `delayed` the largest size of
-    that correlation at a later step. `cyclic` says whether the surrogates keep a cycle.
+    the later windows and the earlier. `full` has the full library, and `small` very small ones.
+    `same_step` is the plain correlation of source and target, which points neither way.
     """
 
     values: FloatArray
@@ -51,10 +58,8 @@ class LinkTests:
     source_rows: IntArray
     full: StoredNeighbours
     small: StoredNeighbours
-    smallest: StoredNeighbours
     same_step: float
-    delayed: float
-    cyclic: bool
+    baselines: CycleBaselines | None
 
     def timing(self) -> dict[str, Any]:
         (after, before), same_step = self._after_and_before, self.same_step
@@ -90,8 +95,8 @@ class LinkTests:
             small_skill[best == window] = small.mean(axis=0)
         p_value = max(self._p(skill.max(axis=0)), self._p(skill[1:].max(axis=0)))
         p_convergence = self._p(skill.max(axis=0) - small_skill)
-        if self.cyclic:
-            p_rise = self._p_rise(later[skill[1:, 0].argmax()])
+        if self.baselines:
+            p_rise = self._p_rise(self.baselines, later[skill[1:, 0].argmax()])
             p_convergence = min(p_convergence, max(p_rise, _STRICTER * p_value))
         return {"p_value": p_value, "p_convergence": p_convergence}
 
@@ -100,7 +105,7 @@ class LinkTests:
         as_good = (scores[1:] >= scores[0] - 1e-6).reshape(self.kinds, -1)
         return float((1 + as_good.sum(axis=1).max()) / (1 + as_good.shape[1]))
 
-    def _p_rise(self, window: IntArray) -> float:
+    def _p_rise(self, baselines: CycleBaselines, window: IntArray) -> float:
         """Fisher's z test of the later values' skill, against the best that needs no link.
 
         That is the skill of the smallest libraries, or what a shared driver would also give: the
@@ -108,9 +113,9 @@ class LinkTests:
         delay, so the skill must also exceed the delayed correlation by a standard error.
         """
         after, before = self._after_and_before
-        if _fisher_z(after) <= _fisher_z(self.delayed) + self._standard_error:
+        if _fisher_z(after) <= _fisher_z(baselines.delayed) + self._standard_error:
             return 1.0
-        smallest = _fisher_z(self.smallest.skill(self.values[:, :1], window)).mean()
+        smallest = _fisher_z(baselines.smallest.skill(self.values[:, :1], window)).mean()
         baseline = max(smallest, _fisher_z(max(before, abs(self.same_step))))
         return float(ndtr((baseline - _fisher_z(after)) / self._standard_error))
 
