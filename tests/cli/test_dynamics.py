@@ -53,10 +53,7 @@ def written(name):
         ),
         ("--model smap -E 2 --theta 3 --tau auto", hg.SMap(**KEYS, E=2, theta=3)),
         ("-E 1 --observation-noise 0", hg.GPEDM(**KEYS, E=1, observation_noise=0)),
-        (
-            "-E 1 --effort depth",
-            hg.GPEDM(**KEYS, E=1, effort="depth"),
-        ),
+        ("-E 1 --observation-noise 0.1", hg.GPEDM(**KEYS, E=1, observation_noise=0.1)),
         ("--model simplex --transform log", hg.Simplex(**KEYS, transform="log")),
     ],
 )
@@ -105,6 +102,15 @@ def test_future_rows_to_predict_point_to_forecast(run):
     done = run(f"dynamics lakes.csv {COLUMNS} --model simplex -E 1 --predict later.csv")
     assert "4 rows" in done.output
     assert "--forecast" in done.output
+
+
+def test_effort_and_folds(run):
+    survey = LAKES.assign(abundance=(20 * LAKES["abundance"] * LAKES["depth"]).round())
+    survey.to_csv("lakes.csv", index=False)
+    assert run(f"dynamics lakes.csv {COLUMNS} -E 1 --effort depth --folds 1").exit_code == 0
+    fit = hg.GPEDM(**KEYS, E=1, effort="depth").fit(survey, seed=1)
+    assert_allclose(written("states")["mean"], fit.states()["mean"], rtol=1e-6)
+    assert_allclose(written("validation")["mean"], fit.cross_validate(folds=1)["mean"], rtol=1e-6)
 
 
 def test_a_fishery(run):

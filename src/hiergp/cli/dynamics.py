@@ -132,8 +132,8 @@ def _prediction_sections(job: Job, fit: "EDMFit", questions: Questions) -> Itera
     if questions.predict:
         predictions = fit.predict(job.read(questions.predict), refit=questions.refit)
         yield prediction_section(fit, predictions)
-    if questions.validation != "forward":
-        yield from skill_sections(fit, questions.validation, questions.exclude)
+    if questions.validation != "forward" or questions.folds is not None:
+        yield from skill_sections(fit, questions.validation, questions.exclude, questions.folds)
 
 
 def _gp_sections(fit: "GPEDMFit", questions: GPQuestions, seed: int) -> Iterator["Section"]:
@@ -159,6 +159,8 @@ def _refuse_idle_options(
         _refuse("--predict", refit=questions.refit)
     if questions.validation == "forward":
         _refuse("--validation loo, lto or sequential", exclude=questions.exclude or None)
+    else:
+        _refuse("--validation forward", folds=questions.folds)
     if not gp_questions.conditional:
         _refuse("--conditional", at=gp_questions.at)
     if not fishery.catch:

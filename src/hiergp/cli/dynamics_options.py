@@ -86,6 +86,12 @@ class Questions:
             help="How skill is measured. Only forward keeps the held-out rows from every choice."
         ),
     ] = "forward"
+    folds: Annotated[
+        Count,
+        _option(
+            "--folds", "N", "Refit N times for forward validation: 4, or 1 for over 40 series."
+        ),
+    ] = None
     exclude: Annotated[
         int, Option(metavar="N", help="Also hide N steps on each side (not forward).")
     ] = 0

@@ -106,8 +106,17 @@ def plot_jacobian(
     require_count("most", most)
     strengths = _strengths(fit, table)
     code = strengths["code"].min() if group is None else fit._panel_index.groups.code(group)
-    own = strengths[strengths["code"] == code].groupby(["target", "cause"]).tail(_MAX_TIMES_DRAWN)
-    return strengths_in_time(own, fit._panel_index.axis.name, ax, most, group_colour(code))
+    own = strengths[strengths["code"] == code]
+    keys = [own["target"], own["cause"]]
+    strongest = own["standardised"].abs().groupby(keys, sort=False).median().nlargest(most).index
+    by_link = own.groupby(keys)
+    links = {
+        f"{cause} → {target}": with_gaps(by_link.get_group((target, cause)).tail(_MAX_TIMES_DRAWN))
+        for target, cause in strongest
+    }
+    if not links:
+        raise SettingError(f"{group!r} has no row with all its lags, so no strengths to draw.")
+    return strengths_in_time(links, fit._panel_index.axis.name, ax, group_colour(code))
 
 
 def plot_series(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hiergp.base import draw_plot
 from hiergp.data.lags import training_set
-from hiergp.data.table import left_out
+from hiergp.data.table import keys_of, left_out
 from hiergp.edm.holdout import HoldoutScheme
 from hiergp.edm.outliers import outlier_caution
 from hiergp.edm.results import EDMFit
@@ -18,6 +18,8 @@ from hiergp.errors import DataError, in_words
 from hiergp.report.content import Overview, Section
 from hiergp.scoring import score
 
+_FOLDS = 4
+_MAX_SERIES_REFITTED = 40
 _MAX_STRENGTHS_REPORTED = 500_000
 _UNEQUAL_SD_RATIO = 5.0
 
@@ -89,24 +91,32 @@ def fit_section(fit: EDMFit) -> Section:
     return Section(
         "fit",
         "The series and the fit",
-        "Each value as predicted from its lags, with a 95% interval. The model has seen these "
+        "Each value as predicted from earlier ones, with a 95% interval. The model has seen these "
         "rows, so judge it by the held-out skill.",
         figure=partial(draw_plot, fit, "fitted", None),
     )
 
 
 def skill_sections(
-    fit: EDMFit, scheme: Literal["forward"] | HoldoutScheme = "forward", exclude: int = 0
+    fit: EDMFit,
+    scheme: Literal["forward"] | HoldoutScheme = "forward",
+    exclude: int = 0,
+    folds: int | None = None,
 ) -> Iterator[Section]:
+    """Each fold costs about as much as the fit, so by default many series get only one."""
+    if folds is None:
+        series = len(fit._panel_index.groups) * len(fit._step_models)
+        folds = 1 if series > _MAX_SERIES_REFITTED else _FOLDS
     try:
-        held = fit.cross_validate(scheme, exclude=exclude)
+        held = fit.cross_validate(scheme, exclude=exclude, folds=folds)
     except DataError as error:
         finding = f"The forecasts could not be tested on held-out times. {error}"
         yield Section("skill", "Held-out skill", "It could not be measured.", caution=finding)
         return
     scores = score(held, within=fit._panel_index.groups.columns)
+    models = "a model" if folds == 1 else f"up to {folds} models, each"
     how = (
-        "The last third of the times, predicted by models fitted to earlier rows only."
+        f"The last third of the times, predicted by {models} fitted to earlier rows only."
         if scheme == "forward"
         else f"The scheme '{scheme}' holds parameters that have seen the hidden rows."
     )
@@ -115,8 +125,8 @@ def skill_sections(
         "Held-out skill",
         f"{how} R² is 1 for perfect predictions, and about 0 for guessing the mean.",
         table=scores.reset_index().dropna(axis=1, how="all"),
-        finding=skill_finding(scores),
-        caution=skill_caution(scores),
+        finding=skill_finding(scores, held),
+        caution=skill_caution(scores, held),
     )
     if fit._panel_index.groups.columns:
         by_group = score(held, by=fit._panel_index.groups.columns).xs("model", level="method")
@@ -178,10 +188,13 @@ def jacobian_sections(fit: EDMFit) -> Iterator[Section]:
             figure=partial(draw_plot, fit, "network", None, table=table),
         )
     bands = ", with 95% intervals" if table["lower"].notna().any() else ""
-    first = f" in {fit._panel_index.groups.names[0]}" if fit._panel_index.groups.columns else ""
+    groups, group = fit._panel_index.groups, None
+    if groups.columns:
+        group = groups.names[np.bincount(groups.codes(keys_of(table, groups.columns))).argmax()]
+    where = f" in {group}" if group else ""
     yield Section(
         "strengths",
         "Strengths through time",
-        f"The strongest links{first}, in the data's units{bands}.",
-        figure=partial(draw_plot, fit, "jacobian", None, table=table),
+        f"The strongest links{where}, in the data's units{bands}.",
+        figure=partial(draw_plot, fit, "jacobian", None, table=table, group=group),
     )

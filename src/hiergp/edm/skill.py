@@ -1,29 +1,38 @@
 """Held-out skill against the baselines, in plain words.
 
-With groups, R² is taken within them: their different levels are no achievement of the model.
+With groups, R² is taken within them: their different levels are no achievement of the model. The
+model beats or loses to a baseline only if a paired test of their squared errors says so, since a
+few large values can decide an R².
 """
 
 import math
 
 import numpy as np
 import pandas as pd
+from scipy.stats import ttest_1samp
 
 from hiergp.errors import in_words
+from hiergp.scoring import BASELINE
 
 _BASELINES = {"persistence": "the last value", "mean": "the mean", "linear": "a linear model"}
 _TIE = 0.05
+_ALPHA = 0.1  # two-sided, so each of "better" and "worse" is wrongly said of 5% of equals
 
 
-def skill_finding(scores: pd.DataFrame) -> str:
+def skill_finding(scores: pd.DataFrame, held: pd.DataFrame) -> str:
+    """`scores` are those of `held`, a table from `cross_validate`."""
     by_response = _r2_by_response(scores)
     if by_response.isna().any(axis=None):
         return "Too few held-out rows could be predicted to judge the model's skill."
-    r2 = by_response.mean()
-    baseline, ratio = _best_baseline(r2)
-    verdict = "better than every simple baseline"
-    if ratio > 1 - _TIE:
-        verdict = f"{'worse than' if ratio > 1 + _TIE else 'about as well as'} {baseline}"
-    average, measure = (" on average", "mean R²") if len(by_response) > 1 else ("", "R²")
+    r2, several = by_response.mean(), len(by_response) > 1
+    responses = [own for _, own in held.groupby("target")] if several else [held]
+    baseline, outcome = _against_best_baseline(r2, responses)
+    verdict = {
+        "wins": "better than every simple baseline",
+        "loses": f"worse than {baseline}",
+        "ties": f"neither clearly better nor clearly worse than {baseline}",
+    }[outcome]
+    average, measure = (" on average", "mean R²") if several else ("", "R²")
     if "r2_centred" in scores:
         measure += " within groups"
     baselines = in_words([f"{r2[key]:.2f} for {name}" for key, name in _BASELINES.items()])
@@ -33,12 +42,13 @@ def skill_finding(scores: pd.DataFrame) -> str:
     )
 
 
-def skill_caution(scores: pd.DataFrame) -> str | None:
+def skill_caution(scores: pd.DataFrame, held: pd.DataFrame) -> str | None:
     by_response = _r2_by_response(scores)
     if by_response.isna().any(axis=None):
         return None
     cautions = []
-    shortcomings = by_response.apply(_shortcoming, axis=1)
+    rows = dict(list(held.groupby("target"))) if len(by_response) > 1 else {}
+    shortcomings = by_response.apply(lambda r2: _shortcoming(r2, rows.get(r2.name, held)), axis=1)
     phrases = [
         f"{shortcoming} for {in_words(list(own.index))}"
         if len(by_response) > 1
@@ -47,8 +57,8 @@ def skill_caution(scores: pd.DataFrame) -> str | None:
     ]
     if phrases:
         cautions.append(
-            f"On held-out rows the model {', and '.join(phrases)}. Those forecasts and strengths "
-            "carry little weight; other lags or drivers may help."
+            f"On held-out rows the model {', and '.join(phrases)}. Go by a forecast's interval, "
+            "not its centre, and give the strengths little weight. Other lags or drivers may help."
         )
     own = scores[scores.index.get_level_values("method") == "model"]
     coverage = np.average(own["coverage"], weights=own["n"])
@@ -66,15 +76,25 @@ def _r2_by_response(scores: pd.DataFrame) -> pd.DataFrame:
     return r2.unstack() if r2.index.nlevels > 1 else r2.to_frame().T
 
 
-def _shortcoming(r2: pd.Series) -> str | None:
-    baseline, ratio = _best_baseline(r2)
-    if ratio > 1 + _TIE:
+def _shortcoming(r2: pd.Series, held: pd.DataFrame) -> str | None:
+    baseline, outcome = _against_best_baseline(r2, [held])
+    if outcome == "loses":
         return f"loses to {baseline}"
     unskilled = r2["model"] < _TIE or 1 - r2["model"] > (1 - _TIE) * (1 - r2["mean"])
     return "explains almost nothing" if unskilled else None
 
 
-def _best_baseline(r2: pd.Series) -> tuple[str, float]:
-    """The best baseline, and the model's squared error as a multiple of its."""
-    best = r2.drop("model").idxmax()
-    return _BASELINES[best], (1 - r2["model"]) / max(1 - r2[best], 1e-12)
+def _against_best_baseline(r2: pd.Series, responses: list[pd.DataFrame]) -> tuple[str, str]:
+    """The best baseline's name, and whether the model "wins", "loses" or "ties" against it."""
+    best = str(r2.drop("model").idxmax())
+    ratio = (1 - r2["model"]) / max(1 - r2[best], 1e-12)
+    excess = np.concatenate([_excess_errors(held, best) for held in responses])
+    if abs(ratio - 1) <= _TIE or not ttest_1samp(excess, 0).pvalue < _ALPHA:
+        return _BASELINES[best], "ties"
+    return _BASELINES[best], "loses" if ratio > 1 else "wins"
+
+
+def _excess_errors(held: pd.DataFrame, baseline: str) -> pd.Series:
+    """Each row's squared error less the baseline's, on a scale that all responses share."""
+    errors = held[["mean", BASELINE + baseline]].sub(held["observed"], axis=0).dropna() ** 2
+    return (errors["mean"] - errors[BASELINE + baseline]) / (errors.mean(axis=None) or 1)

@@ -75,7 +75,10 @@ def series_panels(
             panel.axhline(level, color=base.GREY, linewidth=0.8)
         dots = base.points(panel, times, observed)
         centres = np.append(table["median"], np.nan if level is None else level)
-        scale_axis(panel, observed, centres, table[["lower", "upper"]], log=log)
+        bounds = table[["lower", "upper"]]
+        if not len(observed):  # with no data to set the scale, a typical interval does
+            centres = np.append(centres, bounds.median())
+        scale_axis(panel, observed, centres, bounds, log=log)
         if isinstance(locator := panel.xaxis.get_major_locator(), MaxNLocator):
             locator.set_params(integer=True)
         panel_title(panel, title, size[0])
@@ -182,7 +185,7 @@ def bars(
     if logarithmic_from:
         ax.set(xscale="log", xlim=(left, 20 * max([*widths, *marks])))
     else:
-        ax.margins(x=0.15)
+        ax.margins(x=0.25)
     for mark in marks:
         ax.axvline(mark, color=base.GREY, linewidth=0.8, linestyle=":", zorder=0)
     base.label(ax, x)

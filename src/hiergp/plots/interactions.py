@@ -1,5 +1,6 @@
 """Interaction strengths, from a Jacobian's long table, and other square tables."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.figure import Figure
 
 from hiergp._utils.arrays import spaced_positions
 from hiergp.plots import base
-from hiergp.plots.edm import panel_title
+from hiergp.plots.edm import broken_curve, panel_title
 from hiergp.plots.scales import scale_axis
 
 _MAX_LABELS = 50
@@ -85,23 +86,19 @@ def sign_colour(strength: float) -> str:
 
 
 def strengths_in_time(
-    strengths: pd.DataFrame, time: str, ax: Any = None, most: int = 6, colour: Any = base.BLUE
+    links: Mapping[str, pd.DataFrame], time: str, ax: Any = None, colour: Any = base.BLUE
 ) -> Figure:
-    """The `most` strongest links of one series; `strengths` is a result table with `time` too."""
-    keys = [strengths["target"], strengths["cause"]]
-    typical = strengths["standardised"].abs().groupby(keys, sort=False).median()
-    strongest = typical.nlargest(most).index
-    size = (6.4, 3.2) if len(strongest) == 1 else (4.0, 2.2)
-    figure, axes = base.panels(len(strongest), ax, columns=2, size=size, sharex=True)
-    for panel, (target, cause) in zip(axes, strongest, strict=True):
-        link = strengths[(keys[0] == target) & (keys[1] == cause)]
+    """A panel for each link, which is a result table with `time` too."""
+    size = (6.4, 3.2) if len(links) == 1 else (4.0, 2.2)
+    figure, axes = base.panels(len(links), ax, columns=2, size=size, sharex=True)
+    for panel, (name, link) in zip(axes, links.items(), strict=True):
         panel.axhline(0, color=base.GREY, linewidth=0.8)
-        base.curve(panel, link["time"], link, colour, centre="mean").set_linewidth(0.9)
+        broken_curve(panel, link, colour, centre="mean").set_linewidth(0.9)
         # The slope at a rare state would flatten the rest.
         usual = link["mean"].clip(*_fences(link["mean"]))
         bounds = link[["lower", "upper"]].quantile([0.1, 0.9])
         scale_axis(panel, np.append(usual, 0), bounds=bounds, log=False)
-        panel_title(panel, f"{cause} → {target}", size[0])
+        panel_title(panel, name, size[0])
     base.label_panels(axes, time, "Strength")
     return figure
 

@@ -39,6 +39,8 @@ def plot_states(
 
 
 def plot_relevance(fit: GPEDMFit, ax: PlotAxes, target: str | None = None) -> Figure:
+    if not isinstance(fit._step_models[0], GPOneStep):
+        return _plot_effects(fit, ax, target)
     if target is None and len(fit._step_models) > 1:
         phi = pd.DataFrame({step_model.target: step_model.phi for step_model in fit._step_models}).T
         phi = phi.rename_axis(index="Response", columns="Predictor")
@@ -48,6 +50,17 @@ def plot_relevance(fit: GPEDMFit, ax: PlotAxes, target: str | None = None) -> Fi
     straight = (own["role"] == "dropped") & (own["z"] > LIKELY_Z)
     roles = list(own["role"].mask(straight, "a straight line only"))
     return bars(dict(step_model.phi), "phi", ax, notes=roles, logarithmic_from=1e-4, marks=marks)
+
+
+def _plot_effects(fit: GPEDMFit, ax: PlotAxes, target: str | None) -> Figure:
+    """For the state-space model, whose phi is zero wherever a straight line will do."""
+    meaning = "Typical slope (sd per sd)"
+    if target is None and len(fit._step_models) > 1:
+        effects = pd.DataFrame({name: own["effect"] for name, own in fit._relevance.items()}).T
+        effects = effects.rename_axis(index="Response", columns="Predictor")
+        return heat_map(effects, meaning, ax, signed=False)
+    own = fit._relevance[step_model_of(fit, target).target]
+    return bars(dict(own["effect"]), meaning, ax, notes=list(own["role"]))
 
 
 def plot_conditional(
@@ -76,7 +89,7 @@ def plot_conditional(
     columns[step_model.target] = step_model.target
     logarithmic = [name for name, column in columns.items() if on_log_axis(fit, column, log)]
     curves: dict[str, dict[str, pd.DataFrame]] = {}
-    for name in as_names(predictors) or _most_relevant(step_model):
+    for name in as_names(predictors) or _most_relevant(fit, step_model, _MAX_PREDICTORS):
         curves[name] = {}
         for each, code in zip(shown, codes, strict=True):
             grid: Any = values
@@ -108,7 +121,7 @@ def plot_surface(
     values: int | Sequence[float] = 25,
 ) -> Figure:
     step_model, groups = _named_or_first(fit, target), fit._panel_index.groups
-    names = as_names(predictors) or _most_relevant(step_model)[:2]
+    names = as_names(predictors) or _most_relevant(fit, step_model, 2)
     if len(names) != 2:
         raise SettingError("A surface needs two predictors.")
     if group is None and groups.columns:
@@ -164,14 +177,15 @@ def _named_or_first(fit: GPEDMFit, target: str | None) -> GPOneStep:
     return step_model_of(fit, target or fit._step_models[0].target)
 
 
-def _most_relevant(step_model: GPOneStep) -> list[str]:
-    """The predictors with the largest phi, in their own order."""
-    phi = step_model.phi.rename({"season_sin": SEASON, "season_cos": SEASON})
-    # The base of a growth rate matters whatever its phi.
+def _most_relevant(fit: GPEDMFit, step_model: GPOneStep, most: int) -> list[str]:
+    """The predictors with the largest effect, in their own order."""
+    effect = fit._relevance[step_model.target]["effect"]
+    effect = effect.rename({"season_sin": SEASON, "season_cos": SEASON})
+    # The base of a growth rate matters whatever its effect on that rate.
     if isinstance(step_model, GPOneStep) and step_model.response.growth:
-        phi.iloc[step_model.features.gp_lags.index(step_model.response.base)] = np.inf
-    phi = phi.groupby(level=0, sort=False).max()
-    return list(phi.index[phi.rank(method="first", ascending=False) <= _MAX_PREDICTORS])
+        effect.iloc[step_model.features.gp_lags.index(step_model.response.base)] = np.inf
+    effect = effect.groupby(level=0, sort=False).max()
+    return list(effect.index[effect.rank(method="first", ascending=False) <= most])
 
 
 PLOTS: dict[str, Callable[..., Figure]] = {
