@@ -133,6 +133,8 @@ def test_a_fishery(run):
         ("--model simplex --stability", "--stability needs --model gp"),
         ("--harvest 0.5", "--harvest needs --catch"),
         ("--x abundance:1 --x abundance", "both with and without lags"),
+        ("--prior growth_rate=0.3,0.6", "--prior needs --catch"),
+        ("--catch heat --prior growth_rate=0.6,0.3", "LOW < HIGH"),
         ("--fix ve", "NAME=NUMBER"),
         ("--tau two", "tau must be a whole number"),
         ("--x rain", "rain"),

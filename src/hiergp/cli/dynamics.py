@@ -42,7 +42,7 @@ _CLASS_NAMES = {
     "regularised": "RegularisedSMap",
     "mdr": "MDRSMap",
 }
-_FLAGS_UNLIKE_ARGUMENTS = {"fixed": "fix", "group_covariates": "group-covariate"}
+_FLAGS_UNLIKE_ARGUMENTS = {"fixed": "fix", "priors": "prior", "group_covariates": "group-covariate"}
 _HARVEST_STEPS = 20
 _FIGURES_OF_VALUES = (
     "fit",

@@ -1,5 +1,6 @@
 """The options of `hiergp dynamics`, which are text, as the arguments of a model."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,10 @@ def gp_arguments(job: Job, options: GPOptions, group: list[str] | None) -> dict[
 
 
 def fishery_arguments(options: FisheryOptions) -> dict[str, Any]:
-    return given(catch=options.catch, catchability=number_or_text(options.catchability))
+    priors = dict(map(_lognormal_prior, options.prior or [])) or None
+    return given(
+        catch=options.catch, catchability=number_or_text(options.catchability), priors=priors
+    )
 
 
 def smap_arguments(options: SMapOptions) -> dict[str, Any]:
@@ -97,6 +101,16 @@ def _candidates(text: str | None) -> Any:
     if text and "," in text:
         return [number_or_text(part) for part in text.split(",")]
     return number_or_text(text)
+
+
+def _lognormal_prior(text: str) -> tuple[str, Any]:
+    """A text such as growth_rate=0.3,0.6, as a name and the prior with that 95% range."""
+    name, _, ends = text.rpartition("=")
+    low, high = map(number_or_text, ends.partition(",")[::2])
+    numbers = isinstance(low, float) and isinstance(high, float)
+    if not (name and numbers and 0 < low < high < math.inf):
+        raise SettingError(f"--prior takes NAME=LOW,HIGH with 0 < LOW < HIGH, not {text}.")
+    return name, hg.priors.LogNormal(math.sqrt(low * high), math.log(high / low) / (2 * 1.96))
 
 
 def _predictors(texts: list[str] | None) -> Any:

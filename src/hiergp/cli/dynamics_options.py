@@ -198,6 +198,14 @@ class FisheryOptions:
         Text,
         _option("--catchability", "Q", "With --catch: group (the default), shared, or a number."),
     ] = None
+    prior: Annotated[
+        Texts,
+        _option(
+            "--prior",
+            "NAME=LOW,HIGH",
+            "With --catch: the 95% range of growth_rate, depletion or another parameter.",
+        ),
+    ] = None
     harvest: Annotated[
         Number,
         _option("--harvest", "RATE", "With --catch, simulate this rate for --forecast steps (20)."),
