@@ -14,6 +14,7 @@ from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import with_keys
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.one_step import GPOneStep
+from hiergp.edm.one_step import OneStepModel
 from hiergp.errors import SettingError, in_words, require_between, require_count
 
 SEASON = "season"
@@ -44,11 +45,7 @@ def background_of(step_model: GPOneStep | LatentOneStep, panel: Panel) -> Backgr
         names = [gp_names.get(position, lag.name) for position, lag in enumerate(step_model.lags)]
         values, season = features.with_escapement(library), features.season
         local, centres = step_model.is_local, partial(_exact_centres, step_model)
-    if season:
-        names = [*names, SEASON]
-        values = np.column_stack(
-            [values, _season_positions(library.step, season, panel.panel_index)]
-        )
+    names, values = with_season(names, values, library.step, season, panel.panel_index)
 
     def held(code: int) -> FloatArray:
         """The centre of the scaling, or else the mean. Covariates stay the group's own."""
@@ -64,8 +61,9 @@ def background_of(step_model: GPOneStep | LatentOneStep, panel: Panel) -> Backgr
 
 
 def conditional(
-    step_model: GPOneStep | LatentOneStep,
-    panel: Panel,
+    step_model: OneStepModel,
+    background: Background,
+    panel_index: PanelIndex,
     varied: Sequence[str],
     at: Mapping[str, float],
     codes: Sequence[int],
@@ -74,8 +72,7 @@ def conditional(
     level: float,
 ) -> pd.DataFrame:
     """A block of rows for each group. Predictors that are not named stay at their means."""
-    names, training, groups, local, held = background_of(step_model, panel)
-    panel_index = panel.panel_index
+    names, training, groups, local, held = background
     aliases = {name.removesuffix("_0"): name for name in names} | {name: name for name in names}
     if unknown := [repr(name) for name in [*varied, *at] if name not in aliases]:
         raise SettingError(
@@ -115,10 +112,20 @@ def conditional(
     )
 
 
-def _season_positions(step: FloatArray, season: float, panel_index: PanelIndex) -> FloatArray:
+def with_season(
+    names: list[str],
+    values: FloatArray,
+    step: FloatArray,
+    season: float | None,
+    panel_index: PanelIndex,
+) -> tuple[list[str], FloatArray]:
+    """These columns, and then each step's place in any season."""
+    if not season:
+        return names, values
     first = 1 if panel_index.time_step.unit == "month" else 0
     timed = np.where(np.isfinite(step), step, 0)
-    return (timed + _first_position(panel_index) - first) % season + first
+    places = (timed + _first_position(panel_index) - first) % season + first
+    return [*names, SEASON], np.column_stack([values, places])
 
 
 def _first_position(panel_index: PanelIndex) -> float:

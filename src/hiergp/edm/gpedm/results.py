@@ -16,7 +16,7 @@ from hiergp.data.lags import traits
 from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, as_names, with_keys
 from hiergp.data.transforms import Transform
-from hiergp.edm.gpedm.conditionals import conditional, grid_over
+from hiergp.edm.gpedm.conditionals import Background, background_of, conditional, grid_over
 from hiergp.edm.gpedm.latent.dynamics import LatentDynamics
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.parameters import (
@@ -29,7 +29,7 @@ from hiergp.edm.gpedm.latent.timeline import step_keys
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.parameters import phi_names
 from hiergp.edm.gpedm.relevance import LIKELY_Z, relevance_table
-from hiergp.edm.gpedm.stability import linearise
+from hiergp.edm.gpedm.stability import Linearisation, linearise
 from hiergp.edm.gpedm.states import states_table
 from hiergp.edm.results import Drivers, EDMFit, forecast_paths, step_model_of
 from hiergp.edm.tables import by_target
@@ -62,6 +62,8 @@ PlotKind: TypeAlias = Literal[
     "stability",
     "bifurcation",
     "yields",
+    "status",
+    "kobe",
     "network",
     "states",
 ]
@@ -130,6 +132,12 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
             step_model.target: relevance_table(step_model, scaled=scaled)
             for step_model in self._step_models
         }
+
+    def _background(self, step_model: Any) -> Background:
+        return background_of(step_model, self._panel)
+
+    def _linearisation(self, seed: int | None) -> Linearisation:
+        return linearise(self._dynamics, self._panel, seed)
 
     def convergence(self) -> pd.DataFrame:
         """Tabulate how the search for the mode ended.
@@ -259,7 +267,15 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         step_models = self._step_models if target is None else [step_model_of(self, target)]
         tables = [
             conditional(
-                step_model, self._panel, varied, at or {}, codes, values, include_noise, level
+                step_model,
+                self._background(step_model),
+                self._panel_index,
+                varied,
+                at or {},
+                codes,
+                values,
+                include_noise,
+                level,
             )
             for step_model in step_models
         ]
@@ -292,7 +308,7 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         [True]
         """
         linearisation, groups = (
-            linearise(self._dynamics, self._panel, seed),
+            self._linearisation(seed),
             self._panel_index.groups,
         )
         if caution := trend_caution(self):
@@ -314,7 +330,7 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         pandas.DataFrame
             For each state, the keys, `mean`, `median`, `sd`, `lower`, `upper` and `p_stable`.
         """
-        linearisation = linearise(self._dynamics, self._panel, seed)
+        linearisation = self._linearisation(seed)
         radius, sd = linearisation.spectral_radii()
         predictive = Predictive.normal(radius, sd, Transform(floored=True))
         keys = step_keys(self._panel, linearisation.anchor, linearisation.step)
