@@ -27,3 +27,17 @@ def slow_stock(seed, rates=(0.05, 0.45)):
         rows.append((time, 0.01 * biomass, catch := rng.uniform(*rates) * biomass))
         biomass = (biomass - catch) * rng.lognormal(0.8 * (1 - (biomass - catch) / 1000), 0.1)
     return pd.DataFrame(rows, columns=["time", "index", "catch"])
+
+
+def exact_fishery(**settings):
+    return hg.Fishery(observation_noise=0, **settings)
+
+
+def noisy_stock(seed, r=0.6, error=0.25):
+    """Fished down and rebuilt. For r = 0.6, MSY is 175 at a rate of 0.28 and a biomass of 630."""
+    rng, biomass, rows = np.random.default_rng(seed), 1000.0, []
+    for time, rate in enumerate(r * np.interp(range(40), [0, 18, 24, 30], [0.1, 0.8, 0.8, 0.15])):
+        catch = rate * rng.lognormal(0, 0.1) * biomass
+        rows.append((time, 0.01 * biomass * rng.lognormal(0, error), catch, biomass))
+        biomass = (biomass - catch) * rng.lognormal(r * (1 - (biomass - catch) / 1000), 0.05)
+    return pd.DataFrame(rows, columns=["time", "index", "catch", "biomass"])

@@ -22,7 +22,7 @@ def public_names(instance):
         (hg.GPEDM(**KEYS), GPEDM),
         (
             hg.Fishery(**KEYS, catch="catch", catchability=0.01),
-            GPEDM | {"catchability", "harvest", "yields", "msy"},
+            GPEDM | {"catchability", "harvest", "yields", "msy", "status"},
         ),
         (hg.Simplex(**KEYS), {"tuning"}),
         (hg.SMap(**KEYS, theta=1), {"tuning"}),

@@ -79,13 +79,3 @@ def bifurcation_diagram(
         base.label(panel, driver, target)
     base.legend(top_right(axes), [model, data], ["long run", "observed"], outside=True)
     return figure
-
-
-def yield_curve(table: pd.DataFrame, best: float, catch: str, ax: Any = None) -> Figure:
-    """The long-run catch against the harvest rate, with the best rate marked."""
-    figure, ax = base.single(ax, size=(5.6, 3.6))
-    base.curve(ax, table["harvest_rate"], table)
-    ax.set_ylim(0, min(ax.get_ylim()[1], 3 * table["median"].max() or 1))
-    ax.axvline(best, color=base.GREY, linewidth=1, linestyle=":")
-    base.label(ax, "Share of the stock caught each step", f"Long-run {catch}")
-    return figure

@@ -1,4 +1,4 @@
-"""The search for a fishery's catchability."""
+"""A fishery's catchability: as given, or as searched for when the index is taken as exact."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray
+from hiergp._utils.arrays import BoolArray, FloatArray
+from hiergp.data.groups import Groups
 from hiergp.edm.gpedm.features import Escapement
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.selection import GPEDMSelector
@@ -22,22 +23,35 @@ _GRID = np.array([0.02, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.87, 0.93, 0.97, 0.999]
 _MAX_SWEEPS = 6
 
 
+def given_catchability(model: "Fishery", groups: Groups) -> FloatArray | None:
+    """By group code, or one for all; None if it is to be estimated."""
+    if isinstance(model.catchability, str):
+        return None
+    if not isinstance(model.catchability, Mapping):
+        return np.array([model.catchability])
+    given = {groups.code(label): value for label, value in model.catchability.items()}
+    if absent := [name for code, name in enumerate(groups.names) if code not in given]:
+        raise SettingError(f"catchability has no value for {in_words(absent)}.")
+    return np.array([given[code] for code in range(len(groups))])
+
+
+def require_catch(model: "Fishery", fished: BoolArray) -> None:
+    if not fished.any():
+        raise DataError(
+            f"Column {model.catch!r} has no catch to go with the index, so the catchability cannot "
+            "be found. Use GPEDM for a stock that is not fished."
+        )
+
+
 class CatchabilitySelector(GPEDMSelector):
     """Searches shares of the upper bound, so that the unit of the catch cannot matter."""
 
     model: "Fishery"
 
     def complete(self, candidate: GPCandidate) -> GPCandidate:
-        model, groups = self.model, self.panel.panel_index.groups
-        if isinstance(model.catchability, Mapping):
-            given = {groups.code(label): value for label, value in model.catchability.items()}
-            if absent := [name for code, name in enumerate(groups.names) if code not in given]:
-                raise SettingError(f"catchability has no value for {in_words(absent)}.")
-            return self._with_catchability(
-                candidate, np.array([given[code] for code in range(len(groups))])
-            )
-        if not isinstance(model.catchability, str):
-            return self._with_catchability(candidate, np.array([model.catchability]))
+        given = given_catchability(self.model, self.panel.panel_index.groups)
+        if given is not None:
+            return self._with_catchability(candidate, given)
         return self._with_catchability(candidate, *self._search(candidate, self._upper_bounds()))
 
     def _with_catchability(
@@ -53,11 +67,7 @@ class CatchabilitySelector(GPEDMSelector):
         fished = (catch > 0) & (index > 0)
         bounds = np.full(len(self.panel.panel_index.groups), np.inf)
         np.minimum.at(bounds, self.panel.group[fished], index[fished] / catch[fished])
-        if np.isinf(bounds).all():
-            raise DataError(
-                f"Column {self.model.catch!r} has no catch in a row with a positive index, so the "
-                "catchability cannot be found. Use GPEDM for a stock that is not fished."
-            )
+        require_catch(self.model, fished)
         if self.model.catchability == "shared":
             return bounds.min(keepdims=True)
         return np.where(np.isinf(bounds), bounds.min(), bounds)

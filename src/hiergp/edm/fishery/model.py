@@ -1,20 +1,30 @@
 """GP-EDM for a harvested stock: the next index as a function of what escaped the catch."""
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from hiergp.data.lags import Lag
+from hiergp.data.panel import Panel
 from hiergp.data.table import Source
 from hiergp.data.transforms import TransformName
+from hiergp.edm.dynamics import Dynamics
 from hiergp.edm.fishery.catchability import CatchabilitySelector
-from hiergp.edm.fishery.report import cautions
+from hiergp.edm.fishery.report import cautions as exact_cautions
 from hiergp.edm.fishery.results import FisheryFit
+from hiergp.edm.fishery.routing import exact_index_setting
+from hiergp.edm.fishery.stock.dynamics import StockDynamics
+from hiergp.edm.fishery.stock.one_step import StockOneStep
+from hiergp.edm.fishery.stock.parameters import is_stock_parameter
+from hiergp.edm.fishery.stock.report import cautions as stock_cautions
+from hiergp.edm.fishery.stock.results import StockFit
+from hiergp.edm.fishery.stock.training import fit_stocks
 from hiergp.edm.gpedm.features import ESCAPEMENT_GROWTH, GROWTH
 from hiergp.edm.gpedm.model import GPEDM
 from hiergp.edm.gpedm.selection import GPEDMSelector
 from hiergp.edm.model import TrainingData
+from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.results import fit_model
 from hiergp.edm.scaling import ScalingName
 from hiergp.errors import (
@@ -32,8 +42,9 @@ from hiergp.regression.fitting import FitOptions, SolverName
 class Fishery(GPEDM, tag="fishery"):
     """GP-EDM for a harvested stock, on its escapement: index - catchability x catch.
 
-    By default the GP models departures from a Ricker curve for each stock: log(y / escapement) has
-    a linear prior. Yields are extrapolations, and a bare GP would let a stock return from zero.
+    The true stock grows from its escapement along a Ricker-like curve that a GP bends, and the
+    index measures it with error. Settings that are marked "exact" below belong to a GP that takes
+    the index as exact, as R's GPEDM does, and any other value than the default chooses that model.
 
     Parameters
     ----------
@@ -48,34 +59,40 @@ class Fishery(GPEDM, tag="fishery"):
     E : int or "auto", default 1
         The number of lags of escapement, and of each other column.
     tau : int, default 1
-        The steps between lags.
+        Exact: the steps between lags.
     horizon : int, optional
-        The shortest lag, and so the steps ahead that are predicted. By default, `tau`.
+        Exact: the shortest lag, and so the steps ahead that are predicted. By default, `tau`.
     scaling : {"global", "local", "none", None}, default "local"
-        Standardise over all rows, within each group, or not at all.
+        Exact: standardise over all rows, within each group, or not at all.
     transform : str, float or None, default "escapement_growth"
-        Of the response. The default is log(y / escapement). Or as in `GPEDM`, but for "difference".
+        Exact: of the response. The default is log(y / escapement). There is no "difference".
     x_transform : str, float or mapping, optional
-        Of the predictors: one for all, or ``{column: transform}``.
+        Exact: of the predictors; one for all, or ``{column: transform}``.
     season : float, optional
         The steps in a seasonal cycle, such as 12 for months.
     blend : float or "auto", default "auto"
         Not available for a fishery.
     linear_prior : {"global", "local", None}, default "local"
-        Model departures from a line in the first predictor: one for all groups, or one for each.
+        Exact: model departures from a line in the first predictor, for all groups or for each.
     rho : float, "pairwise" or pandas.DataFrame, optional
-        The correlation between the groups' functions. By default, one value is fitted. A matrix is
-        labelled by group on both sides.
+        Exact: the correlation between the groups' functions, as in `GPEDM`.
     group_covariates : str or sequence of str, optional
-        Columns with one number for each group. rho falls with the distance in them.
+        Exact: columns with one number for each group. rho falls with the distance in them.
     variable_step : bool, default False
         Not available for a fishery.
     augment : bool or table, default False
-        A table with the response and lag columns, whose rows are added.
+        Exact: a table with the response and lag columns, whose rows are added.
     fixed : mapping of str to float, optional
-        Parameters to pin, such as ``{"ve": 0.1}``. "phi" stands for every phi.
+        Parameters to pin, such as ``{"shape": 1}``. Naming phi, ve, sigma2 or rho chooses the exact
+        model.
     priors : mapping of str to Prior, optional
-        Priors to replace the defaults, named as in `fixed`.
+        Priors to replace the defaults, named as in `fixed`: on "growth_rate", "depletion" (the last
+        stock over the unfished one) or another parameter. "growth_rate.cod" is for one stock.
+    observation_noise : "auto", float or str, default "auto"
+        "auto" estimates the error of the index. A number, or a column of them, gives its known
+        coefficient of variation. 0 chooses the exact model.
+    effort : str, optional
+        Not available for a fishery.
     catch : str
         The column of catches.
     catchability : {"group", "shared"}, float or mapping, default "group"
@@ -96,7 +113,6 @@ class Fishery(GPEDM, tag="fishery"):
     scaling: ScalingName | None = "local"
     transform: TransformName = ESCAPEMENT_GROWTH
     linear_prior: Literal["global", "local"] | None = "local"
-    observation_noise: float | str = 0
 
     _selector: ClassVar[type[GPEDMSelector]] = CatchabilitySelector
 
@@ -133,7 +149,10 @@ class Fishery(GPEDM, tag="fishery"):
         draws: int | None = None,
         seed: int | None = None,
     ) -> FisheryFit:
-        """Find the catchability, and then the posterior mode or draws of the other parameters.
+        """Draw each stock's parameters, catchability included, from their posterior.
+
+        `method`, `restarts` and `chains` serve the model that takes the index as exact, and giving
+        `solver` or `inducing` chooses it.
 
         Parameters
         ----------
@@ -150,9 +169,9 @@ class Fishery(GPEDM, tag="fishery"):
         chains : int, default 4
             The number of chains, when sampling.
         draws : int, optional
-            The draws in each chain; by default 1,000.
+            The draws of each stock, by default 600; or in each chain, by default 1,000.
         seed : int, optional
-            Makes sampling repeatable.
+            Makes sampling repeatable. The state-space model uses 0 by default.
 
         Returns
         -------
@@ -168,8 +187,16 @@ class Fishery(GPEDM, tag="fishery"):
             draws=draws,
             seed=seed,
         )
-        fit = fit_model(FisheryFit, self, table, options.non_default_arguments())
-        for caution in cautions(fit):
+        arguments = options.non_default_arguments()
+        self._check_observation_model(arguments)
+        fit: FisheryFit
+        if exact_index_setting(self, arguments):
+            fit = fit_model(FisheryFit, self, table, arguments)
+            cautions = exact_cautions(fit)
+        else:
+            fit = fit_model(StockFit, self, table, arguments)
+            cautions = stock_cautions(fit)
+        for caution in cautions:
             warnings.warn(caution, FitWarning, stacklevel=2)
         return fit
 
@@ -188,6 +215,39 @@ class Fishery(GPEDM, tag="fishery"):
     def _lags(self, E: int | None = None) -> tuple[Lag, ...]:
         lags = super()._lags(E)
         return (*lags, *(Lag(self.catch, lag.lag) for lag in lags if lag.column in self._targets))
+
+    def _check_observation_model(self, options: Mapping[str, Any]) -> None:
+        noise = self.observation_noise
+        if not isinstance(noise, str) and noise != 0:
+            require_between("observation_noise", noise)
+        if noise in (*self._sources, self.catch):
+            raise SettingError(f"{noise!r} cannot be both a measurement and the CV of the index.")
+        if self.effort is not None:
+            raise SettingError("A fishery takes no effort. Divide by it, and give that as y.")
+        asked = list(filter(is_stock_parameter, [*(self.fixed or {}), *(self.priors or {})]))
+        asked += [] if noise in ("auto", 0) else ["a known observation_noise"]
+        if asked and (setting := exact_index_setting(self, options)):
+            raise SettingError(
+                f"With {setting} the index is taken as exact, and that model has no use for "
+                f"{asked[0]}. Leave out one of them."
+            )
+
+    def _fit_targets(self, panel: Panel, options: Mapping[str, Any]) -> tuple[OneStepModel, ...]:
+        if exact_index_setting(self, options):
+            return super()._fit_targets(panel, options)
+        return (fit_stocks(self, panel, options, whole=True),)
+
+    def _fit_together(
+        self, panel: Panel, targets: tuple[str, ...], starts: Any, options: Mapping[str, Any]
+    ) -> tuple[OneStepModel, ...]:
+        if exact_index_setting(self, options):
+            return (self._fit_target(panel, targets[0], starts and starts[0], **options),)
+        return (fit_stocks(self, panel, options, whole=False),)
+
+    def _dynamics(self, step_models: Sequence[OneStepModel]) -> Dynamics:
+        if isinstance(step_models[0], StockOneStep):
+            return StockDynamics(step_models)
+        return super()._dynamics(step_models)
 
     def _training_data(self, source: Source) -> TrainingData:
         data = super()._training_data(source)

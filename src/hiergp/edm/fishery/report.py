@@ -1,4 +1,4 @@
-"""The overview and report of a fitted fishery."""
+"""The overview and report of a fishery whose index is taken as exact."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 import pandas as pd
 
 from hiergp.edm.fishery.results import FisheryFit, catchability_caution
+from hiergp.edm.fishery.routing import exact_index_setting
 from hiergp.edm.gpedm import report as gpedm_report
 from hiergp.edm.report import edm_overview
 from hiergp.errors import DataError, in_words
@@ -33,7 +34,8 @@ def sections(fit: FisheryFit) -> Iterator[Section]:
         "yields",
         "Sustainable yield",
         f"The catch{total} after 40 to 50 steps at each harvest rate: the median and 95% of "
-        "simulated futures. Rates beyond those in the data are extrapolations.",
+        "simulated futures. Rates beyond those in the data are extrapolations. The index is taken "
+        "as exact, so any error in it makes the best rate look too high.",
         table=fit._default_yields,
         figure=partial(fit.plot, "yields"),
         finding=finding,
@@ -56,17 +58,24 @@ def harvest_section(fit: FisheryFit, rate: float, steps: int, seed: int | None) 
     return Section("harvest", "The harvest scenario", caption, table, figure, show_table=False)
 
 
+def rounded(catch: float) -> str:
+    """To three digits."""
+    return f"{float(f'{catch:.3g}'):,.12g}"
+
+
 def _choices(fit: FisheryFit) -> dict[str, str]:
     values = [f"{value:.4g}" for value in fit._escapement.catchability]
     if len(values) > 1:
         values = [f"{v} in {n}" for v, n in zip(values, fit._panel_index.groups.names, strict=True)]
-    return gpedm_report.choices(fit) | {"catchability": in_words(values, most=12)}
+    return gpedm_report.choices(fit) | {
+        "observation error": f"left out, because of {exact_index_setting(fit.model, fit._options)}",
+        "catchability": in_words(values, most=12),
+    }
 
 
 def _yield_finding(fit: FisheryFit) -> str:
     def described(best: pd.Series) -> str:
-        catch = float(f"{best['median']:.3g}")
-        return f"{catch:,.10g} a step at a harvest rate of {best['harvest_rate']:.0%}"
+        return f"{rounded(best['median'])} a step at a harvest rate of {best['harvest_rate']:.0%}"
 
     names, total = fit._panel_index.groups.names, described(fit.msy())
     if len(names) == 1:

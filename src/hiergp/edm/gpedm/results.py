@@ -442,7 +442,7 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
             "fitted", "states", "observed" (against held-out predictions), "forecast",
             "interactions" (a heat map), "network" (who affects whom), "jacobian" (through time),
             "relevance", "conditional", "surface", "correlations", "stability" or "bifurcation". For
-            a fishery, also "yields".
+            a fishery, also "yields", "status" and "kobe".
         ax : matplotlib.axes.Axes or a collection of them, optional
             Where to draw, one for each panel. By default, a new figure.
         table : pandas.DataFrame, optional

@@ -1,0 +1,1 @@
+"""The state-space model of harvested stocks: what `Fishery` fits by default."""

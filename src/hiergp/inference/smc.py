@@ -1,0 +1,122 @@
+"""Sequential Monte Carlo: draws carried from the prior to the posterior by tempering.
+
+It needs no gradient and no starting point, and follows curved ridges and several modes. The prior
+is standard normal; any other is reached through its quantile function.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import softmax
+
+from hiergp._utils.arrays import FloatArray
+
+_EFFICIENCY = 0.5  # the share of effective draws that each rise in temperature leaves
+_ACCEPTANCE = 0.3
+_DEGREES_OF_FREEDOM = 8.0
+_MEMORY, _LAST_MEMORY = 0.6, 0.3
+"""Moves go on until the draws' correlation with where they began has fallen to this."""
+_STUCK = 0.9
+_MAX_MOVES = 40
+_MAX_STAGES = 100
+_LOG_ZERO = -1e30
+
+
+class Particles(NamedTuple):
+    points: FloatArray
+    """(count, dimension), equally weighted."""
+    log_evidence: float
+    stages: int
+    converged: bool
+    """Whether the posterior was reached, and the last moves did not stick."""
+
+
+def run_smc(
+    log_likelihood: Callable[[FloatArray], FloatArray],
+    dimension: int,
+    count: int,
+    rng: np.random.Generator,
+) -> Particles:
+    """Draws from N(0, I) x likelihood. `log_likelihood` takes one point in each row."""
+
+    def evaluate(points: FloatArray) -> FloatArray:
+        values = log_likelihood(points)
+        return np.where(values > _LOG_ZERO, values, _LOG_ZERO)
+
+    points = rng.standard_normal((count, dimension))
+    values, power, step, log_evidence = evaluate(points), 0.0, 0.8, 0.0
+    for stage in range(1, _MAX_STAGES + 1):
+        earlier, power = power, _next_power(values, power)
+        log_weights = (power - earlier) * values
+        log_evidence += float(np.logaddexp.reduce(log_weights) - np.log(count))
+        weights = softmax(log_weights)
+        reference = _StudentT.fitted(points, weights)
+        kept = np.searchsorted(np.cumsum(weights)[:-1], (np.arange(count) + rng.random()) / count)
+        points, values = points[kept], values[kept]
+        start, wanted = np.column_stack([points, values]), _LAST_MEMORY if power == 1 else _MEMORY
+        for _ in range(_MAX_MOVES):
+            proposed, log_ratio = reference.propose(points, step, rng)
+            new_values = evaluate(proposed)
+            log_ratio += power * (new_values - values)
+            log_ratio += (np.vecdot(points, points) - np.vecdot(proposed, proposed)) / 2
+            accepted = log_ratio > -rng.exponential(size=count)
+            points[accepted], values[accepted] = proposed[accepted], new_values[accepted]
+            step = min(step * np.exp(accepted.mean() - _ACCEPTANCE), 1.0)
+            if (memory := _correlation(start, np.column_stack([points, values]))) < wanted:
+                break
+        if power == 1:
+            return Particles(rng.permutation(points), log_evidence, stage, memory < _STUCK)
+    return Particles(points, log_evidence, _MAX_STAGES, False)
+
+
+def _next_power(values: FloatArray, power: float) -> float:
+    """The next power of the likelihood, by bisection on the logarithm of its rise."""
+    centred = values - values.max()
+
+    def efficient(rise: float) -> bool:
+        weights = np.exp(rise * centred)
+        return weights.sum() ** 2 >= _EFFICIENCY * len(values) * (weights @ weights)
+
+    low, high = 1e-12, 1 - power
+    if efficient(high):
+        return 1.0
+    for _ in range(10):
+        middle = np.sqrt(low * high)
+        low, high = (middle, high) if efficient(middle) else (low, middle)
+    return power + low
+
+
+def _correlation(before: FloatArray, after: FloatArray) -> float:
+    """The highest correlation of a column with itself."""
+    before, after = before - before.mean(axis=0), after - after.mean(axis=0)
+    squares = (before**2).sum(axis=0) * (after**2).sum(axis=0)
+    return float(np.max((before * after).sum(axis=0) / np.sqrt(squares)))
+
+
+class _StudentT(NamedTuple):
+    centre: FloatArray
+    factor: FloatArray
+    inverse_factor: FloatArray
+
+    @classmethod
+    def fitted(cls, points: FloatArray, weights: FloatArray) -> "_StudentT":
+        centre, identity = weights @ points, np.eye(points.shape[1])
+        covariance = (points - centre).T * weights @ (points - centre)
+        factor = np.linalg.cholesky((1 - 2 / _DEGREES_OF_FREEDOM) * covariance + 1e-12 * identity)
+        return cls(centre, factor, solve_triangular(factor, identity, lower=True))
+
+    def propose(
+        self, points: FloatArray, step: float, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray]:
+        """Crank-Nicolson moves that keep this distribution, and their log Hastings ratio.
+
+        With `step` 1 they are independent draws; with a small one, a random walk.
+        """
+        old, shape = (points - self.centre) @ self.inverse_factor.T, _DEGREES_OF_FREEDOM
+        before, power = shape + np.vecdot(old, old), (shape + points.shape[1]) / 2
+        spread = np.sqrt(before / (2 * rng.standard_gamma(power, len(points))))
+        new = np.sqrt(1 - step**2) * old + step * spread[:, None] * rng.standard_normal(old.shape)
+        after = shape + np.vecdot(new, new)
+        return self.centre + new @ self.factor.T, power * np.log(after / before)
