@@ -18,8 +18,10 @@ _ACCEPTANCE = 0.3
 _DEGREES_OF_FREEDOM = 8.0
 _MEMORY, _LAST_MEMORY = 0.6, 0.3
 """Moves go on until the draws' correlation with where they began has fallen to this."""
+_SETTLED, _SETTLING_MOVES = 3.0, 6
+"""And until the mean log likelihood rises by less than this / √count over so many moves."""
 _STUCK = 0.9
-_MAX_MOVES = 40
+_MAX_MOVES = 60
 _MAX_STAGES = 100
 _LOG_ZERO = -1e30
 
@@ -30,7 +32,7 @@ class Particles(NamedTuple):
     log_evidence: float
     stages: int
     converged: bool
-    """Whether the posterior was reached, and the last moves did not stick."""
+    """Whether the posterior was reached, and the last moves settled and did not stick."""
 
 
 def run_smc(
@@ -56,6 +58,7 @@ def run_smc(
         kept = np.searchsorted(np.cumsum(weights)[:-1], (np.arange(count) + rng.random()) / count)
         points, values = points[kept], values[kept]
         start, wanted = np.column_stack([points, values]), _LAST_MEMORY if power == 1 else _MEMORY
+        means = [power * values.mean()]
         for _ in range(_MAX_MOVES):
             proposed, log_ratio = reference.propose(points, step, rng)
             new_values = evaluate(proposed)
@@ -64,10 +67,15 @@ def run_smc(
             accepted = log_ratio > -rng.exponential(size=count)
             points[accepted], values[accepted] = proposed[accepted], new_values[accepted]
             step = min(step * np.exp(accepted.mean() - _ACCEPTANCE), 1.0)
-            if (memory := _correlation(start, np.column_stack([points, values]))) < wanted:
+            means.append(power * values.mean())
+            memory = _correlation(start, np.column_stack([points, values]))
+            settled = means[-1] - means[-_SETTLING_MOVES:][0] < _SETTLED / np.sqrt(count)
+            if settled and memory < wanted:
                 break
         if power == 1:
-            return Particles(rng.permutation(points), log_evidence, stage, memory < _STUCK)
+            return Particles(
+                rng.permutation(points), log_evidence, stage, bool(settled and memory < _STUCK)
+            )
     return Particles(points, log_evidence, _MAX_STAGES, False)
 
 

@@ -62,6 +62,8 @@ class Fishery(GPEDM, tag="fishery"):
         Exact: the steps between lags.
     horizon : int, optional
         Exact: the shortest lag, and so the steps ahead that are predicted. By default, `tau`.
+    keep_outliers : bool, default False
+        Use even a value that looks like a gross error, which is otherwise read as missing.
     scaling : {"global", "local", "none", None}, default "local"
         Exact: standardise over all rows, within each group, or not at all.
     transform : str, float or None, default "escapement_growth"

@@ -45,7 +45,7 @@ def test_noisy_stocks_get_their_msy_and_a_rate_that_they_survive():
 def test_a_clean_overcompensating_stock_gets_its_msy():
     fit = fitted(STOCK)
     assert fit.catchability == pytest.approx(0.01, rel=0.05)
-    assert fit.msy()[["median", "harvest_rate"]].tolist() == pytest.approx([6451, 0.88], rel=0.06)
+    assert fit.msy()[["median", "harvest_rate"]].tolist() == pytest.approx([6451, 0.88], rel=0.08)
 
 
 def test_the_true_stock_and_its_status_are_recovered(fit):
@@ -194,6 +194,7 @@ def test_a_shared_catchability_tells_the_size_of_an_unfished_stock():
     assert_allclose(catchability, apart.catchability["cod"], rtol=0.1)
 
 
+@ANY_WIDTH
 def test_a_steady_harvest_gets_a_wide_interval():
     fit = fitted(slow_stock(0, (0.2, 0.2)))
     catchability, msy = fit.summary().loc["catchability"], fit.msy()

@@ -71,7 +71,7 @@ def transitions(theta: FloatArray, log_escapements: FloatArray) -> tuple[FloatAr
     values, slopes = np.empty(log_escapements.shape[:2]), np.empty(log_escapements.shape)
     for draw in range(len(theta)):
         own, log_capacity = theta[draw], math.log(theta[draw, CAPACITY])
-        for row in range(values.shape[1]):
+        for row in range(log_escapements.shape[1]):
             values[draw, row] = transition(
                 own, log_capacity, log_escapements[draw, row], slopes[draw, row]
             )
