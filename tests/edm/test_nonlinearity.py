@@ -90,3 +90,9 @@ def test_a_curved_effect_of_a_driver_is_named():
 )
 def test_the_findings_follow_the_test(series, finding):
     assert finding in overview(hg.SMap(**KEYS).fit(sites(*series))).findings[0]
+
+
+def test_with_variable_steps_the_usual_interval_is_tested():
+    visits = hg.simulate.ricker(90).sample(60, random_state=0)
+    fit = hg.GPEDM(y="abundance", time="time", variable_step=True, E=1).fit(visits)
+    assert fit.nonlinearity()["supported"].item()

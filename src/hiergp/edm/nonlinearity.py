@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtr, ndtri
 
-from hiergp._utils.arrays import FloatArray, IntArray, spaced_positions
-from hiergp.data.lags import Lag, TrainingSet, training_set
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray, spaced_positions
+from hiergp.data.lags import Lag, TrainingSet, by_visit, training_set
 from hiergp.data.panel import Panel
 from hiergp.edm.baselines import seasonal_waves
 from hiergp.edm.one_step import OneStepModel
@@ -136,11 +136,21 @@ def _usable(panel: Panel, target: str, lags: list[Lag]) -> tuple[list[Lag], IntA
     examples = training_set(panel, target, lags)
     complete = np.logical_and.accumulate(~np.isnan(examples.values), axis=1)
     complete &= ~np.isnan(examples.y)[:, None]
+    if not panel.panel_index.time_step.regular:
+        complete &= _at_usual_interval(panel, target)[:, None]
     counts = complete.sum(axis=0)
     enough = (counts >= 0.6 * counts[0]) & (counts >= _ROWS_PER_TERM * (np.arange(len(lags)) + 2))
     kept = max(int(enough.sum()), 1)
     rows = np.flatnonzero(complete[:, kept - 1])
     return lags[:kept], rows[spaced_positions(len(rows), _MOST_ROWS)]
+
+
+def _at_usual_interval(panel: Panel, target: str) -> BoolArray:
+    """If most visits share one interval, those alone: each other interval has another map."""
+    lags = by_visit([Lag(target, 1)])
+    latest = pd.Series(training_set(panel, target, lags).values[:, -1])
+    usual = np.isclose(latest, latest.median())
+    return usual if usual.mean() > 0.5 else np.ones(len(panel), dtype=bool)
 
 
 def _scales(panel: Panel, responses: Sequence[str]) -> Iterator[tuple[str, Panel]]:

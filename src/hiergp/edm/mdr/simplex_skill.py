@@ -11,7 +11,7 @@ from hiergp._utils.jit import compiled
 from hiergp.data.lags import Lag, States, states_at
 from hiergp.data.panel import Panel
 from hiergp.edm._native.cross_map import pearson
-from hiergp.edm._native.distances import Views
+from hiergp.edm._native.distances import Views, round_for_ties
 from hiergp.edm._native.exclusion import Exclusion
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.scaling import column_scale, scaled_column
@@ -70,6 +70,7 @@ class SimplexScorer:
             points, observed = x[rows], np.ascontiguousarray(values[rows][:, columns])
             by_lag, views = np.ascontiguousarray(points.T), Views.euclidean(x.shape[1])
             distances = views.distances(by_lag, points, self.exclusion(rows))[0]
+            distances = round_for_ties(distances).view(float)
             estimates = np.zeros(observed.shape)
             _project_sharing_ties(distances, x.shape[1] + 1, observed, estimates)
             rmse[columns] = np.sqrt(np.mean((estimates - observed) ** 2, axis=0))
