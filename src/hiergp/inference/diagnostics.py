@@ -10,6 +10,7 @@ from hiergp._utils.arrays import FloatArray
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 MAX_PARETO_K = 0.7
+MAX_SURROGATE_ERROR = 0.1  # in log density; it allows twice the Monte Carlo error of MIN_ESS
 
 
 def convergence(draws: FloatArray) -> dict[str, FloatArray]:

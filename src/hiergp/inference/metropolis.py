@@ -40,8 +40,8 @@ _MAX_KEPT = 20_000  # points of each round
 
 
 class Chains(NamedTuple):
-    draws: FloatArray
-    """(chains, draws, parameters), in natural units."""
+    points: FloatArray
+    """(chains, draws, parameters), unconstrained."""
     pareto_k: float
     passed: bool
     diagnostics: dict[str, FloatArray] | None = None
@@ -58,17 +58,16 @@ def run_metropolis(
         thinning = sample.thinning()
         steps = int((_WARM_UP + draws) * thinning * multiple)
         points, log_weights = sample.extend(proposal, chains * steps)
-        values = target.constrain(points)
-        runs.append(_run_chains(values, log_weights, chains, int(_WARM_UP * thinning), rng))
+        runs.append(_run_chains(points, log_weights, chains, int(_WARM_UP * thinning), rng))
         for first in reversed(range(len(runs))):  # an early run may have stuck
-            if (result := _concatenated(runs[first:], draws)).passed:
+            if (result := _concatenated(target, runs[first:], draws)).passed:
                 return result
         if max(sample.efficiencies) < _MIN_EFFICIENCY:
             break
         proposal = sample.refit(proposal)
         if sample.efficiencies[-1] < sample.efficiencies[-2] / 3:  # the run has found a new region
             proposal = sample.adapt(proposal)
-    return _concatenated(runs[-1:], draws)
+    return _concatenated(target, runs[-1:], draws)
 
 
 class _Round(NamedTuple):
@@ -160,14 +159,14 @@ def _run_chains(
     return Chains(points[states[:, warm_up:]], shape, passed)
 
 
-def _concatenated(runs: list[Chains], draws: int) -> Chains:
+def _concatenated(target: Target, runs: list[Chains], draws: int) -> Chains:
     """Runs end to end, thinned to `draws` a chain. They pass if each did, and if they mix."""
-    steps = np.concatenate([run.draws for run in runs], axis=1)
+    steps = np.concatenate([run.points for run in runs], axis=1)
     kept = steps[:, np.arange(draws) * steps.shape[1] // draws]
     shape = max(run.pareto_k for run in runs)
     if not all(run.passed for run in runs):
         return Chains(kept, shape, False)
-    diagnostics = convergence(kept)
+    diagnostics = convergence(target.constrain(kept))
     return Chains(kept, shape, _has_converged(diagnostics, len(kept) * draws), diagnostics)
 
 

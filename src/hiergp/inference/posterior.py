@@ -31,6 +31,8 @@ class Posterior(Record, tag="posterior"):
     """Whether the search for the mode ended at one."""
     diagnostics: dict[str, FloatArray] | None = None
     """R-hat and ESS, if the sampler has worked them out already."""
+    surrogate_error: float | None = None
+    """If the draws are from an approximation, the sd of its error in log density."""
 
     @classmethod
     def at_mode(cls, names: tuple[str, ...], values: FloatArray, converged: bool) -> "Posterior":
@@ -56,7 +58,10 @@ class Posterior(Record, tag="posterior"):
             return "posterior mode"
         size = f"{self.values.shape[0]} chains of {self.values.shape[1]:,} draws"
         if self.method == "metropolis":
-            return f"independence Metropolis, {size}, Pareto k {self.pareto_k:.2f}"
+            text = f"independence Metropolis, {size}, Pareto k {self.pareto_k:.2f}"
+            if self.surrogate_error is not None:
+                text += f", on an approximate log density (error {self.surrogate_error:.1g})"
+            return text
         if self.pareto_k is None:
             return f"NUTS, {size}"
         return f"NUTS, {size}, after Metropolis failed"

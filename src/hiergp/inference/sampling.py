@@ -1,7 +1,7 @@
 """From a density and its mode to a posterior."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -10,7 +10,8 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.memory import require_memory
 from hiergp._utils.records import Record
 from hiergp.errors import require_between, require_choice, require_count
-from hiergp.inference.metropolis import run_metropolis
+from hiergp.inference.diagnostics import MAX_SURROGATE_ERROR
+from hiergp.inference.metropolis import Chains, run_metropolis
 from hiergp.inference.metropolis_proposal import Proposal
 from hiergp.inference.nuts import Nuts
 from hiergp.inference.optimize import Laplace, laplace_cov_factor
@@ -21,6 +22,7 @@ from hiergp.inference.target import Target
 Method: TypeAlias = Literal["auto", "nuts", "map"]
 
 _DEFAULT_DRAWS = 1000
+_CHECKED_DRAWS = 50
 _MAX_CHAINS = 1000
 _MAX_TOTAL_DRAWS = 2_000_000
 _MAX_METROPOLIS_DIMENSION = 60
@@ -54,11 +56,13 @@ class Sampling(Record, tag="sampling"):
         mode: FloatArray,
         cov_factor: FloatArray | None = None,
         other_modes: Sequence[Laplace] = (),
+        surrogate: Callable[[], Target] | None = None,
     ) -> Posterior:
         """Draws from `target`, whose highest mode is at or near `mode`.
 
         `cov_factor` is a factor of the approximate covariance of the named parameters, by default
         from the curvature at `mode`. `other_modes` are lower ones that should not be missed.
+        `surrogate` makes a cheaper density, which is sampled instead if it proves close enough.
         """
         rng = np.random.default_rng(self.seed)
         draws = self.draws or _DEFAULT_DRAWS
@@ -66,19 +70,16 @@ class Sampling(Record, tag="sampling"):
         cov_factor = laplace_cov_factor(target, mode) if cov_factor is None else cov_factor
         pareto_k = None
         if self.method == "auto" and len(mode) == len(target.names) <= _MAX_METROPOLIS_DIMENSION:
-            highest = Laplace(mode, cov_factor)
-            modes = [highest, *other_modes, *along_ridges(target, highest)]
-            proposal = Proposal.around(modes, target.groups)
-            chains = run_metropolis(target, proposal, self.chains, draws, rng)
-            pareto_k = chains.pareto_k
+            modes = [Laplace(mode, cov_factor), *other_modes]
+            if surrogate is not None:
+                cheap = surrogate()
+                chains = _metropolis(cheap, modes, self.chains, draws, rng)
+                if chains.passed and (error := _error(cheap, target, chains)) < MAX_SURROGATE_ERROR:
+                    return replace(_posterior(target, chains), surrogate_error=error)
+            chains = _metropolis(target, modes, self.chains, draws, rng)
             if chains.passed:
-                return Posterior(
-                    target.names,
-                    chains.draws,
-                    "metropolis",
-                    pareto_k=pareto_k,
-                    diagnostics=chains.diagnostics,
-                )
+                return _posterior(target, chains)
+            pareto_k = chains.pareto_k
         # Where the curvature at the mode has whitened the posterior, little is left to adapt.
         whitened = pareto_k is None and len(mode) == len(cov_factor)
         warm_up, accepts = (100, (0.65, 0.9, 0.98)) if whitened else (400, (0.93, 0.98))
@@ -89,3 +90,28 @@ class Sampling(Record, tag="sampling"):
         return Posterior(
             target.names, target.constrain(trace.draws), "nuts", trace.diverging, pareto_k
         )
+
+
+def _metropolis(
+    target: Target, modes: list[Laplace], chains: int, draws: int, rng: np.random.Generator
+) -> Chains:
+    proposal = Proposal.around([*modes, *along_ridges(target, modes[0])], target.groups)
+    return run_metropolis(target, proposal, chains, draws, rng)
+
+
+def _posterior(target: Target, chains: Chains) -> Posterior:
+    values, shape = target.constrain(chains.points), chains.pareto_k
+    return Posterior(
+        target.names, values, "metropolis", pareto_k=shape, diagnostics=chains.diagnostics
+    )
+
+
+def _error(surrogate: Target, target: Target, chains: Chains) -> float:
+    """The sd of the error in log density, over draws spread through the chains.
+
+    To first order, no posterior mean is off by more than so many posterior sds.
+    """
+    points = np.concatenate(chains.points)
+    points = points[:: max(1, len(points) // _CHECKED_DRAWS)]
+    with np.errstate(invalid="ignore"):
+        return float(np.std(target.at_each(points) - surrogate.at_each(points), ddof=1))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hiergp.parallel import parallel_map
 
 _MIN_BATCHES = 16  # enough to share among cores
 _MAX_BATCH_SIZE = 256
+_DIFFERENCE_STEP = 1e-4
 
 
 @dataclass(frozen=True)
@@ -57,3 +59,12 @@ class Target:
         with np.errstate(all="ignore"):
             values = self.values(points)
         return np.where(np.isfinite(values), values, -np.inf)
+
+
+def by_differences(
+    values: Callable[[FloatArray], FloatArray], u: FloatArray
+) -> tuple[Any, FloatArray]:
+    """A function of rows at u, and its derivatives along the first axis, by central differences."""
+    steps = _DIFFERENCE_STEP * np.eye(len(u))
+    found = values(np.vstack([u, u + steps, u - steps]))
+    return found[0], np.subtract(*np.split(found[1:], 2)) / (2 * _DIFFERENCE_STEP)
