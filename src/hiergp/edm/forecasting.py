@@ -216,7 +216,7 @@ class ForecastPaths:
             return None
         identical = (states.values.reshape(self.paths, -1) == states.values[:groups].ravel()).all()
         return (
-            step_model.predict(states.take(slice(groups)))
+            step_model.first_step(states.take(slice(groups)))
             if identical
             else self._mixture(predictive, groups)
         )

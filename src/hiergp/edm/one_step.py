@@ -45,6 +45,10 @@ class OneStepModel(Record, ABC):
         """
         return self.predict(states)
 
+    def first_step(self, states: States) -> Predictive:
+        """`predict` for a step of a forecast at which all paths still share one state."""
+        return self.predict(states)
+
     def point_prediction(self, states: States) -> FloatArray:
         """The next value without noise or uncertainty: the map's deterministic skeleton."""
         return self.predict(states, noise=False).quantiles([0.5])[0]

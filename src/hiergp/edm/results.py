@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
@@ -43,6 +44,7 @@ from hiergp.errors import (
 )
 from hiergp.predictive import overflow_to_inf
 
+Time: TypeAlias = float | str | date | np.datetime64 | tuple[float | str, ...]
 Drivers: TypeAlias = "Source | DriverValues | None"
 AnyEDMFit = TypeVar("AnyEDMFit", bound="EDMFit")
 
@@ -238,7 +240,7 @@ class EDMFit(Fit):
         self,
         steps: int | None = None,
         *,
-        until: Any = None,
+        until: Time | None = None,
         drivers: Drivers = None,
         given: Source | None = None,
         paths: int = 1000,
@@ -292,7 +294,7 @@ class EDMFit(Fit):
         self,
         steps: int | None = None,
         *,
-        until: Any = None,
+        until: Time | None = None,
         count: int = 1000,
         seed: int | None = None,
         drivers: Drivers = None,
@@ -477,7 +479,7 @@ def forecast_paths(
     drivers: Drivers = None,
     *,
     given: Source | None = None,
-    until: Any = None,
+    until: Time | None = None,
 ) -> ForecastPaths:
     """Paths past the end of the data, with their drivers set, that are ready to run."""
     if (steps is None) == (until is None):
@@ -522,7 +524,7 @@ def _generator(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
-def _final_time(fit: EDMFit, until: Any) -> float:
+def _final_time(fit: EDMFit, until: Time | None) -> float:
     """`until` on the time axis, or NaN if it was not given."""
     if until is None:
         return np.nan

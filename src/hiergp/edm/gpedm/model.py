@@ -64,6 +64,8 @@ class GPEDM(LagModel, tag="gpedm"):
         The steps between lags.
     horizon : int, optional
         The shortest lag, and so the steps ahead that are predicted. By default, `tau`.
+    keep_outliers : bool, default False
+        Use even a value that looks like a gross error, which is otherwise read as missing.
     scaling : {"auto", "global", "local", "none", None}, default "auto"
         Standardise over all rows, within each group, or not at all. "auto" chooses between the
         first two.

@@ -41,7 +41,9 @@ def sections(fit: GPEDMFit) -> Iterator[Section]:
     yield Section(
         "relevance",
         "Relevance of each predictor",
-        "phi is near zero for a predictor with little effect, and large where the response "
+        "The typical slope along each predictor, in standard deviations."
+        if _is_latent(fit)
+        else "phi is near zero for a predictor with little effect, and large where the response "
         "bends sharply along it.",
         figure=partial(fit.plot, "relevance"),
     )
@@ -67,7 +69,7 @@ def states_section(fit: GPEDMFit) -> Section:
         "The true values",
         "The estimated truth at every step, with a 95% interval. Dots are the observations.",
         table,
-        partial(fit.plot, "fitted", table=table),
+        partial(fit.plot, "states", table=table),
         show_table=False,
     )
 
@@ -170,10 +172,16 @@ def _latent_choices(fit: GPEDMFit) -> dict[str, str]:
             fit, lambda x: "raw" if x.posterior.raw else "transformed"
         ),
         "observation error": choice_text(fit, _observation_model),
-        "method": "state-space model, averaged over a random walk, a linear model and a GP",
+        "method": "state-space model",
+        "weights": choice_text(fit, _weights),
         "roles": "dropped if the slope is not clearly other than zero. The effect is the typical "
         "slope, in standard deviations",
     }
+
+
+def _weights(step_model: LatentOneStep) -> str:
+    walk, gp = step_model.posterior.walk_weight, step_model.posterior.nonlinear_weight
+    return f"random walk {walk:.0%}, linear {max(1 - walk - gp, 0):.0%}, GP {gp:.0%}"
 
 
 def _observation_model(step_model: LatentOneStep) -> str:
@@ -222,23 +230,23 @@ def _predictors(fit: GPEDMFit, step_model: GPOneStep | LatentOneStep) -> str:
 
 
 def _noises(fit: GPEDMFit, step_model: LatentOneStep) -> str:
-    logged = step_model.posterior.scale.transform.power == 0
     (process, error), low, high = (noise_sds(step_model, p) for p in (0.5, 0.025, 0.975))
+    logged = step_model.posterior.scale.transform.power == 0
 
-    def size(sd: float) -> str:
-        return (
-            f"{sd:.0%}"
-            if logged and sd < 1
-            else f"a factor of {np.exp(sd):.1f}"
-            if logged
-            else f"{sd:.2g}"
+    def size(*sds: float) -> str:
+        """One sd, or one with its interval."""
+        as_factor = logged and max(sds) >= 1
+        first, *ends = (
+            f"{np.exp(sd):.1f}" if as_factor else f"{sd:.0%}" if logged else f"{sd:.2g}"
+            for sd in sds
         )
+        text = f"a factor of {first}" if as_factor else first
+        return f"{text} ({' to '.join(ends)})" if len(set(ends)) > 1 else text
 
-    span = f" ({size(low[1])} to {size(high[1])})" if size(low[1]) != size(high[1]) else ""
     beyond = ", beyond that of counting," if step_model.posterior.scale.counting else ""
     return (
-        f"The observation error of {step_model.target}{beyond} is about {size(error)}{span}, and "
-        f"the process noise about {size(process)} a step."
+        f"The observation error of {step_model.target}{beyond} is about "
+        f"{size(error, low[1], high[1])}, and the process noise about {size(process)} a step."
     )
 
 

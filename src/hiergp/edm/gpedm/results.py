@@ -31,7 +31,7 @@ from hiergp.edm.gpedm.parameters import phi_names
 from hiergp.edm.gpedm.relevance import LIKELY_Z, relevance_table
 from hiergp.edm.gpedm.stability import Linearisation, linearise
 from hiergp.edm.gpedm.states import states_table
-from hiergp.edm.results import Drivers, EDMFit, forecast_paths, step_model_of
+from hiergp.edm.results import Drivers, EDMFit, Time, forecast_paths, step_model_of
 from hiergp.edm.tables import by_target
 from hiergp.errors import (
     FitWarning,
@@ -107,13 +107,18 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         pandas.DataFrame
             A row for each parameter. `role` comes from a predictor's phi, which measures bending.
             `effect` is its typical slope, in sds of it and of the response: a straight line can
-            have much of that and almost no phi.
+            have much of that and almost no phi. With observation error the table opens with each
+            mean `slope` on the transformed scale and the two noises, with 95% intervals.
         """
         tables = {}
         for step_model in self._step_models:
             own = self._relevance[step_model.target].add_prefix("phi.", axis=0)
             if isinstance(step_model, LatentOneStep):
-                table = latent_summary(step_model, grouped=len(self._panel_index.groups) > 1)
+                table = latent_summary(
+                    step_model,
+                    self._relevance[step_model.target],
+                    grouped=len(self._panel_index.groups) > 1,
+                )
                 table = table.assign(role=own["role"], effect=own["effect"])
             else:
                 table = _in_gpedm_order(step_model, step_model.gp.summary())
@@ -419,7 +424,7 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         group: Hashable | None = None,
         most: int | None = None,
         steps: int | None = None,
-        until: Any = None,
+        until: Time | None = None,
         drivers: Drivers = None,
         given: "Source | None" = None,
         paths: int | None = None,

@@ -15,8 +15,9 @@ from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.training import MAX_INPUTS, MAX_LAG, SPACED_LAGS, LatentTrainer
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.state_space.laplace import Estimate
+from hiergp.edm.gpedm.state_space.posterior import PROBABLY_NONLINEAR
 from hiergp.edm.gpedm.state_space.scale import Readings, Scale
-from hiergp.edm.gpedm.state_space.search import log_weight
+from hiergp.edm.gpedm.state_space.search import READINGS_FOR_FULL_POWER, log_weight
 from hiergp.edm.gpedm.training import MIN_ROWS
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.scaling import variance_within
@@ -26,6 +27,7 @@ from hiergp.parallel import parallel_map
 if TYPE_CHECKING:
     from hiergp.edm.gpedm.model import GPEDM
 
+_SURELY = 0.8
 _CLEAN_LOG_ODDS, _DOUBTFUL_LOG_ODDS = 5.0, -0.5
 _SMALL_BESIDE_PROCESS, _SMALL_BESIDE_STATE = 0.5, 0.03  # ratios of sds
 _PARAMETER_OCCAM_FACTOR = -1.5  # in the log evidence, for each of the exact GP's parameters
@@ -87,17 +89,14 @@ def _log_odds_of_exact_lags(
         x.counting or x.transform.shift for x in scales
     ):
         return None
-    nonlinear = np.mean([step_model.posterior.nonlinear_weight for step_model in latent]) >= 0.4
+    nonlinear = np.mean([step_model.posterior.nonlinear_weight for step_model in latent])
     if _error_is_small(latent, trainer.panel, 0.95):
         sizes_differ = trainer.model.scaling == "auto" and any(x.local for x in scales)
-        return (
-            _CLEAN_LOG_ODDS
-            if nonlinear and not (trainer.has_gaps or sizes_differ)
-            else _DOUBTFUL_LOG_ODDS
-        )
-    return (
-        _DOUBTFUL_LOG_ODDS if nonlinear and _error_is_small(latent, trainer.panel, 0.05) else None
-    )
+        if nonlinear > _SURELY and not (trainer.has_gaps or sizes_differ):
+            return _CLEAN_LOG_ODDS
+    elif nonlinear < PROBABLY_NONLINEAR or not _error_is_small(latent, trainer.panel, 0.05):
+        return None
+    return _DOUBTFUL_LOG_ODDS if trainer.transitions >= READINGS_FOR_FULL_POWER else None
 
 
 def _fit_exactly(model: "GPEDM", panel: Panel, options: Mapping[str, Any]) -> tuple[GPOneStep, ...]:

@@ -3,16 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from hiergp._utils.arrays import FloatArray, IntArray, spaced_positions
+from hiergp._utils.arrays import FloatArray, spaced_positions
 from hiergp.data.lags import traits
 from hiergp.data.panel import Panel
 from hiergp.edm.gpedm.latent.dynamics import LatentDynamics, Placed
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.relevance import LIKELY_Z
 from hiergp.edm.gpedm.state_space.fitting import sample_rows
-from hiergp.edm.gpedm.state_space.posterior import Draws
+from hiergp.edm.gpedm.state_space.posterior import PROBABLY_NONLINEAR
+from hiergp.predictive import central_levels
 
-_ROWS_FOR_EFFECTS, _DRAWS_FOR_EFFECTS = 60, 100
+_ROWS_FOR_EFFECTS, _DRAWS_FOR_EFFECTS = 60, 200
+_SPARE_PARAMETERS = 3
 
 
 def noise_sds(step_model: LatentOneStep, quantile: float) -> FloatArray:
@@ -37,8 +39,17 @@ def parameters(step_model: LatentOneStep, *, grouped: bool) -> pd.Series:
     return pd.Series(values).rename_axis("parameter")
 
 
-def latent_summary(step_model: LatentOneStep, *, grouped: bool) -> pd.DataFrame:
-    return parameters(step_model, grouped=grouped).to_frame("mode")
+def latent_summary(
+    step_model: LatentOneStep, relevance: pd.DataFrame, *, grouped: bool
+) -> pd.DataFrame:
+    """The mean slopes and the noises with 95% intervals, then the GP's parameters."""
+    slopes = relevance[["slope", "lower", "upper"]].rename(columns={"slope": "mode"})
+    table = parameters(step_model, grouped=grouped).to_frame("mode")
+    noises = table.tail(2).assign(
+        lower=noise_sds(step_model, 0.025), upper=noise_sds(step_model, 0.975)
+    )
+    table = pd.concat([slopes.add_prefix("slope.", axis=0), noises, table.head(-2)])
+    return table.rename_axis("parameter")
 
 
 def group_correlations(step_model: LatentOneStep, panel: Panel) -> FloatArray:
@@ -53,7 +64,10 @@ def group_correlations(step_model: LatentOneStep, panel: Panel) -> FloatArray:
 
 
 def relevance_tables(dynamics: LatentDynamics, panel: Panel) -> dict[str, pd.DataFrame]:
-    """`role`, `effect` and `z` of each response's predictors, as `relevance_table` gives them."""
+    """`role`, `effect` and `z` of each response's predictors, as `relevance_table` gives them.
+
+    `slope`, `lower` and `upper` describe the mean slope, on the transformed scales.
+    """
     timeline, history, _ = dynamics.placed(panel)
     history = history.take(sample_rows(history))
     placed = Placed(timeline, history, history.standardised(dynamics.posterior.scales))
@@ -61,23 +75,40 @@ def relevance_tables(dynamics: LatentDynamics, panel: Panel) -> dict[str, pd.Dat
     tables = {}
     for s, step_model in enumerate(dynamics.step_models):
         rows = np.flatnonzero(placed.data.age >= dynamics.reach(step_model))
-        rows, named = rows[spaced_positions(len(rows), _ROWS_FOR_EFFECTS)], step_model.named_inputs
-        slopes = np.concatenate([_effects(draws, s, rows) for draws in every])
-        slopes = slopes[..., list(named.values())]
-        mean, variance = slopes.mean(axis=0), slopes.var(axis=0)
-        # A state that is only a fit to the noise has an effect too, of about this variance.
-        chance = np.sum(step_model.posterior.noise_sds(0.5) ** 2) / len(placed.data.age)
-        z = np.sqrt(np.mean(mean**2 / (variance + chance), axis=0))
-        bends = (step_model.posterior.nonlinear_weight >= 0.4) & (step_model.phi.to_numpy() > 0)
-        role = np.where(z > LIKELY_Z, np.where(bends, "nonlinear", "near-linear"), "dropped")
-        effect = np.sqrt(np.mean(mean**2, axis=0)).round(3)
-        tables[step_model.target] = pd.DataFrame(
-            {"role": role, "effect": effect, "z": z}, list(named)
+        rows = rows[spaced_positions(len(rows), _ROWS_FOR_EFFECTS)]
+        x = [draws.inputs(rows) for draws in every]
+        slopes = [draws.transition(s, rows, own)[1] for draws, own in zip(every, x, strict=True)]
+        named = list(step_model.named_inputs.values())
+        tables[step_model.target] = _relevance(
+            step_model,
+            np.concatenate(x)[..., named],
+            np.concatenate(slopes)[..., named],
+            len(history.age),
         )
     return tables
 
 
-def _effects(draws: Draws, s: int, rows: IntArray) -> FloatArray:
-    """The slopes times the sd of each true input, so that one which hardly varies has none."""
-    x = draws.inputs(rows)
-    return draws.transition(s, rows, x)[1] * x.std(axis=1, keepdims=True)
+def _relevance(
+    step_model: LatentOneStep, x: FloatArray, slopes: FloatArray, steps: int
+) -> pd.DataFrame:
+    """From draws of the inputs and the slopes in them, which are (draws, rows, predictors)."""
+    posterior, effects = step_model.posterior, slopes * x.std(axis=1, keepdims=True)
+    mean, variance = effects.mean(axis=0), effects.var(axis=0)
+    # States that only follow the noise have an effect too, as a few spare parameters would.
+    chance = _SPARE_PARAMETERS * np.sum(posterior.noise_sds(0.5) ** 2) / steps
+    z = np.sqrt(np.mean(mean**2 / (variance + chance), axis=0))
+    bends = (posterior.nonlinear_weight >= PROBABLY_NONLINEAR) & (step_model.phi.to_numpy() > 0)
+    spreads = np.ones(len(z))
+    spreads[: len(step_model.lags)] = [
+        step_model.scale_of(x.column).spreads[-1] for x in step_model.lags
+    ]
+    typical = slopes.mean(axis=1) * posterior.scale.spreads[-1] / spreads
+    lower, slope, upper = np.quantile(typical, central_levels(0.95), axis=0)
+    columns = {
+        "role": np.where(z > LIKELY_Z, np.where(bends, "nonlinear", "near-linear"), "dropped"),
+        "effect": np.sqrt(np.mean(mean**2, axis=0)).round(3),
+        "z": z,
+    }
+    return pd.DataFrame(
+        columns | {"slope": slope, "lower": lower, "upper": upper}, step_model.phi.index
+    )

@@ -207,6 +207,7 @@ def _finish(job: tuple[_Task, list[Estimate]], refit: bool) -> tuple[ResponsePos
         transitions=tuple(_transition(fits[i]) for i in used),
         # The responses' posteriors are independent, so their slots are paired at random.
         slots=np.random.default_rng(task.response).permutation(slots),
+        walk_weight=float(weights @ [x.prior.is_walk for x in candidates]),
         nonlinear_weight=float(weights @ [bool(x.prior.structure.nonlinear) for x in candidates]),
         phi=phi,
         sigma2=hyper.get(("sigma2", -1), 0.0),

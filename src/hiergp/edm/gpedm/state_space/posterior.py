@@ -21,6 +21,10 @@ from hiergp.edm.gpedm.state_space.system import (
     evaluate,
 )
 
+PROBABLY_NONLINEAR = 0.4
+"""A weight of the GPs, whose prior weight is about a third."""
+_NOISE_DRAWS = 40
+
 
 @dataclass(frozen=True, eq=False)
 class ResponsePosterior(Record, tag="response_posterior"):
@@ -33,8 +37,9 @@ class ResponsePosterior(Record, tag="response_posterior"):
     transitions: tuple[Transition, ...]
     slots: IntArray
     """Equally likely indices into `transitions`."""
+    walk_weight: float
     nonlinear_weight: float
-    """The share of the candidates that have a GP."""
+    """The weights of the random walk, and of the candidates with a GP. The rest is linear."""
     phi: FloatArray
     """For each input; 0 for one outside the GP."""
     sigma2: float
@@ -53,8 +58,16 @@ class ResponsePosterior(Record, tag="response_posterior"):
 
     def noise_sds(self, quantile: float) -> FloatArray:
         """That quantile of the typical group's process noise and estimated error, as sds."""
-        variances = np.array([each.noise[-1] for each in self.transitions])[self.slots]
-        return np.sqrt(np.quantile(variances, quantile, axis=0))
+        return np.sqrt(np.quantile(self._noise_draws, quantile, axis=0))
+
+    @cached_property
+    def _noise_draws(self) -> FloatArray:
+        rng = np.random.default_rng(0)
+        each = [
+            self.transitions[i].typical_noise(antithetic(rng, _NOISE_DRAWS, (2,)))
+            for i in self.slots
+        ]
+        return np.concatenate(each)
 
 
 class Draws(NamedTuple):

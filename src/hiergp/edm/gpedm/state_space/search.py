@@ -13,7 +13,7 @@ from hiergp.edm.gpedm.state_space.laplace import Estimate, estimate
 from hiergp.edm.gpedm.state_space.likelihood import LOG_NOISE, SPLIT, WEIGHTS, Series, latest_lag
 from hiergp.edm.gpedm.state_space.prior import Assumptions, Prior, Structure, split_log_prior
 
-_EVIDENCE_POWER, _READINGS_FOR_FULL_POWER = 1 / 3, 70
+_EVIDENCE_POWER, READINGS_FOR_FULL_POWER = 1 / 3, 70
 _LITTLE_ERROR = -1.5  # a split; from a start with much error, the states hide the dynamics
 _PATIENCE = 2
 _FAR_WORSE = 0.25  # in the log density of a reading
@@ -31,7 +31,7 @@ def log_weight(log_evidence: float, log_prior: float, readings: int) -> float:
     No candidate is the truth, and the full evidence would be too sure of the one that happens to
     fit best. That is all the more so in a short series, so the power rises with the readings.
     """
-    return _EVIDENCE_POWER * min(readings / _READINGS_FOR_FULL_POWER, 1) * log_evidence + log_prior
+    return _EVIDENCE_POWER * min(readings / READINGS_FOR_FULL_POWER, 1) * log_evidence + log_prior
 
 
 def candidate_log_weight(candidate: Estimate) -> float:
@@ -48,7 +48,7 @@ def weighted(candidates: Sequence[Estimate], blend: float) -> tuple[list[Estimat
     weights = softmax(log_weights)
     linear = np.array([not (x.prior.structure.nonlinear or x.prior.is_walk) for x in candidates])
     if blend and linear.any():
-        partner, best = np.where(linear, log_weights, -np.inf).argmax(), log_weights.argmax()
+        partner, best = int(np.where(linear, log_weights, -np.inf).argmax()), int(weights.argmax())
         loss = candidates[best].log_evidence - candidates[partner].log_evidence
         if weights[partner] < blend and loss < _FAR_WORSE * candidates[best].readings:
             weights *= (1 - blend) / (1 - weights[partner])

@@ -70,6 +70,13 @@ class Transition(Record, tag="transition"):
         log_noise = self.mean[:, LOG_NOISE] + np.log1p(spread / (1 + spread)) / 2
         return np.array(list(map(noise_variances, log_noise, self.mean[:, SPLIT])))
 
+    def typical_noise(self, normals: FloatArray) -> FloatArray:
+        """Draws of the two variances that the groups share, from standard normals: (draws, 2)."""
+        between = np.diag(self.prior_variance[1:, :LEVEL].sum(axis=0))
+        covariance = self.covariance[-1, :LEVEL, :LEVEL] - between + 1e-12 * np.eye(LEVEL)
+        drawn = self.mean[-1, :LEVEL] + normals @ np.linalg.cholesky(covariance).T
+        return np.array([noise_variances(*pair) for pair in drawn])
+
     def drawn(self, normals: FloatArray) -> FloatArray:
         """Parameters, (draws, groups, size), from standard normals, (draws, at least size)."""
         return self.mean + np.einsum("gij,dj->dgi", self._root, normals[:, : self.mean.shape[1]])
