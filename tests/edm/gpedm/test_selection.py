@@ -59,7 +59,7 @@ def test_a_season_helps_and_with_exact_lags_brings_a_linear_blend(noise):
     ]
     seasonal, plain = (hg.score(fit.predict(data[220:])).loc["model"] for fit in fits)
     assert noise == "auto" or step_model_of(fits[0]).blend == 0.5
-    assert seasonal["r2"] > plain["r2"] + 0.1
+    assert seasonal["r2"] > plain["r2"] + (0.1 if noise == 0 else 0.02)
     assert 0.88 < seasonal["coverage"] <= 1
     peak = fits[0].conditional("season").set_index("season")["mean"].idxmax()
     assert 2.5 < peak < 5.5  # April

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from hiergp.edm.gpedm.model import GPEDM
 
 _SURELY = 0.8
-_CLEAN_LOG_ODDS, _DOUBTFUL_LOG_ODDS = 5.0, -0.5
+_CLEAN_LOG_ODDS, _DOUBTFUL_LOG_ODDS, _LINEAR_LOG_ODDS = 5.0, -0.5, -5.0
+_NO_NOISE = 0.005  # of the state's sd
 _SMALL_BESIDE_PROCESS, _SMALL_BESIDE_STATE = 0.5, 0.03  # ratios of sds
 _PARAMETER_OCCAM_FACTOR = -1.5  # in the log evidence, for each of the exact GP's parameters
 _MAX_SPACED_LAGS = 24
@@ -90,13 +91,17 @@ def _log_odds_of_exact_lags(
     ):
         return None
     nonlinear = np.mean([step_model.posterior.nonlinear_weight for step_model in latent])
-    if _error_is_small(latent, trainer.panel, 0.95):
-        sizes_differ = trainer.model.scaling == "auto" and any(x.local for x in scales)
-        if nonlinear > _SURELY and not (trainer.has_gaps or sizes_differ):
-            return _CLEAN_LOG_ODDS
-    elif nonlinear < PROBABLY_NONLINEAR or not _error_is_small(latent, trainer.panel, 0.05):
+    surely, possibly = (_error_is_small(latent, trainer.panel, p) for p in (0.95, 0.05))
+    sizes_differ = trainer.model.scaling == "auto" and any(x.local for x in scales)
+    if surely and nonlinear > _SURELY and not (trainer.has_gaps or sizes_differ):
+        # Without any noise, the evidence would only compare the two models' least variances.
+        noise = np.median([step_model.posterior.noise_sds(0.5).sum() for step_model in latent])
+        return np.inf if noise < _NO_NOISE else _CLEAN_LOG_ODDS
+    if trainer.transitions < READINGS_FOR_FULL_POWER:
         return None
-    return _DOUBTFUL_LOG_ODDS if trainer.transitions >= READINGS_FOR_FULL_POWER else None
+    if possibly and nonlinear >= PROBABLY_NONLINEAR:
+        return _DOUBTFUL_LOG_ODDS
+    return _LINEAR_LOG_ODDS if surely else None
 
 
 def _fit_exactly(model: "GPEDM", panel: Panel, options: Mapping[str, Any]) -> tuple[GPOneStep, ...]:

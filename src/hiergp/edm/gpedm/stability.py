@@ -83,11 +83,27 @@ def linearise(dynamics: Dynamics, panel: Panel, seed: int | None) -> Linearisati
         raise SettingError(
             "Stability needs regular steps, and lags of the responses among the predictors."
         )
+    for step_model in dynamics.step_models:
+        _require_variety(step_model, panel)
     rng = np.random.default_rng(seed)
     if isinstance(dynamics, LatentDynamics):
         return _at_true_states(dynamics, panel, lags, rng)
     exact = [each for each in dynamics.step_models if isinstance(each, GPOneStep)]
     return _at_observed_states(exact, panel, lags, rng)
+
+
+def _require_variety(step_model: OneStepModel, panel: Panel) -> None:
+    """An exact cycle shows the map at a few points only. Counts differ by chance, and so pass."""
+    states = states_at(panel, step_model.lags, panel.group, panel.step)
+    x = states.values[states.complete]
+    if len(x) < 2 * _BURN_IN or np.array_equal(x, x.round()):
+        return
+    count = len(np.unique((x / (x.std(axis=0) + 1e-300)).round(2), axis=0))
+    if count < _MIN_STATES:
+        raise DataError(
+            f"{step_model.target!r} only ever visits {count} states, which cannot tell how a "
+            "disturbance would grow or fade. Stability needs a series with more variety."
+        )
 
 
 def _at_true_states(
@@ -112,13 +128,6 @@ def _at_true_states(
 def _at_observed_states(
     step_models: Sequence[GPOneStep], panel: Panel, lags: set[int], rng: np.random.Generator
 ) -> Linearisation:
-    for step_model in step_models:
-        x = step_model.gp.x
-        if (count := len(np.unique((x / (x.std() or 1)).round(2), axis=0))) < _MIN_STATES:
-            raise DataError(
-                f"{step_model.target!r} only ever visits {count} states, which cannot tell how a "
-                "disturbance would grow or fade. Stability needs a series with more variety."
-            )
     every = [states_at(panel, each.lags, panel.group, panel.step) for each in step_models]
     rows = _latest(np.flatnonzero(np.all([x.complete for x in every], axis=0)), panel.step, panel)
     size = len(step_models)

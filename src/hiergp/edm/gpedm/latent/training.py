@@ -224,7 +224,9 @@ class LatentTrainer:
         ):
             return None
         unit = float(values[values > 0].min())
-        return Counting(unit) if _is_whole(values / unit) else None
+        # Counts cannot be much steadier than Poisson's, as a census or a rounded measurement can.
+        dispersion = np.mean(np.diff(values) ** 2) / (2 * unit * values.mean())
+        return Counting(unit) if _is_whole(values / unit) and dispersion > 0.5 else None
 
     def _driver_scale(self, lag: Lag) -> Scale:
         """A driver is logged as asked, or if that makes it clearly less skewed."""

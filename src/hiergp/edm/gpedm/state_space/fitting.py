@@ -96,7 +96,7 @@ def lag_correlation(states: FloatArray, age: IntArray) -> float:
     gaps = np.diff(seen)
     same_run = age[seen[1:]] >= gaps
     squares = np.diff(states[seen])[same_run] ** 2 / gaps[same_run]
-    return float(np.clip(1 - squares.sum() / max(2 * len(squares), 1), 0, 0.999))
+    return float(np.clip(1 - squares.sum() / max(2 * len(squares), 1), 0, 0.9999))
 
 
 class _Task(NamedTuple):

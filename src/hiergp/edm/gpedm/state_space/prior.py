@@ -37,10 +37,10 @@ NO_ERROR = -40.0
 _LOG_NOISE = (-1.0, 2.0)
 _SPLIT = (-1.0, 2.0)
 _LATEST_LAG = (0.7, 0.5)
-_INTERCEPT_SD = 0.5
+_INTERCEPT_SD = _LARGEST_STEP = 0.5
 _WALK_LOG_PRIOR, _LAGS_LOG_PRIOR = 1.1, -1.5
 _HYPERPRIORS = {
-    "drift": (math.log(0.06**2), 2.0),
+    "drift": (math.log(0.13**2), 2.0),
     "linear": (math.log(0.2**2), 2.0),
     "raw": (math.log(0.3**2), 2.0),
     "gompertz": (math.log(0.1**2), 2.5),
@@ -49,8 +49,8 @@ _HYPERPRIORS = {
     "phi": (math.log(0.15), 1.2),
     "rho": (1.0, 1.5),
     "noise_spread": (math.log(0.2**2), 2.0),
-    "intercept_spread": (math.log(0.1**2), 2.0),
-    "slope_spread": (math.log(0.1**2), 2.0),
+    "intercept_spread": (math.log(0.13**2), 2.0),
+    "slope_spread": (math.log(0.15**2), 2.0),
 }
 
 Key = tuple[str, int]
@@ -103,6 +103,7 @@ class Prior:
         raw = structure.raw & (series.box[:, RATE] > 0)
         self._single = [(k, RAW if raw[k] else LINEAR) for k in structure.linear]
         self._single += [(self._latest, LINEAR)] if raw[self._latest] else []
+        self._step_variance = min(2 * (1 - series.autocorrelation), _LARGEST_STEP**2)
         self.keys = self._keys()
         self.hyper_mean, self.hyper_sd = np.array([self._hyperprior(k) for k in self.keys]).T
         self.start = np.array(
@@ -186,9 +187,11 @@ class Prior:
         return keys + [("phi", k) for k in self._gp]
 
     def _hyperprior(self, key: Key) -> tuple[float, float]:
-        """The more inputs there are, the less is expected of each but the latest lag."""
+        """Drifts are judged against the steps. The more inputs, the less is expected of each."""
         family, k = key
         mean, sd = _HYPERPRIORS[family]
+        if family in ("drift", "intercept_spread", "slope_spread"):
+            return mean + math.log(self._step_variance), sd
         if family == "phi" and k != self._latest:
             return mean - math.log(len(self._gp)) * 0.7, sd
         return mean, sd

@@ -9,7 +9,7 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.transforms import Transform
 
-_UNLOGGED_LOG_PRIOR = -2.0
+_UNLOGGED_LOG_PRIOR, _OWN_SIZE_LOG_PRIOR = -2.0, 1.0
 _ROUNDING = 1e-9
 
 
@@ -174,8 +174,13 @@ class Scale(Record, tag="state_scale"):
 
     @property
     def log_probability(self) -> float:
-        """Of this scale before the data, up to a constant. Abundances change by factors."""
-        return 0.0 if self.transform.power == 0 else _UNLOGGED_LOG_PRIOR
+        """Of this scale before the data, up to a constant.
+
+        Abundances change by factors, and each site has a size of its own.
+        """
+        if self.transform.power != 0:
+            return _UNLOGGED_LOG_PRIOR
+        return _OWN_SIZE_LOG_PRIOR if self.local else 0.0
 
 
 def _rough_values(
