@@ -127,7 +127,7 @@ class ReportRequest:
             yield report.functional_section(fit, "regrowth", table)
         elif question == "crossing":
             table = fit.crossing(times or until, **(whose | self.threshold))
-            yield report.functional_section(fit, "crossing", table)
+            yield report.functional_section(fit, "crossing", table, **self.threshold)
             if self.given is None:
                 yield report.share_crossed_section(fit, times or until, level, **self.threshold)
         elif question == "efficacy":

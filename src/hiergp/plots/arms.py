@@ -1,8 +1,11 @@
 """What the figures of a cohort share: the arms' colours, their panels, and the axis of values."""
 
 import math
+import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +21,10 @@ MOST_TOGETHER = 6
 """More curves than this get a panel each."""
 _MOST_PANELS = 48
 _CONTROL_COLOUR = "#4D4D4D"
+# After the usual palette without its black, darker colours from Paul Tol's schemes.
+_DISTINCT_COLOURS = (
+    *base.PALETTE[:-1], "#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#CC6677",
+)  # fmt: skip
 _FAR = 1e30
 
 
@@ -84,13 +91,22 @@ class Group(NamedTuple):
     table: pd.DataFrame
 
 
-def arm_colours(count: int, control: int) -> list[Any]:
-    """The control is dark grey."""
-    if count == 1:
+def arm_colours(names: Sequence[str], control: int) -> list[Any]:
+    """The control is dark grey. Many labels that differ only in a dose get an ordered scale."""
+    if len(names) == 1:
         return [base.BLUE]
-    others = count - 1
-    colours = base.colours(others if others < len(base.PALETTE) else others + 1)[:others]
+    others = [*names[:control], *names[control + 1 :]]
+    if len(others) > len(base.PALETTE) and len({re.sub(r"[\d.]+", "", n) for n in others}) == 1:
+        colours = base.colours(len(others))
+    else:
+        colours = list(islice(cycle(_DISTINCT_COLOURS), len(others)))
     return [*colours[:control], _CONTROL_COLOUR, *colours[control:]]
+
+
+def panel_title(ax: Axes, name: str) -> None:
+    """Wrapped, so that it stays clear of the next panel's."""
+    lines = [base.plain(line) for line in textwrap.wrap(name, 26, max_lines=3, placeholder="…")]
+    ax.set_title("\n".join(lines), loc="left", fontsize="small")
 
 
 def axes_for(
@@ -105,7 +121,7 @@ def axes_for(
     size = (max(2.0, 7.2 / columns), 1.8)
     figure, panels = base.panels(count, ax, columns=columns, size=size, sharex=sharex, sharey=True)
     for panel, name in zip(panels, names, strict=True):
-        panel.set_title(base.plain(name), loc="left", fontsize="small")
+        panel_title(panel, name)
     return figure, panels, count > 1
 
 

@@ -38,7 +38,11 @@ def waterfall(groups: Sequence[Group], y: str, limits: Sequence[float], ax: Any 
         panel.spines["bottom"].set_visible(False)
     if len(groups) > 1 and not apart:
         base.legend(axes[0], handles, [group.name for group in groups], outside=True)
-    label_axes(axes, None, f"Best change in {y} (%)", ax is None)
+    lacking = sum(len(group.table) for group in groups) - total
+    x = f"{total:,} individuals, ranked" + (
+        f"; {lacking:,} more cannot be assessed" if lacking else ""
+    )
+    label_axes(axes, x, f"Best change in {y} (%)", ax is None)
     return figure
 
 

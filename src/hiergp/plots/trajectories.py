@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hiergp.plots import base
-from hiergp.plots.arms import MOST_TOGETHER, Group, Scale, axes_for, label_axes
+from hiergp.plots.arms import MOST_TOGETHER, Group, Scale, axes_for, label_axes, panel_title
 
 _MOST_NAMES = 45
 _MOST_LINES = 3000
@@ -104,7 +104,7 @@ def individuals(
         ((times, readings),) = curve.individuals
         base.points(panel, times, readings)
         scale.apply(panel, shown, bands)
-        panel.set_title(base.plain(curve.name), loc="left", fontsize="small")
+        panel_title(panel, curve.name)
     label_axes(axes, x, y, ax is None)
     if total > len(curves):
         figure.suptitle(f"The first {len(curves)} of {total:,} individuals", fontsize="medium")

@@ -1,5 +1,6 @@
 """The figures of a trajectory fit. Those that take a `table` draw it in place of computing one."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.figure import Figure
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.base import PlotAxes
+from hiergp.data.groups import Groups
 from hiergp.data.table import Source
 from hiergp.errors import SettingError, require_choice, require_count
 from hiergp.gp.hierarchical.inputs import runs
@@ -16,6 +18,7 @@ from hiergp.plots import posterior as posterior_plots
 from hiergp.plots import responses as response_plots
 from hiergp.plots import trajectories as curve_plots
 from hiergp.plots.arms import MOST_TOGETHER, Group, Scale, arm_colours
+from hiergp.plots.base import BLUE
 from hiergp.plots.scales import is_skewed
 from hiergp.plots.trajectories import Curve
 from hiergp.trajectories.arm_labels import find_reference
@@ -28,9 +31,16 @@ from hiergp.trajectories.responses import CATEGORIES, LIMITS, Criteria, from_bas
 from hiergp.trajectories.result_keys import arms_of, individuals_of, labels_of, times_of
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 from hiergp.trajectories.synergy import SynergyModel
-from hiergp.trajectories.wording import default_contrast, format_time, transformed_name
+from hiergp.trajectories.wording import (
+    default_contrast,
+    format_arm,
+    format_number,
+    format_time,
+    transformed_name,
+)
 
 _MOST_PANELS = 24
+_NUMBER = re.compile(r"[\d.]+")
 _MEASURE_LABELS = {
     "t_over_c": "T/C",
     "tgi": "Tumour growth inhibition",
@@ -136,7 +146,7 @@ def plot_contrast(
         raise SettingError("A difference has no log axis. Draw the ratio, or leave out log.")
     axis = Scale.of_ratios(log) if scale == "ratio" else Scale(reference=0)
     y = f"{scale.capitalize()} of typical {fit.model.y}"
-    against = f"against {arms.names[control]}"
+    against = f"against {format_arm(arms.names[control])}"
     curves = _curves(design, table)
     if ax is None and MOST_TOGETHER < len(curves) == len(arms) - 1:  # panels keep their places
         curves.insert(control, Curve(f"{arms.names[control]} (reference)", None))
@@ -208,7 +218,7 @@ def plot_efficacy(
 
 def plot_effects(fit: TrajectoryFit, ax: PlotAxes, level: float = 0.95) -> Figure:
     table, x = fit.effects(level=level), f"Change in {transformed_name(fit)}"
-    group = Group("", arm_colours(1, 0)[0], list(table["covariate"]), table)
+    group = Group("", BLUE, list(table["covariate"]), table)
     return curve_plots.intervals([group], x, ax, Scale(reference=0))
 
 
@@ -301,7 +311,8 @@ def plot_crossing(
             given=given,
             seed=seed,
         )
-    y = "P(typical curve has crossed)" if "share" in table else "Probability of having crossed"
+    whose = "the typical curve" if "share" in table else "it"
+    y = f"Chance that {whose} has {_passing(above_nadir, above, below)}"
     table = table.assign(median=table["probability"])
     return _lines(fit._design, table, y, ax, Scale.of_shares())
 
@@ -322,7 +333,8 @@ def plot_share_crossed(
             by, above_nadir=above_nadir, above=above, below=below, level=level, seed=seed
         )
     table = table.assign(median=table["mean"])  # the median moves in steps of one individual
-    return _lines(fit._design, table, "Share that has crossed", ax, Scale.of_shares())
+    y = f"Share that has {_passing(above_nadir, above, below)}"
+    return _lines(fit._design, table, y, ax, Scale.of_shares())
 
 
 def plot_waterfall(
@@ -475,6 +487,14 @@ def _elapsed_label(design: Design) -> str:
     return "Days from the start" if design.axis.dated else design.axis.name
 
 
+def _passing(above_nadir: float | None, above: float | None, below: float | None) -> str:
+    if above is not None:
+        return f"passed {format_number(above, 6)}"
+    if below is not None:
+        return f"fallen below {format_number(below, 6)}"
+    return "crossed" if above_nadir is None else f"regrown by {above_nadir:.0%}"
+
+
 def _plotted_times(design: Design, table: pd.DataFrame) -> np.ndarray:
     return design.axis.plotted(times_of(design, table))
 
@@ -489,7 +509,7 @@ def _size_scale(fit: TrajectoryFit, log: bool | None) -> Scale:
 
 def _arm_colours(design: Design) -> list[Any]:
     names = design.individuals.arms.names
-    return arm_colours(len(names), find_reference(names).code)
+    return arm_colours(names, find_reference(names).code)
 
 
 def _of_individuals(design: Design, table: pd.DataFrame) -> bool:
@@ -501,8 +521,15 @@ def _legend(design: Design, table: pd.DataFrame) -> str:
 
 
 def _names(design: Design, table: pd.DataFrame) -> list[str]:
-    labels = labels_of(design, table).astype(str).to_numpy()
-    return [", ".join(row) or "typical" for row in labels]
+    """A label that is a bare number gets the name of its column: 'mouse 7, vehicle'."""
+    columns = [
+        [
+            f"{name} {text}" if _NUMBER.fullmatch(text) else text
+            for text in Groups(c.to_frame()).names
+        ]
+        for name, c in labels_of(design, table).items()
+    ]
+    return [", ".join(row) for row in zip(*columns, strict=True)] or ["typical"] * len(table)
 
 
 def _while_followed(fit: TrajectoryFit, table: pd.DataFrame) -> pd.DataFrame:

@@ -15,7 +15,9 @@ def format_number(value: float, digits: int = 3) -> str:
         return f"{value + 0.0:.{digits}g}"
     rounded = float(f"{value:.{digits}g}")
     return (
-        f"{rounded:,.0f}" if abs(rounded) >= 100 else np.format_float_positional(rounded, trim="-")
+        f"{rounded:,.0f}"
+        if abs(rounded) >= 100 and rounded % 1 == 0
+        else np.format_float_positional(rounded, trim="-")
     )
 
 
