@@ -1,7 +1,8 @@
 """The figures of a trajectory fit. Those that take a `table` draw it in place of computing one."""
 
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,8 @@ from hiergp.trajectories.wording import (
     format_time,
     transformed_name,
 )
+
+_Item = TypeVar("_Item")
 
 _MOST_PANELS = 24
 _NUMBER = re.compile(r"[\d.]+")
@@ -76,9 +79,7 @@ def plot_population(
         solid = 2 * curve.table["followed"] >= in_arm.sum()
         curves.append(curve._replace(solid=solid, individuals=readings))
     labels = design.axis.name, fit.model.y, _legend(design, table)
-    control = (
-        curves[reference_code(design, None)] if len(curves) == observations.arm_count else None
-    )
+    control = curves[0] if len(curves) == observations.arm_count else None
     return curve_plots.lines(curves, *labels, ax, scale=_size_scale(fit, log), backdrop=control)
 
 
@@ -149,7 +150,7 @@ def plot_contrast(
     against = f"against {format_arm(arms.names[control])}"
     curves = _curves(design, table)
     if ax is None and MOST_TOGETHER < len(curves) == len(arms) - 1:  # panels keep their places
-        curves.insert(control, Curve(f"{arms.names[control]} (reference)", None))
+        curves.insert(0, Curve(f"{arms.names[control]} (reference)", None))
     return curve_plots.comparisons(curves, design.axis.name, y, against, ax, axis)
 
 
@@ -333,6 +334,7 @@ def plot_share_crossed(
             by, above_nadir=above_nadir, above=above, below=below, level=level, seed=seed
         )
     table = table.assign(median=table["mean"])  # the median moves in steps of one individual
+    table.loc[table["mean"] < 0.005, "upper"] = 0  # like a Kaplan-Meier band, from the first event
     y = f"Share that has {_passing(above_nadir, above, below)}"
     return _lines(fit._design, table, y, ax, Scale.of_shares())
 
@@ -381,6 +383,7 @@ def plot_spider(
         Curve(name, colour, individuals=own)
         for name, colour, own in zip(arms.names, _arm_colours(design), series, strict=True)
     ]
+    curves = _control_first(design, curves, range(len(curves)))
     x = "Days from baseline" if design.axis.dated else f"{design.axis.name} from baseline"
     return curve_plots.lines(curves, x, y, ", ".join(arms.columns), ax, scale=scale)
 
@@ -558,12 +561,18 @@ def _curves(design: Design, table: pd.DataFrame) -> list[Curve]:
     starts, counts = runs(codes)
     heads, x, colours = table.iloc[starts], _plotted_times(design, table), _arm_colours(design)
     spans = map(slice, starts, starts + counts)
-    return [
+    curves = [
         Curve(name, colours[arm], x[rows], table.iloc[rows])
         for name, arm, rows in zip(
             _names(design, heads), arms_of(design, heads), spans, strict=True
         )
     ]
+    return _control_first(design, curves, arms_of(design, heads))
+
+
+def _control_first(design: Design, items: list[_Item], arms: Iterable[int]) -> list[_Item]:
+    control = reference_code(design, None)
+    return [items[place] for place in np.argsort([arm != control for arm in arms], kind="stable")]
 
 
 def _groups(design: Design, table: pd.DataFrame) -> list[Group]:
@@ -571,6 +580,7 @@ def _groups(design: Design, table: pd.DataFrame) -> list[Group]:
     arms, colours = arms_of(design, table), _arm_colours(design)
     names = design.individuals.arms.names if len(colours) > 1 else [""]
     parts = [(arm, table[arms == arm]) for arm in np.unique(arms)]
+    parts = _control_first(design, parts, np.unique(arms))
     return [Group(names[arm], colours[arm], _names(design, part), part) for arm, part in parts]
 
 

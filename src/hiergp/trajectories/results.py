@@ -276,7 +276,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             for arm in others
         ]
         keys = arms.keys(others.repeat([len(part) for part in parts]))
-        return pd.concat([keys, pd.concat(parts, ignore_index=True)], axis=1)
+        return with_keys(keys, dict(pd.concat(parts, ignore_index=True).items()))
 
     def reference_arm(self) -> str:
         """The arm that others are compared with by default.

@@ -14,11 +14,7 @@ def format_number(value: float, digits: int = 3) -> str:
     if value == 0 or not 1e-6 <= abs(value) < 1e12:
         return f"{value + 0.0:.{digits}g}"
     rounded = float(f"{value:.{digits}g}")
-    return (
-        f"{rounded:,.0f}"
-        if abs(rounded) >= 100 and rounded % 1 == 0
-        else np.format_float_positional(rounded, trim="-")
-    )
+    return f"{rounded:,.0f}" if rounded % 1 == 0 else np.format_float_positional(rounded)
 
 
 def format_estimate(row: pd.Series) -> list[str]:
