@@ -70,7 +70,8 @@ def test_the_command_reaches_efficacy_responses_and_draws(run, tmp_path):
     )
     assert result.exit_code == 0, result.output
     tables = {file.stem: pd.read_csv(file) for file in (tmp_path / "out").glob("*.csv")}
-    sizes = {"efficacy": 12, "responses": 24, "share_crossed": 4, "draws": 28, "backtest": 72}
+    sizes = {"efficacy": 12, "responses": 24, "share_crossed": 4, "draws": 28, "skill": 4}
     assert {name: len(tables[name]) for name in sizes} == sizes
+    assert tables["skill"]["n"].tolist() == [240, 240, 72, 72]
     assert set(tables["response_rates"]["category"]) == {"CR", "PR", "SD", "PD", "NE"}
     assert "At time 80, T/C against control" in result.output

@@ -4,7 +4,7 @@ import pytest
 from trajectories.cohorts import fit_mice, mice
 
 from hiergp.base import overview
-from hiergp.trajectories.wording import format_number
+from hiergp.trajectories.wording import format_estimate, format_number
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,9 @@ def test_numbers_are_rounded_as_people_write_them():
     numbers = [1973.2, 99.96, 52.149, 0.000052, -0.0, 1.5, np.inf]
     expected = ["1,970", "100", "52.1", "0.000052", "0", "1.5", "inf"]
     assert pd.Series(numbers).map(format_number).tolist() == expected
+    for values, expected in (
+        ([0.3, 0.2, 0.434], ["0.30", "0.20", "0.43"]),
+        ([83.2, 39.4, np.inf], ["83", "39", "inf"]),
+        ([1.041, 1.021, 1.052], ["1.04", "1.02", "1.05"]),
+    ):
+        assert format_estimate(pd.Series(values, ["median", "lower", "upper"])) == expected

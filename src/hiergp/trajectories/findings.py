@@ -76,13 +76,14 @@ def findings(fit: TrajectoryFit) -> tuple[list[str], pd.DataFrame | None]:
 
 def describe_contrasts(
     design: Design, table: pd.DataFrame, reference: Label, kind: ContrastKind, level: float
-) -> str:
+) -> list[str]:
+    """Which arms differ clearly, and then any largest such difference."""
     arms, no_effect = design.individuals.arms, 1.0 if kind == "ratio" else 0.0
     names = _arm_names(design, table)
     apart = (table["lower_simultaneous"] > no_effect) | (table["upper_simultaneous"] < no_effect)
     clear = list(dict.fromkeys(names[apart]))
     if not clear:
-        return f"No arm's typical curve differs clearly from that of {format_arm(reference)}."
+        return [f"No arm's typical curve differs clearly from that of {format_arm(reference)}."]
     which = in_words([*map(format_arm, clear)], most=len(clear))
     if len(clear) > MOST_ARMS_IN_SENTENCES:
         which = f"{len(clear)} of the {len(arms) - 1} other arms"
@@ -97,11 +98,11 @@ def describe_contrasts(
     if kind == "ratio":
         sizes = np.log(np.maximum(sizes, np.finfo(float).tiny))
     name, time, row = examples[np.argmax(np.abs(sizes))]
-    return (
-        f"Against {format_arm(reference)}, the typical curve is clearly different in {which}. At "
-        f"{format_time(design, time)} the {kind} for {format_arm(name)} is "
-        f"{format_interval(row, level)}."
-    )
+    return [
+        f"Against {format_arm(reference)}, the typical curve is clearly different in {which}.",
+        f"At {format_time(design, time)} the {kind} for {format_arm(name)} is "
+        f"{format_interval(row, level)}.",
+    ]
 
 
 def describe_efficacy(design: Design, table: pd.DataFrame, reference: Label, level: float) -> str:

@@ -123,7 +123,9 @@ def contrast_section(
     figure = partial(
         fit.plot, "contrast", table=drawn, reference=reference, scale=kind, level=level
     )
-    finding = describe_contrasts(fit._design, table, reference, kind, level)
+    sentences = describe_contrasts(fit._design, table, reference, kind, level)
+    told_by_efficacy = kind == "ratio" and "efficacy" in usual_questions(fit)
+    finding = sentences[0] if told_by_efficacy else " ".join(sentences)
     return Section("contrast", "Arms compared", caption, table, figure, finding, show_table=False)
 
 

@@ -18,10 +18,13 @@ def format_number(value: float, digits: int = 3) -> str:
 
 
 def format_estimate(row: pd.Series) -> list[str]:
-    """The median and its bounds, with no digit that the interval's width makes meaningless."""
-    values = row[["median", "lower", "upper"]].to_numpy(dtype=float)
-    narrow = values[2] - values[1] < abs(values[0]) / 3 if np.isfinite(values).all() else False
-    return [format_number(value, 3 if narrow or abs(value) >= 100 else 2) for value in values]
+    """The median and its bounds, all to the same decimals, which suit it and their distance."""
+    values = [float(row[name]) for name in ("median", "lower", "upper")]
+    sizes = [size for size in (abs(values[0]), values[2] - values[1]) if 1e-6 < size < math.inf]
+    if not sizes:
+        return [format_number(value, 2) for value in values]
+    decimals = max(0, 1 - math.floor(math.log10(max(min(sizes), max(sizes) / 10))))
+    return [f"{round(value, decimals) + 0.0:,.{decimals}f}" for value in values]
 
 
 def format_interval(row: pd.Series, level: float = 0.95) -> str:
