@@ -12,7 +12,7 @@ from hiergp.data.panel import Panel
 from hiergp.data.transforms import Transform
 from hiergp.edm.gpedm.features import DIFFERENCE, GROWTH
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
-from hiergp.edm.gpedm.latent.training import MAX_INPUTS, MAX_LAG, SPACED_LAGS, LatentTrainer
+from hiergp.edm.gpedm.latent.training import MAX_INPUTS, MAX_LAG, LatentTrainer
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.state_space.laplace import Estimate
 from hiergp.edm.gpedm.state_space.posterior import PROBABLY_NONLINEAR
@@ -28,11 +28,10 @@ if TYPE_CHECKING:
     from hiergp.edm.gpedm.model import GPEDM
 
 _SURELY = 0.8
-_CLEAN_LOG_ODDS, _DOUBTFUL_LOG_ODDS, _LINEAR_LOG_ODDS = 5.0, -0.5, -5.0
+_CLEAN_LOG_ODDS, _DOUBTFUL_LOG_ODDS, _UNLIKELY_LOG_ODDS = 5.0, -2.0, -5.0
 _NO_NOISE = 0.005  # of the state's sd
 _SMALL_BESIDE_PROCESS, _SMALL_BESIDE_STATE = 0.5, 0.03  # ratios of sds
 _PARAMETER_OCCAM_FACTOR = -1.5  # in the log evidence, for each of the exact GP's parameters
-_MAX_SPACED_LAGS = 24
 
 
 def needs_exact_lags(model: "GPEDM", options: Mapping[str, Any]) -> str | None:
@@ -74,8 +73,8 @@ def fit_with_error(
         exact = _fit_exactly(_exact_counterpart(trainer, latent), panel, options)
     except DataError:  # gaps or a constant group, which only the state-space model can take
         return latent
-    gain = np.mean(list(map(partial(_gain_in_evidence, trainer), exact, latent, fitted.best)))
-    return exact if log_weight(float(gain), log_odds, trainer.transitions) > 0 else latent
+    gain = sum(map(partial(_gain_in_evidence, trainer), exact, latent, fitted.best))
+    return exact if log_weight(gain, log_odds, trainer.transitions) > 0 else latent
 
 
 def _log_odds_of_exact_lags(
@@ -96,12 +95,12 @@ def _log_odds_of_exact_lags(
     if surely and nonlinear > _SURELY and not (trainer.has_gaps or sizes_differ):
         # Without any noise, the evidence would only compare the two models' least variances.
         noise = np.median([step_model.posterior.noise_sds(0.5).sum() for step_model in latent])
-        return np.inf if noise < _NO_NOISE else _CLEAN_LOG_ODDS
+        return np.inf if noise < _NO_NOISE else _CLEAN_LOG_ODDS * len(latent)
     if trainer.transitions < READINGS_FOR_FULL_POWER:
         return None
-    if possibly and nonlinear >= PROBABLY_NONLINEAR:
+    if possibly and nonlinear >= PROBABLY_NONLINEAR and not trainer.has_gaps:
         return _DOUBTFUL_LOG_ODDS
-    return _LINEAR_LOG_ODDS if surely else None
+    return _UNLIKELY_LOG_ODDS if surely else None
 
 
 def _fit_exactly(model: "GPEDM", panel: Panel, options: Mapping[str, Any]) -> tuple[GPOneStep, ...]:
@@ -128,10 +127,9 @@ def _exact_counterpart(trainer: LatentTrainer, latent: tuple[LatentOneStep, ...]
     model, scales = trainer.model, latent[0].scales
     if not trainer.is_smooth:
         return model
-    steps = SPACED_LAGS[: max(_MAX_SPACED_LAGS // len(model._embedded), 1)]
     change = GROWTH if all(scale.transform.power == 0 for scale in scales) else DIFFERENCE
     transform = change if model.transform == "auto" else model.transform
-    return replace(model, x=trainer.spaced(steps), transform=transform)
+    return replace(model, x=trainer.spaced, transform=transform)
 
 
 def _gain_in_evidence(

@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 
 MAX_LAG, MAX_INPUTS = 40, 200
 """Past these a filter is too slow."""
-SPACED_LAGS = (1, 2, 3, 5, 8, 12, 17, 23, 30)
-_CONSECUTIVE_SIZES, _SPACED_SIZES = (1, 2, 3, 4, 5, 6, 8), (1, 2, 3, 4, 6)
-_SMOOTH_FROM, _SMOOTH_ROWS = 0.8, 150
+_SPACED_LAGS = (1, 2, 3, 5, 8, 12)
+_DIMENSIONS = (1, 2, 3, 4, 5, 6, 8)
+_SMOOTH_FROM, _SMOOTH_ROWS = 0.7, 150
 _MAX_AUTOMATIC_LAGS = 24
 _ROWS_PER_LAG = 6
 _SEASONAL_RUNGS, _MAX_SEASONAL_STATES = 3, 60
@@ -98,10 +98,12 @@ class LatentTrainer:
             links.append(lag_correlation(scale.rough_states(own, timeline.group), timeline.age))
         return bool(min(links) > _SMOOTH_FROM and np.median(timeline.age) > _SMOOTH_ROWS / 2)
 
-    def spaced(self, steps: Sequence[int]) -> dict[str, list[int]]:
-        """The specification's `x`, with these lags in place of E."""
-        listed = self.model._listed
-        return {column: listed.get(column, list(steps)) for column in self.model._sources}
+    @property
+    def spaced(self) -> dict[str, list[int]]:
+        """The specification's `x`, with spaced lags in place of E."""
+        model = self.model
+        steps = list(_SPACED_LAGS[: max(_MAX_AUTOMATIC_LAGS // len(model._embedded), 1)])
+        return {column: model._listed.get(column, steps) for column in model._sources}
 
     @cached_property
     def predictors(self) -> Predictors:
@@ -126,15 +128,10 @@ class LatentTrainer:
         if not model._chooses_E:
             return [model._lags()]
         if self.is_smooth:
-            widest = model._lags(SPACED_LAGS[-1])
-            rungs = [
-                tuple(
-                    x for x in widest if x.column not in model._embedded or x.lag in SPACED_LAGS[:E]
-                )
-                for E in _SPACED_SIZES
-            ]
+            # One step ahead a few close lags would do as well, but they lose the orbit further on.
+            rungs = [model._lags(1), replace(model, x=self.spaced)._lags()]
         else:
-            rungs = [model._lags(E) for E in _CONSECUTIVE_SIZES]
+            rungs = [model._lags(E) for E in _DIMENSIONS]
         return rungs[:1] + [lags for lags in rungs[1:] if self._affordable(lags)]
 
     def _affordable(self, lags: Sequence[Lag]) -> bool:
