@@ -42,7 +42,7 @@ def test_the_command_reaches_the_model_and_its_questions(run, tmp_path):
     )
     assert result.exit_code == 0, result.output
     tables = {file.stem: pd.read_csv(file) for file in (tmp_path / "out").glob("*.csv")}
-    assert {"mean.growth", "effect.age"} <= set(tables["summary"]["parameter"])
+    assert {"mean.growth[treated]", "effect.age"} <= set(tables["summary"]["parameter"])
     sizes = {"predictions": 264, "nadir": 72, "slope": 48, "crossing": 48, "backtest": 48}
     assert {name: len(tables[name]) for name in sizes} == sizes
     assert tables["contrast"].iloc[-1]["arm"] == "control"

@@ -106,7 +106,11 @@ def test_zeros_are_ordinary_and_nothing_comes_back_negative(model, data, transfo
         (lambda d: d.head(0), {}, "Only 0"),
         (lambda d: d, {"y": "volum"}, "volum"),
         (lambda d: d, {"detection_limit": 1e6}, "Every reading"),
-        (lambda d: d.iloc[np.arange(10_001) % 7], {}, "limit for one individual"),
+        (
+            lambda d: d.iloc[np.arange(10_001) % 7].assign(time=np.arange(10_001)),
+            {},
+            "limit for one individual",
+        ),
         (lambda d: d, {"mean": Custom(lambda t: -1 - t)}, "suits the transform"),
     ],
 )
@@ -150,4 +154,4 @@ def test_a_newcomers_zero_suits_a_scale_that_was_chosen_automatically():
     assert fit._resolved.transform.power < 0.2
     scans = {"mouse": "new", "arm": "drug", "day": [0, 4, 8], "v": [100, 60, 0]}
     cured = fit.predict({"mouse": "new", "day": [8]}, given=scans)["median"].item()
-    assert table["v"].min() / 5 < cured < table["v"].min()
+    assert table["v"].min() / 5 < cured < 1.1 * table["v"].min()

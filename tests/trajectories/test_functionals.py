@@ -113,8 +113,9 @@ def test_slope_intervals_equal_those_of_random_curves(model, trial):
     assert found == pytest.approx(expected, abs=0.03)
 
 
-def test_nadirs_hold_the_truth(trial_fit, trial):
-    nadirs, truth = trial_fit.nadir(individuals=True), trial[1]["individuals"]
+def test_nadirs_hold_the_truth(model, trial):
+    fit = model(arm="arm", individual=None).fit(trial[0], method="map")
+    nadirs, truth = fit.nadir(individuals=True), trial[1]["individuals"]
     time, value, depth = (nadirs.iloc[k::3].reset_index(drop=True) for k in range(3))
     assert holds(time, truth["nadir_time"]).mean() >= 0.8
     assert holds(value, truth["nadir_volume"]).mean() >= 0.8

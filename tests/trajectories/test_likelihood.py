@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import ndtr, ndtri
@@ -60,6 +62,7 @@ def test_rounding_at_absurd_amplitudes_does_not_pass_for_likelihood(model):
             for name in means.__all__
             if name not in ("Custom", "Mean")
         ),
+        {"mean": means.Gompertz(), "arm": "arm", "individual": None, "upper_limit": 100},
         {"mean": CUSTOM_MEAN, "arm": "arm", "detection_limit": 25},
         {"mean": means.TwoCompartment(), "individual": None, "vary": "sigma"},
         {"vary": ["sigma", "length", "noise"]},
@@ -69,9 +72,9 @@ def test_rounding_at_absurd_amplitudes_does_not_pass_for_likelihood(model):
 )
 def test_the_posteriors_gradient(model, settings):
     fit = model(**settings).fit(IRREGULAR, method="map")
-    estimator = Estimator(fit._resolved, fit._design.observations, fit._design.solver_options)
-    deviates = np.random.default_rng(0).normal(size=16 * len(fit._resolved.vary))
-    u = np.append(estimator.start(), deviates)
+    held = replace(fit._resolved, spread=1.0)
+    estimator = Estimator(held, fit._design.observations, fit._design.solver_options)
+    u = estimator.start()
     target = estimator._density(estimator._basis_near(u)).target()
     expected = finite_differences(lambda x: target.at(x)[0], u, 1e-5)
     assert target.at(u)[1] == pytest.approx(expected, rel=1e-3, abs=2e-3)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import shared
-from trajectories.cohorts import CUSTOM_MEAN, IRREGULAR
+from trajectories.cohorts import CUSTOM_MEAN, IRREGULAR, holds, mice
 
 import hiergp as hg
 from hiergp import means
@@ -52,3 +52,14 @@ def test_means_recover_their_rate(model, mean, curve):
 def test_random_effects_have_the_names_that_the_manual_gives(tumours):
     model = hg.TrajectoryGP(*COLUMNS, mean=means.TwoCompartment(), transform="log")
     assert "individual.variation.decay" in model.fit(tumours, method="map").summary().index
+
+
+@pytest.mark.filterwarnings("ignore::hiergp.FitWarning")  # short chains
+def test_each_arm_has_its_own_rate():
+    model = hg.TrajectoryGP("v", "day", "mouse", "arm", mean=means.Exponential(), transform="log")
+    fit = model.fit(mice(0.12, 0.04), seed=1, chains=1, draws=200)
+    rates = fit.arm_parameters().query("parameter == 'mean.rate'")
+    assert rates[["arm", "quantity"]].to_numpy().tolist()[-1] == ["drug", "difference"]
+    assert holds(rates, np.array([0.04, 0.12, -0.08])).all()
+    assert (rates["sd"] < 0.012).all()
+    assert "mean.rate[drug]" in fit.summary().index

@@ -90,13 +90,13 @@ def test_two_compartment_mean_finds_the_rates_and_forecasts_regrowth(model, clas
 )
 def test_defaults_beat_carrying_forward(file, y, group, arm):
     fit = hg.TrajectoryGP(y, "day", group, arm).fit(shared(f"data/{file}.csv"), method="map")
-    crps = hg.score(fit.backtest(method="auto"))["crps"]
+    crps = hg.score(fit.backtest(hold_out="every_visit", folds=2))["crps"]
     assert crps["model"] < crps["carry_forward"]
 
 
 def test_arm_curves_follow_arms_that_are_far_apart():
     mice = pd.read_csv(shared("data/mouse_paxalisib_temozolomide.csv")).dropna(subset="volume_mm3")
-    fit = hg.TrajectoryGP("volume_mm3", "day", "mouse", "arm").fit(mice, seed=1)
+    fit = hg.TrajectoryGP("volume_mm3", "day", "mouse", "arm").fit(mice, method="map")
     seen = mice[mice["day"].between(26, 30)].groupby("arm")["volume_mm3"].median()
     curves = fit.population(28).set_index("arm")
     assert seen.between(curves["lower"][seen.index], curves["upper"][seen.index]).mean() > 0.85

@@ -64,7 +64,7 @@ def test_an_outlier_is_named(factor):
     table = mice(0.1, 0.04)
     assert not overview(fit_mice(table)).cautions
     table.loc[20, "v"] *= factor
-    assert re.search(r"next to rows? 20\b", overview(fit_mice(table)).cautions[0])
+    assert re.search(r"at row 20\b", overview(fit_mice(table)).cautions[0])
 
 
 def test_an_early_end_is_told_from_dropout_and_the_headline_stays_within_follow_up():

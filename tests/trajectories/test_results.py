@@ -15,9 +15,10 @@ def bowl(t, low):
     return low + (t - 30) ** 2 / 40
 
 
-def test_own_parameters_at_a_mode_have_no_interval(model):
+def test_own_parameters_have_intervals_at_a_mode_too(model):
     table = model(vary="sigma").fit(TWO_ARMS, method="map").individual_parameters()
-    assert table[["sd", "lower", "upper"]].isna().all(axis=None)
+    assert (table["lower"] < table["median"]).all()
+    assert table["median"].between(0.5, 2).all()
 
 
 def test_a_saved_fit_answers_exactly_the_same(model, trial, tmp_path):

@@ -30,7 +30,7 @@ def _option(panel: str, flag: str, metavar: str | None, meaning: str) -> Any:
     return Option(flag, metavar=metavar, help=meaning, rich_help_panel=panel, show_default=False)
 
 
-def _model(flag: str, metavar: str, meaning: str) -> Any:
+def _model(flag: str, metavar: str | None, meaning: str) -> Any:
     return _option(_MODEL, flag, metavar, meaning)
 
 
@@ -68,11 +68,18 @@ def trajectories(
         Text, _model("--mean", "MEAN", "TwoCompartment, Exponential, Logistic, Gompertz.")
     ] = None,
     vary: Annotated[
-        Texts, _model("--vary", "NAME", "Own sigma, length or noise. Repeatable.")
+        Texts, _model("--vary", "NAME", "Own volatility, sigma, length or noise. Repeatable.")
     ] = None,
     detection_limit: Annotated[
         Text, _model("--detection-limit", "X", "A number, or a column.")
     ] = None,
+    upper_limit: Annotated[Text, _model("--upper-limit", "X", "Likewise, from above.")] = None,
+    within: Annotated[
+        Texts, _model("--within", "COLUMN", "A level, such as the cage or the donor. Repeatable.")
+    ] = None,
+    keep_outliers: Annotated[
+        bool, _model("--keep-outliers", None, "Use even a reading that looks like a gross error.")
+    ] = False,
     method: Annotated[
         Literal["auto", "nuts", "map"], _option(_FITTING, "--method", None, "How to fit.")
     ] = "auto",
@@ -155,6 +162,9 @@ def trajectories(
         transform=transform,
         vary=options.names(vary),
         detection_limit=options.number_or_text(detection_limit),
+        upper_limit=options.number_or_text(upper_limit),
+        within=options.names(within),
+        keep_outliers=keep_outliers,
         solver=solver,
         inducing=inducing,
         **{name: options.formula(text) for name, text in formulas.items()},

@@ -9,8 +9,9 @@ from hiergp.data.table import as_names
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.kernels import Brownian, Constant, IntegratedOU, Linear, Matern52
 from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.repeats import Repeats
 from hiergp.trajectories.resolved import ResolvedModel
-from hiergp.trajectories.volatility import IndividualVolatility
+from hiergp.trajectories.solver_options import has_long_series
 
 if TYPE_CHECKING:
     from hiergp.trajectories.model import TrajectoryGP
@@ -26,29 +27,29 @@ _PROCESSES = {
 }
 _KERNELS = {f"{a} + {b}": _TRENDS[a] + _PROCESSES[b] for a in _TRENDS for b in _PROCESSES}
 _MANY_INDIVIDUALS = 50
-_NEAR_LOG = 0.15
 _NARROW_RANGE = 2.5
 
 
 class TrajectoryCandidate(NamedTuple):
     transform: Transform
     kernel: str
-    volatility: IndividualVolatility | None = None
+    volatility: bool = False
 
     @property
     def individual(self) -> str:
         if self.volatility:
-            return f"{self.kernel}, with own volatility and repeats"
+            return f"{self.kernel}, with own volatility"
         return self.kernel
 
     def resolve(
         self, model: "TrajectoryGP", observations: Observations, dated: bool
     ) -> ResolvedModel:
         kernel = model.individual or _KERNELS.get(self.kernel, Constant())
-        resolved = replace(
-            ResolvedModel.resolve(model, observations, dated, self.transform, kernel),
-            volatility=self.volatility,
-        )
+        resolved = ResolvedModel.resolve(model, observations, dated, self.transform, kernel)
+        if self.volatility:
+            resolved = replace(resolved, vary=("volatility",))
+        if "volatility" in resolved.vary and model.noise is None:
+            resolved = replace(resolved, repeats=Repeats.estimate(observations))
         return (
             resolved.with_random_effects(observations)
             if self.kernel == RANDOM_EFFECTS
@@ -59,16 +60,15 @@ class TrajectoryCandidate(NamedTuple):
 def transforms_for(model: "TrajectoryGP", observations: Observations) -> list[Transform]:
     """Only those that a change of unit leaves alone, in order of preference.
 
-    Small studies cannot tell the log from the cube root. A wrong log forecasts wildly and a wrong
-    root is too sure of large readings, so a power between them leads. Over a narrow range all are
-    nearly straight, and none is the easiest to read.
+    Sizes mostly scatter in proportion, so the log leads. Over a narrow range all are nearly
+    straight, and none is the easiest to read.
     """
     if model.transform != "auto":
         return [Transform.named(model.transform)]
     lowest, low, high = np.quantile(observations.y, [0, 0.05, 0.95])
     names: list[TransformName] = ["cbrt", "sqrt"] if lowest >= 0 else []
-    if lowest > 0:  # about a growth law, sizes scatter in proportion
-        names[:0] = ["log"] if model.mean else [_NEAR_LOG, "log"]
+    if lowest > 0:
+        names.insert(0, "log")
     names.insert(0 if high < _NARROW_RANGE * low else len(names), "none")
     return [Transform.named(name) for name in names]
 
@@ -88,9 +88,17 @@ def kernels_for(model: "TrajectoryGP", observations: Observations) -> list[str]:
 
 
 def may_have_volatility(model: "TrajectoryGP", observations: Observations) -> bool:
-    """Individuals must be many: a volatility also scales the uncertainty of the shared curves."""
-    given = model.individual, model.mean, model.vary or None, model.noise, model.detection_limit
-    return _has_many(observations) and all(setting is None for setting in given)
+    """Unless the model says how individuals vary, or series need the Kalman filter."""
+    given = model.individual, model.noise, model.mean, model.vary
+    return all(setting is None for setting in given) and not has_long_series(observations)
+
+
+def has_spread_by_arm(model: "TrajectoryGP", observations: Observations) -> bool:
+    return observations.arm_count > 1 and model.individual is None and model.noise is None
+
+
+def is_robust(model: "TrajectoryGP") -> bool:
+    return model.noise is None and not model.keep_outliers
 
 
 def _has_many(observations: Observations) -> bool:

@@ -6,6 +6,7 @@ from hiergp._utils.arrays import robust_sd
 from hiergp.errors import in_words
 from hiergp.trajectories.design import Design
 from hiergp.trajectories.results import TrajectoryFit
+from hiergp.trajectories.terms import outlier_cautions
 from hiergp.trajectories.wording import format_arm, format_number, format_time
 
 _EARLY_DROPOUT = 0.75
@@ -15,12 +16,15 @@ _MOST_OUTLIERS = 3
 
 def cautions(fit: TrajectoryFit) -> list[str]:
     found = fit._posterior.cautions() + fit._curves.inducing_cautions()
-    found += _outlier_cautions(fit) + _prior_cautions(fit) + _mean_cautions(fit)
+    found += outlier_cautions(fit._design, fit._resolved) + _jump_cautions(fit)
+    found += _prior_cautions(fit) + _mean_cautions(fit)
     return found + (_enrolment_cautions(fit._design) or _dropout_cautions(fit._design))
 
 
-def _outlier_cautions(fit: TrajectoryFit) -> list[str]:
-    """A few readings far off their neighbours. Where there are many, that is how the data are."""
+def _jump_cautions(fit: TrajectoryFit) -> list[str]:
+    """Where the noise is normal, a few readings far off their neighbours. Many are no errors."""
+    if fit.model.noise is None and not fit._design.format_1:
+        return []
     observations = fit._design.observations
     rows, pseudo_residuals = observations.pseudo_residuals(
         fit._resolved.standardised(observations.y)

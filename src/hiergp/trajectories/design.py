@@ -12,10 +12,11 @@ import pandas as pd
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.groups import MISSING
-from hiergp.data.table import RESULT_COLUMNS, Source, Table, as_names, left_out, select, with_keys
+from hiergp.data.table import Source, Table, as_names, left_out, select
 from hiergp.data.time_axis import TimeAxis
 from hiergp.data.transforms import Transform
 from hiergp.errors import DataError, SettingError, in_words
+from hiergp.trajectories.cleaning import copied_rows, floor_of
 from hiergp.trajectories.individuals import Individuals
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.solver_options import SolverOptions
@@ -35,12 +36,14 @@ _LEAST_ROWS = 4
 
 def read(model: "TrajectoryGP", source: Source, optional: tuple[str, ...] = ()) -> Table:
     """The columns that the model names."""
-    limit = [model.detection_limit] if isinstance(model.detection_limit, str) else []
+    limits = [x for x in (model.detection_limit, model.upper_limit) if isinstance(x, str)]
     return select(
         source,
-        labels=dict.fromkeys([*as_names(model.group), *as_names(model.arm)]),
+        labels=dict.fromkeys(
+            [*as_names(model.group), *as_names(model.arm), *as_names(model.within)]
+        ),
         time=as_names(model.time),
-        numbers=[model.y, *limit],
+        numbers=[model.y, *limits],
         either=as_names(model.covariates),
         optional=optional,
     )
@@ -68,7 +71,7 @@ class Design(Record, tag="trajectory_design"):
     model: "TrajectoryGP"
     table: Table
     format_1: bool = False
-    """Whether the fit was saved in format 1, and so keeps that format's `SolverOptions`."""
+    """Whether the fit was saved in format 1, which had no implied levels, copies or piles."""
 
     @cached_property
     def axis(self) -> TimeAxis:
@@ -78,6 +81,9 @@ class Design(Record, tag="trajectory_design"):
     def rows(self) -> CodedRows:
         names = map(as_names, (self.model.group, self.model.arm, self.model.covariates))
         individuals, codes = Individuals.of(self.table, *names)
+        individuals = individuals.with_levels(
+            self.table, codes, self._implied_levels(), as_names(self.model.within)
+        )
         return CodedRows(self.table, individuals, self.axis.values(self.table), codes)
 
     @property
@@ -87,6 +93,19 @@ class Design(Record, tag="trajectory_design"):
     @cached_property
     def observations(self) -> Observations:
         return self.readings(self.rows)
+
+    @cached_property
+    def piles(self) -> tuple[float, float]:
+        """The floor and the ceiling that the readings show, where the model names none."""
+        model, rows = self.model, self.rows
+        if self.format_1 or model.noise is not None:
+            return -np.inf, np.inf
+        used = self._usable(rows) & ~self._copies(rows)
+        codes, time, y = rows.codes[used], rows.time[used], self.table.numbers(model.y)[used]
+        return (
+            floor_of(codes, time, y) if model.detection_limit is None else -np.inf,
+            -floor_of(codes, time, -y) if model.upper_limit is None else np.inf,
+        )
 
     @property
     def span(self) -> tuple[float, float]:
@@ -103,13 +122,13 @@ class Design(Record, tag="trajectory_design"):
         if isinstance(inducing, tuple):
             times = np.unique(self.times(list(inducing))[1])
             return SolverOptions(solver, times=times, format_1=self.format_1)
-        return SolverOptions(solver, most=cast(int | None, inducing), format_1=self.format_1)
+        default = self.model.population is None and not self.format_1
+        return SolverOptions(solver, cast(int | None, inducing), None, self.format_1, default)
 
     def require_fit(self) -> None:
         """Refuse a table from which no curve can be learnt, or that is past the limits."""
         y, time = repr(self.model.y), repr(self.axis.name)
-        with_keys(self.keys(self.table.take(np.arange(0))), dict.fromkeys(RESULT_COLUMNS, 0.0))
-        usable = self.rows.predictable & ~np.isnan(self.table.numbers(self.model.y))
+        usable = self._usable(self.rows) & ~self._copies(self.rows)
         if usable.sum() < _LEAST_ROWS:
             lost = [f"{row.reason} in {row.rows}" for row in self.left_out().itertuples()]
             reasons = f" ({in_words(lost)})" if lost else ""
@@ -118,7 +137,9 @@ class Design(Record, tag="trajectory_design"):
                 f"{reasons}. Give at least {_LEAST_ROWS}."
             )
         if self.observations.censored.all():
-            raise DataError(f"Every reading of {y} is at or below the detection limit. Check it.")
+            below = self.observations.below_limit.any()
+            limit = "below the detection limit" if below else "above the upper limit"
+            raise DataError(f"Every reading of {y} is at or {limit}. Check it.")
         for name, values in ((y, self.observations.y), (time, self.observations.times)):
             if np.ptp(values) == 0:
                 raise DataError(f"Column {name} is the same in every row. Name one that varies.")
@@ -130,12 +151,12 @@ class Design(Record, tag="trajectory_design"):
     ) -> CodedRows:
         """A later table. Arms and covariates may be left out for those in `individuals`."""
         model = self.model
-        optional = [*as_names(model.arm), *as_names(model.covariates)]
+        optional = [*as_names(model.arm), *as_names(model.covariates), *as_names(model.within)]
         optional = [name for name in optional if name not in as_names(model.group)]
         if readings:
             table = read(model, source, tuple(optional))
         else:
-            labels = [*individuals.ids.columns, *individuals.arms.columns]
+            labels = [*individuals.ids.columns, *individuals.arms.columns, *as_names(model.within)]
             labels += [
                 variable.columns[0]
                 for variable in individuals.variables[1:]
@@ -155,19 +176,30 @@ class Design(Record, tag="trajectory_design"):
     def readings(self, rows: CodedRows, transform: Transform | None = None) -> Observations:
         """The usable rows, which must suit `transform`, or else the model's."""
         table, model = rows.table, self.model
-        raw, limit = table.numbers(model.y), self._limits(table)
-        used = np.flatnonzero(rows.predictable & ~np.isnan(raw))
+        raw, (limit, upper) = table.numbers(model.y), self._limits(table)
+        used = np.flatnonzero(self._usable(rows) & ~self._copies(rows))
         if transform and model.transform == "auto" and (least := self.observations.y.min()) > 0:
             # A scale that was chosen without zeros would put a later one infinitely far below.
             limit = np.where((raw == 0) & (limit <= 0) & (transform.power < 1 / 3), least, limit)
-        y = np.maximum(raw, limit)[used]
+        y = np.clip(raw, limit, upper)[used]
         if transform is None and model.transform != "auto":
             transform = Transform.named(model.transform)
         if transform is not None and transform.outside(y).any():
             transform.require_domain(table.take(used[transform.outside(y)]), model.y)
         visits = rows.individuals.inputs(rows.time[used], rows.codes[used])
-        counts = self.individuals.fitted_count, len(self.individuals.arms)
-        return Observations(visits, y, limit[used], used, *counts, bool((y < 0).any())).sorted()
+        individuals = self.individuals
+        return Observations(
+            visits,
+            y,
+            limit[used],
+            upper[used],
+            used,
+            individuals.fitted_count,
+            len(individuals.arms),
+            bool((y < 0).any()),
+            tuple(individuals.arms.names),
+            tuple(level.name for level in individuals.levels),
+        ).sorted()
 
     def keys(self, table: Table) -> pd.DataFrame:
         """The group, arm and time columns that `table` has."""
@@ -216,13 +248,37 @@ class Design(Record, tag="trajectory_design"):
             reasons[f"no {' or '.join(variable.columns)}"] = np.isnan(
                 np.append(values, 0)[rows.codes]
             )
-        return left_out(self.table, reasons)
+        return left_out(self.table, reasons | {"a copy of an earlier row": self._copies(rows)})
 
-    def _limits(self, table: Table) -> FloatArray:
-        limit = self.model.detection_limit
-        if isinstance(limit, str):
-            return np.nan_to_num(table.numbers(limit), nan=-np.inf)
-        return np.full(len(table), -np.inf if limit is None else float(limit))
+    def _implied_levels(self) -> list[tuple[str, ...]]:
+        """The leading group columns, unless the model sets the individual kernel, or no levels."""
+        model, group = self.model, as_names(self.model.group)
+        refused = model.within is not None and not as_names(model.within)
+        if self.format_1 or refused or model.individual is not None:
+            return []
+        return [group[:count] for count in range(1, len(group))]
+
+    def _usable(self, rows: CodedRows) -> BoolArray:
+        return rows.predictable & ~np.isnan(rows.table.numbers(self.model.y))
+
+    def _copies(self, rows: CodedRows) -> BoolArray:
+        copies, usable = np.zeros(len(rows.table), dtype=bool), self._usable(rows)
+        if not self.format_1:
+            y = rows.table.numbers(self.model.y)
+            copies[usable] = copied_rows(rows.codes[usable], rows.time[usable], y[usable])
+        return copies
+
+    def _limits(self, table: Table) -> tuple[FloatArray, FloatArray]:
+        """Of each row, below and above. A later reading beyond a pile was measured after all."""
+        y, (floor, ceiling) = table.numbers(self.model.y), self.piles
+        lower = _limit(table, self.model.detection_limit, np.where(y < floor, -np.inf, floor))
+        upper = _limit(table, self.model.upper_limit, np.where(y > ceiling, np.inf, ceiling))
+        if (crossed := lower >= upper).any():
+            raise DataError(
+                f"The detection limit is not below the upper limit ({table.where(crossed)}). "
+                "Check both."
+            )
+        return lower, upper
 
     def _require_size(self) -> None:
         individuals, counts = self.individuals, np.bincount(self.observations.visits.individual)
@@ -237,3 +293,9 @@ class Design(Record, tag="trajectory_design"):
                 f"Column {individuals.variables[0].name} names {len(individuals.arms):,} arms, and "
                 f"the limit is {MOST_ARMS}. Check the arm column, or give it as a covariate."
             )
+
+
+def _limit(table: Table, setting: float | str | None, otherwise: FloatArray) -> FloatArray:
+    if isinstance(setting, str):
+        return np.where(np.isnan(table.numbers(setting)), otherwise, table.numbers(setting))
+    return otherwise if setting is None else np.full(len(table), float(setting))

@@ -9,7 +9,6 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 from hiergp.errors import DataError
 from hiergp.gp.hierarchical.inducing import Basis
-from hiergp.gp.priors import Prior
 from hiergp.inference.optimize import Laplace, Mode, find_mode, laplace_cov_factor
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Sampling
@@ -20,6 +19,8 @@ from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.solver_options import SolverOptions
 
 _TIGHT = 1e-6
+_ROUGH = 1e-3
+_ROUNDS_WITH_SITES_HELD = 3
 _NEARBY = 0.4  # on the unconstrained scale
 _LOG_LENGTHSCALE_SHIFTS = (-1.8, 1.0)  # the further starts of the search
 _NEGLIGIBLE = 8.0  # in log density, below the highest mode
@@ -43,17 +44,21 @@ class Estimator:
     jacobian: bool = True
 
     def posterior(self, sampling: Sampling) -> Posterior:
-        plain = replace(
-            self, resolved=replace(self.resolved, vary=()), jacobian=sampling.method != "map"
+        """Without the gross errors, and with the scale factors held."""
+        held = replace(
+            self,
+            resolved=replace(self.resolved, spread=1.0),
+            observations=self.observations.without(self.resolved.outliers),
+            jacobian=sampling.method != "map",
         )
-        local_mode, *others = plain.modes()
-        names = tuple(plain.resolved.parameters.priors)
-        if self.resolved.vary:
-            return self._with_deviates(local_mode, sampling)
+        local_mode, *others = held.modes()
+        names = tuple(held.resolved.parameters.priors)
         if sampling.method == "map" or not names:
             values = local_mode.density.constrain(local_mode.mode.point)
-            return Posterior.at_mode(names, values, local_mode.mode.converged)
-        return self._sample([found.laplace() for found in (local_mode, *others)], sampling)
+            posterior = Posterior.at_mode(names, values, local_mode.mode.converged)
+        else:
+            posterior = held._sample([found.laplace() for found in (local_mode, *others)], sampling)
+        return self._with_spreads(posterior, sampling.seed)
 
     def modes(self) -> list[LocalMode]:
         """The distinct modes that matter, highest first. A large cohort starts on a subsample."""
@@ -80,10 +85,12 @@ class Estimator:
         """The prior medians; but from a poor mean the kernels would absorb its shape."""
         resolved, theta = self.resolved, self.resolved.parameters.medians()
         if resolved.mean is not None:
-            fitted = least_squares(
-                resolved.mean, resolved.transform, resolved.scale, self.observations
-            )
-            theta[resolved.structure.slices["mean"]] = fitted
+            for arm, parameters in enumerate(resolved.mean_parameters(theta)):
+                own = self.observations.take(self.observations.visits.arm == arm)
+                rows = own if resolved.mean_arms and len(own) else self.observations
+                parameters[:] = least_squares(
+                    resolved.mean, resolved.transform, resolved.scale, rows
+                )
         return resolved.parameters.unconstrain(theta)
 
     def maximize(
@@ -93,7 +100,7 @@ class Estimator:
         basis, tolerance = self._basis_near(start), max(tolerance, 1e-8 * len(self.observations))
         for _ in range(6):
             density = self._density(basis, tolerance)
-            mode = find_mode(density.target(), start, cov_factor, tolerance)
+            mode = _find_mode(density, start, cov_factor, tolerance)
             if not np.isfinite(mode.value):
                 raise DataError(
                     "The model gives these readings no likelihood at its starting values. Check "
@@ -114,8 +121,7 @@ class Estimator:
         basis = self._basis(self.resolved.parameters.constrain(likely))
         for _ in range(3):
             density = self._density(basis)
-            density.target().at(centre)
-            density.likelihood.warm_start = False  # so that no draw depends on where others ran
+            density.hold_sites(centre)
             posterior = sampling.sample(density.target(), centre, cov_factor, others)
             needed = self._basis(self.resolved.thetas(posterior.thinned(20)))
             if len(needed) <= 1.3 * len(basis) or self.solver_options.solver == "dense":
@@ -123,34 +129,28 @@ class Estimator:
             basis = self._basis(self.resolved.thetas(posterior.thinned(100)))
         return posterior
 
-    def _with_deviates(self, local_mode: LocalMode, sampling: Sampling) -> Posterior:
-        """Start from the mode of the model in which individuals are alike."""
-        resolved, shared = self.resolved, ~self.resolved.free_in("spread")
-        deviates = np.zeros(len(resolved.vary) * (self.observations.individual_count + 1))
-        named = resolved.parameters.unconstrain(resolved.parameters.medians())
-        named[shared] = local_mode.mode.point
-        if sampling.method != "map":
-            cov_factor = 0.3 * np.eye(len(named))
-            cov_factor[np.ix_(shared, shared)] = local_mode.laplace().cov_factor
-            return self._sample([Laplace(np.append(named, deviates), cov_factor)], sampling)
-        # At a joint mode the spread would grow without bound, so it stays at its prior median.
-        spread = resolved.spread
-        median = spread.quantile(0.5) if isinstance(spread, Prior) else spread
-        held = replace(self, resolved=replace(resolved, spread=median), jacobian=False)
-        mode = held.maximize(np.append(local_mode.mode.point, deviates), tolerance=1e-3).mode
-        named[shared] = mode.point[: shared.sum()]
-        values = resolved.parameters.constrain(named)[resolved.parameters.free]
-        values = np.append(values, mode.point[shared.sum() :])
-        return Posterior.at_mode(tuple(resolved.parameters.priors), values, mode.converged)
+    def _with_spreads(self, posterior: Posterior, seed: int | None) -> Posterior:
+        """With draws of the spreads of the individuals' factors, or at a mode their medians."""
+        resolved, is_spread = self.resolved, self.resolved.free_in("spread")
+        if not (resolved.factors and is_spread.any()):
+            return posterior
+        quantiles, shape = resolved.factors.spread_quantiles, posterior.values.shape[:2]
+        values = np.empty((*shape, len(is_spread)))
+        values[..., ~is_spread] = posterior.values
+        if posterior.method == "map":
+            values[..., is_spread] = np.median(quantiles, axis=0)
+        else:
+            rng = np.random.default_rng(seed)
+            values[..., is_spread] = np.stack([rng.choice(q, shape) for q in quantiles.T], axis=-1)
+        return replace(
+            posterior, names=tuple(resolved.parameters.priors), values=values, diagnostics=None
+        )
 
     def _basis(self, thetas: FloatArray) -> Basis:
         return self.solver_options.basis(self.resolved, self.observations, thetas)
 
     def _basis_near(self, u: FloatArray, radius: float = _NEARBY) -> Basis:
-        named = u[: len(self.resolved.parameters.free)]
-        return self._basis(
-            self.resolved.parameters.constrain(named + np.array([[-radius], [radius]]))
-        )
+        return self._basis(self.resolved.parameters.constrain(u + np.array([[-radius], [radius]])))
 
     def _density(self, basis: Basis, tolerance: float = _TIGHT) -> TrajectoryLogPosterior:
         """Exact enough for a mode to be found within `tolerance`."""
@@ -158,3 +158,21 @@ class Estimator:
         return TrajectoryLogPosterior(
             Likelihood(self.resolved, self.observations, solver, tolerance**0.5 / 10), self.jacobian
         )
+
+
+def _find_mode(
+    density: TrajectoryLogPosterior,
+    start: FloatArray,
+    cov_factor: FloatArray | None,
+    tolerance: float,
+) -> Mode:
+    """For a rough mode, censored readings' sites are updated between searches, not at each step."""
+    target = density.target()
+    if density.likelihood.ep_sites is None or tolerance < _ROUGH:
+        return find_mode(target, start, cov_factor, tolerance)
+    for _ in range(_ROUNDS_WITH_SITES_HELD):
+        density.hold_sites(start)
+        mode = find_mode(target, start, cov_factor, 10 * tolerance)
+        start = mode.point
+    density.likelihood.sites_held = False
+    return mode._replace(value=target.at(start)[0])

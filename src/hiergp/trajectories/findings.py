@@ -13,6 +13,7 @@ from hiergp.trajectories.design import Design
 from hiergp.trajectories.query import Label, Query
 from hiergp.trajectories.result_keys import arms_of, times_of
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
+from hiergp.trajectories.terms import term_findings
 from hiergp.trajectories.wording import (
     format_arm,
     format_estimate,
@@ -48,7 +49,7 @@ class Outcomes(NamedTuple):
         y, time = observations.y, observations.visits.time
         starts, counts = runs(observations.visits.individual)
         ends = starts + counts - 1
-        unseen = ((y == 0) | observations.censored) & (not observations.negative)
+        unseen = ((y == 0) | observations.below_limit) & (not observations.negative)
         vanished = np.logical_or.reduceat(unseen, starts) & ~unseen[starts]
         columns = observations.visits.arm[starts], y[starts], y[ends], time[starts], time[ends]
         return cls(*columns, vanished, vanished & unseen[ends]).take(time[ends] > time[starts])
@@ -70,7 +71,12 @@ def findings(fit: TrajectoryFit) -> tuple[list[str], pd.DataFrame | None]:
         sizes = [len(ends) for ends in design.observations.last_times]
         courses = [course.replace(f" {fit.model.y} ", " value ") for course in courses]
         table = pd.DataFrame({"arm": names, "individuals": sizes, "course": courses})
-    sentences = [_describe_study(design), *_describe_reference(design), *_describe_effects(fit)]
+    sentences = [
+        _describe_study(design),
+        *term_findings(design),
+        *_describe_reference(design),
+        *_describe_effects(fit),
+    ]
     return [*sentences, *arms], table
 
 
@@ -150,13 +156,10 @@ def _describe_study(design: Design) -> str:
     whose = f"{count:,} {plural('individual', count)}"
     if observations.arm_count > 1:
         whose += f" in {observations.arm_count} arms"
-    sentence = (
+    return (
         f"The fit uses {len(observations):,} readings of {whose}, "
         f"from {format_time(design, first)} to {format_time(design, last)}."
     )
-    if observations.censored.any():
-        sentence += f" {observations.censored.sum():,} lie at or below the detection limit."
-    return sentence
 
 
 def _describe_reference(design: Design) -> list[str]:
@@ -223,7 +226,7 @@ def _describe_vanishing(design: Design, arm: Outcomes) -> str | None:
     count, size = arm.vanished.sum(), len(arm.first)
     if count < max(1, _LEAST_GROUP_SHARE * size):
         return None
-    floor = "the detection limit" if design.observations.censored.any() else "zero"
+    floor = "the detection limit" if design.observations.below_limit.any() else "zero"
     whom = f"{count:,} of {size:,}" if count < size or size == 1 else f"all {size:,}"
     text = f"the {design.model.y} falls to {floor} in {whom} {plural('individual', size)}"
     if (returned := arm.vanished & ~arm.ends_vanished).any():

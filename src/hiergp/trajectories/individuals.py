@@ -10,8 +10,9 @@ from pandas.api.types import is_numeric_dtype
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.data.groups import MISSING, Groups
 from hiergp.data.table import Table
-from hiergp.errors import DataError, in_words
-from hiergp.gp.hierarchical.inputs import CurveInputs
+from hiergp.errors import DataError, SettingError, in_words
+from hiergp.gp.hierarchical.inputs import NO_GROUP, NO_INDIVIDUAL, CurveInputs
+from hiergp.trajectories.levels import ALONE, Level
 
 _MOST_LEVELS = 50
 
@@ -74,6 +75,7 @@ class Individuals:
     """(individuals, variables)."""
     fitted_count: int
     """How many individuals the fit had. New individuals are coded after them."""
+    levels: tuple[Level, ...] = ()
 
     @classmethod
     def of(
@@ -110,7 +112,23 @@ class Individuals:
             if (clash := rows & ~np.isclose(np.append(known, 0)[codes], given, atol=0)).any():
                 code = codes[clash][0]
                 raise self._conflict(variable, ids.names[code], table.where(codes == code))
-        return replace(self, ids=ids, values=values), codes
+        levels = tuple(level.extended(table, ids, codes) for level in self.levels)
+        return replace(self, ids=ids, values=values, levels=levels), codes
+
+    def with_levels(
+        self, table: Table, codes: IntArray, implied: list[tuple[str, ...]], named: tuple[str, ...]
+    ) -> "Individuals":
+        """With a level for each column in `named`, and for those `implied` that add anything."""
+        levels = []
+        for columns in dict.fromkeys([*implied, *((name,) for name in named)]):
+            level = Level.of(table, columns).extended(table, self.ids, codes)
+            if columns not in implied:
+                level.require_useful(self.arm)
+            if not level.redundancy(self.arm):
+                levels.append(level)
+        return replace(
+            self, levels=tuple({level.name: level for level in levels[::-1]}.values())[::-1]
+        )
 
     @cached_property
     def complete(self) -> BoolArray:
@@ -143,7 +161,37 @@ class Individuals:
         return np.array(columns).reshape(len(columns), len(self.values)).T
 
     def inputs(self, times: FloatArray, codes: IntArray) -> CurveInputs:
-        return CurveInputs(times, codes, self.arm[codes], self.covariates[codes])
+        groups = np.stack([x.codes[codes] for x in self.levels], axis=-1) if self.levels else None
+        return CurveInputs(times, codes, self.arm[codes], self.covariates[codes], groups)
+
+    @cached_property
+    def clusters(self) -> IntArray:
+        """For each individual, its largest group that lies within an arm; or else itself."""
+        nested = [level.codes for level in self.levels if level.is_nested_in(self.arm)]
+        codes = min(nested, key=lambda codes: len(np.unique(codes)), default=None)
+        return np.arange(len(self.arm)) if codes is None else np.unique_inverse(codes)[1]
+
+    def level_curves(self, name: str) -> tuple[pd.DataFrame, CurveInputs]:
+        """The keys and flat inputs of each group's curve at a level, in each arm that it has.
+
+        A curve includes the departures of the larger groups that its group lies in.
+        """
+        names = [level.name for level in self.levels]
+        if name not in names:
+            remedy = f"Use {in_words(names, 'or')}" if names else "Name it in the model's within"
+            raise SettingError(f"{name!r} is not a level of this fit. {remedy}.")
+        level = self.levels[names.index(name)]
+        members = np.flatnonzero(self.complete & (level.codes < ALONE))
+        pairs = [level.codes[members], self.arm[members]]
+        first = members[np.unique(pairs, axis=1, return_index=True)[1]]
+        groups = np.full((len(first), len(names)), NO_GROUP)
+        for column, other in zip(groups.T, self.levels, strict=True):
+            if level.is_nested_in(other.codes):
+                column[:] = other.codes[first]
+        keys, arms = level.labels.keys(level.codes[first]), self.arms.keys(self.arm[first])
+        nobody, covariates = np.full(len(first), NO_INDIVIDUAL), 0 * self.covariates[first]
+        inputs = CurveInputs(np.zeros(len(first)), nobody, self.arm[first], covariates, groups)
+        return keys.assign(**{name: arms[name] for name in arms if name not in keys}), inputs
 
     def keys(self, codes: IntArray) -> pd.DataFrame:
         """The user's group and arm columns."""

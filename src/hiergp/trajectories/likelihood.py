@@ -12,12 +12,13 @@ from hiergp.gp.hierarchical.covariance import MarginalLikelihood
 from hiergp.gp.hierarchical.dense import DenseSolver
 from hiergp.gp.hierarchical.kalman import KalmanSolver
 from hiergp.gp.hierarchical.posterior import CurvePosterior
+from hiergp.gp.priors import Prior
 from hiergp.inference.target import Target
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
+from hiergp.trajectories.scale_factors import factor_likelihoods
 
 _ROWS_FOR_THREADS = 20_000
-_SAMPLING_EP_TOLERANCE = 0.4  # an error of 0.1 in a log density, which no interval shows
 _DIFFERENCE_STEP = 1e-4
 
 
@@ -35,32 +36,40 @@ class Likelihood:
         self.tolerance = tolerance
         self.resolved, self.solver, self.times = resolved, solver, observations.times
         self.z = resolved.standardised(observations.y)
-        self.time_index = (
-            np.searchsorted(observations.times, observations.visits.time) if resolved.mean else None
-        )
+        self.mean_index = None
+        """With a mean, each row's place in a table of its sets of parameters by the times."""
+        if resolved.mean:
+            visits = observations.visits
+            self.mean_index = np.searchsorted(self.times, visits.time)
+            self.mean_index += len(self.times) * visits.arm * bool(resolved.mean_arms)
         censored = np.flatnonzero(observations.censored)
-        self.ep_sites = EPSites.at_limits(censored) if censored.size else None
-        self.warm_start = True
-        """Whether each evaluation leaves its EP inputs as the next one's start."""
+        above = observations.above_limit[censored]
+        self.ep_sites = EPSites.at_limits(censored, above) if censored.size else None
+        self.sites_held = False
+        """Whether censored readings keep their pseudo-observations, whatever theta is."""
 
     def value(self, theta: FloatArray) -> float:
         try:
             if self.ep_sites is None:
                 return self.solver.value(theta, self._residual(theta))
-            return self._run_ep(theta, _SAMPLING_EP_TOLERANCE)[0].value
+            if self.sites_held:
+                return self.solver.value(theta, *self.ep_sites.applied(self._residual(theta)))
+            return self._run_ep(theta, self.tolerance)[0].value
         except (np.linalg.LinAlgError, ArithmeticError):
             return -np.inf
 
     def evaluate(self, theta: FloatArray) -> tuple[float, FloatArray]:
         if self.ep_sites is None:
             found = self.solver.evaluate(theta, self._residual(theta))
+        elif self.sites_held:
+            found = self.solver.evaluate(theta, *self.ep_sites.applied(self._residual(theta)))
         else:
             found = self._run_ep(theta, self.tolerance)[0]
-        if self.time_index is not None:
-            alpha_by_time = np.bincount(self.time_index, found.alpha, len(self.times))
-            found.gradient[self.resolved.structure.slices["mean"]] = (
-                self._mean_jacobian(theta) @ alpha_by_time
-            )
+        if self.mean_index is not None:
+            sets = self.resolved.mean_parameters(theta)
+            alphas = np.bincount(self.mean_index, found.alpha, len(sets) * len(self.times))
+            slopes = map(np.matmul, map(self._mean_jacobian, sets), alphas.reshape(len(sets), -1))
+            found.gradient[self.resolved.structure.slices["mean"]] = np.concatenate(list(slopes))
         return found.value, found.gradient
 
     def gaussian(self, theta: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -71,47 +80,77 @@ class Likelihood:
         return self._run_ep(theta, 1e-2)[1].applied(residual)
 
     def condition(self, thetas: FloatArray) -> CurvePosterior:
-        if self.ep_sites is None and self.time_index is None:
+        if self.ep_sites is None and self.mean_index is None:
             rows = (np.broadcast_to(a, (len(thetas), len(a))) for a in self.gaussian(thetas[0]))
         else:
             rows = (np.array(a) for a in zip(*map(self.gaussian, thetas), strict=True))
         return self.solver.condition(thetas, *rows)
 
+    def of_arm_factors(self, theta: FloatArray) -> list[FloatArray]:
+        """The likelihood of each arm's factors on a grid, with all else as in `theta`."""
+        structure = self.resolved.structure
+        places = map(structure.arm_factors, range(len(structure.by_arm)))
+        return [self._of_factors(theta, place) for place in places]
+
+    def of_own_factors(self, theta: FloatArray) -> list[FloatArray]:
+        """Likewise of each individual's, for each entry of `vary`."""
+        slices, count, theta = self.resolved.structure.slices, len(self.resolved.vary), theta.copy()
+        if not count:
+            return []
+        # With a spread of 1, the deviates are the log factors.
+        theta[slices["deviates"]].reshape(-1, count)[:] *= theta[slices["spread"]]
+        theta[slices["spread"]] = 1
+        first = slices["deviates"].start
+        return [self._of_factors(theta, slice(first + k, None, count)) for k in range(count)]
+
+    def _of_factors(self, theta: FloatArray, place: slice) -> FloatArray:
+        (residual, extra), moved = self.gaussian(theta), theta.copy()
+
+        def score(logs: FloatArray) -> FloatArray:
+            moved[place] = logs
+            found = self.solver.evaluate(moved, residual, extra if extra.any() else None)
+            return found.gradient[place]
+
+        return factor_likelihoods(score, theta[place])
+
     def _residual(self, theta: FloatArray) -> FloatArray:
-        if self.time_index is None:
+        if self.mean_index is None:
             return self.z
-        return self.z - self.resolved.trend(theta, self.times)[self.time_index]
+        trends = [self._trend(parameters) for parameters in self.resolved.mean_parameters(theta)]
+        return self.z - np.concatenate(trends)[self.mean_index]
+
+    def _trend(self, parameters: FloatArray) -> FloatArray:
+        assert self.resolved.mean is not None
+        return self.resolved.standardised(self.resolved.mean.value(parameters, self.times))
 
     def _run_ep(self, theta: FloatArray, tolerance: float) -> tuple[MarginalLikelihood, EPSites]:
         assert self.ep_sites is not None
         evaluate = partial(self.solver.evaluate, theta)
-        found, ep_sites = expectation_propagation(
+        found, self.ep_sites = expectation_propagation(
             evaluate, self._residual(theta), self.ep_sites, tolerance
         )
-        if self.warm_start:
-            self.ep_sites = ep_sites
-        return found, ep_sites
+        return found, self.ep_sites
 
-    def _mean_jacobian(self, theta: FloatArray) -> FloatArray:
+    def _mean_jacobian(self, parameters: FloatArray) -> FloatArray:
         """By central differences, which serve a user's own function as well as ours."""
-        place = self.resolved.structure.slices["mean"]
-        slopes = np.zeros((place.stop - place.start, len(self.times)))
-        for row, index in zip(slopes, range(place.start, place.stop), strict=True):
-            if prior := self.resolved.parameters.priors.get(self.resolved.parameters.names[index]):
+        assert self.resolved.mean is not None
+        slopes = np.zeros((len(parameters), len(self.times)))
+        for index, prior in enumerate(self.resolved.mean.parameters().values()):
+            if isinstance(prior, Prior):
                 low, high = prior.support
-                room = min(theta[index] - low, high - theta[index])
-                step = np.zeros(len(theta))
+                room = min(parameters[index] - low, high - parameters[index])
+                step = np.zeros(len(parameters))
                 step[index] = 1e-6 * (
                     room if room < np.inf else prior.quantile(0.7) - prior.quantile(0.3)
                 )
-                up, down = self.resolved.trend(np.array([theta + step, theta - step]), self.times)
-                row[:] = (up - down) / (2 * step[index])
+                change = self._trend(parameters + step) - self._trend(parameters - step)
+                slopes[index] = change / (2 * step[index])
         return slopes
 
 
 @dataclass(frozen=True)
 class TrajectoryLogPosterior:
-    """The log posterior of u: the free parameters on the real line, then any deviates."""
+    """The log posterior of u, the free parameters on the real line, with any scale factors held."""
 
     likelihood: Likelihood
     jacobian: bool
@@ -122,19 +161,31 @@ class TrajectoryLogPosterior:
         gradient = self._by_differences if filtered else self._with_gradient
         names = tuple(likelihood.resolved.parameters.priors)
         threads = len(likelihood.z) > _ROWS_FOR_THREADS
-        return Target(names, gradient, self.constrain, self._values, threads=threads)
+        resolved = likelihood.resolved
+        levels = [f"level {k}" for k in range(len(resolved.levels))]
+        parts = ["individual", "spread", *levels, "arm", "population", "mean"]
+        groups = tuple(g for part in parts if (g := np.flatnonzero(resolved.free_in(part))).size)
+        return Target(names, gradient, self.constrain, self._values, threads=threads, groups=groups)
+
+    def hold_sites(self, u: FloatArray) -> None:
+        """Keep the pseudo-observations of censored readings as they are at `u` from now on.
+
+        The gradient there stays exact, and a value then costs no more than without censoring.
+        """
+        self.likelihood.sites_held = False
+        if self.likelihood.ep_sites is not None:
+            self.target().at(u)
+        self.likelihood.sites_held = True
 
     def constrain(self, u: FloatArray) -> FloatArray:
         parameters = self.likelihood.resolved.parameters
-        free = len(parameters.free)
-        named = parameters.constrain(u[..., :free])[..., parameters.free]
-        return np.concatenate([named, u[..., free:]], axis=-1)
+        return parameters.constrain(u)[..., parameters.free]
 
     def _values(self, points: FloatArray) -> FloatArray:
-        parameters = self.likelihood.resolved.parameters
-        thetas = parameters.constrain(points)
-        priors = parameters.log_prior(thetas, jacobian=self.jacobian)
-        return priors + [self.likelihood.value(theta) for theta in thetas]
+        resolved = self.likelihood.resolved
+        thetas = resolved.parameters.constrain(points)
+        priors = resolved.parameters.log_prior(thetas, jacobian=self.jacobian)
+        return priors + [self.likelihood.value(resolved.with_held_factors(t)) for t in thetas]
 
     def _by_differences(self, u: FloatArray) -> tuple[float, FloatArray]:
         """Many filtered values cost less than one analytic gradient."""
@@ -143,11 +194,10 @@ class TrajectoryLogPosterior:
         return values[0], np.subtract(*np.split(values[1:], 2)) / (2 * _DIFFERENCE_STEP)
 
     def _with_gradient(self, u: FloatArray) -> tuple[float, FloatArray]:
-        parameters = self.likelihood.resolved.parameters
-        named, deviates = parameters.constrain(u[: len(parameters.free)]), u[len(parameters.free) :]
-        value, slopes = self.likelihood.evaluate(np.concatenate([named, deviates]))
-        prior, gradient = parameters.prior_and_gradient(named, slopes, jacobian=self.jacobian)
-        if not deviates.size:
-            return value + prior, gradient
-        value -= deviates @ deviates / 2
-        return value + prior, np.concatenate([gradient, slopes[len(named) :] - deviates])
+        resolved = self.likelihood.resolved
+        theta = resolved.parameters.constrain(u)
+        value, slopes = self.likelihood.evaluate(resolved.with_held_factors(theta))
+        prior, gradient = resolved.parameters.prior_and_gradient(
+            theta, slopes, jacobian=self.jacobian
+        )
+        return value + prior, gradient

@@ -24,7 +24,7 @@ from hiergp.trajectories.results import TrajectoryFit
 from hiergp.trajectories.selection import TrajectorySelector
 from hiergp.trajectories.solver_options import SolverName
 
-VaryingParameter: TypeAlias = Literal["sigma", "length", "noise"]
+VaryingParameter: TypeAlias = Literal["volatility", "sigma", "length", "noise"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,11 +33,12 @@ class TrajectoryGP(Record, tag="trajectory_gp"):
 
     On a transformed and standardised scale, ::
 
-        y = mean(t) + population(t) + arm(t) + covariates · effects + individual(t) + noise
+        y = mean(t) + population(t) + arm(t) + covariates · effects + levels(t)
+            + individual(t) + noise
 
-    where the population's, each arm's and each individual's curve is a Gaussian process. The
-    transform, kernels and priors that you leave open are chosen from the data. Amplitudes are on
-    the standardised scale, and lengths in units of time.
+    where each curve is a Gaussian process. The transform, kernels and priors that you leave open
+    are chosen from the data. Unless you set `individual` or `noise`, each arm has its own spread
+    between individuals. Amplitudes are on the standardised scale, and lengths in units of time.
 
     Parameters
     ----------
@@ -46,7 +47,8 @@ class TrajectoryGP(Record, tag="trajectory_gp"):
     time : str or list of str
         The column of times, as numbers or dates, or the columns that make up a time.
     group : str or list of str
-        The columns that tell individuals apart.
+        The columns that tell individuals apart. Unless you set `individual`, the leading ones are
+        levels, as in `within`: ``["patient", "lesion"]`` nests lesions in patients.
     arm : str or list of str, optional
         The columns that name each individual's arm. Each arm gets a curve.
     covariates : str or list of str, optional
@@ -55,7 +57,8 @@ class TrajectoryGP(Record, tag="trajectory_gp"):
         None, "log", "log1p", a shifted log such as "log+5", "sqrt", "cbrt" or a power. "auto"
         chooses by a backtest.
     population : Kernel, optional
-        The kernel of the curve that all share. By default a wide line plus a smooth curve.
+        The kernel of the curve that all share. By default a wide line, a transient and a drifting
+        slope.
     individual : Kernel, optional
         The kernel of each individual's departure. By default chosen by a backtest.
     arm_kernel : Kernel, optional
@@ -63,17 +66,29 @@ class TrajectoryGP(Record, tag="trajectory_gp"):
     noise : Prior or float, optional
         The sd of the measurement error on the standardised scale. A number fixes it.
     mean : Mean, optional
-        A parametric curve from `hiergp.means`, in the units of `y`.
-    vary : {"sigma", "length", "noise"} or list of these, optional
-        The parameters that each individual has its own value of.
+        A parametric curve from `hiergp.means`, in the units of `y`. Each arm has its own
+        parameters, unless you set `arm_kernel`.
+    vary : {"volatility", "sigma", "length", "noise"} or list of these, optional
+        The parameters that each individual has its own value of. "volatility" is one factor on
+        both sigma and noise, and is added by default where it forecasts better.
+        ``[]`` rules that out.
     spread : Prior or float, optional
         The sd of the log of those values between individuals. By default ``HalfNormal(0.75)``.
     detection_limit : float or str, optional
-        A number or a column. A reading at or below it is known only to be that low.
+        A number or a column. A reading at or below it is known only to be that low. By
+        default a pile of readings at the lowest value is such a limit; ``-inf`` says there is none.
     solver : {"auto", "blocks", "dense"}, default "auto"
         "blocks" costs time in proportion to the individuals; "dense" factorises one matrix.
     inducing : int or list of times, optional
         The most inducing times to use, or the times themselves. By default as many as are needed.
+    within : str or list of str, optional
+        Columns that group individuals, such as the cage, the centre or the donor. Each group gets
+        a curve. They may be nested in the arms or crossed with them. ``[]`` rules out all levels.
+    upper_limit : float or str, optional
+        Like `detection_limit`, from above. ``inf`` says there is none.
+    keep_outliers : bool, default False
+        Use even a reading that is probably a gross error. Otherwise it is set aside and named,
+        unless you set `noise`.
 
     Examples
     --------
@@ -105,6 +120,9 @@ class TrajectoryGP(Record, tag="trajectory_gp"):
     detection_limit: float | str | None = None
     solver: SolverName = "auto"
     inducing: int | Sequence[Time] | np.ndarray | None = None
+    within: Names | None = None
+    upper_limit: float | str | None = None
+    keep_outliers: bool = False
 
     def __post_init__(self) -> None:
         _check_columns(self)
@@ -177,7 +195,7 @@ def _check_columns(model: TrajectoryGP) -> None:
         raise SettingError(f"y must name one column, not {model.y!r}.")
     if not as_names(model.group):
         raise SettingError("group must name the column that tells individuals apart.")
-    labels = dict.fromkeys([*as_names(model.group), *as_names(model.arm)])
+    labels = dict.fromkeys([*as_names(model.group), *as_names(model.arm), *as_names(model.within)])
     named = [model.y, *as_names(model.time), *labels, *as_names(model.covariates)]
     if twice := [name for name in named if named.count(name) > 1]:
         raise SettingError(f"The column {twice[0]!r} is given two roles. Give it one.")
@@ -196,8 +214,10 @@ def _check_terms(model: TrajectoryGP) -> None:
             require_between(name, value)
     for name in as_names(model.vary):
         require_choice("vary", name, get_args(VaryingParameter))
-    if not isinstance(model.detection_limit, str | None):
-        require_between("detection_limit", model.detection_limit, -math.inf)
+    for name, none in (("detection_limit", -math.inf), ("upper_limit", math.inf)):
+        if not isinstance(limit := getattr(model, name), str | None) and limit != none:
+            require_between(name, limit, -math.inf)
+    _require_kind("keep_outliers", model.keep_outliers, bool, "True or False")
 
 
 def _require_kind(name: str, value: object, kind: type, example: str) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.gp.hierarchical.inputs import CurveInputs, runs
 
+_BY_ROW = ("y", "limit", "upper_limit", "rows")
 _SAMPLE_ROWS = 10_000
 _SAMPLE_VISITS = 100
 
@@ -20,6 +21,8 @@ class Observations:
     """In the user's units. A censored row holds its limit."""
     limit: FloatArray
     """The detection limit of each row, or -inf."""
+    upper_limit: FloatArray
+    """Likewise, or inf."""
     rows: IntArray
     """Each reading's position in the user's table."""
     individual_count: int
@@ -27,45 +30,64 @@ class Observations:
     arm_count: int
     negative: bool
     """Whether any reading was below zero."""
+    arm_names: tuple[str, ...] = ()
+    level_names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Any) -> "Observations":
-        arrays = {name: getattr(self, name)[rows] for name in ("y", "limit", "rows")}
+        arrays = {name: getattr(self, name)[rows] for name in _BY_ROW}
         return replace(self, visits=self.visits.take(rows), **arrays)
 
     def sorted(self) -> "Observations":
         """In an order that does not depend on the table's."""
         visits = self.visits
         return self.take(
-            np.lexsort((self.limit, self.y, visits.time, visits.individual, visits.arm))
+            np.lexsort(
+                (self.upper_limit, self.limit, self.y, visits.time, visits.individual, visits.arm)
+            )
         )
 
     def joined(self, other: "Observations") -> "Observations":
-        names = ("y", "limit", "rows")
-        arrays: Any = {name: np.append(getattr(self, name), getattr(other, name)) for name in names}
+        arrays: Any = {
+            name: np.append(getattr(self, name), getattr(other, name)) for name in _BY_ROW
+        }
         return replace(self, visits=self.visits.joined(other.visits), **arrays).sorted()
 
     def for_individuals_in(self, other: "Observations") -> "Observations":
         return self.take(np.isin(self.visits.individual, other.visits.individual))
 
-    def without(self, other: "Observations") -> "Observations":
-        """Less the readings that `other` has too, by individual, time and value."""
-        ours, theirs = (
-            zip(c.visits.individual.tolist(), c.visits.time.tolist(), c.y.tolist(), strict=True)
-            for c in (self, other.for_individuals_in(self))
-        )
-        known = set(theirs)
-        return self.take(np.array([reading not in known for reading in ours], dtype=bool))
+    @cached_property
+    def readings(self) -> FloatArray:
+        """(rows, 3): the individual, time and value, by which a reading is known in any table."""
+        return np.column_stack([self.visits.individual, self.visits.time, self.y])
+
+    def among(self, readings: FloatArray) -> BoolArray:
+        """Which rows are one of `readings`."""
+        found = np.isin(self.y, readings[:, 2])
+        known = set(map(tuple, readings[np.isin(readings[:, 2], self.y[found])].tolist()))
+        found[found] = [tuple(row) in known for row in self.readings[found].tolist()]
+        return found
+
+    def without(self, readings: FloatArray | None) -> "Observations":
+        return self if readings is None else self.take(~self.among(readings))
 
     def as_read(self, values: FloatArray) -> FloatArray:
         """`values`, which end in an axis of rows, as the instrument would read them."""
-        return np.maximum(values, self.limit)
+        return np.clip(values, self.limit, self.upper_limit)
+
+    @cached_property
+    def below_limit(self) -> BoolArray:
+        return self.y <= self.limit
+
+    @cached_property
+    def above_limit(self) -> BoolArray:
+        return self.y >= self.upper_limit
 
     @cached_property
     def censored(self) -> BoolArray:
-        return self.y <= self.limit
+        return self.below_limit | self.above_limit
 
     @cached_property
     def times(self) -> FloatArray:
@@ -118,7 +140,7 @@ class Observations:
     @cached_property
     def least_measurable(self) -> float:
         """Where readings reach zero or a limit, the smallest that does not; otherwise -inf."""
-        unseen = self.censored | (self.y == 0)
+        unseen = self.below_limit | (self.y == 0)
         return float(self.y[~unseen].min()) if 0 < unseen.mean() < 1 else -np.inf
 
     @cached_property

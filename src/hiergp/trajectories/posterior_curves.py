@@ -10,17 +10,18 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.memory import require_memory
 from hiergp.gp.hierarchical.block import BlockSolver
-from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs, in_batches
+from hiergp.gp.hierarchical.inputs import CurveInputs, in_batches
 from hiergp.gp.hierarchical.posterior import CurvePosterior, JointPrediction, RescaledPosterior
 from hiergp.gp.hierarchical.sampling import draw_normal
 from hiergp.inference.posterior import Posterior
 from hiergp.predictive import PointMassMixture, Predictive
+from hiergp.trajectories import format_1
 from hiergp.trajectories.likelihood import Likelihood
-from hiergp.trajectories.new_individuals import resample_new_individuals
 from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.repeats import RepeatHistory
 from hiergp.trajectories.resolved import ResolvedModel
+from hiergp.trajectories.scale_factors import FEWEST_NODES, FactorPosterior, even_levels
 from hiergp.trajectories.solver_options import FEWEST_DRAWS, MOST_DRAWS, SolverOptions
-from hiergp.trajectories.volatility import NODES, ResidualStats
 
 _MOST_ROWS_TO_UPDATE = 150
 _TOLERATED_ERROR = 1e-3
@@ -35,8 +36,9 @@ class PosteriorCurves:
     solver: str
     error: float
     """The sd of what the inducing times miss, on the standardised scale."""
-    residual_stats: ResidualStats | None = None
-    """Where the model has an individual volatility."""
+    residual_stats: format_1.ResidualStats | None = None
+    added: Observations | None = None
+    """Readings that `conditional` was updated with, beyond `observations`."""
 
     @classmethod
     def of(
@@ -48,21 +50,25 @@ class PosteriorCurves:
         precise: bool = True,
     ) -> "PosteriorCurves":
         """With the first of `thetas`, as many as `SolverOptions.draw_count` says."""
+        observations = observations.without(resolved.outliers)
         basis = solver_options.basis(
             resolved, observations, thetas[:MOST_DRAWS], predicting=precise
         )
         solver = solver_options.build(resolved, observations, basis)
         likelihood = Likelihood(resolved, observations, solver)
         count = solver_options.draw_count(observations, basis, solver)
-        conditional = likelihood.condition(
-            _centred(resolved, thetas, 2 * count if resolved.mean else count)
-        )
+        thetas = _centred(resolved, thetas, 2 * count if resolved.mean else count)
+        if resolved.factors and resolved.factors.uncertain:
+            thetas = _with_drawn_factors(likelihood, thetas)
+        else:
+            thetas = resolved.with_held_factors(thetas)
+        conditional = likelihood.condition(thetas)
         error = basis.error if isinstance(solver, BlockSolver) else 0.0
         residual_stats = None
         if resolved.volatility:
-            residual_stats = ResidualStats.of(conditional, observations, likelihood.z)
-            if len(thetas) < NODES:  # each draw carries one value of the volatility
-                conditional = conditional.take(np.tile(np.arange(len(thetas)), NODES))
+            residual_stats = format_1.ResidualStats.of(conditional, observations, likelihood.z)
+            if len(thetas) < FEWEST_NODES:  # each draw carries one value of the volatility
+                conditional = conditional.take(np.tile(np.arange(len(thetas)), FEWEST_NODES))
         return cls(
             resolved, observations, solver_options, conditional, str(solver), error, residual_stats
         )
@@ -76,7 +82,8 @@ class PosteriorCurves:
         posterior: Posterior,
     ) -> "PosteriorCurves":
         draws = np.random.default_rng(0).permutation(posterior.draws)
-        thetas = resolved.thetas(draws)
+        # The scale factors join later, and only the draws that are kept.
+        thetas = resolved.parameters.complete(draws) if resolved.factors else resolved.thetas(draws)
         if posterior.method == "map":
             resolved = resolved.with_linearised_mean(thetas[0])
         return cls.of(resolved, observations, solver_options, thetas)
@@ -87,16 +94,23 @@ class PosteriorCurves:
 
     @cached_property
     def rescaled(self) -> CurvePosterior:
-        """`conditional`, with any volatility that each individual has of its own."""
+        """`conditional`, with the volatility that a fit saved in format 1 adds afterwards."""
         if not (self.resolved.volatility and self.residual_stats):
             return self.conditional
         factors = self.resolved.volatility.sd_factors(self.residual_stats, len(self.thetas))
         return RescaledPosterior(self.resolved.structure, self.thetas, self.conditional, factors)
 
+    def own_factors(self) -> list[FactorPosterior]:
+        """The posterior of the individuals' log factors, for each entry of `vary`."""
+        resolved, observations, options = self.resolved, self.observations, self.solver_options
+        basis = options.basis(resolved, observations, self.thetas)
+        solver = options.build(resolved, observations, basis)
+        return _own_factors(Likelihood(resolved, observations, solver), self.thetas)
+
     def misses_the_readings(self) -> bool:
         """Whether at some stage nearly all readings lie well to one side of the typical curves."""
         observations = self.observations.subsample()
-        typical = observations.visits._replace(individual=np.full(len(observations), NO_INDIVIDUAL))
+        typical = observations.visits.typical()
         z = self.thinned(FEWEST_DRAWS).predictive(typical, include_noise=False).loc.mean(axis=0)
         measured = np.flatnonzero(~observations.censored & (observations.y != 0))
         residuals = (self.resolved.transform.forward(observations.y) - z)[
@@ -123,27 +137,30 @@ class PosteriorCurves:
 
     def given(self, added: Observations) -> "PosteriorCurves":
         """Also conditioned on `added`, with the parameters as they are. No reading counts twice."""
-        added = added.without(self.observations)
+        added = added.without(self.observations.readings).without(self.resolved.outliers)
         if not len(added):
             return self
         if len(added) > _MOST_ROWS_TO_UPDATE or added.censored.any() or self.resolved.vary:
             thetas = self.thetas
-            if self.resolved.vary:
-                thetas = resample_new_individuals(
+            if self.resolved.vary and self.resolved.factors is None:
+                thetas = format_1.resample_new_individuals(
                     self.resolved, self.conditional, self.observations, added
                 )
             return self.of(
                 self.resolved, self.observations.joined(added), self.solver_options, thetas
             )
         z = np.tile(self.resolved.standardised(added.y), (len(self.thetas), 1))
-        residual = z - self.resolved.trend(self.thetas, added.visits.time)
+        residual = z - self.resolved.trend_at(self.thetas, added.visits)
         conditional = self.conditional.given(added.visits, residual)
         residual_stats = self.residual_stats
         if residual_stats:
             theirs = self.observations.for_individuals_in(added).joined(added)
-            newer = ResidualStats.of(conditional, theirs, self.resolved.standardised(theirs.y))
+            newer = format_1.ResidualStats.of(
+                conditional, theirs, self.resolved.standardised(theirs.y)
+            )
             residual_stats = residual_stats.updated(newer)
-        return replace(self, conditional=conditional, residual_stats=residual_stats)
+        added = added if self.added is None else self.added.joined(added)
+        return replace(self, conditional=conditional, residual_stats=residual_stats, added=added)
 
     def predictive(self, inputs: CurveInputs, include_noise: bool) -> Predictive:
         """At flat inputs."""
@@ -151,19 +168,14 @@ class PosteriorCurves:
         mean, variance = self.rescaled.marginals(inputs)
         if include_noise:
             variance += self.rescaled.noise(inputs.individual) ** 2
-        loc = resolved.centre + resolved.scale * (mean + resolved.trend(self.thetas, inputs.time))
+        loc = resolved.centre + resolved.scale * (mean + resolved.trend_at(self.thetas, inputs))
         scale = resolved.scale * np.sqrt(variance)
-        if not (include_noise and resolved.volatility and self.residual_stats):
+        if not (include_noise and resolved.repeats):
             return Predictive(loc, scale, resolved.transform)
-        residual_stats = self.residual_stats.take(inputs.individual)
-        chance = resolved.volatility.repeat_probability(residual_stats, inputs.time)
-        return PointMassMixture(
-            loc,
-            scale,
-            resolved.transform,
-            value=np.nan_to_num(residual_stats.last_value),
-            chance=chance,
-        )
+        history = self._repeat_history.take(inputs.individual)
+        chance = resolved.repeats.probability(history, inputs.time)
+        value = np.nan_to_num(history.last_value)
+        return PointMassMixture(loc, scale, resolved.transform, value=value, chance=chance)
 
     def paths(
         self, inputs: CurveInputs, count: int, rng: np.random.Generator, *, jointly: bool = False
@@ -180,7 +192,7 @@ class PosteriorCurves:
         def draw(part: JointPrediction) -> FloatArray:
             covariance = part.against(part)[:, None] if jointly else part.covariance()
             scatter = np.moveaxis(draw_normal(covariance, per_draw, rng), 2, 1)
-            mean = part.mean + self.resolved.trend(part.source.thetas, inputs.time)
+            mean = part.mean + self.resolved.trend_at(part.source.thetas, inputs)
             z = mean[:, None] + scatter.reshape(-1, per_draw, *inputs.time.shape)
             return z.reshape(-1, *inputs.time.shape)
 
@@ -204,12 +216,44 @@ class PosteriorCurves:
         }
         return {name: np.concatenate(pieces)[places].ravel() for name, pieces in shaped.items()}
 
+    @cached_property
+    def _repeat_history(self) -> RepeatHistory:
+        known = self.observations
+        return RepeatHistory.of(known if self.added is None else known.joined(self.added))
+
     def _batches(self, inputs: CurveInputs, work_size: int) -> Iterator[IntArray]:
         conditional, times = self.conditional, inputs.time.shape[1]
         rows = conditional.row_counts(inputs.individual[:, 0])
         return in_batches(
             rows, lambda n: work_size + len(self.thetas) * conditional.work_size(n, times)
         )
+
+
+def _with_drawn_factors(likelihood: Likelihood, thetas: FloatArray) -> FloatArray:
+    """Each draw of the parameters with one of the scale factors. A mode is repeated for them."""
+    resolved, factors = likelihood.resolved, likelihood.resolved.factors
+    assert factors is not None
+    named = thetas[:, : len(resolved.parameters.names)]
+    named = named[np.arange(max(len(named), FEWEST_NODES)) % len(named)]
+    own = np.zeros((len(named), 0, 0))
+    if posteriors := _own_factors(likelihood, named):
+        shape = len(posteriors), len(posteriors[0].density)
+        # Levels stop short of the far tails, so that means stay finite on any scale.
+        levels = even_levels(len(named), math.prod(shape)).reshape(len(named), *shape)
+        levels = np.clip(levels, 0.5 / FEWEST_NODES, 1 - 0.5 / FEWEST_NODES)
+        own = np.stack([p.quantiles(levels[:, k]) for k, p in enumerate(posteriors)], axis=-1)
+    return resolved.with_factors(named, factors.arm_draws(len(named)), own)
+
+
+def _own_factors(likelihood: Likelihood, thetas: FloatArray) -> list[FactorPosterior]:
+    """For each entry of `vary`, at the median parameters. New individuals start from the prior."""
+    resolved, factors = likelihood.resolved, likelihood.resolved.factors
+    assert factors is not None
+    new = max(likelihood.solver.visits.individual.max() + 2 - len(factors.individuals), 0)
+    held = np.pad(factors.individuals, [(0, new), (0, 0)])
+    theta = resolved.with_factors(np.median(thetas, axis=0), factors.arms.ravel(), held)
+    spreads = theta[resolved.structure.slices["spread"]]
+    return list(map(FactorPosterior.given_spread, likelihood.of_own_factors(theta), spreads))
 
 
 def _centred(resolved: ResolvedModel, thetas: FloatArray, count: int) -> FloatArray:

@@ -11,8 +11,10 @@ from hiergp._utils.progress import track
 from hiergp.gp.hierarchical.inducing import choose_basis, extremes
 from hiergp.gp.hierarchical.sampling import posterior_curves, prior_curves
 from hiergp.predictive import summarise_draws
+from hiergp.trajectories.factor_estimation import ARM_SPREAD
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.outliers import HIDING_VARIANCE
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.solver_options import SolverOptions, block_solver
 
@@ -30,7 +32,7 @@ def replicated(
     source: ReplicateSource,
     rng: np.random.Generator,
 ) -> FloatArray:
-    """A data set for each of `thetas`, in the user's units, cut off at any detection limit.
+    """A data set for each of `thetas`, in the user's units, cut off at any limits.
 
     The curves are those of the 'same' individuals, of 'new' ones around the fitted population, or
     all from the 'prior'.
@@ -43,28 +45,49 @@ def replicated(
         basis = choose_basis(structure, extremes(structure, thetas), observations.times, 1e-2, 200)
     else:
         basis = SolverOptions().basis(resolved, observations, thetas)
-    solver = block_solver(resolved, observations, basis)
-    likelihood = Likelihood(resolved, observations, solver)
+    outliers = np.zeros(len(observations), dtype=bool)
+    if resolved.outliers is not None:
+        outliers = observations.among(resolved.outliers)
+    solver = block_solver(resolved, observations, basis, share=not outliers.any())
+    likelihood, visits = Likelihood(resolved, observations, solver), observations.visits
     z = np.empty((len(thetas), len(observations)))
     with track("Replicating the data", len(thetas)) as advance:
         for row, theta in zip(z, thetas, strict=True):
             if source != "prior":
-                curves = posterior_curves(solver, theta, *likelihood.gaussian(theta), rng)
-            if source != "same":
-                deviates = rng.standard_normal(
-                    len(resolved.vary) * (observations.individual_count + 1)
+                residual, extra = likelihood.gaussian(theta)
+                curves = posterior_curves(
+                    solver, theta, residual, extra + HIDING_VARIANCE * outliers, rng
                 )
-                theta = np.append(theta[: len(resolved.parameters.names)], deviates)
+            if source != "same":
+                theta = _with_new_factors(resolved, observations, theta, source, rng)
                 fresh = prior_curves(solver, theta, rng)
                 curves = (
                     fresh if source == "prior" else curves._replace(individual=fresh.individual)
                 )
-            noise = structure.individual_parameters(theta, observations.visits.individual)[-1]
-            row[:] = rng.normal(
-                sum(curves) + resolved.trend(theta, observations.visits.time), noise
-            )
+            noise = structure.noise(theta, visits.individual)
+            row[:] = rng.normal(sum(curves) + resolved.trend_at(theta, visits), noise)
+            if resolved.repeats and not resolved.volatility:
+                row[:] = resolved.repeats.simulate(observations, row, rng)
             advance()
-    return np.maximum(resolved.natural(z), observations.limit)
+    return observations.as_read(resolved.natural(z))
+
+
+def _with_new_factors(
+    resolved: ResolvedModel,
+    observations: Observations,
+    theta: FloatArray,
+    source: ReplicateSource,
+    rng: np.random.Generator,
+) -> FloatArray:
+    """New individuals have scale factors of their own, and under the prior so have the arms."""
+    deviates = rng.standard_normal(len(resolved.vary) * (observations.individual_count + 1))
+    arms = np.empty(0)
+    if resolved.factors and source == "prior":
+        kinds, count = resolved.factors.arms.shape
+        arms = rng.normal(0, ARM_SPREAD.quantile(rng.random(kinds)).repeat(count))
+    elif resolved.factors:
+        arms = np.array([rng.choice(quantiles) for quantiles in resolved.factors.arm_quantiles.T])
+    return np.concatenate([theta[: len(resolved.parameters.names)], arms, deviates])
 
 
 def compared_by_time(
@@ -77,11 +100,12 @@ def compared_by_time(
     names = [f"percentile {p}" for p in _PERCENTILES]
     if observations.censored.any():
         names.append("share censored")
+    censored = (both <= observations.limit) | (both >= observations.upper_limit)
     middles, statistics = [], []
     for rows in (bins == place for place in np.unique(bins)):
         middles.append(np.quantile(time[rows], 0.5, method="lower"))
         found = np.percentile(both[:, rows], _PERCENTILES, axis=1)
-        share = (both[:, rows] <= observations.limit[rows]).mean(axis=1)
+        share = censored[:, rows].mean(axis=1)
         statistics.extend([*found, share][: len(names)])
     observed, *draws = np.array(statistics).T
     columns = {"statistic": np.tile(names, len(middles)), **summarise_draws(np.array(draws), level)}

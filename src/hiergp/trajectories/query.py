@@ -66,9 +66,14 @@ class Query:
         curves: PosteriorCurves,
         individuals: IDs | None = None,
         given: Source | None = None,
+        within: str | None = None,
     ) -> "Query":
-        """The curves that a question's `individuals` and `given` arguments select."""
+        """The curves that a question's `individuals`, `given` and `within` arguments select."""
         curves, known, added = condition_on(design, curves, given)
+        if within is not None:
+            keys, inputs = known.level_curves(within)
+            first, last = (np.full(len(keys), time) for time in design.span)
+            return cls(curves, keys, inputs, first, last)
         sources = [design.observations] if added is None else [design.observations, added]
         if individuals is False or (individuals is None and given is None):
             return cls._of_arms(curves, known)

@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from hiergp.data.table import with_keys
-from hiergp.errors import DataError, in_words, plural
+from hiergp.errors import DataError, plural
 from hiergp.report.content import Overview, Section
 from hiergp.scoring import score
 from hiergp.trajectories.arm_labels import find_combinations, find_reference
@@ -28,6 +29,7 @@ from hiergp.trajectories.responses import Criteria
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 from hiergp.trajectories.skill import verdict
 from hiergp.trajectories.synergy import SynergyModel
+from hiergp.trajectories.terms import term_choices
 from hiergp.trajectories.wording import (
     default_contrast,
     format_arm,
@@ -70,6 +72,16 @@ def sections(fit: TrajectoryFit) -> Iterator[Section]:
     if fit._design.individuals.effect_units:
         caption = f"The change in {transformed_name(fit)} for one unit of each covariate."
         yield Section("effects", "Covariates", caption, fit.effects(), partial(fit.plot, "effects"))
+    for number, kernel in enumerate(fit._resolved.levels, start=1):
+        times = fit._design.axis.keys(np.linspace(*fit._design.span, 11)).drop_duplicates()
+        table = fit.population(times, within=kernel.name)
+        title, caption = f"Each {kernel.name}", f"The typical curve of each {kernel.name}."
+        yield Section(f"level_{number}", title, caption, table, show_table=False)
+    if fit._resolved.mean_arms or fit._resolved.structure.by_arm:
+        caption = "Each arm's own parameters, and their contrasts with the reference arm's."
+        table = fit.arm_parameters()
+        short = len(table) <= _LONGEST_SHOWN_TABLE
+        yield Section("arm_parameters", "The arms' parameters", caption, table, show_table=short)
     if fit._resolved.vary:
         caption = "The factor by which each individual's parameter differs from the typical one."
         table = fit.individual_parameters()
@@ -326,11 +338,6 @@ def _cell(median: str, lower: str, upper: str) -> str:
 
 def _choices(fit: TrajectoryFit) -> dict[str, str]:
     model, resolved = fit.model, fit._resolved
-    varying = (
-        "volatility and chance of repeating a reading"
-        if resolved.volatility
-        else in_words(resolved.vary)
-    )
     parts = {
         "transform": (resolved.transform, model.transform == "auto"),
         "mean": (resolved.mean, False),
@@ -338,8 +345,7 @@ def _choices(fit: TrajectoryFit) -> dict[str, str]:
         "arm kernel": (resolved.arm, model.arm_kernel is None),
         "individual kernel": (resolved.individual, model.individual is None),
         "noise": (resolved.noise, model.noise is None),
-        "each individual's own": (varying or None, bool(resolved.volatility)),
-        "detection limit": (model.detection_limit, False),
+        **term_choices(fit._design, resolved),
         "solver": (fit._curves.solver, model.solver == "auto" and model.inducing is None),
         "inference": (fit._posterior.description(), fit._sampling.method == "auto"),
     }

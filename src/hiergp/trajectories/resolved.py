@@ -13,14 +13,18 @@ from hiergp.data.transforms import Transform
 from hiergp.errors import DataError, SettingError
 from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 from hiergp.gp.hierarchical.inputs import CurveInputs
+from hiergp.gp.hierarchical.level_kernel import LevelKernel
 from hiergp.gp.kernels.base import Kernel, Product, Scales, Sum, or_default
 from hiergp.gp.means import Custom, Mean, MeanScales
 from hiergp.gp.parameters import Parameters, Role
 from hiergp.gp.priors import HalfNormal, LogNormal, Prior, PriorOrValue
 from hiergp.kernels import RBF, Constant, IntegratedOU, Linear
+from hiergp.trajectories.format_1 import IndividualVolatility
 from hiergp.trajectories.mean_kernels import LinearisedMeanKernel, RandomEffectsKernel
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.volatility import IndividualVolatility
+from hiergp.trajectories.repeats import Repeats
+from hiergp.trajectories.scale_factors import ScaleFactors
+from hiergp.trajectories.transient import Transient
 
 if TYPE_CHECKING:
     from hiergp.trajectories.model import TrajectoryGP
@@ -34,7 +38,8 @@ _TREND_SIGMA = 2.0
 _SHARED_SIGMA = 0.7
 _INDIVIDUAL_SIGMA = 0.4
 _DEPARTURE_SIGMA = 0.1  # around a parametric mean
-_FEW_TIMES = 64
+_TRANSIENT_SIGMA = 0.5
+_NOISE_FLOOR = 1e-3
 _FEWEST_PSEUDO_RESIDUALS = 5
 
 
@@ -63,6 +68,15 @@ class ResolvedModel(Record, tag="resolved_model"):
     vary: tuple[str, ...] = ()
     spread: PriorOrValue = None
     volatility: IndividualVolatility | None = None
+    """Only in a fit saved in format 1."""
+    repeats: Repeats | None = None
+    factors: ScaleFactors | None = None
+    levels: tuple[LevelKernel, ...] = ()
+    mean_arms: tuple[str, ...] = ()
+    """The names of the arms, if each has its own parameters of the mean."""
+    noise_floor: float = 0.0
+    outliers: FloatArray | None = None
+    """The readings that are gross errors, as in `Observations.readings`."""
 
     @classmethod
     def resolve(
@@ -75,25 +89,32 @@ class ResolvedModel(Record, tag="resolved_model"):
     ) -> "ResolvedModel":
         """Everything else that `model` leaves open is scaled to `observations`."""
         z = transform.forward(observations.y)
-        # A drifting slope forecasts best, but needs an inducing time at nearly every distinct time.
-        curvature = IntegratedOU() if len(observations.times) <= _FEW_TIMES else RBF()
-        population = model.population or (RBF() if model.mean else _line(observations) + curvature)
+        population = model.population or (RBF() if model.mean else _free_curve(observations))
         amplitude = _DEPARTURE_SIGMA if model.mean and not model.population else _SHARED_SIGMA
-        arm = None
+        arm, own_means = None, False
         if observations.arm_count > 1:
-            arm = model.arm_kernel or _line(observations) + RBF()
-            arm = arm.with_defaults(_scales(observations, _SHARED_SIGMA))
+            own_means = bool(model.mean and not model.arm_kernel) and _has_priors(model.mean)
+            arm = model.arm_kernel or (RBF() if own_means else _line(observations) + RBF())
+            sigma = _DEPARTURE_SIGMA if own_means else _SHARED_SIGMA
+            arm = arm.with_defaults(_scales(observations, sigma))
+        own_scales = _scales(observations, _INDIVIDUAL_SIGMA)
+        levels = [
+            LevelKernel.for_times(n, observations.visits.time) for n in observations.level_names
+        ]
         return cls(
             replace(transform, floored=not observations.negative),
             float(z.mean()),
             float(z.std(ddof=1)) or 1.0,
             population.with_defaults(_scales(observations, amplitude)),
             arm,
-            individual.with_defaults(_scales(observations, _INDIVIDUAL_SIGMA)),
+            individual.with_defaults(own_scales),
             or_default(model.noise, _noise(observations, z)),
             model.mean and model.mean.with_defaults(_mean_scales(model.mean, observations, dated)),
             tuple(dict.fromkeys(as_names(model.vary))),
             or_default(model.spread, _SPREAD),
+            levels=tuple(level.with_defaults(own_scales) for level in levels),
+            mean_arms=observations.arm_names if own_means else (),
+            noise_floor=_NOISE_FLOOR if model.noise is None else 0.0,
         )
 
     def with_random_effects(self, observations: Observations) -> "ResolvedModel":
@@ -105,16 +126,21 @@ class ResolvedModel(Record, tag="resolved_model"):
         return replace(self, individual=random_effects + drift)
 
     def with_linearised_mean(self, theta: FloatArray) -> "ResolvedModel":
-        """At a mode: adds the uncertainty of the mean's parameters to the population."""
+        """At a mode: adds the uncertainty of the mean's parameters to the shared curves."""
         if self.mean is None or not Parameters(self.mean.parameters()).priors:
             return self
-        at = theta[self.structure.slices["mean"]]
-        linearised = LinearisedMeanKernel(self.mean, self.transform, self.scale, at)
-        return replace(self, population=self.population + linearised)
+        sets = self.mean_parameters(theta)
+        scale = self.scale * len(sets) ** 0.5
+        kernels = [LinearisedMeanKernel(self.mean, self.transform, scale, at) for at in sets]
+        if self.arm and self.mean_arms:  # one kernel serves all arms, so it takes their average
+            return replace(self, arm=sum(kernels, self.arm))
+        return replace(self, population=self.population + kernels[0])
 
     @cached_property
     def parameters(self) -> Parameters:
-        kernels = {"population": self.population, "arm": self.arm, "individual": self.individual}
+        levels = {f"within.{level.name}": level for level in self.levels}
+        kernels = {"population": self.population, "arm": self.arm, **levels}
+        kernels["individual"] = self.individual
         entries: dict[str, PriorOrValue] = {}
         roles: dict[str, Role] = {}
         for part, kernel in kernels.items():
@@ -123,6 +149,8 @@ class ResolvedModel(Record, tag="resolved_model"):
                 roles |= _prefixed(part, kernel.roles())
         spreads = {f"spread.{name}": self.spread for name in self.vary}
         mean = _prefixed("mean", self.mean.parameters()) if self.mean else {}
+        if self.mean_arms:
+            mean = {f"{name}[{arm}]": mean[name] for arm in self.mean_arms for name in mean}
         roles["noise"] = "noise"
         roles |= dict.fromkeys(spreads, "random_effect_sd")
         roles |= dict.fromkeys(mean, "mean")
@@ -136,17 +164,56 @@ class ResolvedModel(Record, tag="resolved_model"):
     @cached_property
     def structure(self) -> HierarchicalCovariance:
         varying = tuple(map(self._scaled_parameters, self.vary))
-        mean_size = len(self.mean.parameters()) if self.mean else 0
+        mean_size = len(self.mean.parameters()) * max(len(self.mean_arms), 1) if self.mean else 0
+        arms = self.factors.arms if self.factors else np.empty((0, 0))
         return HierarchicalCovariance(
-            self.population, self.arm, self.individual, varying, mean_size
+            self.population,
+            self.arm,
+            self.individual,
+            varying,
+            mean_size,
+            self.levels,
+            tuple(self.kinds_of_spread.values()) if arms.size else (),
+            arms.shape[1],
+            self.noise_floor,
         )
 
+    @cached_property
+    def kinds_of_spread(self) -> dict[str, tuple[int, ...]]:
+        """The individual's amplitudes that each of an arm's factors multiplies.
+
+        A drug may widen the range of growth rates and leave the wandering around them alone. With
+        one factor for both, the many visits would outvote the few individuals.
+        """
+        names, roles = zip(*self.individual.roles().items(), strict=True)
+        trend = [
+            k
+            for k, name in enumerate(names)
+            if name == "linear.sigma" or roles[k] == "random_effect_sd"
+        ]
+        wandering = [k for k in self._scaled_parameters("sigma") if k not in trend]
+        kinds = {"trend": tuple(trend), "wandering": tuple(wandering)}
+        return {kind: members for kind, members in kinds.items() if members}
+
     def thetas(self, values: FloatArray) -> FloatArray:
-        """theta from the free parameters, followed by any deviates."""
+        """theta from the free parameters. In format 1, sampled deviates may follow them."""
         free = len(self.parameters.free)
-        return np.concatenate(
-            [self.parameters.complete(values[..., :free]), values[..., free:]], -1
-        )
+        named = self.parameters.complete(values[..., :free])
+        return self.with_held_factors(np.concatenate([named, values[..., free:]], -1))
+
+    def with_held_factors(self, thetas: FloatArray) -> FloatArray:
+        if self.factors is None:
+            return thetas
+        return self.with_factors(thetas, self.factors.arms.ravel(), self.factors.individuals)
+
+    def with_factors(
+        self, thetas: FloatArray, arms: FloatArray, individuals: FloatArray
+    ) -> FloatArray:
+        """With these log factors: (..., arms' factors) and (..., individuals, `vary`)."""
+        named, stack = thetas[..., : len(self.parameters.names)], thetas.shape[:-1]
+        deviates = individuals / named[..., None, self.structure.slices["spread"]]
+        arms = np.broadcast_to(arms, (*stack, arms.shape[-1]))
+        return np.concatenate([named, arms, deviates.reshape(*stack, -1)], axis=-1)
 
     def standardised(self, y: FloatArray) -> FloatArray:
         return (self.transform.forward(y) - self.centre) / self.scale
@@ -160,22 +227,30 @@ class ResolvedModel(Record, tag="resolved_model"):
     def natural(self, z: FloatArray) -> FloatArray:
         return self.transform.inverse(self.centre + self.scale * z)
 
-    def trend(self, thetas: FloatArray, times: FloatArray) -> Any:
+    def mean_parameters(self, theta: FloatArray) -> FloatArray:
+        """(sets, parameters): one set for each arm, or one for all."""
+        values = theta[..., self.structure.slices["mean"]]
+        return values.reshape(*theta.shape[:-1], max(len(self.mean_arms), 1), -1)
+
+    def trend_at(self, thetas: FloatArray, inputs: CurveInputs) -> Any:
         """The parametric mean on the standardised scale, for one theta or a stack; else 0."""
         if self.mean is None:
             return 0.0
         if thetas.ndim > 1:
-            return np.array([self.trend(theta, times) for theta in thetas])
-        return self.standardised(self.mean.value(thetas[self.structure.slices["mean"]], times))
-
-    def trend_at(self, thetas: FloatArray, inputs: CurveInputs) -> Any:
-        """The parametric mean of each input's arm, like `trend`."""
-        return self.trend(thetas, inputs.time)
+            return np.array([self.trend_at(theta, inputs) for theta in thetas])
+        sets, values = self.mean_parameters(thetas), np.empty(inputs.time.shape)
+        arm = np.broadcast_to(inputs.arm, values.shape) % len(sets)
+        for code, parameters in enumerate(sets):
+            if (rows := arm == code).any():
+                values[rows] = self.mean.value(parameters, inputs.time[rows])
+        return self.standardised(values)
 
     def _scaled_parameters(self, varying: str) -> tuple[int, ...]:
         """Which of an individual's parameters an entry of `vary` multiplies."""
         if varying == "noise":
             return (self.individual.size,)
+        if varying == "volatility":
+            return self._scaled_parameters("sigma") + self._scaled_parameters("noise")
         roles = np.array(list(self.individual.roles().values()), dtype=str)
         if varying == "sigma":
             chosen = (roles == "amplitude") & np.array(_sets_amplitude(self.individual), dtype=bool)
@@ -200,6 +275,16 @@ def _scales(observations: Observations, amplitude: float) -> Scales:
     return _TrajectoryScales(
         {"time": (float(observations.times[0]), float(observations.times[-1]))}, amplitude
     )
+
+
+def _free_curve(observations: Observations) -> Kernel:
+    first, span = float(observations.times[0]), float(np.ptp(observations.times))
+    transient = Transient(_scales(observations, _TRANSIENT_SIGMA).sigma_prior(), first, span)
+    return _line(observations) + transient + IntegratedOU()
+
+
+def _has_priors(mean: Mean | None) -> bool:
+    return mean is not None and any(isinstance(s, Prior | None) for s in mean.parameters().values())
 
 
 def _line(observations: Observations) -> Kernel:

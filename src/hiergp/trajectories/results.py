@@ -14,7 +14,7 @@ from hiergp.errors import SettingError, require_between, require_choice
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Method, Sampling
 from hiergp.parallel import one_blas_thread
-from hiergp.predictive import central_levels, summarise_draws
+from hiergp.predictive import central_levels
 from hiergp.trajectories import functionals, predictive_checks, shares
 from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.backtest import Backtest, HoldOut, choose_splits
@@ -23,6 +23,7 @@ from hiergp.trajectories.draws import curve_table, replicate_table, simulate
 from hiergp.trajectories.efficacy import Measure, efficacy_table
 from hiergp.trajectories.functionals import NadirQuantity, Threshold, require_one_sign
 from hiergp.trajectories.likelihood import Likelihood
+from hiergp.trajectories.parameter_tables import arm_parameter_table, individual_factors
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.predictions import predict_rows
 from hiergp.trajectories.predictive_checks import ReplicateSource
@@ -31,7 +32,6 @@ from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.responses import CATEGORIES, Criteria, Responses
 from hiergp.trajectories.selection import TrajectorySelector
 from hiergp.trajectories.synergy import SynergyModel, synergy_table
-from hiergp.trajectories.volatility import IndividualVolatility
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -69,11 +69,6 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
     def model(self) -> "TrajectoryGP":
         """The specification that was fitted."""
         return self._design.model
-
-    @property
-    def volatility(self) -> IndividualVolatility | None:
-        """How individuals differ in volatility and repeated readings, if the model has that."""
-        return self._resolved.volatility
 
     @cached_property
     def _curves(self) -> PosteriorCurves:
@@ -156,7 +151,12 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         return with_keys(table, {"observed": design.table.numbers(self.model.y)})
 
     def population(
-        self, times: Times | None = None, *, given: Source | None = None, level: float = 0.95
+        self,
+        times: Times | None = None,
+        *,
+        given: Source | None = None,
+        level: float = 0.95,
+        within: str | None = None,
     ) -> pd.DataFrame:
         """The typical individual's curve in each arm, which is not the average of the cohort.
 
@@ -168,16 +168,21 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             Further readings, of known or new individuals, to condition on without a refit.
         level : float, default 0.95
             The probability of the interval.
+        within : str, optional
+            A level of the model, such as "cage", for the typical curve of each of its groups.
 
         Returns
         -------
         pandas.DataFrame
-            One row for each arm and time. `followed` counts the arm's individuals whose last visit
-            is at that time or later.
+            One row for each arm and time, or with `within` for each group in each of its arms.
+            Without `within`, `followed` counts the arm's individuals whose last visit is at that
+            time or later.
         """
-        query = Query.of(self._design, self._curves, individuals=False, given=given)
+        query = Query.of(self._design, self._curves, individuals=False, given=given, within=within)
         keys, values = self._design.times_or_grid(times)
         predictive = query.curves.predictive(query.at(values).flat(), include_noise=False)
+        if within is not None:
+            return query.table(keys, predictive.summary(level))
         last_times = self._design.observations.last_times
         followed = [len(ends) - ends.searchsorted(values) for ends in last_times]
         return query.table(keys, predictive.summary(level) | {"followed": np.ravel(followed)})
@@ -766,6 +771,33 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         query = Query.of(self._design, self._curves, individuals, given)
         return curve_table(query, *self._design.times_or_grid(times), count, seed)
 
+    def arm_parameters(
+        self, reference: Label | None = None, *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Each arm's own parameters, and their contrasts with the reference arm's.
+
+        They are those of a `mean`, and the factors on the spread between the arm's individuals:
+        "spread.trend" for their slopes, and "spread.wandering" for their paths around these.
+
+        Parameters
+        ----------
+        reference : label, optional
+            The arm to compare with. By default `reference_arm()`.
+        level : float, default 0.95
+            The probability of the interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each `parameter`, `quantity` and arm. The quantity is the "value", the
+            "difference" from the reference or, for a spread, the "ratio" to it. A fit by "map" has
+            no intervals for a mean's parameters.
+        """
+        _require_arms(self._resolved)
+        arms = self._design.individuals.arms
+        code = arms.code(self.reference_arm() if reference is None else reference)
+        return arm_parameter_table(self._design, self._resolved, self._posterior, code, level)
+
     def individual_parameters(self, *, level: float = 0.95) -> pd.DataFrame:
         """The factor by which each individual's parameters in `vary` differ from the typical.
 
@@ -777,18 +809,12 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         Returns
         -------
         pandas.DataFrame
-            One row for each individual and `parameter`. A fit by "map" has no intervals.
+            One row for each individual and `parameter`.
         """
-        vary, slices = self._resolved.vary, self._resolved.structure.slices
-        if not vary:
-            raise SettingError("All individuals share their parameters. Set vary='sigma'.")
+        if not (vary := self._resolved.vary):
+            raise SettingError("All individuals share their parameters. Set vary='volatility'.")
         query = Query.of(self._design, self._curves, individuals=True)
-        thetas = self._resolved.thetas(self._posterior.thinned(1000))
-        deviates = thetas[:, slices["deviates"]].reshape(len(thetas), -1, len(vary))
-        factors = np.exp(thetas[:, None, slices["spread"]] * deviates[:, query.codes.individual])
-        columns = summarise_draws(factors.reshape(len(thetas), -1), level)
-        if self._posterior.method == "map":
-            columns |= dict.fromkeys(("sd", "lower", "upper"), np.full_like(columns["sd"], np.nan))
+        columns = individual_factors(self._curves, self._posterior, query.codes.individual, level)
         return query.table(pd.DataFrame({"parameter": vary}), columns)
 
     def backtest(
@@ -932,8 +958,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         float
             Its value at the mode, or at the posterior medians.
         """
-        resolved, observations = self._resolved, self._design.observations
-        options = self._design.solver_options
+        resolved, options = self._resolved, self._design.solver_options
+        observations = self._design.observations.without(resolved.outliers)
         theta = resolved.thetas(np.median(self._posterior.draws, axis=0))
         basis = options.basis(resolved, observations, theta[None], predicting=True)
         solver = options.build(resolved, observations, basis)

@@ -16,31 +16,38 @@ from scipy.special import stdtrit
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import DataError
 from hiergp.parallel import parallel_map
+from hiergp.predictive import CRPS_LEVELS, crps_of_quantiles
 from hiergp.trajectories.candidates import (
     RANDOM_EFFECTS,
     TrajectoryCandidate,
+    has_spread_by_arm,
+    is_robust,
     kernels_for,
     may_have_volatility,
     transforms_for,
 )
 from hiergp.trajectories.design import Design
 from hiergp.trajectories.estimation import Estimator
+from hiergp.trajectories.factor_estimation import estimate_factors
+from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.outliers import find_outliers
 from hiergp.trajectories.posterior_curves import PosteriorCurves
+from hiergp.trajectories.repeats import Repeats
 from hiergp.trajectories.resolved import ResolvedModel
+from hiergp.trajectories.scale_factors import FactorPosterior, ScaleFactors
 from hiergp.trajectories.solver_options import SolverOptions
-from hiergp.trajectories.volatility import IndividualVolatility, ResidualStats
 
 if TYPE_CHECKING:
     from hiergp.trajectories.model import TrajectoryGP
 
 _COLUMNS = ["transform", "individual", "crps", "excess", "excess_se", "log_evidence", "chosen"]
 _LEAST_HELD_OUT = 5
-_HOMOGENEOUS_DOF = 25
+_SUSPECTS = 3
 _ORIGINS = 3
 _CONFIDENCE = 0.977  # two standard errors
 _LEAST_GAIN = 0.03  # of the CRPS
-_LEAST_EVIDENCE_GAIN = 3.0  # in log evidence
+_LEAST_EVIDENCE_GAIN = 2.0  # in log evidence
 
 
 class CandidateScores(NamedTuple):
@@ -49,13 +56,18 @@ class CandidateScores(NamedTuple):
     log_evidence: float
     """The log posterior at the mode, for readings in the user's units. NaN if they have zeros."""
 
-    def beats(self, other: "CandidateScores") -> bool:
-        """Whether the forecasts are better by more than chance, and by enough to matter."""
+    def beats(self, other: "CandidateScores", rows: float = np.inf) -> bool:
+        """Whether the forecasts are better by more than chance, and by enough to matter.
+
+        They must also make up for any loss of evidence for each of `rows`. A CRPS is proportional
+        to the width of a forecast, so its log is in the same unit as a log density.
+        """
         if np.isnan(other.crps).any():
             return not np.isnan(self.crps).any()
         excess, error = _excess(self.crps, other.crps)
         chance = stdtrit(len(self.crps) - 1, _CONFIDENCE) * error
-        return -excess > max(chance, _LEAST_GAIN * other.crps.mean())
+        loss = np.fmax((other.log_evidence - self.log_evidence) / rows, 0)
+        return -excess > max(chance, max(_LEAST_GAIN, -np.expm1(-loss)) * other.crps.mean())
 
 
 @dataclass(frozen=True)
@@ -73,22 +85,50 @@ class TrajectorySelector:
         transforms = transforms_for(self.model, observations)
         kernels = kernels_for(self.model, observations)
         best, sample = TrajectoryCandidate(transforms[0], kernels[0]), observations.subsample()
+        sample = sample.without(self._outliers(best, sample, sample, _SUSPECTS))
         scores: dict[TrajectoryCandidate, CandidateScores] = {}
         if sum(test.sum() for _, test in _splits(sample)) >= _LEAST_HELD_OUT:
-            tied = self._unbeaten([best._replace(transform=t) for t in transforms], sample, scores)
+            tied = self._unbeaten(
+                [best._replace(transform=t) for t in transforms], sample, scores, len(sample)
+            )
             best = _most_probable(tied, scores)
             if best.kernel == RANDOM_EFFECTS and self._has_biased_mean(best, sample):
                 kernels = kernels[1:]
             best = self._unbeaten([best._replace(kernel=k) for k in kernels], sample, scores)[0]
-            if may_have_volatility(self.model, sample):
+            if may_have_volatility(self.model, observations):
                 best = self._with_volatility_if_better(best, sample, scores)
-        return best.resolve(self.model, observations, self.dated), _table(scores, best)
+        outliers = self._outliers(best, sample, observations)
+        observations = observations.without(outliers)
+        resolved = best.resolve(self.model, observations, self.dated)
+        by_arm = has_spread_by_arm(self.model, observations)
+        if by_arm or resolved.vary:
+            resolved = estimate_factors(
+                resolved, observations, self.solver_options, by_arm
+            ).resolved
+        return replace(resolved, outliers=outliers), _table(scores, best)
+
+    def _outliers(
+        self,
+        candidate: TrajectoryCandidate,
+        sample: Observations,
+        observations: Observations,
+        suspects: int = 0,
+    ) -> FloatArray | None:
+        """The readings of `observations` that are gross errors, by a fit to `sample`."""
+        if not is_robust(self.model):
+            return None
+        with suppress(DataError):  # such as a mean that leaves this transform's domain
+            resolved, theta, _ = self._mode(candidate._replace(volatility=False), sample)
+            found = find_outliers(resolved, observations, self.solver_options, theta, suspects)
+            return observations.readings[found] if found.any() else None
+        return None
 
     def _unbeaten(
         self,
         candidates: list[TrajectoryCandidate],
         observations: Observations,
         scores: dict[TrajectoryCandidate, CandidateScores],
+        rows: float = np.inf,
     ) -> list[TrajectoryCandidate]:
         """Those that no other clearly outdoes at forecasting. New scores are added to `scores`."""
         if len(candidates) == 1:
@@ -96,10 +136,12 @@ class TrajectorySelector:
         new = [candidate for candidate in candidates if candidate not in scores]
         jobs = [(candidate, observations) for candidate in new]
         scores.update(zip(new, parallel_map(self._score, jobs, "Comparing models"), strict=True))
-        return [c for c in candidates if not any(scores[o].beats(scores[c]) for o in candidates)]
+        return [
+            c for c in candidates if not any(scores[o].beats(scores[c], rows) for o in candidates)
+        ]
 
     def _score(self, job: tuple[TrajectoryCandidate, Observations]) -> CandidateScores:
-        """Each of the latest visits is forecast from those before it.
+        """The latest visits are forecast from each of a few origins.
 
         The parameters are the mode of a fit without the very last.
         """
@@ -127,7 +169,10 @@ class TrajectorySelector:
         self, candidate: TrajectoryCandidate, observations: Observations, jacobian: bool = True
     ) -> tuple[ResolvedModel, FloatArray, float]:
         """The resolved model, its theta, and its log evidence."""
-        resolved = replace(candidate.resolve(self.model, observations, self.dated), vary=())
+        resolved = candidate.resolve(self.model, observations, self.dated)
+        if candidate.volatility:  # the evidence is for models without factors
+            return *estimate_factors(resolved, observations, self.solver_options, False), np.nan
+        resolved = replace(resolved, vary=(), repeats=None)
         estimator = Estimator(resolved, observations, self.solver_options, jacobian)
         mode = estimator.maximize(estimator.start(), None, 1e-3).mode
         evidence = mode.value + resolved.log_jacobian(observations.y[~observations.censored])
@@ -152,18 +197,9 @@ class TrajectorySelector:
         scores: dict[TrajectoryCandidate, CandidateScores],
     ) -> TrajectoryCandidate:
         """Where individuals differ in volatility or repeats, any gain will do."""
-        known = observations.take(_splits(observations)[0][0])
-        resolved, theta, _ = self._mode(plain, known)
-        curves = PosteriorCurves.of(
-            resolved, known, self.solver_options, theta[None], precise=False
-        )
-        residual_stats = ResidualStats.of(curves.conditional, known, resolved.standardised(known.y))
-        volatility = IndividualVolatility.estimate(residual_stats, known.usual_gap)
-        if (
-            volatility.dof > _HOMOGENEOUS_DOF and volatility.repeat_rate < 0.01
-        ):  # all cost and no effect
-            return plain
-        with_volatility = plain._replace(volatility=volatility)
+        if not (Repeats.estimate(observations) or self._volatilities_differ(plain, observations)):
+            return plain  # all cost and no effect
+        with_volatility = plain._replace(volatility=True)
         scores[with_volatility] = self._score((with_volatility, observations))
         return (
             with_volatility
@@ -171,24 +207,39 @@ class TrajectorySelector:
             else plain
         )
 
+    def _volatilities_differ(self, plain: TrajectoryCandidate, observations: Observations) -> bool:
+        resolved, theta, _ = self._mode(plain, observations)
+        basis = self.solver_options.basis(resolved, observations, theta[None])
+        factors = ScaleFactors.equal((0, 0), observations.individual_count, 1)
+        resolved = replace(resolved, vary=("volatility",), factors=factors)
+        theta = np.insert(theta, resolved.structure.slices["spread"].start, 1.0)
+        solver = self.solver_options.build(resolved, observations, basis)
+        likelihood = Likelihood(resolved, observations, solver)
+        table = likelihood.of_own_factors(resolved.with_held_factors(theta))[0]
+        assert resolved.spread is not None
+        posterior = FactorPosterior.pooled(table[observations.follow_up[0]], resolved.spread)
+        return posterior.log_bayes_factor > _LEAST_EVIDENCE_GAIN
+
     def _crps(
         self, resolved: ResolvedModel, theta: FloatArray, known: Observations, test: Observations
     ) -> FloatArray:
         curves = PosteriorCurves.of(
             resolved, known, self.solver_options, theta[None], precise=False
         )
-        return curves.predictive(test.visits, include_noise=True).crps(test.y, test.limit)
+        quantiles = curves.predictive(test.visits, include_noise=True).quantiles(CRPS_LEVELS)
+        return crps_of_quantiles(test.as_read(quantiles), test.y)
 
 
 def _splits(observations: Observations) -> list[tuple[BoolArray, BoolArray]]:
     """The known and the forecast rows, latest first. One visit alone would be too noisy a guide.
 
-    A step is one visit, or up to five in a long series. First visits are never forecast.
+    All later rows are forecast, since a wrong scale shows most some way ahead. A step is one visit,
+    or up to five in a long series. First visits are never forecast.
     """
     before, after = observations.visits_around
     steps_back = after // np.clip((before + after) // 20, 1, 5)
     splits = [
-        ((steps_back > back) | (before == 0), (steps_back == back) & (before > 0))
+        ((steps_back > back) | (before == 0), (steps_back <= back) & (before > 0))
         for back in range(_ORIGINS)
     ]
     time = observations.visits.time

@@ -11,6 +11,7 @@ from hiergp.gp.hierarchical.block import BlockSolver
 from hiergp.gp.hierarchical.dense import DenseSolver
 from hiergp.gp.hierarchical.inducing import Basis, choose_basis, extremes
 from hiergp.gp.hierarchical.kalman import KalmanSolver
+from hiergp.gp.hierarchical.multilevel import MultilevelSolver
 from hiergp.io.saved.upgrades.trajectories import format_1_draw_count, format_1_prefers_dense
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
@@ -34,6 +35,8 @@ class SolverOptions:
     times: FloatArray | None = None
     format_1: bool = False
     """Whether to choose the solver and the draws as a fit saved in format 1 did."""
+    default_population: bool = False
+    """Its drifting slope would ask for every distinct time, long after that stops mattering."""
 
     def basis(
         self,
@@ -50,14 +53,19 @@ class SolverOptions:
         """
         structure = resolved.structure
         noise = np.median(thetas[:, structure.slices["individual"].stop - 1])
+        noise = np.hypot(noise, structure.noise_floor)
         share = 1e-4 if predicting else max(1e-3, (0.05 / len(observations)) ** 0.5)
         tolerance = 0.0 if self.most or self.times is not None else share * noise
-        choose = partial(
-            choose_basis, structure, extremes(structure, thetas), observations.times, tolerance
-        )
+        among = partial(choose_basis, structure, extremes(structure, thetas), observations.times)
+        choose = partial(among, tolerance)
         if self.times is not None:
             return choose(len(self.times), self.times)
         most = self.most or int(np.clip(_MOST_DESIGN_CELLS / len(observations), 60, _MOST_POINTS))
+        if self.default_population and not self.most:
+            enough, error = (64, 0.01 * noise) if predicting else (32, 0.05 * noise)
+            if (basis := choose(min(enough, most))).error <= error:
+                return basis
+            choose = partial(among, error)
         if self.most or predicting or most <= _USUAL_POINTS:
             return choose(most)
         basis = choose(_USUAL_POINTS)
@@ -68,8 +76,8 @@ class SolverOptions:
     ) -> BlockSolver | DenseSolver:
         if self.solver == "dense":
             return DenseSolver(resolved.structure, observations.visits)
-        long = np.bincount(observations.visits.individual).max() >= _LONG_SERIES
-        alike = not (resolved.vary or observations.censored.any())
+        long = has_long_series(observations)
+        alike = not (resolved.vary or resolved.levels or observations.censored.any())
         if long and alike and KalmanSolver.suits(resolved.individual, observations.times[0]):
             return KalmanSolver(
                 resolved.structure, observations.visits, basis, observations.arm_count
@@ -103,8 +111,15 @@ class SolverOptions:
         return FEWEST_DRAWS
 
 
-def block_solver(resolved: ResolvedModel, observations: Observations, basis: Basis) -> BlockSolver:
-    share = not observations.censored.any()
-    return BlockSolver(
-        resolved.structure, observations.visits, basis, observations.arm_count, share
-    )
+def has_long_series(observations: Observations) -> bool:
+    """Whether the Kalman filter is worth using."""
+    return bool(np.bincount(observations.visits.individual).max() >= _LONG_SERIES)
+
+
+def block_solver(
+    resolved: ResolvedModel, observations: Observations, basis: Basis, share: bool = True
+) -> BlockSolver:
+    """Without `share`, each row may have a noise variance of its own."""
+    kind = MultilevelSolver if resolved.levels else BlockSolver
+    share = share and not observations.censored.any()
+    return kind(resolved.structure, observations.visits, basis, observations.arm_count, share)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hiergp._utils.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.memory import require_memory
 from hiergp.gp.hierarchical.block_diagonal import Batch, batches
 from hiergp.gp.hierarchical.block_posterior import BlockPosterior
@@ -66,7 +66,15 @@ class BlockSolver:
 
     @cached_property
     def batches(self) -> list[Batch]:
-        return list(batches(self.visits, self._share))
+        return list(batches(self.visits, self._share, bool(self.structure.by_arm)))
+
+    @cached_property
+    def extents(self) -> IntArray:
+        """The first row and the row count of each individual; the last is for those with none."""
+        starts, counts = runs(self.visits.individual)
+        extents = np.zeros((2, self.visits.individual.max() + 2), dtype=np.intp)
+        extents[:, self.visits.individual[starts]] = starts, counts
+        return extents
 
     def value(self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None) -> float:
         """Samplers try absurd amplitudes, where rounding would pass for a high likelihood."""
@@ -92,14 +100,16 @@ class BlockSolver:
                 saved_for_gradient.pop(), self._pairs, weights
             )
             moments = [level.descend(moments[0]) for level in levels]
-        second = [each.second for each in moments]
         for batch, (terms, factors, solved) in zip(self.batches, saved_for_gradient, strict=True):
-            weights, by_row = batch.sensitivity(factors, solved, second)
-            gradient += structure.individual_gradient(
-                theta, terms, batch.pairs, batch.individual, weights
-            )
+            batch.solve(factors, solved)
+            weighted = np.empty_like(solved)
             for arm, rows in batch.arm_rows:
+                np.matmul(solved[rows], moments[arm].second, out=weighted[rows])
                 alpha[batch.rows][rows] = solved[rows] @ moments[arm].mean
+            weights, by_row = batch.sensitivity(factors, solved, weighted)
+            gradient += structure.individual_gradient(
+                theta, terms, batch.pairs, batch.individual, batch.arm, weights
+            )
             precision[batch.rows] = alpha[batch.rows] ** 2 - by_row
         return MarginalLikelihood(value, gradient, alpha, precision)
 
@@ -114,10 +124,7 @@ class BlockSolver:
             name: np.array([[level.gram for level in draw[name]] for draw in draws])
             for name in draws[0]
         }
-        starts, counts = runs(self.visits.individual)
-        extents = np.zeros((2, self.visits.individual.max() + 2), dtype=np.intp)
-        extents[:, self.visits.individual[starts]] = starts, counts
-        data = self.visits.time, self.design, self.basis.points, extents
+        data = self.visits.time, self.design, self.basis.points, self.extents
         return BlockPosterior(self.structure, thetas, *data, y, extra, priors, grams)
 
     def prior(self, name: str, at_points: FloatArray) -> FloatArray:
@@ -157,22 +164,31 @@ class BlockSolver:
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, saved_for_gradient: Any
     ) -> tuple[float, list[FloatArray]]:
         """log det B, and each arm's G."""
-        structure = self.structure
         log_det, grams = 0.0, np.zeros((self.arm_count, self.width, self.width))
         for batch in self.batches:
-            if saved_for_gradient is None:
-                *parameters, noise = structure.individual_parameters(theta, batch.individual)
-                factors = (
-                    structure.individual.value(parameters, batch.pairs) + noise**2 * batch.diagonal
-                )
-            else:
-                factors, terms = structure.individual_terms(
-                    theta, batch.pairs, batch.individual, batch.diagonal
-                )
-            log_det += batch.factorise(factors, extra)
-            whitened = batch.whitened(factors, self.design, y)
+            part, whitened = self._whiten(batch, self.design, theta, y, extra, saved_for_gradient)
+            log_det += part
             for arm, rows in batch.arm_rows:
                 grams[arm] += whitened[rows].T @ whitened[rows]
-            if saved_for_gradient is not None:
-                saved_for_gradient.append((terms, factors, whitened))
         return log_det, list(grams)
+
+    def _whiten(
+        self,
+        batch: Batch,
+        design: FloatArray,
+        theta: FloatArray,
+        y: FloatArray,
+        extra: FloatArray | None,
+        saved_for_gradient: Any,
+    ) -> tuple[float, FloatArray]:
+        """A batch's log det B, and L⁻¹ times its rows of the design."""
+        entries = theta, batch.pairs, batch.individual, batch.arm, batch.diagonal
+        if saved_for_gradient is None:
+            factors = self.structure.individual_block(*entries)
+        else:
+            factors, terms = self.structure.individual_terms(*entries)
+        log_det = batch.factorise(factors, extra)
+        whitened = batch.whitened(factors, design, y)
+        if saved_for_gradient is not None:
+            saved_for_gradient.append((terms, factors, whitened))
+        return log_det, whitened

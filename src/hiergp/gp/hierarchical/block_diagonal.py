@@ -30,6 +30,7 @@ class Batch:
         origin = starts[leaders][block]
         self.pairs = Pairs.of_times(visits.time[origin + row], visits.time[origin + column])
         self.individual = visits.individual[origin].astype(np.int32)
+        self.arm = visits.arm[origin].astype(np.int32)
         self._minus_members = -1.0 * self._members[block] if len(leaders) < len(blocks) else -1.0
         self.diagonal = 1.0 * (row == column)
         self._firsts = np.repeat(starts, counts)
@@ -54,33 +55,34 @@ class Batch:
         whiten(factors, self._places, self._firsts, matrix)
         return matrix
 
+    def solve(self, factors: FloatArray, whitened: FloatArray) -> None:
+        """Replace L⁻¹ times the design by B⁻¹ times the design."""
+        whiten_transposed(factors, self._places, self._firsts, whitened)
+
     def sensitivity(
-        self, factors: FloatArray, whitened: FloatArray, moments: list[FloatArray]
+        self, factors: FloatArray, solved: FloatArray, weighted: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """dL/dB for each stored entry, and 2 dL/dB on the diagonal by row.
 
-        `moments` is each arm's E[v vᵀ], where the design times v is y less the shared curves.
-        `whitened` becomes B⁻¹ times the design.
+        `solved` is B⁻¹ times the design, and `weighted` is that times E[v vᵀ], where the design
+        times v is y less the shared curves.
         """
-        whiten_transposed(factors, self._places, self._firsts, whitened)
-        weighted = np.empty_like(whitened)
-        for arm, rows in self.arm_rows:
-            np.matmul(whitened[rows], moments[arm], out=weighted[rows])
         weights = self.triangles.inverses(factors)
         weights *= self._minus_members
-        add_products(weights, self._places, self._firsts, whitened, weighted)
+        add_products(weights, self._places, self._firsts, solved, weighted)
         by_row = weights[self._diagonal_places]
         weights[self._diagonal_places] = by_row / 2
         return weights, by_row
 
 
-def batches(visits: CurveInputs, share: bool) -> Iterator[Batch]:
-    """With `share`, individuals who have the same visit times use one factorisation."""
+def batches(visits: CurveInputs, share: bool, by_arm: bool) -> Iterator[Batch]:
+    """With `share`, individuals with the same visit times, and arm if `by_arm`, share a factor."""
     first = entries = 0
     known: dict[object, int] = {}
     blocks: list[int] = []
     for start, count in zip(*(part.tolist() for part in runs(visits.individual)), strict=True):
-        key = visits.time[start : start + count].tobytes() if share else start
+        times = visits.time[start : start + count]
+        key = (times.tobytes(), by_arm and visits.arm[start]) if share else start
         full = entries > _MOST_ENTRIES and key not in known
         if full or (start - first > _MOST_ROWS and start - first > 20 * count):
             yield Batch(visits, slice(first, start), np.array(blocks))

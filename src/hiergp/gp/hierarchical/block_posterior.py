@@ -58,14 +58,14 @@ class BlockPosterior(CurvePosterior):
     def _individual_level(self, inputs: CurveInputs) -> tuple[FloatArray, CovarianceReduction]:
         individual = inputs.individual
         rows, real = padded(*self.extents_of(individual[:, 0]))
-        *parameters, noise = self.structure.individual_parameters(
-            self.thetas, individual[..., None]
+        parameters = self.structure.individual_parameters(
+            self.thetas, individual[..., None], inputs.arm[..., None]
         )
         times, kernel = self.times[rows][:, None], self.structure.individual
         real = real[:, None]
         block = kernel.value(parameters, Pairs.of_times(times.mT, times)) * (real & real.mT)
         steps = np.arange(rows.shape[1])
-        block[..., steps, steps] += noise[..., 0] ** 2 + self.extra[:, rows]
+        block[..., steps, steps] += self.noise(individual) ** 2 + self.extra[:, rows]
         cross = kernel.value(parameters, Pairs.of_times(inputs.time[..., None], times)) * real
         weights = np.linalg.solve(block, cross.mT).mT
         coefficients = weights @ self.design[rows]
@@ -76,7 +76,8 @@ class BlockPosterior(CurvePosterior):
         """The prior covariance of a level at the inputs with its coefficients."""
         points = self.points
         distinct, place = np.unique(inputs.time, return_inverse=True)
-        cross = np.zeros((len(self.thetas), len(distinct), self.design.shape[1]))
+        width = len(points) + inputs.covariates.shape[-1] + 1
+        cross = np.zeros((len(self.thetas), len(distinct), width))
         cross[..., : len(points)] = self.structure.level(
             self.thetas, name, distinct[:, None], points
         )

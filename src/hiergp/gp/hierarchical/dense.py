@@ -37,12 +37,15 @@ class DenseSolver:
         precision = cho_solve(factor, np.eye(len(y)), check_finite=False)
         weights = (np.outer(alpha, alpha) - precision) / 2
         pairs = Pairs.of_times(a.time, b.time)
-        _, terms = structure.individual_terms(theta, pairs, a.individual, np.eye(len(y)))
+        _, terms = structure.individual_terms(theta, pairs, a.individual, a.arm, np.eye(len(y)))
         within = weights * (a.individual == b.individual)
-        gradient = structure.individual_gradient(theta, terms, pairs, a.individual, within)
-        for name, kernel in structure.shared.items():
+        gradient = structure.individual_gradient(theta, terms, pairs, a.individual, a.arm, within)
+        groups = {"population": 0 * self.visits.arm, "arm": self.visits.arm}
+        groups |= {f"level {k}": self.visits.group(k) for k in range(len(structure.levels))}
+        levels = {f"level {k}": kernel for k, kernel in enumerate(structure.levels)}
+        for name, kernel in (structure.shared | levels).items():
             _, terms = kernel.value_and_gradient(structure.part(theta, name), pairs)
-            within = weights * (a.arm == b.arm) if name == "arm" else weights
+            within = weights * (groups[name][:, None] == groups[name])
             gradient[structure.slices[name]] = contract(terms, pairs, within)
         return MarginalLikelihood(value, gradient, alpha, precision.diagonal())
 
@@ -56,7 +59,7 @@ class DenseSolver:
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None
     ) -> tuple[float, tuple[FloatArray, bool], FloatArray]:
         covariance = self.structure.covariance(theta, self._left, self._right)
-        noise = self.structure.individual_parameters(theta, self.visits.individual)[-1]
+        noise = self.structure.noise(theta, self.visits.individual)
         covariance[np.diag_indices(len(y))] += noise**2 + (0 if extra is None else extra)
         factor = cho_factor(covariance, check_finite=False)
         alpha = cho_solve(factor, y, check_finite=False)

@@ -85,7 +85,7 @@ def choose_basis(
 
 def extremes(structure: HierarchicalCovariance, thetas: FloatArray) -> FloatArray:
     """The draws in which some parameter of a shared kernel is at its lowest or highest."""
-    shared = thetas[:, : structure.slices["individual"].start]
+    shared = thetas[:, : structure.slices["arm"].stop]
     return thetas[np.unique([shared.argmin(axis=0), shared.argmax(axis=0)])]
 
 

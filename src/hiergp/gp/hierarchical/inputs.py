@@ -9,12 +9,14 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 
 NO_INDIVIDUAL = -1
 """The individual code that stands for an arm's own curve, with no individual departure."""
+NO_GROUP = -1
+"""Likewise, the code of a curve with no departure at some level."""
 
 _CELLS = 1 << 19
 
 
 class CurveInputs(NamedTuple):
-    """Arrays that broadcast together; `covariates` has one more axis at the end.
+    """Arrays that broadcast together; `covariates` and `groups` have one more axis at the end.
 
     Observed visits are flat, and sorted by arm, individual and time. Inputs to predict at are
     (sets, times), and each set belongs to one individual.
@@ -24,19 +26,35 @@ class CurveInputs(NamedTuple):
     individual: IntArray
     arm: IntArray
     covariates: FloatArray
+    groups: IntArray | None = None
+    """The code of the group at each level, such as the cage. None stands for no group at any."""
 
     def take(self, index: Any) -> "CurveInputs":
-        return CurveInputs(*(field[index] for field in self))
+        fields: Any = [None if field is None else field[index] for field in self]
+        return CurveInputs(*fields)
 
     def flat(self) -> "CurveInputs":
         shape, size = self.time.shape, self.time.size
-        codes = (np.broadcast_to(code, shape).ravel() for code in (self.individual, self.arm))
-        width = self.covariates.shape[-1]
-        covariates = np.broadcast_to(self.covariates, (*shape, width)).reshape(size, width)
-        return CurveInputs(self.time.ravel(), next(codes), next(codes), covariates)
+
+        def flattened(values: Any) -> Any:
+            width = values.shape[-1]
+            return np.broadcast_to(values, (*shape, width)).reshape(size, width)
+
+        individual, arm = (np.broadcast_to(c, shape).ravel() for c in (self.individual, self.arm))
+        groups = None if self.groups is None else flattened(self.groups)
+        return CurveInputs(self.time.ravel(), individual, arm, flattened(self.covariates), groups)
 
     def joined(self, other: "CurveInputs") -> "CurveInputs":
-        return CurveInputs(*map(np.concatenate, zip(self, other, strict=True)))
+        pairs: Any = zip(self, other, strict=True)
+        fields: Any = [None if both[0] is None else np.concatenate(both) for both in pairs]
+        return CurveInputs(*fields)
+
+    def group(self, level: int) -> IntArray:
+        return np.full_like(self.arm, NO_GROUP) if self.groups is None else self.groups[..., level]
+
+    def typical(self) -> "CurveInputs":
+        """For the curves of the arms, with no departure of a group or an individual."""
+        return self._replace(individual=np.full_like(self.individual, NO_INDIVIDUAL), groups=None)
 
     def sets(self, rows: IntArray) -> "CurveInputs":
         """Flat inputs arranged as `rows`, each line of which lies within one individual."""

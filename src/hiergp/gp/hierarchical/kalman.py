@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hiergp._utils.arrays import BoolArray, FloatArray
+from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.jit import compiled
 from hiergp.gp.hierarchical.block import BlockSolver
 from hiergp.gp.hierarchical.block_posterior import BlockPosterior
+from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 from hiergp.gp.hierarchical.inputs import CurveInputs, runs
 from hiergp.gp.hierarchical.posterior import CovarianceReduction, CurvePosterior
 from hiergp.gp.kernels.base import Kernel, Sum, Theta
@@ -63,7 +64,8 @@ class KalmanSolver(BlockSolver):
             return super()._grams(theta, y, extra, kept)
         visits, matrix = self.visits, self.design.copy()
         matrix[:, -1] = y
-        parameters = self.structure.part(theta, "individual")
+        codes = visits.individual[:, None, None], visits.arm[:, None, None]
+        parameters = _parameters(self.structure, theta, *codes)
         first = np.diff(visits.individual, prepend=-1) != 0
         log_det = _whiten(self.structure.individual, parameters, visits.time, first, matrix)
         grams = np.zeros((self.arm_count, self.width, self.width))
@@ -81,7 +83,8 @@ class KalmanPosterior(BlockPosterior):
         coefficients = np.zeros((len(self.thetas), *inputs.time.shape, width))
         white = np.zeros((*coefficients.shape[:-1], counts.max()))
         for draw, place in product(range(len(self.thetas)), np.flatnonzero(counts)):
-            parameters, count = self.structure.part(self.thetas[draw], "individual"), counts[place]
+            codes, count = (inputs.individual[place, 0], inputs.arm[place, 0]), counts[place]
+            parameters = _parameters(self.structure, self.thetas[draw], *codes)
             rows = slice(starts[place], starts[place] + count)
             times = self.times[rows]
             cross = kernel.value(
@@ -92,6 +95,14 @@ class KalmanPosterior(BlockPosterior):
             white[draw, place, :, :count] = matrix[:, width:].T
             coefficients[draw, place] = matrix[:, width:].T @ matrix[:, :width]
         return coefficients, CovarianceReduction(inputs.individual, white, white)
+
+
+def _parameters(
+    structure: HierarchicalCovariance, theta: FloatArray, individual: IntArray, arm: IntArray
+) -> list[Any]:
+    """The individual kernel's, and then the noise, which all individuals share."""
+    parameters = structure.individual_parameters(theta, individual, arm)
+    return [*parameters, structure.noise(theta, individual)]
 
 
 def _whiten(

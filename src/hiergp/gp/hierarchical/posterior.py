@@ -95,7 +95,7 @@ class CurvePosterior(ABC):
         return self.structure.covariance(self.thetas, a, b)
 
     def noise(self, individuals: IntArray) -> FloatArray:
-        return self.structure.individual_parameters(self.thetas, individuals)[-1]
+        return self.structure.noise(self.thetas, individuals)
 
     def given(
         self, inputs: CurveInputs, y: FloatArray, extra: FloatArray | float = 0.0
@@ -224,7 +224,7 @@ class RescaledPosterior(CurvePosterior):
 
 def _set_boundaries(inputs: CurveInputs, steps: IntArray) -> IntArray:
     """Where the next flat input cannot share a set with the one before."""
-    fields = np.column_stack([inputs.individual, inputs.arm, steps, inputs.covariates])
+    fields = np.column_stack([steps, *(field for field in inputs[1:] if field is not None)])
     return np.diff(fields, axis=0, prepend=fields[:1]).astype(bool).max(axis=1)
 
 

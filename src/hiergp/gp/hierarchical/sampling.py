@@ -15,6 +15,7 @@ class Realisation(NamedTuple):
 
     shared: FloatArray
     individual: FloatArray
+    """The departures of each individual and of its groups."""
 
 
 def draw_normal(covariance: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
@@ -33,7 +34,8 @@ def prior_curves(solver: BlockSolver, theta: FloatArray, rng: np.random.Generato
     coefficients = np.zeros((solver.arm_count, solver.width))
     for name, prior in _priors(solver, theta).items():
         coefficients += draw_normal(prior, solver.arm_count if name == "arm" else 1, rng)
-    return Realisation(_at_rows(solver, coefficients), _individual_curves(solver, theta, rng))
+    departures = _individual_curves(solver, theta, rng) + _level_curves(solver, theta, rng)
+    return Realisation(_at_rows(solver, coefficients), departures)
 
 
 def posterior_curves(
@@ -45,9 +47,7 @@ def posterior_curves(
 ) -> Realisation:
     """A prior draw plus the kriged residuals of `y` from that draw (Matheron's rule)."""
     prior = prior_curves(solver, theta, rng)
-    variance = (
-        solver.structure.individual_parameters(theta, solver.visits.individual)[-1] ** 2 + extra
-    )
+    variance = solver.structure.noise(theta, solver.visits.individual) ** 2 + extra
     noise = rng.normal(0, np.sqrt(variance))
     residual = y - prior.shared - prior.individual - noise
     alpha = solver.evaluate(theta, residual, extra if extra.any() else None).alpha
@@ -80,6 +80,17 @@ def _at_rows(solver: BlockSolver, coefficients: FloatArray) -> FloatArray:
     return np.concatenate([solver.design[rows] @ coefficients[arm] for arm, rows in _arms(solver)])
 
 
+def _level_curves(solver: BlockSolver, theta: FloatArray, rng: np.random.Generator) -> FloatArray:
+    structure, visits = solver.structure, solver.visits
+    curves = np.zeros(len(visits.time))
+    for k, kernel in enumerate(structure.levels):
+        sds = np.sqrt(kernel.variances(structure.part(theta, f"level {k}")))
+        groups, group = np.unique(visits.group(k), return_inverse=True)
+        coefficients = rng.normal(0, sds, (len(groups), len(sds)))
+        curves += (kernel.features(visits.time) * coefficients[group]).sum(axis=1)
+    return curves
+
+
 def _individual_curves(
     solver: BlockSolver, theta: FloatArray, rng: np.random.Generator
 ) -> FloatArray:
@@ -89,9 +100,10 @@ def _individual_curves(
     for sets in in_batches(counts, np.square):
         rows, real = padded(starts[sets], counts[sets])
         times = visits.time[rows][:, None]
+        first = starts[sets, None, None]
         parameters = structure.individual_parameters(
-            theta, visits.individual[starts[sets], None, None]
-        )[:-1]
+            theta, visits.individual[first], visits.arm[first]
+        )
         covariance = structure.individual.value(parameters, Pairs.of_times(times.mT, times))
         curves[rows[real]] = draw_normal(covariance, 1, rng)[:, 0][real]
     return curves

@@ -17,11 +17,22 @@ def _with_design(fit: SavedRecord) -> SavedRecord:
     return SavedRecord(fit.tag, fields | {"design": SavedRecord("trajectory_design", design)})
 
 
+def _with_repeats(resolved: SavedRecord) -> SavedRecord:
+    """Repeated readings became a term of their own."""
+    if (volatility := resolved.fields.get("volatility")) is None:
+        return resolved
+    repeats = {"rate": volatility.fields["repeat_rate"], "gap": volatility.fields["gap"]}
+    return SavedRecord(resolved.tag, resolved.fields | {"repeats": SavedRecord("repeats", repeats)})
+
+
 RENAMED_FIELDS: dict[str, dict[str, str]] = {
     "resolved_model": {"habits": "volatility"},
     "trajectory_fit": {"form": "resolved"},
 }
-RESHAPES: dict[str, Callable[[SavedRecord], SavedRecord]] = {"trajectory_fit": _with_design}
+RESHAPES: dict[str, Callable[[SavedRecord], SavedRecord]] = {
+    "resolved_model": _with_repeats,
+    "trajectory_fit": _with_design,
+}
 
 
 # Format 1 saved neither a fit's solver nor the number of draws behind its curves, but derived both

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from trajectories.cohorts import fit_mice, mice
+
+import hiergp as hg
+
+TABLE = mice(0.12, 0.06, seed=4)
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return fit_mice(TABLE)
+
+
+@pytest.mark.parametrize(("row", "factor"), [(8, 10), (75, 0.1), (127, 10)])
+def test_a_mistyped_reading_has_no_say(clean, row, factor):
+    table = TABLE.copy()
+    table.loc[row, "v"] *= factor
+    fit = fit_mice(table)
+    assert fit._resolved.outliers[:, 2].tolist() == [table["v"][row]]
+    ours, expected = (f.contrast("drug", "veh", 28)["median"].item() for f in (fit, clean))
+    assert ours == pytest.approx(expected, rel=0.04)
+    assert fit.population(given=table).equals(fit.population())
+    assert np.isfinite(fit.log_likelihood())
+
+
+@pytest.mark.parametrize("settings", [{"keep_outliers": True}, {"noise": 0.1}])
+def test_every_reading_can_be_kept(clean, settings):
+    table = TABLE.assign(v=TABLE["v"].mask(TABLE.index == 20, 1e5))
+    model = hg.TrajectoryGP("v", "day", "mouse", transform="log", **settings)
+    assert model.fit(table, method="map")._resolved.outliers is None
+    assert clean._resolved.outliers is None
