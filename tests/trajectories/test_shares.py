@@ -29,4 +29,4 @@ def test_an_arms_share_counts_those_that_cross_when_its_typical_curve_does_not()
     assert shares["kaplan_meier"].tolist() == [0, 0.25, 0, 1]
     typical = fit.crossing([28], above=800).iloc[0]
     assert typical["probability"] < 0.05
-    assert typical["share"] == pytest.approx(0.25, abs=0.02)
+    assert typical["kaplan_meier"] == 0.25

@@ -34,7 +34,6 @@ from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 from hiergp.trajectories.synergy import SynergyModel
 from hiergp.trajectories.wording import (
     default_contrast,
-    format_arm,
     format_number,
     format_time,
     transformed_name,
@@ -147,10 +146,10 @@ def plot_contrast(
         raise SettingError("A difference has no log axis. Draw the ratio, or leave out log.")
     axis = Scale.of_ratios(log) if scale == "ratio" else Scale(reference=0)
     y = f"{scale.capitalize()} of typical {fit.model.y}"
-    against = f"against {format_arm(arms.names[control])}"
+    against = f"against {_arm_names(design)[control]}"
     curves = _curves(design, table)
     if ax is None and MOST_TOGETHER < len(curves) == len(arms) - 1:  # panels keep their places
-        curves.insert(0, Curve(f"{arms.names[control]} (reference)", None))
+        curves.insert(0, Curve(f"{_arm_names(design)[control]} (reference)", None))
     return curve_plots.comparisons(curves, design.axis.name, y, against, ax, axis)
 
 
@@ -312,9 +311,9 @@ def plot_crossing(
             given=given,
             seed=seed,
         )
-    whose = "the typical curve" if "share" in table else "it"
+    whose = "the typical curve" if "kaplan_meier" in table else "it"
     y = f"Chance that {whose} has {_passing(above_nadir, above, below)}"
-    table = table.assign(median=table["probability"])
+    table = table.assign(median=table["probability"]).drop(columns="kaplan_meier", errors="ignore")
     return _lines(fit._design, table, y, ax, Scale.of_shares())
 
 
@@ -329,6 +328,7 @@ def plot_share_crossed(
     level: float = 0.95,
     seed: int = 0,
 ) -> Figure:
+    """Dashed where nobody is left at risk."""
     if table is None:
         table = fit.share_crossed(
             by, above_nadir=above_nadir, above=above, below=below, level=level, seed=seed
@@ -336,7 +336,10 @@ def plot_share_crossed(
     table = table.assign(median=table["mean"])  # the median moves in steps of one individual
     table.loc[table["mean"] < 0.005, "upper"] = 0  # like a Kaplan-Meier band, from the first event
     y = f"Share that has {_passing(above_nadir, above, below)}"
-    return _lines(fit._design, table, y, ax, Scale.of_shares())
+    design = fit._design
+    curves = [c._replace(solid=c.table["kaplan_meier"].notna()) for c in _curves(design, table)]
+    labels = design.axis.name, y, _legend(design, table)
+    return curve_plots.lines(curves, *labels, ax, scale=Scale.of_shares())
 
 
 def plot_waterfall(
@@ -381,7 +384,7 @@ def plot_spider(
     arms = design.individuals.arms
     curves = [
         Curve(name, colour, individuals=own)
-        for name, colour, own in zip(arms.names, _arm_colours(design), series, strict=True)
+        for name, colour, own in zip(_arm_names(design), _arm_colours(design), series, strict=True)
     ]
     curves = _control_first(design, curves, range(len(curves)))
     x = "Days from baseline" if design.axis.dated else f"{design.axis.name} from baseline"
@@ -510,6 +513,10 @@ def _size_scale(fit: TrajectoryFit, log: bool | None) -> Scale:
     return Scale.of_sizes(readings, is_skewed(readings) if log is None else log)
 
 
+def _arm_names(design: Design) -> list[str]:
+    return _names(design, design.individuals.arms.labels)
+
+
 def _arm_colours(design: Design) -> list[Any]:
     names = design.individuals.arms.names
     return arm_colours(names, find_reference(names).code)
@@ -578,7 +585,7 @@ def _control_first(design: Design, items: list[_Item], arms: Iterable[int]) -> l
 def _groups(design: Design, table: pd.DataFrame) -> list[Group]:
     """The rows of each arm."""
     arms, colours = arms_of(design, table), _arm_colours(design)
-    names = design.individuals.arms.names if len(colours) > 1 else [""]
+    names = _arm_names(design) if len(colours) > 1 else [""]
     parts = [(arm, table[arms == arm]) for arm in np.unique(arms)]
     parts = _control_first(design, parts, np.unique(arms))
     return [Group(names[arm], colours[arm], _names(design, part), part) for arm, part in parts]

@@ -56,8 +56,8 @@ class Query:
     """Each curve's individual, arm and covariates. `at` fills in the times."""
     first: FloatArray
     last: FloatArray
-    sources: Sequence[Observations] = ()
-    """For individuals: the fit's observations, then any that were given."""
+    sources: Sequence[Observations]
+    """The fit's observations, then any that were given."""
 
     @classmethod
     def of(
@@ -76,7 +76,7 @@ class Query:
             return cls(curves, keys, inputs, first, last)
         sources = [design.observations] if added is None else [design.observations, added]
         if individuals is False or (individuals is None and given is None):
-            return cls._of_arms(curves, known)
+            return cls._of_arms(curves, known, sources)
         if individuals is None:
             codes = np.unique(sources[-1].visits.individual)
         elif individuals is True:
@@ -94,14 +94,16 @@ class Query:
         return cls._of_individuals(curves, design.individuals, codes, [design.observations])
 
     @classmethod
-    def _of_arms(cls, curves: PosteriorCurves, individuals: Individuals) -> "Query":
+    def _of_arms(
+        cls, curves: PosteriorCurves, individuals: Individuals, sources: list[Observations]
+    ) -> "Query":
         """At the average of the covariates."""
         times, arms = curves.observations.times, np.arange(len(individuals.arms))
         covariates = np.zeros((len(arms), individuals.covariates.shape[1]))
         first = np.full(len(arms), times[0])
         last = np.array([ends.max(initial=times[1]) for ends in curves.observations.last_times])
         codes = CurveInputs(first, np.full(len(arms), NO_INDIVIDUAL), arms, covariates)
-        return cls(curves, individuals.arms.keys(arms), codes, first, last)
+        return cls(curves, individuals.arms.keys(arms), codes, first, last, sources)
 
     @classmethod
     def _of_individuals(

@@ -487,15 +487,15 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         -------
         pandas.DataFrame
             One row for each curve and time, with the `probability`. An arm's typical curve may not
-            cross although some of its individuals do, so arms also have the `share` of those.
+            cross although some of its individuals do, so arms also have the columns
+            `kaplan_meier` and `at_risk` of `share_crossed`.
         """
         threshold = Threshold.of(above_nadir, above, below).for_curves(self._curves)
         query = Query.of(self._design, self._curves, individuals, given)
         keys, values = self._design.times_or_grid(by)
         columns = functionals.passage_probability(query, threshold, values, seed)
         if query.typical:
-            members = Query.of_measured(self._design, query.curves)
-            columns["share"] = shares.mean_share_crossed(members, threshold, values, seed)
+            columns |= shares.observed_share(query.observations, threshold, values)
         return query.table(keys, columns)
 
     def share_crossed(

@@ -61,27 +61,22 @@ def counts_crossed(query: Query, threshold: Threshold, by: FloatArray, seed: int
     ]
 
 
-def mean_share_crossed(query: Query, threshold: Threshold, by: FloatArray, seed: int) -> FloatArray:
-    """For each arm and time."""
-    arms = zip(counts_crossed(query, threshold, by, seed), _arm_members(query), strict=True)
-    return np.concatenate([counts.mean(axis=0) / members.sum() for counts, members in arms])
-
-
 def share_crossed(
     query: Query, threshold: Threshold, by: FloatArray, level: float, seed: int
 ) -> Columns:
     """For each arm and time, beside the Kaplan-Meier estimate from the readings."""
     central_levels(level)
-    observations = query.observations
+    counts = counts_crossed(query, threshold, by, seed)
+    sizes = [members.sum() for members in _arm_members(query)]
+    parts = [share_columns(*arm, level) for arm in zip(counts, sizes, strict=True)]
+    return joined(parts) | observed_share(query.observations, threshold, by)
+
+
+def observed_share(observations: Observations, threshold: Threshold, by: FloatArray) -> Columns:
+    """The Kaplan-Meier estimate for each arm and time."""
     arms, ends, crossed = observed_passages(observations, threshold)
-    parts = [
-        share_columns(counts, members.sum(), level)
-        | kaplan_meier(ends[arms == arm], crossed[arms == arm], by)
-        for arm, (counts, members) in enumerate(
-            zip(counts_crossed(query, threshold, by, seed), _arm_members(query), strict=True)
-        )
-    ]
-    return joined(parts)
+    members = (arms == arm for arm in range(observations.arm_count))
+    return joined([kaplan_meier(ends[own], crossed[own], by) for own in members])
 
 
 def observed_passages(
