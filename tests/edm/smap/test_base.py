@@ -27,6 +27,7 @@ def test_each_site_is_predicted_on_its_own_scale(kind):
     assert scores["coverage"].mean() > 0.85
     ahead = fit.forecast(5, paths=200, seed=1)
     assert (ahead.groupby("site")["upper"].max()[:3] < 4 * SIZES).all()
+    assert (ahead.query("site == 3")[["lower", "upper"]] == 7).all(axis=None)
     for result in (later, ahead, fit.fitted().dropna(), fit.cross_validate().dropna(subset="mean")):
         assert_allclose(result.query("site == 3")[["mean", "lower", "upper"]], 7)
 

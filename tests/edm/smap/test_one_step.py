@@ -62,4 +62,17 @@ def test_too_many_weights_are_refused_and_fewer_rows_are_not(monkeypatch):
 def test_a_slope_that_rests_on_one_outbreak_does_not_compound(kind):
     counts = np.append(np.random.default_rng(0).gamma(1, 0.1, 26), [2, 16])
     ahead = kind(y="x", time="t", E=1).fit(series(counts)).forecast(5, paths=200, seed=1)
-    assert ahead["mean"][1:].between(0, 3 * 16).all()
+    assert ahead["mean"].between(0, 3 * 16).all()
+
+
+def test_a_forecast_of_counts_is_not_negative_where_the_plane_is():
+    fit = hg.SMap(y="x", time="t", E=1, theta=0).fit(series([*np.tile([1, 3, 0, 4], 5), 0, 8]))
+    assert fit.predict({"t": [22]})["mean"].item() < 0
+    assert fit.forecast(3, seed=1)["mean"].min() >= 0
+
+
+def test_simplex_intervals_follow_a_random_walk_beyond_its_range():
+    walks = np.random.default_rng(0).normal(size=(60, 50)).cumsum(axis=1)
+    model = hg.Simplex(y="x", time="t")
+    ends = pd.concat(model.fit(series(x[:40])).forecast(10, paths=100, seed=1)[-1:] for x in walks)
+    assert np.mean((ends["lower"] < walks[:, -1]) & (walks[:, -1] < ends["upper"])) >= 0.9

@@ -93,6 +93,9 @@ class NeighbourPredictive(Predictive):
         quantiles = np.maximum(super().quantiles(levels), np.minimum(centre, self.floor))
         if len(self.loc) == 1:
             quantiles[np.equal(levels, 0.5)] = centre
+        else:  # a mixture of equal point masses must hold its own value, without rounding error
+            certain = ~self.scale.any(axis=0) & (self.loc == self.loc[0]).all(axis=0)
+            quantiles[:, certain] = self.transform.inverse(self.loc[0, certain])
         return quantiles
 
     def crps(self, observed: FloatArray, limit: float | FloatArray = -np.inf) -> FloatArray:
