@@ -207,7 +207,8 @@ def _strengths(fit: EDMFit, table: pd.DataFrame | None) -> pd.DataFrame:
     cause = ordered["source"].astype(str)
     if ordered["lag"].nunique() > 1:
         cause += "_" + ordered["lag"].astype(str)
-    standardised = ordered["mean"] * sds[source] / sds[target]
+    # A model of logarithms gives its own, since its slopes in counts are huge near zero.
+    standardised = ordered.get("standardised", ordered["mean"] * sds[source] / sds[target])
     order = np.lexsort((ordered["lag"], source, target))
     return ordered.assign(cause=cause, standardised=standardised).iloc[order]
 

@@ -107,7 +107,7 @@ def _grid_within(seen: FloatArray, count: int, log: bool) -> int | FloatArray:
     if len(seen) < 3:
         return count
     if log and seen[0] >= 0:
-        return np.union1d(seen[0], np.geomspace(seen[seen > 0][0], seen[-1], count))
+        return np.geomspace(seen[seen > 0][0], seen[-1], count)
     return np.linspace(seen[0], seen[-1], count)
 
 
