@@ -13,7 +13,8 @@ from hiergp._utils.arrays import FloatArray
 _FOLD_FOR_LOG = 10
 _BAND_ROOM = 0.6  # how far a band may widen the axis on each side, as a share of the data's range
 _MARGIN = 0.05
-_MAX_TICKS = {"x": 5, "y": 6}
+_TICK_STEPS = ((1, 2, 3, 5), (1, 2, 5), (1, 3))
+_MAX_TICKS = {"x": 4, "y": 6}
 
 
 def is_skewed(values: Any) -> bool:
@@ -80,7 +81,7 @@ def _log_ticks(low: float, high: float, smallest: float, most: int) -> FloatArra
         return ticks[(ticks >= low) & (ticks <= high)]
     largest = max(high, -low)
     powers = np.arange(np.floor(np.log10(smallest)), np.ceil(np.log10(largest)) + 1)
-    choices = [np.outer(10**powers, steps).ravel() for steps in ((1, 2, 5), (1, 3))]
+    choices = [np.outer(10**powers, steps).ravel() for steps in _TICK_STEPS]
     choices += [10 ** powers[::stride] for stride in range(1, len(powers) + 1)]
     for sizes in choices:
         sizes = sizes[sizes >= smallest * 0.999]
