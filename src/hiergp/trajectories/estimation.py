@@ -122,7 +122,8 @@ class Estimator:
         for _ in range(3):
             density = self._density(basis)
             density.hold_sites(centre)
-            posterior = sampling.sample(density.target(), centre, cov_factor, others)
+            surrogate = density.surrogate(modes[0])
+            posterior = sampling.sample(density.target(), centre, cov_factor, others, surrogate)
             needed = self._basis(self.resolved.thetas(posterior.thinned(20)))
             if len(needed) <= 1.3 * len(basis) or self.solver_options.solver == "dense":
                 break

@@ -1,11 +1,13 @@
 """The likelihood of the observations, and the log posterior of the parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
+from hiergp.gp.hierarchical import stacked
 from hiergp.gp.hierarchical.block import BlockSolver
 from hiergp.gp.hierarchical.censoring import EPSites, expectation_propagation
 from hiergp.gp.hierarchical.covariance import MarginalLikelihood
@@ -13,13 +15,15 @@ from hiergp.gp.hierarchical.dense import DenseSolver
 from hiergp.gp.hierarchical.kalman import KalmanSolver
 from hiergp.gp.hierarchical.posterior import CurvePosterior
 from hiergp.gp.priors import Prior
-from hiergp.inference.target import Target
+from hiergp.inference.optimize import Laplace
+from hiergp.inference.surrogate import surrogate
+from hiergp.inference.target import Target, by_differences
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.scale_factors import factor_likelihoods
 
 _ROWS_FOR_THREADS = 20_000
-_DIFFERENCE_STEP = 1e-4
+_ROWS_FOR_SURROGATE = 20_000
 
 
 class Likelihood:
@@ -48,15 +52,19 @@ class Likelihood:
         self.sites_held = False
         """Whether censored readings keep their pseudo-observations, whatever theta is."""
 
+    def values(self, thetas: FloatArray) -> FloatArray:
+        """At each row, with the held factors appended. Not finite where it cannot be worked out."""
+        with_factors = self.resolved.with_held_factors
+        if self.ep_sites is None and self.mean_index is None and stacked.suits(self.solver):
+            return stacked.log_likelihoods(self.solver, with_factors(thetas), self.z)
+        return np.array([_or_minus_infinity(self.value, with_factors(theta)) for theta in thetas])
+
     def value(self, theta: FloatArray) -> float:
-        try:
-            if self.ep_sites is None:
-                return self.solver.value(theta, self._residual(theta))
-            if self.sites_held:
-                return self.solver.value(theta, *self.ep_sites.applied(self._residual(theta)))
-            return self._run_ep(theta, self.tolerance)[0].value
-        except (np.linalg.LinAlgError, ArithmeticError):
-            return -np.inf
+        if self.ep_sites is None:
+            return self.solver.value(theta, self._residual(theta))
+        if self.sites_held:
+            return self.solver.value(theta, *self.ep_sites.applied(self._residual(theta)))
+        return self._run_ep(theta, self.tolerance)[0].value
 
     def evaluate(self, theta: FloatArray) -> tuple[float, FloatArray]:
         if self.ep_sites is None:
@@ -158,7 +166,8 @@ class TrajectoryLogPosterior:
     def target(self) -> Target:
         likelihood = self.likelihood
         filtered = isinstance(likelihood.solver, KalmanSolver)
-        gradient = self._by_differences if filtered else self._with_gradient
+        # Many filtered values cost less than one analytic gradient.
+        gradient = partial(by_differences, self._values) if filtered else self._with_gradient
         names = tuple(likelihood.resolved.parameters.priors)
         threads = len(likelihood.z) > _ROWS_FOR_THREADS
         resolved = likelihood.resolved
@@ -181,17 +190,36 @@ class TrajectoryLogPosterior:
         parameters = self.likelihood.resolved.parameters
         return parameters.constrain(u)[..., parameters.free]
 
-    def _values(self, points: FloatArray) -> FloatArray:
+    def surrogate(self, mode: Laplace) -> Callable[[], Target] | None:
+        """How to approximate the density of a large cohort, if its model allows.
+
+        The individuals' parameters are then known so well that the shared curves hardly feel them.
+        """
+        likelihood, resolved = self.likelihood, self.likelihood.resolved
+        solver, own = likelihood.solver, resolved.free_in("individual")
+        large = len(likelihood.z) > _ROWS_FOR_SURROGATE
+        if not (large and type(solver) is BlockSolver and own.any()) or resolved.mean:
+            return None
+
+        def build() -> Target:
+            theta = resolved.with_held_factors(resolved.parameters.constrain(mode.centre))
+            residual, extra = likelihood.gaussian(theta)
+            held = solver.with_individuals_held(theta, residual, extra if extra.any() else None)
+            log_sds = resolved.parameters.with_role("amplitude", "noise")
+            return surrogate(self.target(), partial(self._values, value=held), mode, own, log_sds)
+
+        return build
+
+    def _values(
+        self, points: FloatArray, value: Callable[[FloatArray], float] | None = None
+    ) -> FloatArray:
+        """`value` takes the place of the likelihood."""
         resolved = self.likelihood.resolved
         thetas = resolved.parameters.constrain(points)
         priors = resolved.parameters.log_prior(thetas, jacobian=self.jacobian)
-        return priors + [self.likelihood.value(resolved.with_held_factors(t)) for t in thetas]
-
-    def _by_differences(self, u: FloatArray) -> tuple[float, FloatArray]:
-        """Many filtered values cost less than one analytic gradient."""
-        steps = _DIFFERENCE_STEP * np.eye(len(u))
-        values = self._values(np.vstack([u, u + steps, u - steps]))
-        return values[0], np.subtract(*np.split(values[1:], 2)) / (2 * _DIFFERENCE_STEP)
+        if value is None:
+            return priors + self.likelihood.values(thetas)
+        return priors + [_or_minus_infinity(value, theta) for theta in thetas]
 
     def _with_gradient(self, u: FloatArray) -> tuple[float, FloatArray]:
         resolved = self.likelihood.resolved
@@ -201,3 +229,10 @@ class TrajectoryLogPosterior:
             theta, slopes, jacobian=self.jacobian
         )
         return value + prior, gradient
+
+
+def _or_minus_infinity(value: Callable[[FloatArray], float], theta: FloatArray) -> float:
+    try:
+        return value(theta)
+    except (np.linalg.LinAlgError, ArithmeticError):
+        return -np.inf

@@ -6,6 +6,7 @@ out of their sum. The last entry of the result is the quadratic form of y.
 """
 
 import math
+from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Any
 
@@ -58,7 +59,7 @@ class BlockSolver:
         self.design = np.zeros((rows, self.width))
         basis.fill(self.design[:, :size], visits.time)
         self.design[:, size:-1] = visits.covariates
-        self._pairs = Pairs.of_times(basis.points[:, None], basis.points[None])
+        self.pairs = Pairs.of_times(basis.points[:, None], basis.points[None])
 
     def __str__(self) -> str:
         exact = "exact" if self.basis.factor is None else f"error {self.basis.error:.0e}"
@@ -77,13 +78,21 @@ class BlockSolver:
         return extents
 
     def value(self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None) -> float:
-        """Samplers try absurd amplitudes, where rounding would pass for a high likelihood."""
-        value, shared = self._forward(theta, y, extra)
-        return (
-            -math.inf
-            if any(x.ill_conditioned for levels in shared.values() for x in levels)
-            else value
-        )
+        return self.with_individuals_held(theta, y, extra)(theta)
+
+    def with_individuals_held(
+        self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None
+    ) -> Callable[[FloatArray], float]:
+        """`value` as a function of the shared kernels' parameters. Its cost is free of the rows."""
+        grams = self._grams(theta, y, extra, None)
+
+        def value(theta: FloatArray) -> float:
+            """Samplers try absurd amplitudes, where rounding would pass for a high likelihood."""
+            found, shared = self._absorb(theta, *grams)
+            ill_conditioned = any(x.ill_conditioned for levels in shared.values() for x in levels)
+            return -math.inf if ill_conditioned else found
+
+        return value
 
     def evaluate(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None
@@ -97,7 +106,7 @@ class BlockSolver:
             weights = reduce(np.add, [level.sensitivity(moments[0]) for level in levels])
             weights = weights[:size, :size].copy()
             gradient[structure.slices[name]] = contract(
-                saved_for_gradient.pop(), self._pairs, weights
+                saved_for_gradient.pop(), self.pairs, weights
             )
             moments = [level.descend(moments[0]) for level in levels]
         for batch, (terms, factors, solved) in zip(self.batches, saved_for_gradient, strict=True):
@@ -128,11 +137,12 @@ class BlockSolver:
         return BlockPosterior(self.structure, thetas, *data, y, extra, priors, grams)
 
     def prior(self, name: str, at_points: FloatArray) -> FloatArray:
-        """K for a level, from its kernel at the inducing times."""
-        size, prior = len(self.basis), np.zeros((self.width, self.width))
-        prior[:size, :size] = at_points
+        """K for a level, from its kernel at the inducing times, or from a stack of those."""
+        size, prior = len(self.basis), np.zeros((*at_points.shape[:-2], self.width, self.width))
+        prior[..., :size, :size] = at_points
         if name == "population" and self.width > size + 1:
-            np.fill_diagonal(prior[size:-1, size:-1], EFFECT_VARIANCE)
+            effects = np.arange(size, self.width - 1)
+            prior[..., effects, effects] = EFFECT_VARIANCE
         return prior
 
     def _forward(
@@ -143,14 +153,24 @@ class BlockSolver:
         saved_for_gradient: Any = None,
     ) -> tuple[float, dict[str, list[WoodburyLevel]]]:
         """The log likelihood. What its gradient needs is appended to `saved_for_gradient`."""
-        log_det, grams = self._grams(theta, y, extra, saved_for_gradient)
+        grams = self._grams(theta, y, extra, saved_for_gradient)
+        return self._absorb(theta, *grams, saved_for_gradient)
+
+    def _absorb(
+        self,
+        theta: FloatArray,
+        log_det: float,
+        grams: list[FloatArray],
+        saved_for_gradient: Any = None,
+    ) -> tuple[float, dict[str, list[WoodburyLevel]]]:
+        """Integrate the shared curves out of the arms' Gram matrices."""
         shared: dict[str, list[WoodburyLevel]] = {}
         for name, kernel in self.structure.shared.items():
             parameters = self.structure.part(theta, name)
             if saved_for_gradient is None:
-                at_points = kernel.value(parameters, self._pairs)
+                at_points = kernel.value(parameters, self.pairs)
             else:
-                at_points, terms = kernel.value_and_gradient(parameters, self._pairs)
+                at_points, terms = kernel.value_and_gradient(parameters, self.pairs)
                 saved_for_gradient.append(terms)
             prior = self.prior(name, at_points)
             shared[name] = [WoodburyLevel.absorb(gram, prior) for gram in grams]
@@ -158,7 +178,7 @@ class BlockSolver:
             grams = [reduce(np.add, [level.gram for level in shared[name]])]
         if grams[0][-1, -1] < 0:
             raise np.linalg.LinAlgError("The covariance is too ill-conditioned for a likelihood.")
-        return -(grams[0][-1, -1] + log_det + len(y) * math.log(math.tau)) / 2, shared
+        return -(grams[0][-1, -1] + log_det + len(self.design) * math.log(math.tau)) / 2, shared
 
     def _grams(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, saved_for_gradient: Any

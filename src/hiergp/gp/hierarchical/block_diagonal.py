@@ -33,10 +33,10 @@ class Batch:
         self.arm = visits.arm[origin].astype(np.int32)
         self._minus_members = -1.0 * self._members[block] if len(leaders) < len(blocks) else -1.0
         self.diagonal = 1.0 * (row == column)
-        self._firsts = np.repeat(starts, counts)
-        steps = np.arange(len(self._firsts)) - self._firsts
-        self._places = np.repeat(self.triangles.offsets[blocks], counts) + steps * (steps + 1) // 2
-        self._diagonal_places = self._places + steps
+        self.firsts = np.repeat(starts, counts)
+        steps = np.arange(len(self.firsts)) - self.firsts
+        self.places = np.repeat(self.triangles.offsets[blocks], counts) + steps * (steps + 1) // 2
+        self._diagonal_places = self.places + steps
         self.arm_rows = [
             (int(visits.arm[start]), slice(start, start + count))
             for start, count in zip(*runs(visits.arm), strict=True)
@@ -52,12 +52,12 @@ class Batch:
         """L⁻¹ times the design, whose last column is filled with y."""
         matrix = design[self.rows].copy()
         matrix[:, -1] = y[self.rows]
-        whiten(factors, self._places, self._firsts, matrix)
+        whiten(factors, self.places, self.firsts, matrix)
         return matrix
 
     def solve(self, factors: FloatArray, whitened: FloatArray) -> None:
         """Replace L⁻¹ times the design by B⁻¹ times the design."""
-        whiten_transposed(factors, self._places, self._firsts, whitened)
+        whiten_transposed(factors, self.places, self.firsts, whitened)
 
     def sensitivity(
         self, factors: FloatArray, solved: FloatArray, weighted: FloatArray
@@ -69,7 +69,7 @@ class Batch:
         """
         weights = self.triangles.inverses(factors)
         weights *= self._minus_members
-        add_products(weights, self._places, self._firsts, solved, weighted)
+        add_products(weights, self.places, self.firsts, solved, weighted)
         by_row = weights[self._diagonal_places]
         weights[self._diagonal_places] = by_row / 2
         return weights, by_row

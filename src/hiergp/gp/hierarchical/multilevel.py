@@ -252,7 +252,7 @@ class MultilevelSolver(BlockSolver):
         structure, axes = self.structure, self.layout.arm_axes
         if name not in structure.shared:
             return np.diag(self._level_sds(theta, _number(name)))
-        at_points = structure.shared[name].value(structure.part(theta, name), self._pairs)
+        at_points = structure.shared[name].value(structure.part(theta, name), self.pairs)
         prior = (
             axes.T @ at_points @ axes if name == "arm" else self.prior(name, at_points)[:-1, :-1]
         )
@@ -279,8 +279,8 @@ class MultilevelSolver(BlockSolver):
             if term.name in structure.shared:
                 weights = axes @ weights @ axes.T if term.name == "arm" else weights[:size, :size]
                 kernel = structure.shared[term.name]
-                _, terms = kernel.value_and_gradient(structure.part(theta, term.name), self._pairs)
-                gradient[place] = contract(terms, self._pairs, weights.copy())
+                _, terms = kernel.value_and_gradient(structure.part(theta, term.name), self.pairs)
+                gradient[place] = contract(terms, self.pairs, weights.copy())
             else:
                 owners = structure.levels[_number(term.name)].owners
                 gradient[place] = 2 * theta[place] * np.bincount(owners, weights.diagonal())

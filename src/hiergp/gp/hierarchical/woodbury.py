@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from hiergp._utils.arrays import FloatArray, IntArray
 
-_LARGEST_PIVOT = 3e12
+LARGEST_PIVOT = 3e12
 
 
 class CoefficientMoments(NamedTuple):
@@ -49,7 +49,7 @@ class WoodburyLevel(NamedTuple):
     @property
     def ill_conditioned(self) -> bool:
         """Whether rounding may move the log likelihood by several units."""
-        return bool(np.abs(self.factors.diagonal()).max() > _LARGEST_PIVOT)
+        return bool(np.abs(self.factors.diagonal()).max() > LARGEST_PIVOT)
 
     def sensitivity(self, above: CoefficientMoments) -> FloatArray:
         """dL/dK."""
