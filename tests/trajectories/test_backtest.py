@@ -1,6 +1,7 @@
 import pytest
 
 import hiergp as hg
+from hiergp.trajectories.backtest import choose_splits
 
 
 def test_folds_hold_out_individuals(random_walk_fit):
@@ -61,3 +62,11 @@ def test_a_landmark_hides_everyones_later_readings(model, trial):
     assert len(table) == 23 * 4
     assert table["median"].to_numpy() == pytest.approx(expected["median"], rel=1e-3)
     assert table.equals(model().fit(data, method="map").backtest(hold_out="landmark"))
+
+
+def test_a_fold_holds_out_all_of_a_patients_lesions(model):
+    data = hg.simulate.tumours(18, 4, seed=0).eval("lesion = patient % 3\npatient = patient // 3")
+    design = model(group=["patient", "lesion"], within="patient").fit(data, method="map")._design
+    patients = data["patient"].to_numpy()[design.observations.rows]
+    for train, _ in choose_splits(design, "every_visit", folds=3):
+        assert not set(patients[train]) & set(patients[~train])

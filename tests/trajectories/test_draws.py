@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import hiergp as hg
 
@@ -50,3 +51,18 @@ def test_many_curves_drawn_in_batches_depend_on_each_other_as_few_do(model):
 def test_work_past_a_limit_is_refused(random_walk_fit, ask):
     with pytest.raises((hg.DataError, hg.SettingError), match="the limit is"):
         ask(random_walk_fit)
+
+
+def test_a_patients_lesions_are_drawn_together(model):
+    data = hg.simulate.tumours(90, 4, seed=0).eval("lesion = patient % 3\npatient = patient // 3")
+    data["volume"] *= np.exp(np.sin(data["patient"]) * data["time"] / 50)
+    fit = model(group=["patient", "lesion"], within="patient").fit(data, method="map")
+
+    def sd_of_totals(times):
+        draws = fit.draws(times, True, 1000).query("time == 200")
+        totals = np.log(draws["value"]).groupby([draws["patient"], draws["draw"]]).sum()
+        return totals.groupby("patient").std().mean()
+
+    assert sd_of_totals(np.linspace(0, 200, 7)) == pytest.approx(sd_of_totals([200]), rel=0.05)
+    assert list(fit.draws([5], count=2, within="patient")) == ["draw", "patient", "time", "value"]
+    assert fit.plot("population", Figure().add_subplot(), within="patient").axes[0].has_data()

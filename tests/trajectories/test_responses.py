@@ -64,3 +64,9 @@ def test_responses_and_their_rates():
     rates = fit.response_rates().set_index(["arm", "category"])
     assert rates["count"][rates["count"] > 0].to_dict() == {("drug", "mPR"): 8, ("veh", "mPD"): 8}
     assert holds(rates, rates["observed"]).all()
+
+
+def test_a_mistyped_reading_is_no_response():
+    table = mice(0.08, 0.05)
+    table.loc[4, "v"] /= 100
+    assert set(fit_mice(table).responses()["category"]) == {"mPD"}

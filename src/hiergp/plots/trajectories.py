@@ -28,6 +28,8 @@ class Curve(NamedTuple):
     """Where the curve is well supported by data. Elsewhere it is dashed."""
     individuals: Sequence[tuple[Any, Any]] = ()
     """The times and readings of the individuals behind it."""
+    errors: Any = None
+    """For one individual, which readings were taken for gross errors."""
 
 
 def lines(
@@ -102,7 +104,8 @@ def individuals(
     for panel, curve in zip(axes, curves, strict=True):
         _draw_curve(panel, curve, scale, banded=True)
         ((times, readings),) = curve.individuals
-        base.points(panel, times, readings)
+        base.points(panel, times[~curve.errors], readings[~curve.errors])
+        panel.plot(times[curve.errors], readings[curve.errors], "x", color=base.INK)
         scale.apply(panel, shown, bands)
         panel_title(panel, curve.name)
     label_axes(axes, x, y, ax is None)

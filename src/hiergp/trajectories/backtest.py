@@ -9,7 +9,6 @@ import pandas as pd
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.data.table import with_keys
 from hiergp.errors import DataError, SettingError, require_choice, require_count
-from hiergp.gp.hierarchical.inputs import runs
 from hiergp.inference.sampling import Sampling
 from hiergp.parallel import parallel_map
 from hiergp.predictive import CRPS_LEVELS, crps_of_quantiles
@@ -47,7 +46,7 @@ class Split(NamedTuple):
 
 
 def choose_splits(
-    observations: Observations,
+    design: Design,
     hold_out: HoldOut | None,
     last: int = 1,
     folds: int | None = None,
@@ -56,6 +55,7 @@ def choose_splits(
     seed: int = 0,
 ) -> list[Split]:
     """The splits that the arguments of `TrajectoryFit.backtest` ask for."""
+    observations = design.observations
     options = {"last": None if last == 1 else last, "folds": folds, "known": known}
     given = {
         name for name, value in (options | {"landmark": landmark}).items() if value is not None
@@ -79,10 +79,10 @@ def choose_splits(
     require_count("known", known, 0)
     before = observations.visits_around[0]
     if kinds[0] == "individuals":
-        return whole_individuals(observations, folds, seed, [(before < known, before >= known)])
+        return whole_individuals(design, folds, seed, [(before < known, before >= known)])
     numbers = np.unique(np.linspace(1, before.max(), _MOST_STAGES).round())
     stages = [(before < number, before == number) for number in numbers[numbers > 0]]
-    return whole_individuals(observations, folds, seed, stages)
+    return whole_individuals(design, folds, seed, stages)
 
 
 def last_visits(observations: Observations, last: int) -> list[Split]:
@@ -107,17 +107,17 @@ def after(observations: Observations, landmark: float) -> list[Split]:
 
 
 def whole_individuals(
-    observations: Observations, folds: int, seed: int, stages: list[tuple[BoolArray, BoolArray]]
+    design: Design, folds: int, seed: int, stages: list[tuple[BoolArray, BoolArray]]
 ) -> list[Split]:
-    """Each fold takes individuals evenly from all arms.
+    """Each fold takes individuals evenly from all arms, and keeps a patient's lesions together.
 
     Each of `stages` says which of their rows are revealed, and which are then forecast.
     """
-    starts, counts = runs(observations.visits.individual)
-    order = np.lexsort(
-        (np.random.default_rng(seed).random(len(starts)), observations.visits.arm[starts])
-    )
-    fold = (np.argsort(order) % folds).repeat(counts)
+    visits = design.observations.visits
+    clusters = design.individuals.clusters[visits.individual]
+    _, firsts, cluster = np.unique(clusters, return_index=True, return_inverse=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(firsts)), visits.arm[firsts]))
+    fold = (np.argsort(order) % folds)[cluster]
     splits = []
     for held in (fold == number for number in np.unique(fold)):
         own = [Stage(~held | shown, held & test) for shown, test in stages if test[held].any()]

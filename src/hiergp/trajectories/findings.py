@@ -10,6 +10,7 @@ from hiergp.errors import in_words, plural
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.design import Design
+from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.query import Label, Query
 from hiergp.trajectories.result_keys import arms_of, times_of
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
@@ -44,8 +45,7 @@ class Outcomes(NamedTuple):
     ends_vanished: BoolArray
 
     @classmethod
-    def of(cls, design: Design) -> "Outcomes":
-        observations = design.observations
+    def of(cls, observations: Observations) -> "Outcomes":
         y, time = observations.y, observations.visits.time
         starts, counts = runs(observations.visits.individual)
         ends = starts + counts - 1
@@ -183,7 +183,8 @@ def _describe_arms(fit: TrajectoryFit) -> list[str]:
     values = curves.predictive(inputs.flat(), include_noise=False).quantiles([0.5])
     values, sizes = values.reshape(times.shape), np.abs(design.observations.y)
     values[np.abs(values) < sizes[sizes > 0].min() / 100] = 0  # far below any reading
-    outcomes, rng, courses = Outcomes.of(design), np.random.default_rng(0), []
+    outcomes = Outcomes.of(design.observations.without(fit._resolved.outliers))
+    rng, courses = np.random.default_rng(0), []
     for arm in range(len(times)):
         own = outcomes.take(outcomes.arm == arm)
         course = _describe_vanishing(design, own) or _describe_two_groups(design, own)

@@ -13,7 +13,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.progress import track
-from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs
+from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs, runs
 from hiergp.gp.hierarchical.sampling import draw_normal
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 
@@ -73,6 +73,13 @@ def _inducing_inputs(
 
 
 def _batches(inputs: CurveInputs) -> list[IntArray]:
-    order = np.argsort(inputs.arm[:, 0], kind="stable")
+    """Small groups stay together: there may be too many for the inducing inputs to reach."""
     step = max(1, _BATCH_SIZE // inputs.time.shape[1])
-    return np.split(order, range(step, len(order), step))
+    levels = [] if inputs.groups is None else list(inputs.groups[:, 0].T)
+    group = max(levels, key=lambda codes: len(np.unique(codes)), default=inputs.arm[:, 0])
+    order = np.argsort(group, kind="stable")
+    starts, counts = runs(group[order])
+    places = np.where(
+        counts.repeat(counts) <= 2 * step, starts.repeat(counts), np.arange(len(order))
+    )
+    return np.split(order, runs(places // step)[0][1:])

@@ -61,13 +61,16 @@ def plot_population(
     given: Source | None = None,
     level: float = 0.95,
     log: bool | None = None,
+    within: str | None = None,
 ) -> Figure:
     """Each arm's curve over its individuals' readings; dashed once half of them have left."""
     if table is None:
-        table = fit.population(times, given=given, level=level)
+        table = fit.population(times, given=given, level=level, within=within)
     design, observations = fit._design, fit._design.observations
     if times is None:
         table = _while_followed(fit, table)
+    if _of_individuals(design, table):  # or of a level's groups
+        return _lines(design, table, fit.model.y, ax, _size_scale(fit, log))
     starts, counts = runs(observations.visits.individual)
     x, curves = design.axis.plotted(observations.visits.time), []
     for curve in _curves(design, table):
@@ -108,11 +111,14 @@ def plot_individuals(
     predictive = query.curves.predictive(inputs.flat(), include_noise=False)
     table, size = pd.DataFrame(predictive.summary(level)), inputs.time.shape[1]
     colours, curves = _arm_colours(design), []
+    outliers = fit._resolved.outliers
+    errors = observations.among(np.empty((0, 3)) if outliers is None else outliers)
     for index, name in enumerate(_names(design, query.keys)):
         rows = observations.visits.individual == query.codes.individual[index]
         readings = axis.plotted(observations.visits.time[rows]), observations.y[rows]
         x, part = axis.plotted(inputs.time[index]), table[index * size :][:size]
-        curves.append(Curve(name, colours[query.codes.arm[index]], x, part, None, [readings]))
+        colour = colours[query.codes.arm[index]]
+        curves.append(Curve(name, colour, x, part, individuals=[readings], errors=errors[rows]))
     scale = _size_scale(fit, log)
     return curve_plots.individuals(curves, axis.name, fit.model.y, ax, scale=scale, total=total)
 
@@ -366,7 +372,7 @@ def plot_spider(
     """Each individual's readings against its baseline: in per cent, or on a log axis as a ratio."""
     design = fit._design
     require_one_sign(fit._resolved, "A change from baseline", "Draw the population.")
-    values, visits = visit_means(design.observations)
+    values, visits = visit_means(design.observations.without(fit._resolved.outliers))
     series: list[list[tuple[Any, Any]]] = [[] for _ in design.individuals.arms.names]
     for first, count in zip(*from_baseline(visits, design.time_value(start)), strict=True):
         if values[first] > 0:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.table import Source, with_keys
-from hiergp.errors import DataError
+from hiergp.errors import DataError, SettingError
 from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs, runs
 from hiergp.trajectories.design import Design
 from hiergp.trajectories.individuals import Individuals
@@ -71,9 +71,11 @@ class Query:
         """The curves that a question's `individuals`, `given` and `within` arguments select."""
         curves, known, added = condition_on(design, curves, given)
         if within is not None:
+            if individuals is not None and individuals is not False:
+                raise SettingError("Give only one of individuals and within.")
             keys, inputs = known.level_curves(within)
             first, last = (np.full(len(keys), time) for time in design.span)
-            return cls(curves, keys, inputs, first, last)
+            return cls(curves, keys, inputs, first, last, [design.observations])
         sources = [design.observations] if added is None else [design.observations, added]
         if individuals is False or (individuals is None and given is None):
             return cls._of_arms(curves, known, sources)
@@ -89,9 +91,10 @@ class Query:
 
     @classmethod
     def of_measured(cls, design: Design, curves: PosteriorCurves) -> "Query":
-        """Every individual that has a reading."""
-        codes = np.sort(design.observations.follow_up[0])
-        return cls._of_individuals(curves, design.individuals, codes, [design.observations])
+        """Every individual that has a reading, with those readings that are no gross errors."""
+        observations = design.observations.without(curves.resolved.outliers)
+        codes = np.sort(observations.follow_up[0])
+        return cls._of_individuals(curves, design.individuals, codes, [observations])
 
     @classmethod
     def _of_arms(

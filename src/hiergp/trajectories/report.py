@@ -57,7 +57,7 @@ def overview(fit: TrajectoryFit) -> Overview:
 def sections(fit: TrajectoryFit) -> Iterator[Section]:
     """The sections of the usual report. The command adds others."""
     yield population_section(fit)
-    caption = "Dots are readings; the band is for each individual's underlying curve."
+    caption = "Dots are readings, and crosses gross errors. The band is for the underlying curve."
     figure = partial(fit.plot, "individuals", most=4)
     yield Section("individuals", "Some individuals", caption, figure=figure)
     if fit._resolved.arm is not None:
@@ -76,7 +76,8 @@ def sections(fit: TrajectoryFit) -> Iterator[Section]:
         times = fit._design.axis.keys(np.linspace(*fit._design.span, 11)).drop_duplicates()
         table = fit.population(times, within=kernel.name)
         title, caption = f"Each {kernel.name}", f"The typical curve of each {kernel.name}."
-        yield Section(f"level_{number}", title, caption, table, show_table=False)
+        figure = partial(fit.plot, "population", table=table)
+        yield Section(f"level_{number}", title, caption, table, figure, show_table=False)
     if fit._resolved.mean_arms or fit._resolved.structure.by_arm:
         caption = "Each arm's own parameters, and their contrasts with the reference arm's."
         table = fit.arm_parameters()
@@ -147,10 +148,12 @@ def usual_questions(fit: TrajectoryFit) -> list[str]:
     sizes = any(pattern.search(name) for pattern in (_VOLUME, _DIAMETER, _SIZE))
     if not (sizes and fit._resolved.transform.floored and len(arms) > 1):
         return []
+    criteria = criteria_by_name(fit)
     applies = {
         "efficacy": True,
         "synergy": find_combinations(arms, find_reference(arms).code),
-        "responses": criteria_by_name(fit),
+        # RECIST judges a patient's summed lesions, not each of them.
+        "responses": criteria == "mrecist" or (criteria and not fit._resolved.levels),
     }
     return [question for question, wanted in applies.items() if wanted]
 

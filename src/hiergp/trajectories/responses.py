@@ -122,7 +122,7 @@ class Responses:
                 require_between(name, value)
         rules = ResponseRules(criteria, after, min_increase, design.observations.least_measurable)
         query = Query.of_measured(design, curves)
-        values, visits = visit_means(design.observations)
+        values, visits = visit_means(query.observations)
         starts, counts = from_baseline(visits, design.time_value(start))
         places = pd.Index(visits.individual[starts]).get_indexer(query.codes.individual)
         starts, counts = starts[places], counts[places]

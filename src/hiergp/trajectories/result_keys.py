@@ -26,6 +26,10 @@ def individuals_of(design: Design, table: pd.DataFrame) -> IntArray:
 
 
 def labels_of(design: Design, table: pd.DataFrame) -> pd.DataFrame:
-    """Those of the user's group and arm columns that the table has."""
-    columns = dict.fromkeys([*design.individuals.ids.columns, *design.individuals.arms.columns])
+    """Those of the user's group, level and arm columns that the table has."""
+    individuals = design.individuals
+    names = individuals.ids.columns
+    if not all(name in table for name in names):
+        names = tuple(name for level in individuals.levels for name in level.labels.columns)
+    columns = dict.fromkeys([*names, *individuals.arms.columns])
     return keys_of(table, [name for name in columns if name in table]).frame

@@ -495,7 +495,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         keys, values = self._design.times_or_grid(by)
         columns = functionals.passage_probability(query, threshold, values, seed)
         if query.typical:
-            columns |= shares.observed_share(query.observations, threshold, values)
+            columns |= shares.observed_share(query, threshold, values)
         return query.table(keys, columns)
 
     def share_crossed(
@@ -737,6 +737,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         seed: int = 0,
         *,
         given: Source | None = None,
+        within: str | None = None,
     ) -> pd.DataFrame:
         """Joint draws of the underlying curves from the posterior, for questions of your own.
 
@@ -753,6 +754,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             The seed of the random draws.
         given : DataFrame, dict or path, optional
             Further readings, of known or new individuals, to condition on without a refit.
+        within : str, optional
+            A level of the model, such as "cage", for the typical curve of each of its groups.
 
         Returns
         -------
@@ -768,7 +771,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         >>> fit.draws([0, 50], individuals=[1, 2], count=10).columns.tolist()
         ['draw', 'patient', 'time', 'value']
         """
-        query = Query.of(self._design, self._curves, individuals, given)
+        query = Query.of(self._design, self._curves, individuals, given, within)
         return curve_table(query, *self._design.times_or_grid(times), count, seed)
 
     def arm_parameters(
@@ -866,7 +869,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         """
         design, seed = self._design, self._sampling.seed or 0
         time = design.time_value(landmark)
-        splits = choose_splits(design.observations, hold_out, last, folds, known, time, seed)
+        splits = choose_splits(design, hold_out, last, folds, known, time, seed)
         central_levels(level)
         sampling = replace(self._sampling, method=method or self._sampling.method, seed=seed)
         backtest = Backtest(
@@ -1019,6 +1022,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         criteria: Criteria | None = None,
         after: float | None = None,
         min_increase: float | None = None,
+        within: str | None = None,
     ) -> "Figure":
         """Draw one kind of figure. Most kinds take the options of the method of the same name.
 
@@ -1097,6 +1101,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             For "waterfall" and "response_rates".
         after, min_increase : float, optional
             As in `responses`.
+        within : str, optional
+            A level of the model, to draw the "population" curve of each of its groups.
 
         Returns
         -------

@@ -69,11 +69,12 @@ def share_crossed(
     counts = counts_crossed(query, threshold, by, seed)
     sizes = [members.sum() for members in _arm_members(query)]
     parts = [share_columns(*arm, level) for arm in zip(counts, sizes, strict=True)]
-    return joined(parts) | observed_share(query.observations, threshold, by)
+    return joined(parts) | observed_share(query, threshold, by)
 
 
-def observed_share(observations: Observations, threshold: Threshold, by: FloatArray) -> Columns:
+def observed_share(query: Query, threshold: Threshold, by: FloatArray) -> Columns:
     """The Kaplan-Meier estimate for each arm and time."""
+    observations = query.observations.without(query.curves.resolved.outliers)
     arms, ends, crossed = observed_passages(observations, threshold)
     members = (arms == arm for arm in range(observations.arm_count))
     return joined([kaplan_meier(ends[own], crossed[own], by) for own in members])

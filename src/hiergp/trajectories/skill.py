@@ -23,16 +23,16 @@ def verdict(
     """
     sentences, worse, narrow = [], [], []
     for subject, table in tables.items():
-        individual = individuals_of(design, table)
+        cluster = design.individuals.clusters[individuals_of(design, table)]
         error, baseline = ((table[c] - table["observed"]).abs() for c in ("median", CARRY_FORWARD))
         held = table["observed"].between(table["lower"], table["upper"])
-        gain, margin = _mean_and_margin(baseline - error, individual)
+        gain, margin = _mean_and_margin(baseline - error, cluster)
         comparison = "better than" if gain > 0 else "worse than"
         if abs(gain) <= margin:
             comparison = "about as well as"
         elif gain < 0:
             worse.append(subject)
-        coverage, margin = _mean_and_margin(held, individual)
+        coverage, margin = _mean_and_margin(held, cluster)
         binomial = _STANDARD_ERRORS * np.sqrt(level * (1 - level) / len(table))
         if level - coverage > max(margin, binomial, _TOLERATED_SHORTFALL):
             narrow.append(subject)
@@ -51,10 +51,10 @@ def verdict(
     return " ".join(sentences), caution
 
 
-def _mean_and_margin(values: pd.Series, individual: np.ndarray) -> tuple[float, float]:
-    """The mean, and what chance could move it by. An individual's rows are not independent."""
+def _mean_and_margin(values: pd.Series, cluster: np.ndarray) -> tuple[float, float]:
+    """The mean, and what chance could move it by. The rows of a cluster are not independent."""
     deviations = (values.astype(float) - values.mean()).to_numpy()
-    totals = np.bincount(np.unique(individual, return_inverse=True)[1], deviations)
+    totals = np.bincount(np.unique(cluster, return_inverse=True)[1], deviations)
     if len(totals) == 1:
         totals = deviations
     variance = (totals**2).sum() * len(totals) / max(len(totals) - 1, 1)
