@@ -203,6 +203,30 @@ def test_a_steady_harvest_gets_a_wide_interval():
     assert msy["lower"] < 250 < msy["upper"]
 
 
+@pytest.mark.parametrize(
+    ("table", "settings", "cause"),
+    [
+        (NOISY[:4], {}, "only 4 values of 'index'"),
+        (NOISY.assign(index=1), {}, "'index' is constant"),
+        (NOISY.assign(catch=0), {}, "not fished"),
+        (NOISY.assign(catch=np.nan), {"catchability": 0.01}, "'catch' is empty"),
+        (NOISY, {"catchability": 1}, "exceed the whole stock"),
+    ],
+)
+def test_data_that_cannot_be_fitted_get_the_cause(table, settings, cause):
+    with pytest.raises(hg.DataError, match=cause):
+        fitted(table, **settings)
+
+
+def test_a_stock_that_was_never_seen_does_not_stop_the_others():
+    table = pd.concat([NOISY.assign(stock="cod"), NOISY.assign(stock="ling", index=0)])
+    with pytest.warns(hg.FitWarning, match="no MSY for ling"):
+        fit = fitted(table, group="stock", E="auto")
+    with pytest.warns(hg.FitWarning, match="no forecast for ling"):
+        assert set(fit.harvest(0.1, 2)["stock"]) == {"cod"}
+    assert overview(fit).choices["predictors"] == "escapement_1 (chosen automatically)"
+
+
 def test_a_saved_fit_gives_the_same_answers(two, tmp_path):
     loaded = hg.load(two.save(tmp_path / "fit.hiergp"))
     pd.testing.assert_frame_equal(loaded.status(), two.status())

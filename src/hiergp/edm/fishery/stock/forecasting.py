@@ -1,5 +1,6 @@
 """Futures of stocks under given catches or harvest rates."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from hiergp.edm.fishery.stock.one_step import LOG, StockOneStep, noise_sds
 from hiergp.edm.fishery.stock.production import CATCHABILITY, LOG_EXTINCT
 from hiergp.edm.forecasting import ForecastPaths
 from hiergp.edm.one_step import OneStepModel
-from hiergp.errors import DataError
+from hiergp.errors import FitWarning, in_words
 from hiergp.predictive import OVERFLOW_CAP, Predictive
 
 _STEPS_FILTERED = 200  # before a forecast starts
@@ -44,7 +45,12 @@ class StockPaths(ForecastPaths):
         return inputs.drivers(given).reshape(self.paths, len(self.group), -1)
 
     def _with_history(self, ends: IntArray, values: Mapping[str, FloatArray]) -> BoolArray:
-        return np.ones(len(ends), dtype=bool)
+        codes = self.panel.group[ends]
+        ready = np.isin(codes, list(self._model.fitted))
+        if names := [self.panel.panel_index.groups.names[code] for code in codes[~ready]]:
+            message = f"There is no forecast for {in_words(names)}, with no index above zero."
+            warnings.warn(message, FitWarning, stacklevel=2)
+        return ready
 
     def _start(self, rng: np.random.Generator | None) -> None:
         """Draw the parameters, and the true states at each stock's last index."""
@@ -52,9 +58,7 @@ class StockPaths(ForecastPaths):
         by_stock, draws = model.inputs.by_stock(self.panel), np.arange(self.paths)
         self._stocks, self._theta, self._state = [], [], []
         for place, code in enumerate(self.group):
-            if (stock := model.stocks[code]) is None:
-                name = self.panel.panel_index.groups.names[code]
-                raise DataError(f"{name} had no index above zero in the fit, so has no forecast.")
+            stock = model.fitted[code]
             end = np.searchsorted(by_stock[code].step, self.step[place, last]) + 1
             rows = by_stock[code].take(slice(max(end - _STEPS_FILTERED, 0), end))
             theta = stock.typical if rng is None else stock.theta[: self.paths]

@@ -1,6 +1,7 @@
 """The fitted stocks, as a map from true states to the next index."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -39,7 +40,7 @@ class StockOneStep(OneStepModel, tag="stock_one_step"):
 
     spans_gaps: ClassVar[bool] = True
 
-    @property
+    @cached_property
     def fitted(self) -> dict[int, StockPosterior]:
         return {code: stock for code, stock in enumerate(self.stocks) if stock is not None}
 

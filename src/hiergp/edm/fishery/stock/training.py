@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.panel import Panel
@@ -25,7 +26,8 @@ from hiergp.edm.fishery.stock.parameters import (
 from hiergp.edm.fishery.stock.posterior import StockPosterior, StockSetup
 from hiergp.edm.fishery.stock.production import CATCHABILITY
 from hiergp.edm.gpedm.training import MIN_ROWS
-from hiergp.errors import DataError, require_count
+from hiergp.edm.scaling import of_group
+from hiergp.errors import DataError, in_words, require_count
 from hiergp.gp.priors import LogNormal, Prior
 from hiergp.inference.smc import run_smc
 from hiergp.parallel import parallel_map
@@ -38,6 +40,7 @@ MAX_AUTOMATIC_E = 3
 
 _DRAWS, _MIN_DRAWS, _MAX_DRAWS = 600, 200, 100_000
 _BLOCKS = 6
+_LOG_ODDS_AGAINST_A_LAG = 2.0
 _UNKNOWN_DEPLETION = (math.log(0.7), 4.0)
 _STEPS_IN_A_YEAR = {"year": 1.0, "month": 12.0, "day": 365.25}
 
@@ -54,7 +57,7 @@ def fit_stocks(
         return fit(None)
     best = fit(1)
     for E in range(2, MAX_AUTOMATIC_E + 1):
-        if (longer := fit(E)).log_evidence <= best.log_evidence:
+        if (longer := fit(E)).log_evidence < best.log_evidence + _LOG_ODDS_AGAINST_A_LAG:
             break
         best = longer
     return best
@@ -111,8 +114,21 @@ def _require_usable(model: "Fishery", panel: Panel) -> None:
                 f"Column {column!r} is {'constant' if len(values) else 'empty'}, so nothing can be "
                 "learnt from it. Leave it out of the model."
             )
-    if isinstance(model.catchability, str):
-        require_catch(model, panel.columns[model.catch] > 0)
+    catch, groups = panel.columns[model.catch], panel.panel_index.groups
+    if np.isnan(catch).all():
+        raise DataError(f"Column {model.catch!r} is empty. Write a catch of none as 0.")
+    if (catchability := given_catchability(model, groups)) is None:
+        require_catch(model, catch > 0)
+        return
+    read = index > 0
+    too_large = of_group(catchability, panel.group) * catch > index
+    shares = pd.Series(too_large[read]).groupby(panel.group[read]).mean()
+    if names := [groups.names[code] for code in shares.index[shares > 0.5]]:
+        raise DataError(
+            "With that catchability most catches would exceed the whole stock"
+            f"{f' in {in_words(names)}' if groups.columns else ''}. It is the {name!r} for each "
+            f"unit of {model.catch!r} in the water, so check its units."
+        )
 
 
 def _inputs(model: "Fishery", panel: Panel, E: int | None) -> StockInputs:
