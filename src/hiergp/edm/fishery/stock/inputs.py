@@ -67,8 +67,10 @@ class StockInputs(Record, tag="stock_inputs"):
         return [k for k, lag in enumerate(self.lags) if lag.column not in (self.index, self.catch)]
 
     @property
-    def driver_names(self) -> list[str]:
-        names = [self.lags[place].name for place in self.driver_places]
+    def names(self) -> list[str]:
+        """What growth depends on: each escapement, and then the columns of `drivers`."""
+        names = [f"escapement_{lag + 1}" for lag in range(self.depth)]
+        names += [self.lags[place].name for place in self.driver_places]
         return [*names, "season_sin", "season_cos"] if self.season else names
 
     def drivers(self, states: States) -> FloatArray:

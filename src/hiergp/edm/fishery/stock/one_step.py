@@ -5,13 +5,11 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import Lag, States
 from hiergp.data.transforms import Transform
 from hiergp.edm.fishery.stock.inputs import StockInputs
-from hiergp.edm.fishery.stock.parameters import GP_PHI
 from hiergp.edm.fishery.stock.posterior import StockPosterior
 from hiergp.edm.fishery.stock.production import (
     CATCHABILITY,
@@ -52,14 +50,6 @@ class StockOneStep(OneStepModel, tag="stock_one_step"):
     def named_lags(self) -> dict[str, Lag]:
         """The lags by the names that a conditional response knows them by."""
         return {f"escapement_{x.lag}" if x.column == self.target else x.name: x for x in self.lags}
-
-    @property
-    def phi(self) -> pd.Series:
-        """How much growth may bend along each predictor. Only the latest escapement has a GP."""
-        names = [f"escapement_{lag + 1}" for lag in range(self.inputs.depth)]
-        phi = pd.Series(0.0, names + self.inputs.driver_names)
-        phi.iloc[0] = GP_PHI
-        return phi
 
     def refuses_new_groups(self) -> str | None:
         return "Each stock has its own size and growth rate. Fit the model with it."

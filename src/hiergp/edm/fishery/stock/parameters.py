@@ -26,7 +26,7 @@ SAMPLED = (
 NAMES = (*SAMPLED, "initial_depletion", "depletion")
 LAG_EFFECT_SD, DRIVER_EFFECT_SD = 0.5, 0.3
 
-GP_SD, GP_PHI = 0.2, 2.2
+_GP_SD, _GP_PHI = 0.2, 2.2
 _ONE_SD = ndtr(np.array([-1.0, 0.0, 1.0]))
 
 Priors = dict[str, Prior | float]
@@ -117,8 +117,8 @@ class ParameterMap:
 
 
 def _cosine_sds() -> FloatArray:
-    density = np.exp(-spectral_decay(np.array([GP_PHI]), np.ones(1))[0][0, 1 : COSINES + 1])
-    return GP_SD * np.sqrt(density / density.sum())
+    density = np.exp(-spectral_decay(np.array([_GP_PHI]), np.ones(1))[0][0, 1 : COSINES + 1])
+    return _GP_SD * np.sqrt(density / density.sum())
 
 
 _COSINE_SDS = _cosine_sds()

@@ -42,7 +42,8 @@ def sections(fit: StockFit) -> Iterator[Section]:
             "Maximum sustainable yield",
             "The largest catch that can be taken step after step, with its 95% interval. The "
             f"harvest rate gives the highest median catch at a risk of at most {MAX_RISK:.0%} that "
-            "the stock cannot replace itself. `index` is the index of a stock that gives MSY.",
+            "the stock cannot replace itself. The last column is the index of a stock that gives "
+            "MSY.",
             table,
         )
     status = fit.status()
@@ -80,13 +81,14 @@ def sections(fit: StockFit) -> Iterator[Section]:
         "Growth from the escapement",
         "The next index after each escapement, which is what the catch leaves of the index. The "
         "bands leave out the noise.",
-        figure=partial(fit.plot, "conditional"),
+        figure=partial(fit.plot, "conditional", predictors="escapement_1"),
     )
     jacobian = fit.jacobian()
+    first = f" in {stock_name(fit, fit._filtered[0].code)}" if fit.model.group else ""
     yield Section(
         "jacobian",
         "Interaction strengths",
-        "The change in the next index for a change in each lag, with 95% intervals.",
+        f"The change in the next index for a change in each lag{first}, with 95% intervals.",
         jacobian,
         partial(fit.plot, "jacobian", table=jacobian),
         show_table=False,
@@ -153,7 +155,7 @@ def _findings(fit: StockFit, own: FilteredStock) -> Iterator[str]:
 
 
 def _choices(fit: StockFit) -> dict[str, str]:
-    model, names = fit.model, list(fit._step_model.phi.index)
+    model, names = fit.model, fit._step_model.inputs.names
     draws = len(next(iter(fit._stocks.values())).theta)
     method = f"state-space model, {draws:,} draws by sequential Monte Carlo"
     if any(len(own.rows.step) > MAX_STEPS_SAMPLED for own in fit._filtered):

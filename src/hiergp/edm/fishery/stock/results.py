@@ -171,7 +171,7 @@ class StockFit(FisheryFit, tag="stock_fit"):
                     values[:] = given
             effects = theta[:, EFFECTS:].copy()
             effects[:, : inputs.depth - 1] *= theta[:, GROWTH_RATE, None]
-            names = [f"effect.{name}" for name in self._step_model.phi.index[1:]]
+            names = [f"effect.{name}" for name in inputs.names[1:]]
             msy, rate, index = stock.reference_points
             found[code] = {"msy": msy, "msy_rate": rate, "msy_biomass": index / own["catchability"]}
             found[code] |= own | dict(zip(names, effects.T, strict=True))
