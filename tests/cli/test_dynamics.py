@@ -90,9 +90,16 @@ def test_every_question_gets_its_table(run):
 
 
 def test_forecasts_and_draws_to_one_time(run):
-    assert run(f"dynamics lakes.csv {COLUMNS} -E 1 --until 33 --draws 20 --log").exit_code == 0
+    assert (
+        run(
+            f"dynamics lakes.csv {COLUMNS} -E 1 --until 33 --draws 20 --log --nonlinearity"
+        ).exit_code
+        == 0
+    )
     fit = hg.load("out/fit.hiergp")
     assert_allclose(written("forecast")["mean"], fit.forecast(until=33, seed=1)["mean"], rtol=1e-6)
+    assert list(written("nonlinearity")["supported"]) == list(fit.nonlinearity()["supported"])
+    assert list(written("nonlinearity").iloc[:, 0]) == ["abundance"]
     expected = fit.draws(until=33, count=20, seed=1)
     assert_allclose(written("draws")["value"], expected["value"], rtol=1e-6)
 
@@ -135,6 +142,7 @@ def test_a_fishery(run):
         ("--x abundance:1 --x abundance", "both with and without lags"),
         ("--prior growth_rate=0.3,0.6", "--prior needs --catch"),
         ("--catch heat --prior growth_rate=0.6,0.3", "LOW < HIGH"),
+        ("--model smap --views 5 --keep 2", "--views needs --model mdr"),
         ("--fix ve", "NAME=NUMBER"),
         ("--tau two", "tau must be a whole number"),
         ("--x rain", "rain"),

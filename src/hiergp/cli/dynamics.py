@@ -69,6 +69,7 @@ def dynamics(
 ) -> None:
     """Learn dynamics from past states, to forecast and to measure interaction strengths."""
     from hiergp.edm.fishery.report import harvest_section
+    from hiergp.edm.report import nonlinearity_section
     from hiergp.regression.fitting import FitOptions
 
     fit_arguments = FitOptions.from_arguments(**asdict(gp_fit)).non_default_arguments()
@@ -84,6 +85,8 @@ def dynamics(
         steps = questions.forecast or _HARVEST_STEPS
         sections.append(harvest_section(fit, fishery.harvest, steps, seed))
     sections += _prediction_sections(job, fit, questions)
+    if questions.nonlinearity:
+        sections.append(nonlinearity_section(fit))
     given_log = {} if questions.log is None else {"log": questions.log}
     job.finish(fit, sections, figure_options=dict.fromkeys(_FIGURES_OF_VALUES, given_log))
 

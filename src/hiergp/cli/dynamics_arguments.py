@@ -63,6 +63,8 @@ def smap_arguments(options: SMapOptions) -> dict[str, Any]:
         penalty=_candidates(options.penalty),
         alpha=_candidates(options.alpha),
         kernel=options.kernel,
+        views=options.views,
+        keep=options.keep,
         adaptive=options.adaptive,
     )
 

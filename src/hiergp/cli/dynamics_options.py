@@ -80,6 +80,10 @@ class Questions:
     refit: Annotated[
         bool, Option("--refit", help="With --predict, refit before each new time.")
     ] = False
+    nonlinearity: Annotated[
+        bool,
+        Option("--nonlinearity", help="Write the test of nonlinearity, into nonlinearity.csv."),
+    ] = False
     validation: Annotated[
         Literal["forward", "loo", "lto", "sequential"],
         Option(
@@ -230,6 +234,10 @@ class SMapOptions:
         _option("--alpha", "X", "regularised, mdr: 0 is ridge, 1 the lasso; given like --theta."),
     ] = None
     kernel: Annotated[Text, _option("--kernel", "NAME", "regularised: the weighting kernel.")] = (
+        None
+    )
+    views: Annotated[Count, _option("--views", "N", "mdr: the random embeddings to try.")] = None
+    keep: Annotated[Count, _option("--keep", "N", "mdr: how many of the best views to keep.")] = (
         None
     )
     adaptive: Annotated[bool, Option("--adaptive", help="mdr: refit with adaptive penalties.")] = (

@@ -142,6 +142,12 @@ def skill_sections(
     )
 
 
+def nonlinearity_section(fit: EDMFit) -> Section:
+    caption = "The column supported says whether a linear model is ruled out for that response."
+    table = fit.nonlinearity().reset_index()
+    return Section("nonlinearity", "The test of nonlinearity", caption, table)
+
+
 def forecast_section(fit: EDMFit, forecast: pd.DataFrame) -> Section:
     caption = "The median and 95% interval past the end of the data."
     figure = partial(draw_plot, fit, "forecast", None, table=forecast)

@@ -133,8 +133,11 @@ def observed_against_predicted(
     name = f" {shown[0]}" if len(shown) == 1 else ""
     base.label_panels(axes, f"Predicted{name}", f"Observed{name}")
     if groups:
-        dots = [Line2D([], [], color=colour, marker="o", markersize=4, ls="") for colour in colours]
-        base.legend(top_right(axes), dots, groups, outside=True)
+        codes = np.unique(
+            np.concatenate([tables[y].dropna(subset="median")["code"] for y in shown])
+        )
+        dots = [Line2D([], [], color=colours[code], marker="o", ms=4, ls="") for code in codes]
+        base.legend(top_right(axes), dots, [groups[code] for code in codes], outside=True)
     if ax is None:
         _note_omitted_panels(figure, len(tables))
     return figure
