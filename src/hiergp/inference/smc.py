@@ -20,7 +20,8 @@ _MEMORY, _LAST_MEMORY = 0.6, 0.3
 """Moves go on until the draws' correlation with where they began has fallen to this."""
 _SETTLED, _SETTLING_MOVES = 3.0, 6
 """And until the mean log likelihood rises by less than this / √count over so many moves."""
-_STUCK = 0.9
+_STUCK, _UNSETTLED = 0.9, 0.5
+"""The correlation and the rise at which the last moves have failed."""
 _MAX_MOVES = 60
 _MAX_STAGES = 100
 _LOG_ZERO = -1e30
@@ -69,12 +70,15 @@ def run_smc(
             step = min(step * np.exp(accepted.mean() - _ACCEPTANCE), 1.0)
             means.append(power * values.mean())
             memory = _correlation(start, np.column_stack([points, values]))
-            settled = means[-1] - means[-_SETTLING_MOVES:][0] < _SETTLED / np.sqrt(count)
-            if settled and memory < wanted:
+            rise = means[-1] - means[-_SETTLING_MOVES:][0]
+            if rise < _SETTLED / np.sqrt(count) and memory < wanted:
                 break
         if power == 1:
             return Particles(
-                rng.permutation(points), log_evidence, stage, bool(settled and memory < _STUCK)
+                rng.permutation(points),
+                log_evidence,
+                stage,
+                bool(rise < _UNSETTLED and memory < _STUCK),
             )
     return Particles(points, log_evidence, _MAX_STAGES, False)
 

@@ -27,11 +27,11 @@ class KobePanel(NamedTuple):
     """The names of the first and last times."""
 
 
-def kobe(stocks: Sequence[KobePanel], ax: Any = None) -> Figure:
+def kobe(stocks: Sequence[KobePanel], colours: Sequence[Any], ax: Any = None) -> Figure:
     """Each stock's path over the four quadrants, with the probability of each at the end."""
     size = (5.2, 4.4) if len(stocks) == 1 else (3.2, 3.1)
     figure, axes = base.panels(len(stocks), ax, size=size)
-    for panel, own in zip(axes, stocks, strict=True):
+    for panel, own, dots in zip(axes, stocks, colours, strict=True):
         right, top = (
             1.1 * np.nanmax([2.0, *path, np.quantile(draws, 0.95)])
             for path, draws in ((own.biomass, own.biomass_draws), (own.harvest, own.harvest_draws))
@@ -50,7 +50,7 @@ def kobe(stocks: Sequence[KobePanel], ax: Any = None) -> Figure:
                 va="top" if overfished else "bottom",
                 fontsize="small",
             )
-        base.points(panel, own.biomass_draws, own.harvest_draws, base.BLUE).set(alpha=0.3)
+        base.points(panel, own.biomass_draws, own.harvest_draws, dots).set(alpha=0.3)
         panel.plot(own.biomass, own.harvest, ".-", color=base.INK, linewidth=0.8, markersize=3)
         for at, marker, name in zip((0, -1), "so", own.ends, strict=False):
             point = own.biomass[at], own.harvest[at]
@@ -65,16 +65,15 @@ def kobe(stocks: Sequence[KobePanel], ax: Any = None) -> Figure:
     return figure
 
 
-def status_in_time(tables: Mapping[str | None, pd.DataFrame], time: str, ax: Any = None) -> Figure:
+def status_in_time(
+    tables: Mapping[str | None, pd.DataFrame], colours: Sequence[Any], time: str, ax: Any = None
+) -> Figure:
     """A row for each stock, and in it a panel for each `measure`."""
     size = (3.9, 3.0 if len(tables) == 1 else 2.1)
     figure, axes = base.panels(2 * len(tables), ax, columns=2, size=size)
     for row, (title, table) in enumerate(tables.items()):
-        measures = table.groupby("measure")
-        for panel, (measure, own), colour in zip(
-            axes[2 * row :], measures, base.PALETTE, strict=False
-        ):
-            base.curve(panel, own["time"], own, colour)
+        for panel, (measure, own) in zip(axes[2 * row :], table.groupby("measure"), strict=False):
+            base.curve(panel, own["time"], own, colours[row])
             panel.axhline(1, color=base.GREY, linewidth=0.8)
             panel.set_ylim(0, min(panel.get_ylim()[1], 2.5 * np.fmax(own["median"].max(), 1)))
             base.label(panel, time if row == len(tables) - 1 else None, measure, title)
@@ -82,12 +81,15 @@ def status_in_time(tables: Mapping[str | None, pd.DataFrame], time: str, ax: Any
 
 
 def yield_curves(
-    curves: Mapping[str | None, tuple[pd.DataFrame, float | None]], catch: str, ax: Any = None
+    curves: Mapping[str | None, tuple[pd.DataFrame, float | None]],
+    colours: Sequence[Any],
+    catch: str,
+    ax: Any = None,
 ) -> Figure:
     """Each stock's long-run catch against the harvest rate, with any advised rate marked."""
     figure, axes = base.panels(len(curves), ax, size=(5.6, 3.6) if len(curves) == 1 else (3.1, 2.7))
-    for panel, (title, (table, advised)) in zip(axes, curves.items(), strict=True):
-        base.curve(panel, table["harvest_rate"], table)
+    for panel, (title, (table, advised)), colour in zip(axes, curves.items(), colours, strict=True):
+        base.curve(panel, table["harvest_rate"], table, colour)
         panel.set_ylim(0, min(panel.get_ylim()[1], 3 * table["median"].max() or 1))
         if advised is not None:
             panel.axvline(advised, color=base.GREY, linewidth=1, linestyle=":")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from hiergp.edm.fishery.stock.results import (
 from hiergp.edm.plotting import in_time_order
 from hiergp.errors import DataError
 from hiergp.plots import fishery as figures
-from hiergp.plots.edm import bars
+from hiergp.plots.edm import bars, group_colour
 
 
 def plot_kobe(fit: StockFit, ax: PlotAxes, group: Hashable | None = None) -> Figure:
@@ -33,7 +34,7 @@ def plot_kobe(fit: StockFit, ax: PlotAxes, group: Hashable | None = None) -> Fig
         panels.append(
             figures.KobePanel(_title(fit, own), biomass[known], harvest[known], *cloud, ends)
         )
-    return figures.kobe(panels, ax)
+    return figures.kobe(panels, _colours(fit, group), ax)
 
 
 def plot_status(
@@ -41,21 +42,23 @@ def plot_status(
 ) -> Figure:
     ordered = in_time_order(fit, fit.status() if table is None else table)
     tables = {_title(fit, own): ordered[ordered["code"] == own.code] for own in _shown(fit, group)}
-    return figures.status_in_time(tables, fit._panel_index.axis.name, ax)
+    return figures.status_in_time(tables, _colours(fit, group), fit._panel_index.axis.name, ax)
 
 
 def plot_yields(
     fit: StockFit, ax: PlotAxes, table: pd.DataFrame | None = None, group: Hashable | None = None
 ) -> Figure:
     if table is not None:
-        return figures.yield_curves({None: (table, None)}, fit.model.catch, ax)
+        return figures.yield_curves(
+            {None: (table, None)}, _colours(fit, group)[:1], fit.model.catch, ax
+        )
     curves = {}
     for own in _shown(fit, group):
         title, advised = _title(fit, own), None
         with suppress(DataError):
             advised = fit.msy(group=title)["harvest_rate"]
         curves[title] = stock_yields(fit, own.code), advised
-    return figures.yield_curves(curves, fit.model.catch, ax)
+    return figures.yield_curves(curves, _colours(fit, group), fit.model.catch, ax)
 
 
 def plot_relevance(fit: StockFit, ax: PlotAxes, target: str | None = None) -> Figure:
@@ -70,6 +73,10 @@ def _shown(fit: StockFit, group: Hashable | None) -> list[FilteredStock]:
     if not (shown := [own for own in fit._filtered if own.code == code]):
         raise DataError(f"{group!r} has no index above zero, so there is nothing to draw.")
     return shown
+
+
+def _colours(fit: StockFit, group: Hashable | None) -> list[Any]:
+    return [group_colour(own.code) for own in _shown(fit, group)]
 
 
 def _title(fit: StockFit, own: FilteredStock) -> str | None:
