@@ -76,9 +76,10 @@ class Features(Record, tag="inputs"):
         """The derivative of each lag's transform."""
         values, slopes = self.with_escapement(states), np.ones(states.values.shape)
         for position, transform in self._active_transforms:
-            slopes[:, position] = transform.forward_slope(
-                self.in_domain(transform, values, position)
-            )
+            column = self.in_domain(transform, values, position)
+            if transform.power < 1:  # a root is infinitely steep at zero
+                column = np.where(column + transform.shift == 0, self.floors[position], column)
+            slopes[:, position] = transform.forward_slope(column)
         return slopes
 
     def in_domain(self, transform: Transform, values: FloatArray, position: int) -> FloatArray:

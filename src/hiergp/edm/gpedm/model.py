@@ -33,10 +33,13 @@ from hiergp.errors import (
     in_words,
     require_between,
     require_choice,
+    require_within_limit,
 )
 from hiergp.gp.priors import Prior
 from hiergp.inference.sampling import Method
 from hiergp.regression.fitting import FitOptions, SolverName
+
+MAX_LINKS = 40_000
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -195,6 +198,9 @@ class GPEDM(LagModel, tag="gpedm"):
             seed=seed,
         )
         self._check_observation_model(options.non_default_arguments())
+        links = len(self._targets) * len(self._lags(1 if self._chooses_E else None))
+        remedy = "Model fewer responses at once, or give each fewer predictors with x."
+        require_within_limit(links, MAX_LINKS, "GP-EDM", "links from a lag to a response", remedy)
         fit = fit_model(GPEDMFit, self, table, options.non_default_arguments())
         for caution in cautions(fit):
             warnings.warn(caution, FitWarning, stacklevel=2)

@@ -89,6 +89,10 @@ def _log_odds_of_exact_lags(
         x.counting or x.transform.shift for x in scales
     ):
         return None
+    # Scaled one by one, a few rows of each group would be fitted exactly whatever the dynamics.
+    short = trainer.model.scaling == "local" and np.median(trainer.timeline.age) < MIN_ROWS
+    if short or any(scale.constant.any() for scale in scales):
+        return None
     nonlinear = np.mean([step_model.posterior.nonlinear_weight for step_model in latent])
     surely, possibly = (_error_is_small(latent, trainer.panel, p) for p in (0.95, 0.05))
     sizes_differ = trainer.model.scaling == "auto" and any(x.local for x in scales)
@@ -140,7 +144,7 @@ def _gain_in_evidence(
     scale, density = latent.posterior.scale, best.score.log_density
     steps = timeline.steps_of(panel.find(library.group, library.step), len(panel))
     occam = best.log_evidence - density.sum()
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):  # a root of zero
         ratio = exact.response.transform.forward_slope(library.y) * scale.spread(library.group)
         jacobian = np.log(ratio / scale.transform.forward_slope(library.y))
     own = exact.log_likelihood + _PARAMETER_OCCAM_FACTOR * len(exact.gp.mode)

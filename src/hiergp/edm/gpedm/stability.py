@@ -111,14 +111,14 @@ def _at_true_states(
 ) -> Linearisation:
     placed, step_models = dynamics.placed(panel), dynamics.step_models
     timeline, size = placed.timeline, len(step_models)
-    rows = _latest(np.flatnonzero(dynamics.is_ready(placed, max(lags))), timeline.step, panel)
+    rows = _latest(np.flatnonzero(dynamics.has_slopes(placed, max(lags))), timeline.step, panel)
     needed = np.unique(rows[:, None] - np.arange(max(lags) + 1))
     data = placed.history.take(needed).standardised(dynamics.posterior.scales)
     own, found = np.searchsorted(needed, rows), []
     for draws in dynamics.draws(data, len(rows) * size**2 * max(lags), rng):
         top_rows = np.zeros((len(draws.states), len(rows), size, size * max(lags)))
         for s in range(size):
-            slopes = np.moveaxis(dynamics.slope_draws(s, draws, own, noise=False), 2, 0)
+            slopes = np.moveaxis(dynamics.slope_draws(s, draws, own, noise=False)[0], 2, 0)
             _fill_top_row(top_rows, step_models, s, slopes, panel)
         found.append(top_rows)
     where = timeline.anchor[rows], timeline.step[rows], timeline.group[rows]

@@ -93,17 +93,17 @@ class LatentDynamics(Dynamics):
         every = self.draws(placed.data, cells, np.random.default_rng(0))
         found = []
         for s, step_model in enumerate(self.step_models):
-            usable = (steps >= 0) & self.is_ready(placed, self.reach(step_model))[steps]
+            usable = (steps >= 0) & self.has_slopes(placed, self.reach(step_model))[steps]
             rows, shifts = steps[usable], {}
             if holdout is not None:
                 pairs = zip(self.posterior.systems, self._held_out(placed, s, holdout), strict=True)
                 shifts = {id(system): fit.shift for system, fit in pairs}
             summaries = []
             for part in chunks(len(rows), 20 * len(self.predictors.source)):
-                drawn = np.concatenate(
-                    [self.slope_draws(s, x, rows[part], shifts.get(id(x.system))) for x in every]
-                )
-                summaries.append(summarise_draws(drawn, level) | {"p_positive": _positive(drawn)})
+                each = [self.slope_draws(s, x, rows[part], shifts.get(id(x.system))) for x in every]
+                drawn, standardised = np.concatenate(each, axis=1)
+                more = {"p_positive": _positive(drawn), "standardised": standardised.mean(axis=0)}
+                summaries.append(summarise_draws(drawn, level) | more)
             columns = {name: np.concatenate([x[name] for x in summaries]) for name in summaries[0]}
             found.append(Slopes(positions[usable], columns))
         return found
@@ -135,7 +135,7 @@ class LatentDynamics(Dynamics):
         *,
         noise: bool = True,
     ) -> FloatArray:
-        """d(next value) / d(lag) in the user's units: (draws, rows, dynamic lags).
+        """d(next value) / d(lag) in the user's units, then standardised: (2, draws, rows, lags).
 
         With `noise` it is the slope of the expected value, and otherwise that of the skeleton.
         """
@@ -144,15 +144,17 @@ class LatentDynamics(Dynamics):
             shift = np.pad(shift[rows], ((0, 0), (0, draws.theta.shape[3] - shift.shape[1])))
         value, slopes = draws.transition(s, rows, x, shift)
         process = draws.system.noise[s, :, 0].take(group, mode="clip")
-        gain = step_model.posterior.scale.slope(value, group, process if noise else 0.0)
-        columns = [
-            gain
-            * slopes[..., k]
-            / (step_model.scale_of(lag.column).slope(x[..., k], group) + 1e-300)
-            for k, lag in zip(step_model.positions, step_model.lags, strict=True)
-            if lag.dynamic
+        gain = step_model.posterior.scale.expected_slope(
+            value, group, process if noise else 0 * process
+        )
+        dynamic = [
+            pair
+            for pair in zip(step_model.positions, step_model.lags, strict=True)
+            if pair[1].dynamic
         ]
-        return np.stack(columns, axis=2)
+        units = [step_model.scale_of(lag.column).slope(x[..., k], group) for k, lag in dynamic]
+        standardised = slopes[..., [k for k, _ in dynamic]]
+        return np.array([gain[..., None] * standardised / np.stack(units, axis=2), standardised])
 
     def reach(self, step_model: LatentOneStep) -> int:
         """The longest lag of a response that it depends on."""
@@ -161,6 +163,11 @@ class LatentDynamics(Dynamics):
     def is_ready(self, placed: Placed, age: int) -> BoolArray:
         """Which steps have their drivers, and come at least `age` steps into a run."""
         return (placed.data.age >= age) & ~placed.data.input_variance.any(axis=1)
+
+    def has_slopes(self, placed: Placed, age: int) -> BoolArray:
+        """The ready steps, but for groups in which no response ever changed."""
+        constant = [scale.is_constant(placed.data.group) for scale in self.posterior.scales]
+        return self.is_ready(placed, age) & ~np.all(constant, axis=0)
 
     def _predictive(
         self, s: int, placed: Placed, rows: IntArray, predicted: FloatArray, noise: bool

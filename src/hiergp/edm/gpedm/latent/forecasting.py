@@ -87,7 +87,9 @@ class LatentPaths(ForecastPaths):
             effort = self._surveyed(self._predictors.effort, index)
             predictive = readings(predictive, scale, effort, sampled=True)
             true = mean + noises[0]
-            values = values_at(predictive, predictive.loc + scale.spread(group) * noises[1], rng)
+            values = values_at(
+                predictive, predictive.loc + scale.unscaled_change(noises[1], group), rng
+            )
         self._true[:, :, index, step_model.index] = true
         values = values.clip(-OVERFLOW_CAP, OVERFLOW_CAP)
         self.values[step_model.target][:, active, index] = values[:, active]

@@ -97,6 +97,12 @@ class LatentOneStep(OneStepModel, tag="latent_one_step"):
         true = true_values(self.posterior.scale, group, mean, variance, weights)
         return readings(true, self.posterior.scale, effort, sampled=noise)
 
+    def refuses_new_groups(self) -> str | None:
+        """On the log scale a new group has only a level to learn, and elsewhere a spread too."""
+        if any(scale.local and scale.transform.power != 0 for scale in self.scales):
+            return "A 'local' scaling needs its own rows. Refit with them, or use 'global'."
+        return None
+
     def noise_factor(self, normals: FloatArray) -> FloatArray:
         """What the noise's sd is multiplied by, at these quantiles of its volatility."""
         volatility = self.posterior.volatility

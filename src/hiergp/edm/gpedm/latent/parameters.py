@@ -92,7 +92,9 @@ def _relevance(
     step_model: LatentOneStep, x: FloatArray, slopes: FloatArray, steps: int
 ) -> pd.DataFrame:
     """From draws of the inputs and the slopes in them, which are (draws, rows, predictors)."""
-    posterior, effects = step_model.posterior, slopes * x.std(axis=1, keepdims=True)
+    posterior, sds = step_model.posterior, x.std(axis=1, keepdims=True)
+    own = [lag.column for lag in step_model.lags].index(step_model.target)
+    effects = slopes * sds / np.maximum(sds[..., [own]], 1)  # sparse counts hide a wider truth
     mean, variance = effects.mean(axis=0), effects.var(axis=0)
     # States that only follow the noise have an effect too, as a few spare parameters would.
     chance = _SPARE_PARAMETERS * np.sum(posterior.noise_sds(0.5) ** 2) / steps

@@ -185,7 +185,7 @@ class LatentTrainer:
         transforms = [Transform(0.0)] if counting else self._transforms(values)
         locals_ = {"auto": (False, True), "local": (True,)}.get(str(model.scaling), (False,))
         return [
-            Scale.of(readings, group, transform, counting, local=local)
+            Scale.of(readings, group, transform, counting, local=local, drop_constant=True)
             for transform in transforms
             for local in (locals_ if group.any() else (False,))
         ]

@@ -17,7 +17,7 @@ from hiergp.edm.gpedm.state_space.basis import box_around
 from hiergp.edm.gpedm.state_space.filtering import run_filter
 from hiergp.edm.gpedm.state_space.history import History
 from hiergp.edm.gpedm.state_space.laplace import Estimate
-from hiergp.edm.gpedm.state_space.likelihood import SPLIT
+from hiergp.edm.gpedm.state_space.likelihood import LEVEL, SPLIT
 from hiergp.edm.gpedm.state_space.posterior import (
     ResponsePosterior,
     StateSpacePosterior,
@@ -223,9 +223,13 @@ def _finish(job: tuple[_Task, list[Estimate]], refit: bool) -> tuple[ResponsePos
 
 def _transition(fit: Estimate) -> Transition:
     mean = fit.theta if len(fit.parts) == 1 else np.vstack([fit.theta, fit.shared])
-    prior, posterior = fit.prior, fit.posterior
+    prior, covariance = fit.prior, fit.posterior.covariance.copy()
+    if len(mean) > 1:
+        # A group without readings finds its level as they come, about as well as the others did.
+        unread = np.append(~fit.score.information.any(axis=(1, 2)), True)
+        covariance[unread, LEVEL, LEVEL] = np.median(covariance[~unread, LEVEL, LEVEL])
     return Transition(
-        prior.basis, prior.persistence, mean, posterior.covariance, fit.centre, posterior.variance
+        prior.basis, prior.persistence, mean, covariance, fit.centre, fit.posterior.variance
     )
 
 

@@ -13,7 +13,6 @@ from hiergp._utils.jit import compiled
 from hiergp.edm.gpedm.state_space.scale import Scale
 from hiergp.predictive import Predictive
 
-_ABOVE_RECORD, _ABOVE_CENTRE = math.log(3), math.log(10)
 # A rank-1 lattice in three dimensions: for the component, its normal, and the Poisson count.
 _LATTICE = (np.outer([1, 440, 715], np.arange(1021)) % 1021 + 0.5) / 1021
 _LATTICE_NORMALS = ndtri(_LATTICE)
@@ -23,11 +22,10 @@ def true_values(
     scale: Scale, group: IntArray, mean: FloatArray, variance: FloatArray, weights: FloatArray
 ) -> Predictive:
     """From a mixture of normal states, (components, rows), with a weight for each component."""
-    loc, sd = scale.unscaled(mean, group), scale.spread(group) * np.sqrt(variance)
+    loc, sd = scale.unscaled(mean, group), scale.unscaled_change(np.sqrt(variance), group)
     if scale.transform.power != 0:
         return Predictive(loc, sd, scale.transform, weights[:, None])
-    record = scale.records.take(group, mode="clip")
-    ceiling = np.maximum(record + _ABOVE_RECORD, weights @ loc + _ABOVE_CENTRE)
+    ceiling = scale.ceiling(weights @ loc, group)
     return CensoredLognormal(loc, sd, scale.transform, weights[:, None], ceiling=ceiling)
 
 
@@ -57,11 +55,7 @@ def values_at(
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CensoredLognormal(Predictive):
-    """A mixture whose logarithm is at most `ceiling`.
-
-    A wide normal on the log scale has a mean that is set by values far beyond anything possible.
-    So no value exceeds both 3 times the group's record and 10 times the geometric mean.
-    """
+    """A mixture whose logarithm is at most `ceiling`."""
 
     ceiling: FloatArray
 

@@ -1,16 +1,21 @@
 """How a column in the user's units relates to its standardised state."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.transforms import Transform
 
 _UNLOGGED_LOG_PRIOR, _OWN_SIZE_LOG_PRIOR = -2.0, 1.0
+_ABOVE_RECORD, _ABOVE_TYPICAL = math.log(3), math.log(10)
+_LEAST_COUNT = 0.01
 _ROUNDING = 1e-9
+_CONSTANT_FROM = 5  # readings
 
 
 class Readings(NamedTuple):
@@ -50,7 +55,9 @@ class Scale(Record, tag="state_scale"):
     centres: FloatArray
     spreads: FloatArray
     records: FloatArray
-    """Each group's highest training reading, transformed."""
+    """Each group's highest training reading, transformed; -inf if it had none."""
+    constant: BoolArray
+    """Which groups never changed. They are left out of the fit, and stay at their record."""
     level_variance: float = 0.0
     """The variance of the groups' centres in the state's units; 0 if they share one."""
     counting: Counting | None = None
@@ -64,17 +71,25 @@ class Scale(Record, tag="state_scale"):
         counting: Counting | None = None,
         *,
         local: bool = False,
+        drop_constant: bool = False,
     ) -> "Scale":
         """Groups of different size differ by a shift on the log scale, and else by a factor."""
         values = _rough_values(readings, transform, counting)
         seen, groups = ~np.isnan(values), group.max() + 1
         values, group = values[seen], group[seen]
-        overall, sizes = values.std() or 1.0, np.bincount(group, minlength=groups + 1)
-        records = np.where(sizes > 0, -np.inf, values.max())
+        records, lowest = np.full((2, groups + 1), [[-np.inf], [np.inf]])
         np.maximum.at(records, group, values)
+        np.minimum.at(lowest, group, values)
+        constant = (records == lowest) & (
+            np.bincount(group, minlength=groups + 1) >= _CONSTANT_FROM
+        )
+        if not drop_constant or counting or constant[group].all():
+            constant[:] = False
+        values, group = values[~constant[group]], group[~constant[group]]
+        overall, sizes = values.std() or 1.0, np.bincount(group, minlength=groups + 1)
         if not local:
             centre, spread = np.array([[values.mean()], [overall]])
-            return cls(transform, centre, spread, records, 0.0, counting)
+            return cls(transform, centre, spread, records, constant, 0.0, counting)
         centres = np.bincount(group, values, groups + 1) / np.maximum(sizes, 1)
         centres[sizes == 0] = centres[sizes > 0].mean()
         squares = np.bincount(group, (values - centres[group]) ** 2, groups + 1)
@@ -85,7 +100,7 @@ class Scale(Record, tag="state_scale"):
             varies = (sizes > 2) & (own > _ROUNDING * np.abs(centres))
             spreads[varies] = own[varies]
         between = float(centres[sizes > 0].var() / spreads[-1] ** 2)
-        return cls(transform, centres, spreads, records, 1 + between, counting)
+        return cls(transform, centres, spreads, records, constant, 1 + between, counting)
 
     @property
     def local(self) -> bool:
@@ -104,15 +119,18 @@ class Scale(Record, tag="state_scale"):
 
     def lacks_centre(self, group: IntArray) -> BoolArray:
         """Which rows are of a group that needs its own centre, but had no training reading."""
-        return self._unread.take(group, mode="clip") if self.local else np.zeros(len(group), bool)
+        return self.local & np.isinf(self.records.take(group, mode="clip"))
 
-    @property
-    def _unread(self) -> BoolArray:
-        return (self.centres == self.centres[-1]) & (self.records == self.records[-1])
+    def is_constant(self, group: IntArray) -> BoolArray:
+        return self.constant.take(group, mode="clip")
 
     def unscaled(self, state: FloatArray, group: IntArray) -> FloatArray:
         """The state as a transformed value."""
-        return self.centre(group) + self.spread(group) * state
+        varying = self.centre(group) + self.spread(group) * state
+        return np.where(self.is_constant(group), self.records.take(group, mode="clip"), varying)
+
+    def unscaled_change(self, change: FloatArray, group: IntArray) -> FloatArray:
+        return np.where(self.is_constant(group), 0, self.spread(group) * change)
 
     def scaled(self, transformed: FloatArray, group: IntArray) -> FloatArray:
         return (transformed - self.centre(group)) / self.spread(group)
@@ -123,20 +141,35 @@ class Scale(Record, tag="state_scale"):
         states = self.scaled(self.transform.forward(np.where(outside, 1.0, values)), group)
         return np.where(outside, -1e3, states)
 
-    def slope(
-        self, state: FloatArray, group: IntArray, variance: FloatArray | float = 0.0
+    def slope(self, state: FloatArray, group: IntArray) -> FloatArray:
+        """d(true value) / d(state). For a count, no lower than at a hundredth of an individual."""
+        slope = replace(self.transform, floored=False).inverse_slope(self.unscaled(state, group))
+        least = _LEAST_COUNT * self.counting.unit if self.counting else 1e-300
+        return self.spread(group) * np.maximum(slope, least)
+
+    def expected_slope(
+        self, state: FloatArray, group: IntArray, variance: FloatArray
     ) -> FloatArray:
         """d(expected true value) / d(state), where the state has noise of that variance."""
-        transform, spread = replace(self.transform, floored=False), self.spread(group)
-        if transform.power == 0:
-            return spread * transform.inverse_slope(
-                self.unscaled(state, group) + spread**2 * variance / 2
-            )
-        return spread * transform.inverse_slope(self.unscaled(state, group))
+        spread, loc = self.spread(group), self.unscaled(state, group)
+        if self.transform.power != 0:
+            return spread * replace(self.transform, floored=False).inverse_slope(loc)
+        sd = spread * np.sqrt(variance) + 1e-12
+        below = log_ndtr((self.ceiling(loc, group) - loc) / sd - sd)
+        return spread * np.exp(np.minimum(loc + sd**2 / 2 + below, 300))
+
+    def ceiling(self, typical: FloatArray, group: IntArray) -> FloatArray:
+        """The highest logarithm that a prediction about `typical` allows.
+
+        A wide normal on the log scale has a mean that is set by impossibly large values.
+        """
+        record = self.records.take(group, mode="clip")
+        return np.maximum(record + _ABOVE_RECORD, typical + _ABOVE_TYPICAL)
 
     def rough_states(self, readings: Readings, group: IntArray) -> FloatArray:
         """The readings on the state's scale, as if they had no error."""
-        return self.scaled(_rough_values(readings, self.transform, self.counting), group)
+        states = self.scaled(_rough_values(readings, self.transform, self.counting), group)
+        return np.where(self.is_constant(group), np.nan, states)
 
     def measurements(self, readings: Readings, group: IntArray) -> tuple[FloatArray, FloatArray]:
         """The `value` and `detail` that `log_evidence` takes."""
@@ -162,7 +195,7 @@ class Scale(Record, tag="state_scale"):
             return 0.0
         with np.errstate(divide="ignore"):
             logs = np.log(self.transform.forward_slope(readings.values) / self.spread(group))
-        return float(logs[np.isfinite(logs) & ~np.isnan(readings.values)].sum())
+        return float(logs[np.isfinite(logs) & ~np.isnan(self.rough_states(readings, group))].sum())
 
     def log_occam_factor(self, group: IntArray) -> float:
         """The price in evidence of taking each group's centre and spread from its own readings."""
