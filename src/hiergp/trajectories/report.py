@@ -40,7 +40,7 @@ from hiergp.trajectories.wording import (
 )
 
 _LONGEST_SHOWN_TABLE = 50
-_MOST_ROWS_FOR_FIVE_FOLDS = 5000
+_MOST_ROWS_FOR_THREE_FOLDS = 5000  # each fold costs a fit, and a large cohort can spare half
 # Measures of efficacy and response are reported unasked where the column's name is a tumour's.
 _VOLUME = re.compile(r"(?i)vol|mm\^?[3³]|\btv\b")
 _DIAMETER = re.compile(r"(?i)diam|\bsl?d\b|\bsod\b|\b[cm]m\b")
@@ -259,7 +259,7 @@ def backtest_sections(
     elif folds is not None:
         tables["new individuals from their first visit"] = backtest(folds=folds)
     else:
-        folds = 5 if len(design.observations) <= _MOST_ROWS_FOR_FIVE_FOLDS else 2
+        folds = 3 if len(design.observations) <= _MOST_ROWS_FOR_THREE_FOLDS else 2
         with suppress(DataError):
             tables["each next visit"] = backtest(hold_out="every_visit", folds=folds)
         time = design.time_value(landmark)
