@@ -22,7 +22,7 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True)
 class Nuts:
-    """u = centre + cov_factor z for the leading entries; the rest keep their scale."""
+    """It samples z, where u = centre + cov_factor z."""
 
     target: Target
     centre: FloatArray
@@ -67,7 +67,7 @@ class Nuts:
         )
 
     def _unwhitened(self, z: FloatArray) -> FloatArray:
-        return self.centre + _leading_times(z, self.cov_factor.T)
+        return self.centre + z @ self.cov_factor.T
 
     def _density(self, failures: list[Exception], z: FloatArray) -> tuple[float, FloatArray]:
         try:
@@ -75,14 +75,7 @@ class Nuts:
         except Exception as error:  # nutpie would turn it into a panic
             failures.append(error)
             return -np.inf, np.zeros_like(z)
-        return value, _leading_times(gradient, self.cov_factor)
-
-
-def _leading_times(vectors: FloatArray, matrix: FloatArray) -> FloatArray:
-    size = len(matrix)
-    if vectors.shape[-1] == size:
-        return vectors @ matrix
-    return np.concatenate([vectors[..., :size] @ matrix, vectors[..., size:]], axis=-1)
+        return value, gradient @ self.cov_factor
 
 
 def _wait(sampler: Any, failures: list[Exception]) -> Any:

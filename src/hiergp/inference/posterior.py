@@ -21,7 +21,7 @@ _MAD_TO_SD = 1.4826
 class Posterior(Record, tag="posterior"):
     names: tuple[str, ...]
     values: FloatArray
-    """(chains, draws, parameters) in natural units, equally weighted. Latent ones come last."""
+    """(chains, draws, parameters) in natural units, equally weighted. Unnamed ones come last."""
     method: Literal["metropolis", "nuts", "map"]
     """'map' is the mode alone."""
     diverging: BoolArray | None = None

@@ -60,8 +60,8 @@ class Sampling(Record, tag="sampling"):
     ) -> Posterior:
         """Draws from `target`, whose highest mode is at or near `mode`.
 
-        `cov_factor` is a factor of the approximate covariance of the named parameters, by default
-        from the curvature at `mode`. `other_modes` are lower ones that should not be missed.
+        `cov_factor` is a factor of the approximate covariance, by default from the curvature
+        at `mode`. `other_modes` are lower ones that should not be missed.
         `surrogate` makes a cheaper density, which is sampled instead if it proves close enough.
         """
         rng = np.random.default_rng(self.seed)
@@ -69,7 +69,7 @@ class Sampling(Record, tag="sampling"):
         require_memory(60.0 * self.chains * draws * len(mode), "Sampling", "Ask for fewer draws.")
         cov_factor = laplace_cov_factor(target, mode) if cov_factor is None else cov_factor
         pareto_k = None
-        if self.method == "auto" and len(mode) == len(target.names) <= _MAX_METROPOLIS_DIMENSION:
+        if self.method == "auto" and len(mode) <= _MAX_METROPOLIS_DIMENSION:
             modes = [Laplace(mode, cov_factor), *other_modes]
             if surrogate is not None:
                 cheap = surrogate()
@@ -81,7 +81,7 @@ class Sampling(Record, tag="sampling"):
                 return _posterior(target, chains)
             pareto_k = chains.pareto_k
         # Where the curvature at the mode has whitened the posterior, little is left to adapt.
-        whitened = pareto_k is None and len(mode) == len(cov_factor)
+        whitened = pareto_k is None
         warm_up, accepts = (100, (0.65, 0.9, 0.98)) if whitened else (400, (0.93, 0.98))
         for accept in accepts if self.target_accept is None else (self.target_accept,):
             trace = Nuts(target, mode, cov_factor, draws, warm_up, accept).run(self.chains, rng)

@@ -20,7 +20,6 @@ class Target:
     """A log density of an unconstrained vector u. It may raise `LinAlgError` where it is zero."""
 
     names: tuple[str, ...]
-    """The parameters to report. Entries of u past these are latent: sampled, but not listed."""
     value_and_gradient: Callable[[FloatArray], tuple[float, FloatArray]]
     constrain: Callable[[FloatArray], FloatArray]
     """From u to natural units, along the last axis of a stack of any shape."""
