@@ -188,7 +188,7 @@ class TrajectoryLogPosterior:
 
     def constrain(self, u: FloatArray) -> FloatArray:
         parameters = self.likelihood.resolved.parameters
-        return parameters.constrain(u)[..., parameters.free]
+        return parameters.constrain(u).take(parameters.free, axis=-1)
 
     def surrogate(self, mode: Laplace) -> Callable[[], Target] | None:
         """How to approximate the density of a large cohort, if its model allows.
