@@ -129,6 +129,15 @@ def test_replicates_have_the_heavy_tails_and_the_repeats(fit):
     assert stats.kurtosis(steps[steps != 0]) > 2
 
 
+def test_the_typical_curve_does_not_favour_the_steady():
+    data = walks(60)
+    data["y"] += data["volatility"] * data["time"]
+    rise = data.groupby("time")["y"].mean().diff().sum()
+    fit = MODEL.fit(data, method="map")
+    assert fit._resolved.vary
+    assert fit.population([0, 8])["median"].diff().sum() == pytest.approx(rise, rel=0.03)
+
+
 def test_a_small_cohort_may_have_it_and_any_may_ask():
     assert MODEL.fit(walks(25, 15), method="map")._resolved.vary == ("volatility",)
     asked = replace(MODEL, vary="volatility", individual=Constant() + Brownian())
@@ -139,7 +148,7 @@ def test_volatility_is_saved_and_shown(fit, tmp_path):
     fit.save(tmp_path / "fit.hiergp")
     visits = {"id": [1, 2], "time": 9}
     assert hg.load(tmp_path / "fit.hiergp").predict(visits).equals(fit.predict(visits))
-    assert "own volatility" in fit.candidates.query("chosen")["individual"].item()
+    assert "own: volatility and chance of repeating" in str(fit)
 
 
 @pytest.mark.parametrize(

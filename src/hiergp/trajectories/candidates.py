@@ -1,6 +1,5 @@
 """The short list of transforms and individual kernels that the library chooses from."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from hiergp.data.table import as_names
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.kernels import Brownian, Constant, IntegratedOU, Linear, Matern52
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.repeats import Repeats
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.solver_options import has_long_series
 
@@ -33,23 +31,12 @@ _NARROW_RANGE = 2.5
 class TrajectoryCandidate(NamedTuple):
     transform: Transform
     kernel: str
-    volatility: bool = False
-
-    @property
-    def individual(self) -> str:
-        if self.volatility:
-            return f"{self.kernel}, with own volatility"
-        return self.kernel
 
     def resolve(
         self, model: "TrajectoryGP", observations: Observations, dated: bool
     ) -> ResolvedModel:
         kernel = model.individual or _KERNELS.get(self.kernel, Constant())
         resolved = ResolvedModel.resolve(model, observations, dated, self.transform, kernel)
-        if self.volatility:
-            resolved = replace(resolved, vary=("volatility",))
-        if "volatility" in resolved.vary and model.noise is None:
-            resolved = replace(resolved, repeats=Repeats.estimate(observations))
         return (
             resolved.with_random_effects(observations)
             if self.kernel == RANDOM_EFFECTS

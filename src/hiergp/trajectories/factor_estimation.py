@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from hiergp.gp.priors import LogNormal, Prior
 from hiergp.trajectories.estimation import Estimator
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.repeats import Repeats
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.scale_factors import FactorPosterior, ScaleFactors
 from hiergp.trajectories.solver_options import SolverOptions
@@ -18,42 +18,86 @@ from hiergp.trajectories.solver_options import SolverOptions
 ARM_SPREAD = LogNormal(median=0.7, log_sd=0.7)
 """The prior sd of the arms' log factors. Two arms are pooled little, and many as they allow."""
 
+_COMMON_REPEATS = 0.05
+_LEAST_LOG_BAYES_FACTOR = 3.0
 _MOST_ROUNDS = 5
 _SETTLED = 0.06  # the root mean square of a round's moves of the log factors
 _TOLERANCE = 1e-2  # of a mode's log density
 
 
-class FactorEstimate(NamedTuple):
-    resolved: ResolvedModel
-    """With its `factors`."""
-    theta: FloatArray
-    """The mode, with the factors as they are held."""
+def with_factors(
+    resolved: ResolvedModel,
+    observations: Observations,
+    options: SolverOptions,
+    by_arm: bool,
+    try_volatility: bool,
+) -> ResolvedModel:
+    """With factors for the parameters in `resolved.vary`, and with `by_arm` for the arms.
 
-
-def estimate_factors(
-    resolved: ResolvedModel, observations: Observations, options: SolverOptions, by_arm: bool
-) -> FactorEstimate:
-    """For the individuals' parameters in `resolved.vary`, and with `by_arm` for the arms."""
+    With `try_volatility`, individuals get a volatility if the readings call for one.
+    """
     assert resolved.spread is not None
-    sample, spread = observations.subsample(), resolved.spread
+    sample, count, spread = observations.subsample(), observations.individual_count, resolved.spread
     arms = len(resolved.kinds_of_spread) if by_arm else 0, observations.arm_count
-    counts = arms, observations.individual_count, len(resolved.vary)
-    held = replace(resolved, factors=ScaleFactors.equal(*counts), spread=1.0)
-    point, settled = Estimator(held, sample, options).start(), False
+    held = replace(
+        resolved, factors=ScaleFactors.equal(arms, count, len(resolved.vary)), spread=1.0
+    )
+    held, point = _settled(Estimator(held, sample, options), spread)
+    if try_volatility and held.factors:
+        factors = replace(held.factors, individuals=np.zeros((count + 1, 1)))
+        volatile = replace(held, vary=("volatility",), factors=factors)
+        if _calls_for_volatility(volatile, sample, options, point, spread):
+            held, point = _settled(Estimator(volatile, sample, options), spread, point)
+    if not (held.vary or by_arm):
+        return resolved
+    if held.vary and len(sample.follow_up[0]) < len(observations.follow_up[0]):
+        held = replace(held, factors=_for_everyone(held, observations, sample, options, point))
+    return replace(held, spread=spread)
+
+
+def _settled(
+    estimator: Estimator, spread: Prior | float, start: FloatArray | None = None
+) -> tuple[ResolvedModel, FloatArray]:
+    """The model with its final factors, and the mode of its parameters."""
+    point, held = estimator.start() if start is None else start, estimator.resolved
+    settled = not (held.vary or held.structure.by_arm)
     for number in itertools.count(1):
-        found = Estimator(held, sample, options).maximize(point, None, _TOLERANCE)
-        point, likelihood = found.mode.point, found.density.likelihood
-        theta = held.with_held_factors(held.parameters.constrain(point))
+        found = replace(estimator, resolved=held).maximize(point, None, _TOLERANCE)
+        point = found.mode.point
         if settled:
             break
-        factors, settled = _updated(likelihood, theta, spread, last=number == _MOST_ROUNDS)
+        likelihood, last = found.density.likelihood, number == _MOST_ROUNDS
+        factors, settled = _updated(likelihood, _theta(held, point), spread, last)
         held = replace(held, factors=factors)
-    if resolved.vary and len(sample.follow_up[0]) < len(observations.follow_up[0]):
-        factors = _for_everyone(held, observations, sample, options, theta)
-    resolved = replace(resolved, factors=factors)
-    named = theta[: len(resolved.parameters.names)]
-    named[resolved.structure.slices["spread"]] = np.median(factors.spread_quantiles, axis=0)
-    return FactorEstimate(resolved, resolved.with_held_factors(named))
+    return held, point
+
+
+def _calls_for_volatility(
+    volatile: ResolvedModel,
+    observations: Observations,
+    options: SolverOptions,
+    point: FloatArray,
+    spread: Prior | float,
+) -> bool:
+    """Whether readings often repeat, or individuals clearly differ in how much they move."""
+    repeats = Repeats.estimate(observations)
+    if repeats and repeats.rate > _COMMON_REPEATS:
+        return True
+    table = _own_likelihoods(volatile, observations, options, point)[0]
+    posterior = FactorPosterior.pooled(table[observations.follow_up[0]], spread)
+    return posterior.log_bayes_factor > _LEAST_LOG_BAYES_FACTOR
+
+
+def _theta(held: ResolvedModel, point: FloatArray) -> FloatArray:
+    return held.with_held_factors(held.parameters.constrain(point))
+
+
+def _own_likelihoods(
+    held: ResolvedModel, observations: Observations, options: SolverOptions, point: FloatArray
+) -> list[FloatArray]:
+    theta = _theta(held, point)
+    solver = options.build(held, observations, options.basis(held, observations, theta[None]))
+    return Likelihood(held, observations, solver).of_own_factors(theta)
 
 
 def _updated(
@@ -88,12 +132,11 @@ def _for_everyone(
     observations: Observations,
     sample: Observations,
     options: SolverOptions,
-    theta: FloatArray,
+    point: FloatArray,
 ) -> ScaleFactors:
     """The factors of the individuals outside `sample` too, on the scale of those in it."""
     assert held.factors is not None
-    solver = options.build(held, observations, options.basis(held, observations, theta[None]))
-    tables = Likelihood(held, observations, solver).of_own_factors(theta)
+    tables = _own_likelihoods(held, observations, options, point)
     individuals, sampled = held.factors.individuals.copy(), sample.follow_up[0]
     spreads = np.median(held.factors.spread_quantiles, axis=0)
     for column, likelihoods, spread in zip(individuals.T, tables, spreads, strict=True):

@@ -70,7 +70,7 @@ class TrajectoryGP(Record, tag="trajectory_gp"):
         parameters, unless you set `arm_kernel`.
     vary : {"volatility", "sigma", "length", "noise"} or list of these, optional
         The parameters that each individual has its own value of. "volatility" is one factor on
-        both sigma and noise, and is added by default where it forecasts better.
+        both sigma and noise, and is added by default where individuals differ in it.
         ``[]`` rules that out.
     spread : Prior or float, optional
         The sd of the log of those values between individuals. By default ``HalfNormal(0.75)``.

@@ -62,7 +62,8 @@ class PosteriorCurves:
             thetas = _with_drawn_factors(likelihood, thetas)
         else:
             thetas = resolved.with_held_factors(thetas)
-        conditional = likelihood.condition(thetas)
+        pooled = resolved.with_pooled_volatility(thetas, observations.visits)
+        conditional = replace(likelihood.condition(pooled), thetas=thetas)
         error = basis.error if isinstance(solver, BlockSolver) else 0.0
         residual_stats = None
         if resolved.volatility:

@@ -54,6 +54,8 @@ def replicated(
     with track("Replicating the data", len(thetas)) as advance:
         for row, theta in zip(z, thetas, strict=True):
             if source != "prior":
+                if source == "new":
+                    theta = resolved.with_pooled_volatility(theta[None], visits)[0]
                 residual, extra = likelihood.gaussian(theta)
                 curves = posterior_curves(
                     solver, theta, residual, extra + HIDING_VARIANCE * outliers, rng

@@ -215,6 +215,23 @@ class ResolvedModel(Record, tag="resolved_model"):
         arms = np.broadcast_to(arms, (*stack, arms.shape[-1]))
         return np.concatenate([named, arms, deviates.reshape(*stack, -1)], axis=-1)
 
+    def with_pooled_volatility(self, thetas: FloatArray, visits: CurveInputs) -> FloatArray:
+        """With each individual's volatility replaced by the root mean square of its arm's.
+
+        The shared curves are inferred so. Growing tumours are also the volatile ones, and weights
+        by volatility would draw the typical curves towards those that stand still.
+        """
+        if "volatility" not in self.vary:
+            return thetas
+        slices, entry, thetas = self.structure.slices, self.vary.index("volatility"), thetas.copy()
+        deviates = thetas[:, slices["deviates"].start + entry :: len(self.vary)]
+        spreads = thetas[:, [slices["spread"].start + entry]]
+        for arm in np.unique(visits.arm):
+            members = np.unique(visits.individual[visits.arm == arm])
+            variance = np.exp(2 * spreads * deviates[:, members]).mean()
+            deviates[:, members] = np.log(variance) / 2 / spreads
+        return thetas
+
     def standardised(self, y: FloatArray) -> FloatArray:
         return (self.transform.forward(y) - self.centre) / self.scale
 

@@ -28,14 +28,12 @@ from hiergp.trajectories.candidates import (
 )
 from hiergp.trajectories.design import Design
 from hiergp.trajectories.estimation import Estimator
-from hiergp.trajectories.factor_estimation import estimate_factors
-from hiergp.trajectories.likelihood import Likelihood
+from hiergp.trajectories.factor_estimation import with_factors
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.outliers import find_outliers
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.repeats import Repeats
 from hiergp.trajectories.resolved import ResolvedModel
-from hiergp.trajectories.scale_factors import FactorPosterior, ScaleFactors
 from hiergp.trajectories.solver_options import SolverOptions
 
 if TYPE_CHECKING:
@@ -81,7 +79,7 @@ class TrajectorySelector:
         return cls(design.model, design.solver_options, design.axis.dated)
 
     def choose(self, observations: Observations) -> tuple[ResolvedModel, pd.DataFrame]:
-        """The chosen model, and the scores: of the transforms, the kernels, then volatility."""
+        """The chosen model, and the scores: of the transforms, then of the kernels."""
         transforms = transforms_for(self.model, observations)
         kernels = kernels_for(self.model, observations)
         best, sample = TrajectoryCandidate(transforms[0], kernels[0]), observations.subsample()
@@ -95,16 +93,15 @@ class TrajectorySelector:
             if best.kernel == RANDOM_EFFECTS and self._has_biased_mean(best, sample):
                 kernels = kernels[1:]
             best = self._unbeaten([best._replace(kernel=k) for k in kernels], sample, scores)[0]
-            if may_have_volatility(self.model, observations):
-                best = self._with_volatility_if_better(best, sample, scores)
         outliers = self._outliers(best, sample, observations)
         observations = observations.without(outliers)
         resolved = best.resolve(self.model, observations, self.dated)
         by_arm = has_spread_by_arm(self.model, observations)
-        if by_arm or resolved.vary:
-            resolved = estimate_factors(
-                resolved, observations, self.solver_options, by_arm
-            ).resolved
+        volatility = may_have_volatility(self.model, observations)
+        if by_arm or volatility or resolved.vary:
+            resolved = with_factors(resolved, observations, self.solver_options, by_arm, volatility)
+        if "volatility" in resolved.vary and self.model.noise is None:
+            resolved = replace(resolved, repeats=Repeats.estimate(observations))
         return replace(resolved, outliers=outliers), _table(scores, best)
 
     def _outliers(
@@ -118,7 +115,7 @@ class TrajectorySelector:
         if not is_robust(self.model):
             return None
         with suppress(DataError):  # such as a mean that leaves this transform's domain
-            resolved, theta, _ = self._mode(candidate._replace(volatility=False), sample)
+            resolved, theta, _ = self._mode(candidate, sample)
             found = find_outliers(resolved, observations, self.solver_options, theta, suspects)
             return observations.readings[found] if found.any() else None
         return None
@@ -169,10 +166,7 @@ class TrajectorySelector:
         self, candidate: TrajectoryCandidate, observations: Observations, jacobian: bool = True
     ) -> tuple[ResolvedModel, FloatArray, float]:
         """The resolved model, its theta, and its log evidence."""
-        resolved = candidate.resolve(self.model, observations, self.dated)
-        if candidate.volatility:  # the evidence is for models without factors
-            return *estimate_factors(resolved, observations, self.solver_options, False), np.nan
-        resolved = replace(resolved, vary=(), repeats=None)
+        resolved = replace(candidate.resolve(self.model, observations, self.dated), vary=())
         estimator = Estimator(resolved, observations, self.solver_options, jacobian)
         mode = estimator.maximize(estimator.start(), None, 1e-3).mode
         evidence = mode.value + resolved.log_jacobian(observations.y[~observations.censored])
@@ -189,36 +183,6 @@ class TrajectorySelector:
                 resolved, observations, self.solver_options, theta[None], False
             ).misses_the_readings()
         return False
-
-    def _with_volatility_if_better(
-        self,
-        plain: TrajectoryCandidate,
-        observations: Observations,
-        scores: dict[TrajectoryCandidate, CandidateScores],
-    ) -> TrajectoryCandidate:
-        """Where individuals differ in volatility or repeats, any gain will do."""
-        if not (Repeats.estimate(observations) or self._volatilities_differ(plain, observations)):
-            return plain  # all cost and no effect
-        with_volatility = plain._replace(volatility=True)
-        scores[with_volatility] = self._score((with_volatility, observations))
-        return (
-            with_volatility
-            if scores[with_volatility].crps.mean() < scores[plain].crps.mean()
-            else plain
-        )
-
-    def _volatilities_differ(self, plain: TrajectoryCandidate, observations: Observations) -> bool:
-        resolved, theta, _ = self._mode(plain, observations)
-        basis = self.solver_options.basis(resolved, observations, theta[None])
-        factors = ScaleFactors.equal((0, 0), observations.individual_count, 1)
-        resolved = replace(resolved, vary=("volatility",), factors=factors)
-        theta = np.insert(theta, resolved.structure.slices["spread"].start, 1.0)
-        solver = self.solver_options.build(resolved, observations, basis)
-        likelihood = Likelihood(resolved, observations, solver)
-        table = likelihood.of_own_factors(resolved.with_held_factors(theta))[0]
-        assert resolved.spread is not None
-        posterior = FactorPosterior.pooled(table[observations.follow_up[0]], resolved.spread)
-        return posterior.log_bayes_factor > _LEAST_EVIDENCE_GAIN
 
     def _crps(
         self, resolved: ResolvedModel, theta: FloatArray, known: Observations, test: Observations
@@ -267,7 +231,7 @@ def _table(
 ) -> pd.DataFrame:
     rows = []
     for candidate, (crps, evidence) in scores.items():
-        names = str(candidate.transform), candidate.individual
+        names = str(candidate.transform), candidate.kernel
         excess = _excess(crps, scores[best].crps)
         rows.append((*names, crps.mean(), *excess, evidence, candidate == best))
     return pd.DataFrame(rows, columns=_COLUMNS)

@@ -74,6 +74,8 @@ class SolverOptions:
     def build(
         self, resolved: ResolvedModel, observations: Observations, basis: Basis
     ) -> BlockSolver | DenseSolver:
+        if "volatility" in resolved.vary:  # only blocks keep the shared curves' weights apart
+            return block_solver(resolved, observations, basis)
         if self.solver == "dense":
             return DenseSolver(resolved.structure, observations.visits)
         long = has_long_series(observations)
