@@ -130,7 +130,7 @@ def walks():
 
 
 def sizes():
-    """Ricker sites of sizes 1, 30 and 1,000, and a constant one: the share held over ten steps."""
+    """Ricker sites of sizes 1, 30 and 900, and a constant one: the share held over ten steps."""
     rows = []
     for name, kind in zip(NAMES, KINDS, strict=True):
         held = []
