@@ -20,7 +20,9 @@ def all_lags(responses, depth, half_width=2.0):
     """Every lag of every response, with a box round that range."""
     source, lag = np.indices((responses, depth)).reshape(2, -1)
     box = box_around(np.linspace(-half_width, half_width, 9), 0.8)
-    return Inputs(source, lag + 1, np.tile(box, (len(lag), 1)), np.full(responses, 0.4))
+    return Inputs(
+        source, lag + 1, np.tile(box, (len(lag), 1)), np.full(responses, 0.4), np.ones(responses)
+    )
 
 
 def prior_of(inputs, data, s=0, *, cosines=0, raw=False, groups=1):

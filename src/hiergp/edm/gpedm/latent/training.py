@@ -33,6 +33,7 @@ _DIMENSIONS = (1, 2, 3, 4, 5, 6, 8)
 _SMOOTH_FROM, _SMOOTH_ROWS = 0.7, 150
 _MAX_AUTOMATIC_LAGS = 24
 _ROWS_PER_LAG = 6
+_MAX_LEAST_COUNT = 10
 _SEASONAL_RUNGS, _MAX_SEASONAL_STATES = 3, 60
 
 
@@ -182,11 +183,17 @@ class LatentTrainer:
         model, group = self.model, self.timeline.group
         values = readings.values[~np.isnan(readings.values)]
         counting = self._counting(target, readings)
-        transforms = [Transform(0.0)] if counting else self._transforms(values)
+        forms: list[tuple[Transform, Counting | None]] = [
+            (each, None) for each in self._transforms(values)
+        ]
+        if counting is not None:
+            # Shoals and swarms can be far steadier when abundant than a count's logarithm allows.
+            rivals = forms[-1:] if model.transform == "auto" and readings.effort is None else []
+            forms = [(Transform(0.0), counting), *(x for x in rivals if x[0].power != 0)]
         locals_ = {"auto": (False, True), "local": (True,)}.get(str(model.scaling), (False,))
         return [
             Scale.of(readings, group, transform, counting, local=local, drop_constant=True)
-            for transform in transforms
+            for transform, counting in forms
             for local in (locals_ if group.any() else (False,))
         ]
 
@@ -196,14 +203,15 @@ class LatentTrainer:
             return [Transform()]
         if name == "auto":
             logarithm = _logarithm(values)
-            return [logarithm] if self.model._logs_lags else [logarithm, Transform(floored=True)]
+            powers = () if self.model._logs_lags else (1.0,) if values.min() > 0 else (1.0, 0.5)
+            return [logarithm, *(Transform(power, floored=True) for power in powers)]
         if name == GROWTH:
             return [_logarithm(values)]
         transform = Transform.named(None if name == DIFFERENCE else name)
         return [transform if transform.power == 1 else transform.floored_for(values)]
 
     def _counting(self, target: str, readings: Readings) -> Counting | None:
-        """Readings with zeros are counts if all are multiples of the least, in whatever unit."""
+        """Readings with zeros are counts if all are whole multiples of one unit, whatever it is."""
         seen = ~np.isnan(readings.values)
         values = readings.values[seen]
         if readings.effort is not None:
@@ -220,10 +228,12 @@ class LatentTrainer:
             or self.model.transform not in ("auto", GROWTH)
         ):
             return None
-        unit = float(values[values > 0].min())
+        units = values[values > 0].min() / np.arange(1, _MAX_LEAST_COUNT + 1)
+        unit = next((float(unit) for unit in units if _is_whole(values / unit)), None)
         # Counts cannot be much steadier than Poisson's, as a census or a rounded measurement can.
-        dispersion = np.mean(np.diff(values) ** 2) / (2 * unit * values.mean())
-        return Counting(unit) if _is_whole(values / unit) and dispersion > 0.5 else None
+        if unit is None or np.mean(np.diff(values) ** 2) < unit * values.mean():
+            return None
+        return Counting(unit)
 
     def _driver_scale(self, lag: Lag) -> Scale:
         """A driver is logged as asked, or if that makes it clearly less skewed."""

@@ -118,15 +118,18 @@ class _Standardised:
 
     @classmethod
     def of(cls, problem: Problem, scales: Sequence[Scale]) -> "_Standardised":
-        history, boxes, links = problem.history, [], []
+        history, boxes, starts = problem.history, [], []
         for scale, readings in zip(scales, history.readings, strict=True):
             states = scale.rough_states(readings, history.group)
             boxes.append(box_around(states, scale.log_spread))
-            links.append(lag_correlation(states, history.age))
+            # Series often begin far from where they settle, as when they recover from a low.
+            first = states[(history.age == 0) & ~np.isnan(states)]
+            initial = max(first @ first / max(len(first), 1), 1.0)
+            starts.append((lag_correlation(states, history.age), initial))
         inputs = zip(problem.source, history.drivers.T, problem.driver_log_spread, strict=True)
         box = np.array([box_around(x, log) if s == DRIVER else boxes[s] for s, x, log in inputs])
         lag = np.where(problem.source == DRIVER, 0, problem.lag)
-        described = Inputs(problem.source, lag, box, np.array(links))
+        described = Inputs(problem.source, lag, box, *np.array(starts).T.copy())
         return cls(problem, tuple(scales), described, history.standardised(scales))
 
     def take(self, rows: IntArray) -> "_Standardised":
@@ -170,7 +173,7 @@ def _best_scale(problem: Problem, rows: IntArray, s: int) -> tuple[Scale, Estima
     found, group = [], history.group[rows]
     for scale in problem.scales[s]:
         pilot = _Standardised.of(alone, [scale]).take(rows).tasks([])[0].search.pilot(structure)
-        evidence = pilot.log_evidence + scale.log_jacobian(readings.take(rows), group)
+        evidence = pilot.log_evidence + scale.log_jacobian(readings.take(rows), group, pilot.score)
         evidence += scale.log_occam_factor(group)
         weight = log_weight(evidence, scale.log_probability, pilot.readings)
         found.append((weight, scale, pilot))

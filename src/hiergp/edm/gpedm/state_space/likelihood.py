@@ -8,7 +8,7 @@ drivers and other responses. The transition is replaced at each step by its mean
 a second-order residual variance. The derivatives of the filter's mean and covariance in every
 parameter are carried forward beside them.
 
-The first steps of a run lack some lags. They follow a fixed AR(1) with unit variance.
+The first steps of a run lack some lags. After a wide start they follow a fixed AR(1).
 """
 
 import math
@@ -39,6 +39,7 @@ class Series(NamedTuple):
     """Steps since the start of the row's run of consecutive steps."""
     group: IntArray
     autocorrelation: float
+    initial_variance: float
     lag: IntArray
     own_lag: IntArray
     """For each input: which lag it is of any response, and of this one; or else 0."""
@@ -89,7 +90,7 @@ def filter_score(
 ) -> Score:
     """Run the filter with the parameters `theta`, which has a row for each group."""
     values, detail, count_scale, age, group = series[:5]
-    autocorrelation, lag, own_lag, input_mean, input_variance, box = series[5:]
+    autocorrelation, initial_variance, lag, own_lag, input_mean, input_variance, box = series[5:]
     steps, inputs, size, latest = len(values), len(lag), theta.shape[1], latest_lag(own_lag)
     depth = reach = own_lag[latest]
     for k in range(inputs):
@@ -127,6 +128,8 @@ def filter_score(
         if age[t] < reach:
             link, other = autocorrelation * (age[t] >= lag[latest]), (age[t] - lag[latest]) % depth
             mean, variance = link * state[other], 1 + link**2 * (cov[other, other] - 1)
+            if age[t] < lag[latest]:
+                variance = initial_variance
             for p in range(size):
                 d_mean[p], d_variance[p] = (
                     link * d_state[other, p],

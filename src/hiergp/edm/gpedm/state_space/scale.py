@@ -10,10 +10,11 @@ from scipy.special import log_ndtr
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.transforms import Transform
+from hiergp.edm.gpedm.state_space.likelihood import Score
 
 _UNLOGGED_LOG_PRIOR, _OWN_SIZE_LOG_PRIOR = -2.0, 1.0
 _ABOVE_RECORD, _ABOVE_TYPICAL = math.log(3), math.log(10)
-_LEAST_COUNT = 0.01
+_LEAST_COUNT, _LEAST_ROOT = 0.01, 0.1  # of an individual, and of the spread
 _ROUNDING = 1e-9
 _CONSTANT_FROM = 5  # readings
 
@@ -142,10 +143,13 @@ class Scale(Record, tag="state_scale"):
         return np.where(outside, -1e3, states)
 
     def slope(self, state: FloatArray, group: IntArray) -> FloatArray:
-        """d(true value) / d(state). For a count, no lower than at a hundredth of an individual."""
-        slope = replace(self.transform, floored=False).inverse_slope(self.unscaled(state, group))
-        least = _LEAST_COUNT * self.counting.unit if self.counting else 1e-300
-        return self.spread(group) * np.maximum(slope, least)
+        """d(true value) / d(state). It divides other slopes, so it is kept from vanishing."""
+        spread, transformed = self.spread(group), self.unscaled(state, group)
+        if self.counting is not None:
+            transformed = np.maximum(transformed, math.log(_LEAST_COUNT * self.counting.unit))
+        elif self.transform.power not in (0, 1):
+            transformed = np.maximum(transformed, _LEAST_ROOT * spread)
+        return spread * replace(self.transform, floored=False).inverse_slope(transformed) + 1e-300
 
     def expected_slope(
         self, state: FloatArray, group: IntArray, variance: FloatArray
@@ -189,13 +193,25 @@ class Scale(Record, tag="state_scale"):
             return np.log1p(cv**2) / self.spread(group) ** 2
         return (cv * self.transform.power * self.centre(group) / self.spread(group)) ** 2
 
-    def log_jacobian(self, readings: Readings, group: IntArray) -> float:
-        """What turns the states' log density into the readings'. Counts need none."""
+    def log_jacobian(self, readings: Readings, group: IntArray, score: Score) -> float:
+        """What turns the filter's log likelihood into one that all scales can be compared by.
+
+        That is a density in the user's units, but for a zero the chance of less than half the least
+        positive reading.
+        """
+        values, seen = readings.values, score.precision > 0
+        positive, zero = seen & (values != 0), seen & (values == 0) & (np.nanmin(values) == 0)
         if self.counting is not None:
-            return 0.0
-        with np.errstate(divide="ignore"):
-            logs = np.log(self.transform.forward_slope(readings.values) / self.spread(group))
-        return float(logs[np.isfinite(logs) & ~np.isnan(self.rough_states(readings, group))].sum())
+            increment = np.broadcast_to(self.counting.increment(readings.effort), len(values))
+            return -float(np.log(increment[positive]).sum())
+        dense = seen & ~zero
+        slopes = self.transform.forward_slope(values[dense]) / self.spread(group[dense])
+        if not zero.any():
+            return float(np.log(slopes).sum())
+        ends = np.array([0, np.min(values[positive], initial=np.nanmax(values)) / 2])
+        width = np.ptp(self.transform.forward(ends)) / self.spread(group[zero])
+        chance = log_ndtr((score.residual[zero] + width) * np.sqrt(score.precision[zero]))
+        return float(np.log(slopes).sum() + (chance - score.log_density[zero]).sum())
 
     def log_occam_factor(self, group: IntArray) -> float:
         """The price in evidence of taking each group's centre and spread from its own readings."""

@@ -46,6 +46,10 @@ def weighted(candidates: Sequence[Estimate], blend: float) -> tuple[list[Estimat
     """
     log_weights = np.array([candidate_log_weight(each) for each in candidates])
     weights = softmax(log_weights)
+    reach = np.array([each.prior.reach for each in candidates])
+    median = np.quantile(reach, 0.5, weights=weights, method="inverted_cdf")
+    weights[reach > median] = 0
+    weights /= weights.sum()
     linear = np.array([not (x.prior.structure.nonlinear or x.prior.is_walk) for x in candidates])
     if blend and linear.any():
         partner, best = int(np.where(linear, log_weights, -np.inf).argmax()), int(weights.argmax())
@@ -53,9 +57,6 @@ def weighted(candidates: Sequence[Estimate], blend: float) -> tuple[list[Estimat
         if weights[partner] < blend and loss < _FAR_WORSE * candidates[best].readings:
             weights *= (1 - blend) / (1 - weights[partner])
             weights[partner] = blend
-    reach = np.array([each.prior.reach for each in candidates])
-    median = np.quantile(reach, 0.5, weights=weights, method="inverted_cdf")
-    weights[reach > median] = 0
     kept = [i for i in np.argsort(-weights) if weights[i] >= _NEGLIGIBLE * weights.max()]
     return [candidates[i] for i in kept], weights[kept] / weights[kept].sum()
 

@@ -34,7 +34,8 @@ class Inputs(Record, tag="state_inputs"):
     """0 for a driver, whose values come ready lagged."""
     box: FloatArray
     autocorrelation: FloatArray
-    """Of each response with its latest lag, for the first steps of a run."""
+    initial_variance: FloatArray
+    """For the first steps of a run: of each response with its latest lag, and of its start."""
 
     def own_lag(self, response: int) -> IntArray:
         return np.where(self.source == response, self.lag, 0)
@@ -44,7 +45,8 @@ class Inputs(Record, tag="state_inputs"):
     ) -> Series:
         """Response s alone, whose other inputs have that mean and variance."""
         own = data.values[:, s].copy(), data.detail[:, s].copy(), float(data.count_scale[s])
-        lags = float(self.autocorrelation[s]), self.lag, self.own_lag(s)
+        start = float(self.autocorrelation[s]), float(self.initial_variance[s])
+        lags = *start, self.lag, self.own_lag(s)
         return Series(*own, data.age, data.group, *lags, mean, variance, self.box)
 
 
@@ -112,6 +114,7 @@ class System(NamedTuple):
     lag: IntArray
     box: FloatArray
     autocorrelation: FloatArray
+    initial_variance: FloatArray
     depth: int
     """How many steps the filter tracks."""
     reach: IntArray
@@ -141,9 +144,15 @@ class System(NamedTuple):
         reach = np.maximum(np.where(highest > 0, inputs.lag, 0).max(axis=1), inputs.lag[latest])
         persistence = np.array([each.persistence for each in transitions], dtype=float)
         noise = np.array([np.broadcast_to(each.noise, (groups, 2)) for each in transitions])
-        shared = inputs.source, inputs.lag, inputs.box, inputs.autocorrelation, int(reach.max())
+        shared = (
+            inputs.source,
+            inputs.lag,
+            inputs.box,
+            inputs.autocorrelation,
+            inputs.initial_variance,
+        )
         bases = persistence, terms, factors, highest, raw
-        return cls(*shared, reach, latest, *bases, mean, covariance, noise)
+        return cls(*shared, int(reach.max()), reach, latest, *bases, mean, covariance, noise)
 
 
 class Workspace(NamedTuple):
@@ -215,6 +224,8 @@ def unexplained_variance(
     """
     g = min(data.group[t], system.mean.shape[1] - 1)
     total = data.centre_variance[t, s] * work.design[LEVEL] ** 2
+    if data.age[t] < system.lag[system.latest[s]]:
+        return total + system.initial_variance[s]
     if data.age[t] < system.reach[s]:
         return total + 1 - work.slope[system.latest[s]] ** 2
     total += system.noise[s, g, 0]
