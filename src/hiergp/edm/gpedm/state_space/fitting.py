@@ -151,8 +151,9 @@ class _Standardised:
         tasks = []
         for s, scale in enumerate(self.scales):
             known = problem.history.readings[s].cv is not None
+            given = np.count_nonzero(self.inputs.own_lag(s)[list(problem.ladders[s][0].linear)])
             assumptions = Assumptions(
-                groups, scale.level_variance, known, problem.rho, problem.raw_allowed
+                groups, scale.level_variance, known, problem.rho, problem.raw_allowed, int(given)
             )
             search = Search(self.inputs.series(data, s, mean, variance), assumptions)
             tasks.append(_Task(s, search, scale, problem.ladders[s], problem.blend))
@@ -166,6 +167,7 @@ def _best_scale(problem: Problem, rows: IntArray, s: int) -> tuple[Scale, Estima
         problem,
         history=history._replace(readings=(readings,)),
         source=np.where(problem.source == s, 0, DRIVER),
+        ladders=[problem.ladders[s]],
     )
     rung, own = problem.ladders[s][:2][-1], np.isin(problem.source, [s, DRIVER])
     linear, nonlinear = (tuple(k for k in x if own[k]) for x in (rung.linear, rung.nonlinear))

@@ -77,6 +77,8 @@ class Assumptions:
     known_error: bool = False
     rho: float | None = None
     raw_allowed: bool = True
+    given_lags: int = 1
+    """How many own lags every candidate but the random walk has."""
 
 
 class Prior:
@@ -141,7 +143,9 @@ class Prior:
     @property
     def log_probability(self) -> float:
         """Of the candidate before the data, up to a constant."""
-        return _WALK_LOG_PRIOR if self.is_walk else _LAGS_LOG_PRIOR * math.log(self._own_lags)
+        if self.is_walk:
+            return _WALK_LOG_PRIOR
+        return _LAGS_LOG_PRIOR * math.log(self._own_lags / self.assumptions.given_lags)
 
     def no_departures(self) -> FloatArray:
         """Zeros for the shared part and each group's deviation."""

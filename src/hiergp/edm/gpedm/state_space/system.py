@@ -45,9 +45,9 @@ class Inputs(Record, tag="state_inputs"):
     ) -> Series:
         """Response s alone, whose other inputs have that mean and variance."""
         own = data.values[:, s].copy(), data.detail[:, s].copy(), float(data.count_scale[s])
-        start = float(self.autocorrelation[s]), float(self.initial_variance[s])
-        lags = *start, self.lag, self.own_lag(s)
-        return Series(*own, data.age, data.group, *lags, mean, variance, self.box)
+        link, initial = float(self.autocorrelation[s]), float(self.initial_variance[s])
+        inputs = self.lag, self.own_lag(s), mean, variance, self.box
+        return Series(*own, data.age, data.group, link, initial, *inputs)
 
 
 @dataclass(frozen=True, eq=False)
