@@ -37,7 +37,7 @@ from hiergp.parallel import parallel_map
 
 _MAX_STEPS_SEARCHED = 3000
 _BLOCK = 300
-_SLOTS = 24
+_MAX_SLOTS, _MIN_SLOTS, _SLOTS_OF_ALL_RESPONSES = 24, 6, 96
 _PRIOR_VOLATILITY, _ROWS_OF_PRIOR_VOLATILITY = 0.55, 60
 
 
@@ -78,7 +78,9 @@ def fit_state_space(problem: Problem) -> Fitted:
     if sample is not whole:
         chosen = [candidates[:1] for candidates in chosen]
     tasks = whole.tasks([candidates[0] for candidates in chosen])
-    finish = partial(_finish, refit=several or sample is not whole)
+    # Each slot costs a joint filter and smoother, whose work grows steeply with the responses.
+    slots = int(np.clip(_SLOTS_OF_ALL_RESPONSES // len(responses), _MIN_SLOTS, _MAX_SLOTS))
+    finish = partial(_finish, refit=several or sample is not whole, count=slots)
     posteriors, best = zip(*each(finish, list(zip(tasks, chosen, strict=True))), strict=True)
     return Fitted(StateSpacePosterior(whole.inputs, posteriors), list(best))
 
@@ -190,8 +192,10 @@ def _candidates(task: _Task) -> list[Estimate]:
     return weighted(task.search.candidates(task.ladder), task.blend)[0]
 
 
-def _finish(job: tuple[_Task, list[Estimate]], refit: bool) -> tuple[ResponsePosterior, Estimate]:
-    """Spread each candidate over the splits, and thin the mixture to equally likely slots."""
+def _finish(
+    job: tuple[_Task, list[Estimate]], refit: bool, count: int
+) -> tuple[ResponsePosterior, Estimate]:
+    """Spread each candidate over the splits, and thin the mixture to `count` equal slots."""
     task, candidates = job
     search = task.search
     candidates, weights = weighted(
@@ -202,7 +206,7 @@ def _finish(job: tuple[_Task, list[Estimate]], refit: bool) -> tuple[ResponsePos
         nodes, node_weights = search.over_split(candidate)
         fits += nodes
         shares += list(weight * node_weights)
-    used, slots = np.unique(stratified(np.array(shares), _SLOTS), return_inverse=True)
+    used, slots = np.unique(stratified(np.array(shares), count), return_inverse=True)
     best, phi = max(candidates, key=candidate_log_weight), np.zeros(len(search.series.lag))
     hyper = {key: math.exp(value) for key, value in best.hyperparameters.items()}
     for k in best.prior.structure.nonlinear:
