@@ -50,6 +50,15 @@ def test_nuts_takes_over_where_metropolis_fails():
     assert posterior.draws.mean(axis=0) == pytest.approx(SHAPES, rel=0.1)
 
 
+def test_a_density_that_is_zero_at_most_proposals_is_sampled():
+    def values(u):
+        return np.where(np.abs(u).max(axis=-1) < 1, -8 * (u**2).sum(axis=-1), -np.inf)
+
+    target = Target(tuple("abc"), lambda u: (values(u), -16 * u), np.asarray, values)
+    posterior = Sampling(seed=0).sample(target, np.zeros(3), 5 * np.eye(3))
+    assert posterior.draws.std(axis=0) == pytest.approx(0.25, rel=0.1)
+
+
 def variance_pairs(count):
     """Pairs of log-normal amplitudes, whose summed variances are known within 10%: each is an L."""
 

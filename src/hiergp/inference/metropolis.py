@@ -132,7 +132,8 @@ class _ImportanceSample:
         weights = _flattened(
             log_weights, min(_LEAST_ESS_PER_DIMENSION * size, len(log_weights) / 4)
         )
-        proposal = proposal.refitted(points, weights, self.rng)
+        if np.count_nonzero(weights) > 2 * size:  # else the density is zero at nearly all points
+            proposal = proposal.refitted(points, weights, self.rng)
         return proposal.with_components_at_outliers(points, values, weights)
 
 

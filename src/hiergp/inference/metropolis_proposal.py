@@ -2,7 +2,7 @@
 
 Amplitudes that can stand in for each other make a posterior L-shaped, which takes a mixture to
 cover. One mixture over all parameters would need a component for every combination of such shapes.
-So each group of parameters has a mixture of its own, shifted linearly by the groups before it.
+So each group of parameters has a mixture of its own, shifted and scaled by the groups before it.
 """
 
 import math
@@ -13,6 +13,7 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.inference.box_cox import BoxCox
+from hiergp.inference.location_scale import LocationScale
 from hiergp.inference.optimize import Laplace
 from hiergp.inference.student_mixture import StudentMixture
 
@@ -26,7 +27,6 @@ _POINTS_PER_MOMENT = 4  # effective points for each mean and covariance of a com
 _MAX_ADDED_COMPONENTS = 12
 _ADDED_WEIGHT = 0.012
 _OUTLIER_WEIGHT = 6.0
-_SIGNIFICANT = 6.0  # a squared z-score
 
 
 @dataclass(frozen=True)
@@ -89,21 +89,21 @@ class Proposal:
     def draw(self, rng: np.random.Generator, count: int) -> FloatArray:
         columns = np.empty((sum(len(c.own) for c in self.conditionals), count))
         for c in self.conditionals:
-            columns[c.own] = c.slopes @ columns[c.parents] + c.draw_residuals(rng, count)
+            columns[c.own] = c.regression.own(c.draw_residuals(rng, count), columns[c.parents])
         return columns.T.copy()
 
 
 @dataclass(frozen=True)
 class _Conditional:
-    """u[own] = slopes u[parents] + a residual. Points are columns.
+    """The distribution of u[own] given u[parents]. Points are columns.
 
-    The residual follows a mixture on Box-Cox coordinates, or now and then a wide defensive
-    distribution that covers the tails.
+    The residual of the regression follows a mixture on Box-Cox coordinates, or now and then a wide
+    defensive distribution that covers the tails.
     """
 
     own: IntArray
     parents: IntArray
-    slopes: FloatArray
+    regression: LocationScale
     box_cox: BoxCox
     mixture: StudentMixture
     defensive: StudentMixture
@@ -121,12 +121,15 @@ class _Conditional:
         mixture = StudentMixture(np.full(len(modes), 1 / len(modes)), centres, factors, df)
         weight = np.array([_DEFENSIVE_WEIGHT / group_count**0.5])
         wide = StudentMixture(weight, centres[:1], _DEFENSIVE_SCALE * factors[:1], _DEFENSIVE_DF)
-        return cls(own, parents, slopes, BoxCox.identity(len(own)), mixture, wide)
+        regression = LocationScale.of_slopes(slopes)
+        return cls(own, parents, regression, BoxCox.identity(len(own)), mixture, wide)
 
     def refitted(
         self, points: FloatArray, weights: FloatArray, ess: float, rng: np.random.Generator
     ) -> "_Conditional":
-        residuals, size = self._residuals(points), len(self.own)
+        own, parents, size = points[self.own], points[self.parents], len(self.own)
+        regression = self.regression.with_fitted_scales(own, parents, weights, ess)
+        residuals = regression.residuals(own, parents)
         before = self.defensive.cov_factors / _DEFENSIVE_SCALE
         plain = self.mixture.matched(residuals, weights[None], ess, before)
         box_cox = BoxCox.fitted(residuals, weights, ess)
@@ -141,7 +144,8 @@ class _Conditional:
             centres=plain.centres, cov_factors=_DEFENSIVE_SCALE * plain.cov_factors
         )
         fitted = replace(self, box_cox=box_cox, mixture=mixture, defensive=wide)
-        return fitted._with_new_slopes(points, weights, ess) if len(self.parents) else fitted
+        regression = regression.with_better_slopes(fitted._score(residuals), parents, weights, ess)
+        return replace(fitted, regression=regression)
 
     def with_component_at(self, point: FloatArray) -> "_Conditional":
         """It has the shape of the nearest component."""
@@ -156,7 +160,8 @@ class _Conditional:
         terms += self.box_cox.log_derivatives(residuals).sum(axis=0)
         terms = np.vstack([terms, self.defensive.log_densities(residuals)])
         largest = terms.max(axis=0)
-        return largest + np.log(np.exp(terms - largest).sum(axis=0))
+        log_scale = self.regression.log_scales(points[self.parents]).sum(axis=0)
+        return largest + np.log(np.exp(terms - largest).sum(axis=0)) - log_scale
 
     def draw_residuals(self, rng: np.random.Generator, count: int) -> FloatArray:
         defensive_share = 1 / (1 + self.mixture.weights.sum() / self.defensive.weights.sum())
@@ -169,32 +174,9 @@ class _Conditional:
         return residuals[:, rng.permutation(residuals.shape[1])[:count]]
 
     def _residuals(self, points: FloatArray) -> FloatArray:
-        return points[self.own] - self.slopes @ points[self.parents]
+        return self.regression.residuals(points[self.own], points[self.parents])
 
-    def _with_new_slopes(
-        self, points: FloatArray, weights: FloatArray, ess: float
-    ) -> "_Conditional":
-        """A step of Fisher scoring, without the part that is noise.
-
-        Least squares would spend its accuracy on the long arm of an L, and blur the thin one.
-        """
-        residuals, box_cox = self._residuals(points), self.box_cox
-        score = self.mixture.score(box_cox.forward(residuals))
-        score = score * np.exp(box_cox.log_derivatives(residuals)) + box_cox.powers
-        mean = (points[self.parents] @ weights)[:, None]
-        parents = points[self.parents] - mean
-        left, right = (_whitening(each, weights) for each in (score, parents))
-        step = -left @ (score * weights) @ parents.T @ right.T
-        step *= np.maximum(1 - _SIGNIFICANT / (ess * step**2), 0)
-        change = left.T @ step @ right
-        shift = change @ mean
-        return replace(
-            self,
-            slopes=self.slopes + change,
-            box_cox=box_cox._replace(centre=box_cox.centre - shift),
-            defensive=self.defensive._replace(centres=self.defensive.centres - shift.T),
-        )
-
-
-def _whitening(points: FloatArray, weights: FloatArray) -> FloatArray:
-    return np.linalg.inv(np.linalg.cholesky((points * weights) @ points.T))
+    def _score(self, residuals: FloatArray) -> FloatArray:
+        """The gradient of the mixture's log density."""
+        score = self.mixture.score(self.box_cox.forward(residuals))
+        return score * np.exp(self.box_cox.log_derivatives(residuals)) + self.box_cox.powers

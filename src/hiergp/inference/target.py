@@ -30,7 +30,7 @@ class Target:
     groups: tuple[IntArray, ...] = ()
     """A partition of the parameters, such that only those of one group trade off in curved ways.
 
-    A group may shift those that follow it. By default all are one group.
+    A group may shift and scale those that follow it. By default all are one group.
     """
 
     def at(self, u: FloatArray) -> tuple[float, FloatArray]:
