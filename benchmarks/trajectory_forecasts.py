@@ -1,10 +1,9 @@
-"""Forecast skill of the default trajectory model on real studies, beside carrying forward.
+"""Forecast skill of the default trajectory model on real lesions, beside carrying forward.
 
-Usage: python benchmarks/trajectory_forecasts.py [lesions] [last] [ideas] [studies]
+Usage: python benchmarks/trajectory_forecasts.py [lesions] [last] [ideas]
 """
 
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +16,6 @@ from hiergp.predictive import CRPS_LEVELS, crps_of_quantiles
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 LESIONS = DATA / "laleh2022_lesions.csv"
-STUDIES = {
-    "mouse_paxalisib_temozolomide": ("volume_mm3", "day", "mouse", "arm"),
-    "mouse_vismodegib": ("volume_mm3", "day", "mouse", "arm"),
-    "chickweight": ("weight_g", "day", "chick", "diet"),
-    "pbcseq": ("bili", "day", "patient", "trt"),
-}
 WALK, DRIFT = Constant() + Brownian(), Constant() + Brownian() + IntegratedOU()
 OWN = {"transform": "cbrt", "vary": ("sigma", "noise")}
 IDEAS = {
@@ -104,21 +97,6 @@ def ideas():
     show(list(rows.values()))
 
 
-def studies():
-    rows = []
-    for name, columns in STUDIES.items():
-        start = time.perf_counter()
-        fit = hg.TrajectoryGP(*columns).fit(DATA / f"{name}.csv", seed=1)
-        took, scores = time.perf_counter() - start, hg.score(fit.backtest())
-        rows.append(
-            {"study": name, "transform": fit._resolved.transform, "seconds": took}
-            | {"sampler cautions": len(fit._posterior.cautions())}
-            | dict(zip(("last-visit CRPS", "carried CRPS"), scores["crps"], strict=True))
-            | {"95% coverage": scores["coverage"].iloc[0]}
-        )
-    show(rows)
-
-
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["lesions", "last", "ideas", "studies"]:
-        {"lesions": lesions, "last": last, "ideas": ideas, "studies": studies}[part]()
+    for part in sys.argv[1:] or ["lesions", "last", "ideas"]:
+        {"lesions": lesions, "last": last, "ideas": ideas}[part]()
