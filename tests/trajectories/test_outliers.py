@@ -24,6 +24,12 @@ def test_a_mistyped_reading_has_no_say(clean, row, factor):
     assert np.isfinite(fit.log_likelihood())
 
 
+def test_a_mistyped_reading_beyond_a_limit_is_found_too():
+    table = TABLE.assign(v=TABLE["v"].mask(TABLE.index == 17, 3000))
+    model = hg.TrajectoryGP("v", "day", "mouse", "arm", transform="log", upper_limit=2500)
+    assert "at row 17 (3000)" in str(model.fit(table, method="map"))
+
+
 @pytest.mark.parametrize("settings", [{"keep_outliers": True}, {"noise": 0.1}])
 def test_every_reading_can_be_kept(clean, settings):
     table = TABLE.assign(v=TABLE["v"].mask(TABLE.index == 20, 1e5))

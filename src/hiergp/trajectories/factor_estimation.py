@@ -20,6 +20,7 @@ ARM_SPREAD = LogNormal(median=0.7, log_sd=0.7)
 
 _COMMON_REPEATS = 0.05
 _LEAST_LOG_BAYES_FACTOR = 3.0
+_LEAST_SPREAD = 0.2  # a large cohort can prove a smaller one, which no interval would show
 _MOST_ROUNDS = 5
 _SETTLED = 0.06  # the root mean square of a round's moves of the log factors
 _TOLERANCE = 1e-2  # of a mode's log density
@@ -85,7 +86,8 @@ def _calls_for_volatility(
         return True
     table = _own_likelihoods(volatile, observations, options, point)[0]
     posterior = FactorPosterior.pooled(table[observations.follow_up[0]], spread)
-    return posterior.log_bayes_factor > _LEAST_LOG_BAYES_FACTOR
+    notable = np.median(posterior.spreads) > _LEAST_SPREAD
+    return bool(notable and posterior.log_bayes_factor > _LEAST_LOG_BAYES_FACTOR)
 
 
 def _theta(held: ResolvedModel, point: FloatArray) -> FloatArray:

@@ -51,8 +51,9 @@ def find_outliers(
     starts, counts = runs(individual)
     interior = (before > 0) & (after > 0)
     log_odds = np.log(np.where(interior, _ODDS, _ODDS_AT_AN_END))
-    # A series may well start or end at zero, and two readings cannot outvote each other.
-    eligible = ~observations.censored & (interior | (observations.y != 0)) & (before + after > 1)
+    # A series may well start or end out of sight, and two readings cannot outvote each other.
+    visible = (observations.y != 0) & ~observations.below_limit
+    eligible = (interior | visible) & (before + after > 1)
     outliers = np.zeros(len(observations), dtype=bool)
 
     def misses(hidden: BoolArray) -> tuple[FloatArray, FloatArray]:
@@ -73,7 +74,8 @@ def find_outliers(
         errors, sd = misses(outliers | tried)
         log_gross = log_odds - np.log(np.pi * _ERROR_SCALE * (1 + (errors / _ERROR_SCALE) ** 2))
         sd = sd * _own_volatility(np.abs(errors / sd) * judged, starts, counts)
-        probable = tried & (log_gross > _fitted_log_density(errors, sd, log_gross, judged))
+        typical = judged & (tried | ~observations.censored)
+        probable = tried & (log_gross > _fitted_log_density(errors, sd, log_gross, typical))
         if not probable.any():
             break
         outliers |= probable

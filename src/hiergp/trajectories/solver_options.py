@@ -20,6 +20,8 @@ SolverName: TypeAlias = Literal["auto", "blocks", "dense"]
 
 FEWEST_DRAWS = 12
 MOST_DRAWS = 128
+_MANY_ROWS = 5_000
+_FEWEST_POINTS = 16
 _USUAL_POINTS = 300
 _MOST_POINTS = 2500
 _MOST_DESIGN_CELLS = 6e7
@@ -63,6 +65,8 @@ class SolverOptions:
         most = self.most or int(np.clip(_MOST_DESIGN_CELLS / len(observations), 60, _MOST_POINTS))
         if self.default_population and not self.most:
             enough, error = (64, 0.01 * noise) if predicting else (32, 0.05 * noise)
+            if len(observations) > _MANY_ROWS:  # each further time is costly
+                enough = _FEWEST_POINTS
             if (basis := choose(min(enough, most))).error <= error:
                 return basis
             choose = partial(among, error)
