@@ -67,7 +67,7 @@ def findings(fit: TrajectoryFit) -> tuple[list[str], pd.DataFrame | None]:
     elif len(names) <= MOST_ARMS_IN_SENTENCES:
         arms = [f"In arm {name}, {course}." for name, course in zip(names, courses, strict=True)]
     else:
-        arms = [f"The table below gives the course of {fit.model.y} in each arm."]
+        arms = [f"The table gives the course of {fit.model.y} in each arm."]
         sizes = [len(ends) for ends in design.observations.last_times]
         courses = [course.replace(f" {fit.model.y} ", " value ") for course in courses]
         table = pd.DataFrame({"arm": names, "individuals": sizes, "course": courses})
@@ -92,7 +92,8 @@ def describe_contrasts(
         return [f"No arm's typical curve differs clearly from that of {format_arm(reference)}."]
     which = in_words([*map(format_arm, clear)], most=len(clear))
     if len(clear) > MOST_ARMS_IN_SENTENCES:
-        which = f"{len(clear)} of the {len(arms) - 1} other arms"
+        how_many = "all" if len(clear) == len(arms) - 1 else f"{len(clear)} of the"
+        which = f"{how_many} {len(arms) - 1} other arms"
     examples = []
     for name in clear:
         rows = table[apart & (names == name)]
@@ -231,7 +232,9 @@ def _describe_vanishing(design: Design, arm: Outcomes) -> str | None:
     whom = f"{count:,} of {size:,}" if count < size or size == 1 else f"all {size:,}"
     text = f"the {design.model.y} falls to {floor} in {whom} {plural('individual', size)}"
     if (returned := arm.vanished & ~arm.ends_vanished).any():
-        text += f", and comes back in {returned.sum():,} of them"
+        some = "" if returned.sum() == count else f" in {returned.sum():,} of them"
+        about = "about " if returned.sum() > 1 else ""
+        text += f", and comes back{some} to {about}{format_number(np.median(arm.last[returned]))}"
     if count < size:
         others = "the other" if size - count == 1 else f"the other {size - count:,}"
         text += f"; in {others} it {_describe_change(design, arm.take(~arm.vanished))}"

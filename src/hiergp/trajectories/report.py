@@ -336,7 +336,8 @@ def share_crossed_section(
 def _cell(median: str, lower: str, upper: str) -> str:
     if median == "nan":
         return "unknown"
-    return median if lower == upper else f"{median} ({lower} to {upper})"
+    text = median if lower == upper else f"{median} ({lower} to {upper})"
+    return text.replace("-", "\N{MINUS SIGN}")  # a spreadsheet takes a hyphen for a formula
 
 
 def _choices(fit: TrajectoryFit) -> dict[str, str]:
