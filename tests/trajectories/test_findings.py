@@ -4,7 +4,7 @@ import pytest
 from trajectories.cohorts import fit_mice, mice
 
 from hiergp.base import overview
-from hiergp.trajectories.wording import format_estimate, format_number
+from hiergp.trajectories.formatting import format_estimate, format_number
 
 
 @pytest.mark.parametrize(

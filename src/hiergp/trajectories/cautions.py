@@ -5,9 +5,9 @@ import numpy as np
 from hiergp._utils.arrays import robust_sd
 from hiergp.errors import in_words
 from hiergp.trajectories.design import Design
+from hiergp.trajectories.formatting import format_arm, format_number, format_time
 from hiergp.trajectories.results import TrajectoryFit
 from hiergp.trajectories.terms import outlier_cautions
-from hiergp.trajectories.wording import format_arm, format_number, format_time
 
 _EARLY_DROPOUT = 0.75
 _OUTLIER_SDS = 8.0

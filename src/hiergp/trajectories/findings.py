@@ -10,12 +10,7 @@ from hiergp.errors import in_words, plural
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.design import Design
-from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.query import Label, Query
-from hiergp.trajectories.result_keys import arms_of, times_of
-from hiergp.trajectories.results import ContrastKind, TrajectoryFit
-from hiergp.trajectories.terms import term_findings
-from hiergp.trajectories.wording import (
+from hiergp.trajectories.formatting import (
     format_arm,
     format_estimate,
     format_interval,
@@ -23,6 +18,11 @@ from hiergp.trajectories.wording import (
     format_time,
     transformed_name,
 )
+from hiergp.trajectories.key_columns import arms_of, times_of
+from hiergp.trajectories.observations import Observations
+from hiergp.trajectories.query import Label, Query
+from hiergp.trajectories.results import ContrastKind, TrajectoryFit
+from hiergp.trajectories.terms import term_findings
 
 MOST_ARMS_IN_SENTENCES = 5
 _NOTABLE_CHANGE = 0.05

@@ -16,11 +16,11 @@ from hiergp.predictive import (
     overflow_to_inf,
     summarise_draws,
 )
-from hiergp.trajectories.course import PATHS, Course
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.query import Columns, Query
 from hiergp.trajectories.resolved import ResolvedModel
+from hiergp.trajectories.smoothing import PATHS, SmoothedCurves
 
 NadirQuantity: TypeAlias = Literal["time", "value", "depth"]
 
@@ -185,7 +185,7 @@ def slope(
 
 
 def nadir(query: Query, end: float | None, origin: float, level: float, seed: int) -> Columns:
-    """When each course is lowest, its value then, and the share of its first value that it lost."""
+    """When each curve is lowest, its value then, and the share of its first value that it lost."""
     ends = query.end_times(end)
 
     def summarise(paths: FloatArray, times: FloatArray, curves: IntArray) -> Columns:
@@ -200,17 +200,17 @@ def nadir(query: Query, end: float | None, origin: float, level: float, seed: in
         columns = summarise_draws(np.stack([time, value, depth], axis=-1), level)
         return columns | {"probability_reached": turned}
 
-    return Course.of(query, ends).summarise(summarise, seed)
+    return SmoothedCurves.of(query, ends).summarise(summarise, seed)
 
 
 def passage_time(
     query: Query, threshold: Threshold, origin: float, end: float, level: float, seed: int
 ) -> Columns:
     """Quantiles are inf where too few curves pass in time; the mean and sd are of those that do."""
-    course = Course.of(query, end)
+    smoothed = SmoothedCurves.of(query, end)
 
     def summarise(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
-        time = threshold.first_passage(paths, times, course.next_visit)
+        time = threshold.first_passage(paths, times, smoothed.next_visit)
         time = np.where(time <= end, time - origin, np.inf)
         lower, median, upper = np.quantile(time, central_levels(level), 0, method="inverted_cdf")
         passed = np.ma.masked_invalid(time)
@@ -218,17 +218,17 @@ def passage_time(
         columns = {"mean": mean, "median": median, "sd": sd, "lower": lower, "upper": upper}
         return columns | {"probability": np.isfinite(time).mean(axis=0)}
 
-    return course.summarise(summarise, seed)
+    return smoothed.summarise(summarise, seed)
 
 
 def passage_probability(query: Query, threshold: Threshold, by: FloatArray, seed: int) -> Columns:
-    course = Course.of(query, by.max())
+    smoothed = SmoothedCurves.of(query, by.max())
 
     def summarise(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
-        time = threshold.first_passage(paths, times, course.next_visit)
+        time = threshold.first_passage(paths, times, smoothed.next_visit)
         return {"probability": np.column_stack([(time <= date).mean(axis=0) for date in by])}
 
-    return course.summarise(summarise, seed)
+    return smoothed.summarise(summarise, seed)
 
 
 def _cut_off(

@@ -26,18 +26,18 @@ from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.backtest import HoldOut
 from hiergp.trajectories.design import Design, Time, Times
 from hiergp.trajectories.efficacy import Measure, reference_code
-from hiergp.trajectories.functionals import NADIR_QUANTITIES, NadirQuantity, require_one_sign
-from hiergp.trajectories.query import IDs, Label, Query, visit_means
-from hiergp.trajectories.responses import CATEGORIES, LIMITS, Criteria, from_baseline
-from hiergp.trajectories.result_keys import arms_of, individuals_of, labels_of, times_of
-from hiergp.trajectories.results import ContrastKind, TrajectoryFit
-from hiergp.trajectories.synergy import SynergyModel
-from hiergp.trajectories.wording import (
+from hiergp.trajectories.formatting import (
     default_contrast,
     format_number,
     format_time,
     transformed_name,
 )
+from hiergp.trajectories.functionals import NADIR_QUANTITIES, NadirQuantity, require_one_sign
+from hiergp.trajectories.key_columns import arms_of, individuals_of, labels_of, times_of
+from hiergp.trajectories.query import IDs, Label, Query, visit_means
+from hiergp.trajectories.responses import CATEGORIES, LIMITS, Criteria, from_baseline
+from hiergp.trajectories.results import ContrastKind, TrajectoryFit
+from hiergp.trajectories.synergy import SynergyModel
 
 _Item = TypeVar("_Item")
 

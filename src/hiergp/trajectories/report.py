@@ -24,13 +24,7 @@ from hiergp.trajectories.findings import (
     describe_synergy,
     findings,
 )
-from hiergp.trajectories.query import Label
-from hiergp.trajectories.responses import Criteria
-from hiergp.trajectories.results import ContrastKind, TrajectoryFit
-from hiergp.trajectories.skill import verdict
-from hiergp.trajectories.synergy import SynergyModel
-from hiergp.trajectories.terms import term_choices
-from hiergp.trajectories.wording import (
+from hiergp.trajectories.formatting import (
     default_contrast,
     format_arm,
     format_estimate,
@@ -38,6 +32,12 @@ from hiergp.trajectories.wording import (
     format_time,
     transformed_name,
 )
+from hiergp.trajectories.query import Label
+from hiergp.trajectories.responses import Criteria
+from hiergp.trajectories.results import ContrastKind, TrajectoryFit
+from hiergp.trajectories.skill import verdict
+from hiergp.trajectories.synergy import SynergyModel
+from hiergp.trajectories.terms import term_choices
 
 _LONGEST_SHOWN_TABLE = 50
 _MOST_ROWS_FOR_THREE_FOLDS = 5000  # each fold costs a fit, and a large cohort can spare half

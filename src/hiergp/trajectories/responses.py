@@ -18,8 +18,8 @@ from hiergp.predictive import summarise_draws
 from hiergp.trajectories.design import Design, Time
 from hiergp.trajectories.functionals import require_one_sign
 from hiergp.trajectories.posterior_curves import PosteriorCurves
+from hiergp.trajectories.proportions import DRAWS, share_columns
 from hiergp.trajectories.query import Columns, Query, joined, visit_means
-from hiergp.trajectories.shares import DRAWS, share_columns
 
 Criteria: TypeAlias = Literal["mrecist", "recist"]
 

@@ -15,7 +15,7 @@ from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Method, Sampling
 from hiergp.parallel import one_blas_thread
 from hiergp.predictive import central_levels
-from hiergp.trajectories import functionals, predictive_checks, shares
+from hiergp.trajectories import functionals, predictive_checks, proportions
 from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.backtest import Backtest, HoldOut, choose_splits
 from hiergp.trajectories.design import Design, Time, Times
@@ -495,7 +495,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         keys, values = self._design.times_or_grid(by)
         columns = functionals.passage_probability(query, threshold, values, seed)
         if query.typical:
-            columns |= shares.observed_share(query, threshold, values)
+            columns |= proportions.observed_share(query, threshold, values)
         return query.table(keys, columns)
 
     def share_crossed(
@@ -538,7 +538,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         threshold = Threshold.of(above_nadir, above, below).for_curves(self._curves)
         keys, values = self._design.times_or_grid(by)
         members = Query.of_measured(self._design, self._curves)
-        columns = shares.share_crossed(members, threshold, values, level, seed)
+        columns = proportions.share_crossed(members, threshold, values, level, seed)
         return Query.of(self._design, self._curves).table(keys, columns)
 
     def efficacy(

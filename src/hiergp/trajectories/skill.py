@@ -7,8 +7,8 @@ import pandas as pd
 
 from hiergp.trajectories.backtest import CARRY_FORWARD
 from hiergp.trajectories.design import Design
-from hiergp.trajectories.result_keys import individuals_of
-from hiergp.trajectories.wording import format_number
+from hiergp.trajectories.formatting import format_number
+from hiergp.trajectories.key_columns import individuals_of
 
 _STANDARD_ERRORS = 2.0
 _TOLERATED_SHORTFALL = 0.05  # of coverage

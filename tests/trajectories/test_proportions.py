@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from trajectories.cohorts import fit_mice, mice
 
-from hiergp.trajectories.shares import kaplan_meier, share_columns
+from hiergp.trajectories.proportions import kaplan_meier, share_columns
 
 
 def test_kaplan_meier_is_scipys():

@@ -7,10 +7,10 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.errors import require_within_limit
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.predictive import central_levels
-from hiergp.trajectories.course import Course
 from hiergp.trajectories.functionals import Threshold
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.query import Columns, Query, joined, visit_means
+from hiergp.trajectories.smoothing import SmoothedCurves
 
 MOST_TIMES = 10_000
 DRAWS = 240
@@ -49,12 +49,12 @@ def counts_crossed(query: Query, threshold: Threshold, by: FloatArray, seed: int
     require_within_limit(
         len(by), MOST_TIMES, "The share that has crossed", "times", "Ask for fewer."
     )
-    course = Course.of(query, by.max())
+    smoothed = SmoothedCurves.of(query, by.max())
 
     def passage(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
-        return {"time": threshold.first_passage(paths, times, course.next_visit).T}
+        return {"time": threshold.first_passage(paths, times, smoothed.next_visit).T}
 
-    times = course.summarise(passage, seed, DRAWS)["time"].reshape(len(query.first), -1)
+    times = smoothed.summarise(passage, seed, DRAWS)["time"].reshape(len(query.first), -1)
     return [
         np.array([np.sort(draw).searchsorted(by, "right") for draw in times[members].T])
         for members in _arm_members(query)

@@ -1,4 +1,4 @@
-"""A curve's course: the curve at the resolution of the visits.
+"""Curves smoothed to the resolution of the visits.
 
 A random walk rises 20% above its lowest value almost at once, however it trends. Nadirs and
 crossings of such a curve would measure the kernel's roughness, which no visit can confirm. So rough
@@ -23,7 +23,7 @@ _MANY_CURVES = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class SmoothedCurves:
     """The curves of `query` on a grid of times since each one's first visit."""
 
     query: Query
@@ -32,7 +32,7 @@ class Course:
     """The usual time between visits at each offset."""
 
     @classmethod
-    def of(cls, query: Query, end: float | FloatArray) -> "Course":
+    def of(cls, query: Query, end: float | FloatArray) -> "SmoothedCurves":
         """Until every curve has passed `end` by enough to smooth it and to confirm a rise.
 
         The study alone sets the steps, so that no answer depends on what else is asked. Later
