@@ -133,7 +133,8 @@ def trajectories():
 
     for name in get_attractor_list("continuous_no_delay")[::3]:
         options = {"pts_per_period": 30, "method": "DOP853", "rtol": 1e-8, "atol": 1e-8}
-        x = getattr(flows, name)().make_trajectory(542, **options)[:, 0]
+        with warnings.catch_warnings(action="ignore"):  # of an option that this solver lacks
+            x = getattr(flows, name)().make_trajectory(542, **options)[:, 0]
         yield (x - x[:512].mean()) / x[:512].std()
 
 
