@@ -31,3 +31,14 @@ def test_a_long_series_and_a_large_cohort_start_from_a_sample(model):
         assert fit.summary().loc["noise", "median"] * fit._resolved.scale == pytest.approx(
             0.08, rel=0.2
         )
+
+
+def test_a_large_cohort_samples_an_approximation_of_the_exact_posterior(model, monkeypatch):
+    data = hg.simulate.tumours(600, 5, seed=1)
+    walk = model(transform="log", population=k.RBF(), individual=k.Constant() + k.Brownian())
+    exact = walk.fit(data, seed=1).summary()
+    monkeypatch.setattr("hiergp.trajectories.likelihood._ROWS_FOR_SURROGATE", 1000)
+    fit = walk.fit(data, seed=1)
+    assert "approximate log density" in fit._posterior.description()
+    for column in ("q5", "median", "q95"):
+        assert ((fit.summary()[column] - exact[column]) / exact["sd"]).abs().max() < 0.3

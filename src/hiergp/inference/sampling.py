@@ -16,7 +16,7 @@ from hiergp.inference.metropolis_proposal import Proposal
 from hiergp.inference.nuts import Nuts
 from hiergp.inference.optimize import Laplace, laplace_cov_factor
 from hiergp.inference.posterior import Posterior
-from hiergp.inference.ridges import along_ridges
+from hiergp.inference.profile_likelihood import along_ridges
 from hiergp.inference.target import Target
 
 Method: TypeAlias = Literal["auto", "nuts", "map"]

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
-from hiergp.gp.hierarchical import stacked
+from hiergp.gp.hierarchical import batched_likelihood
 from hiergp.gp.hierarchical.block import BlockSolver
 from hiergp.gp.hierarchical.censoring import EPSites, expectation_propagation
 from hiergp.gp.hierarchical.covariance import MarginalLikelihood
@@ -16,7 +16,7 @@ from hiergp.gp.hierarchical.kalman import KalmanSolver
 from hiergp.gp.hierarchical.posterior import CurvePosterior
 from hiergp.gp.priors import Prior
 from hiergp.inference.optimize import Laplace
-from hiergp.inference.surrogate import surrogate
+from hiergp.inference.polynomial_approximation import surrogate
 from hiergp.inference.target import Target, by_differences
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
@@ -55,8 +55,12 @@ class Likelihood:
     def values(self, thetas: FloatArray) -> FloatArray:
         """At each row, with the held factors appended. Not finite where it cannot be worked out."""
         with_factors = self.resolved.with_held_factors
-        if self.ep_sites is None and self.mean_index is None and stacked.suits(self.solver):
-            return stacked.log_likelihoods(self.solver, with_factors(thetas), self.z)
+        if (
+            self.ep_sites is None
+            and self.mean_index is None
+            and batched_likelihood.suits(self.solver)
+        ):
+            return batched_likelihood.log_likelihoods(self.solver, with_factors(thetas), self.z)
         return np.array([_or_minus_infinity(self.value, with_factors(theta)) for theta in thetas])
 
     def value(self, theta: FloatArray) -> float:

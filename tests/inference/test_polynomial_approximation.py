@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hiergp.inference.optimize import Laplace, find_mode, laplace_cov_factor
+from hiergp.inference.polynomial_approximation import surrogate
 from hiergp.inference.sampling import Sampling
-from hiergp.inference.surrogate import surrogate
 from hiergp.inference.target import Target, by_differences
 
 COSTLY = np.array([False, True, True])

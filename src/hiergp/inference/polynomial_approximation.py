@@ -18,7 +18,7 @@ from hiergp.parallel import parallel_map
 
 _SLOPES_PER_COEFFICIENT = 2
 _OVERDISPERSION = 1.3
-_CUBIC_RANGE = 5.0  # in sds; cubic terms level off beyond it, so that the quadratic rules the tails
+_CUBIC_RANGE = 5.0  # in sds; cubic terms fade beyond it, so that the quadratic rules the tails
 
 
 def surrogate(
@@ -40,7 +40,7 @@ def surrogate(
     count = _SLOPES_PER_COEFFICIENT * len(cubic.terms(mode.centre[None])[0]) // size + 1
     steps = _OVERDISPERSION * factor @ np.random.default_rng(0).standard_normal((size, count))
     points = np.tile(mode.centre, (count, 1))
-    points[:, costly] += _along_ridges(cubic.box_cox, steps).T
+    points[:, costly] += _straight_in_variance(cubic.box_cox, steps).T
     exact = parallel_map(target.at, points, "Sampling", threads=target.threads)
     lacking = [
         gradient - by_differences(cheap_part, point)[1]
@@ -58,7 +58,7 @@ def surrogate(
     )
 
 
-def _along_ridges(box_cox: BoxCox, steps: FloatArray) -> FloatArray:
+def _straight_in_variance(box_cox: BoxCox, steps: FloatArray) -> FloatArray:
     """Steps that are straight in the variances, and stop short of zero."""
     return np.log1p(np.maximum(box_cox.powers * steps, -0.95)) / box_cox.powers
 

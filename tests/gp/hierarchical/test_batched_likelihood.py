@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hiergp.gp.hierarchical import stacked
+from hiergp.gp.hierarchical import batched_likelihood
 from hiergp.gp.hierarchical.block import BlockSolver
 from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 from hiergp.gp.hierarchical.dense import DenseSolver
@@ -24,19 +24,24 @@ def cohort(arms, covariates, varying=(), by_arm=()):
 
 
 @pytest.mark.parametrize("design", [(1, 0), (3, 2), (2, 0, ((1,),)), (2, 1, (), ((1,),))])
-def test_stacked_values_equal_dense(design):
+def test_batched_values_equal_dense(design):
     solver, thetas, y = cohort(*design)
     thetas[0, 0] = 1e4  # a lengthscale at which the kernel is singular
     dense = DenseSolver(solver.structure, solver.visits)
-    assert stacked.suits(solver)
+    assert batched_likelihood.suits(solver)
     expected = [dense.value(theta, y) for theta in thetas]
-    assert stacked.log_likelihoods(solver, thetas, y) == pytest.approx(expected, abs=1e-8)
+    assert batched_likelihood.log_likelihoods(solver, thetas, y) == pytest.approx(
+        expected, abs=1e-8
+    )
 
 
 def test_an_absurd_amplitude_has_no_likelihood():
     solver, thetas, y = cohort(1, 0)
     thetas[0, 1] = 1e9
-    assert list(np.isfinite(stacked.log_likelihoods(solver, thetas[:2], y))) == [False, True]
+    assert list(np.isfinite(batched_likelihood.log_likelihoods(solver, thetas[:2], y))) == [
+        False,
+        True,
+    ]
 
 
 def test_holding_the_individuals_leaves_the_shared_kernels_free():
