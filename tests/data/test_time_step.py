@@ -15,6 +15,7 @@ PLANS = {
     "fortnightly": (pd.date_range("2012-04-02", periods=COUNT, freq="14D"), 5, "14 days"),
     "twice monthly": (pd.date_range("2012-04-01", periods=COUNT, freq="SMS"), 5, "half a month"),
     "monthly": (pd.date_range("2012-04-01", periods=COUNT, freq="MS"), 6, "1 month"),
+    "quarterly": (pd.date_range("2012-02-01", periods=COUNT, freq="3MS"), 12, "3 months"),
     "regular": (pd.date_range("2012-04-01", periods=COUNT, freq="10D"), 3, "10 days"),
 }
 

@@ -22,6 +22,8 @@ _PLAN_NAMES = {
     ("day", 14): "fortnightly",
     ("month", 0.5): "twice monthly",
     ("month", 1): "monthly",
+    ("month", 3): "quarterly",
+    ("month", 12): "yearly",
 }
 _MIN_VISITS = 6
 _MAX_SCATTER = 0.31  # a visit anywhere within its own step has a standard deviation of 0.29
@@ -52,8 +54,10 @@ class TimeStep(Record, tag="time_step"):
         size = 1.0 if not gaps.size else _typical_gap(gaps) if regular else np.median(gaps)
         month_end = unit in _CALENDAR and bool(to_dates(time).dt.is_month_end.all())
         step = cls(unit, float(size), float(ordinal.min()), regular, month_end)
-        if not regular or unit in _CALENDAR or len(gaps) < _MIN_VISITS:
+        if not regular or unit == "year" or len(gaps) < _MIN_VISITS:
             return step
+        if unit == "month":
+            return _plan_of_months(step, time, group)
         whole_steps = np.allclose(gaps / size, np.round(gaps / size))
         if whole_steps and np.median(gaps) < 3 * size:
             return step
@@ -108,6 +112,16 @@ class TimeStep(Record, tag="time_step"):
     def _matched(self, time: FloatArray, group: IntArray) -> tuple[FloatArray, FloatArray]:
         match = steps_by_calendar if self.wander == "calendar" else steps_by_gaps
         return match(self.position(time), group)
+
+
+def _plan_of_months(by_month: TimeStep, time: FloatArray, group: IntArray) -> TimeStep:
+    """Quarterly visits that stray into the month before or after are quarterly still."""
+    gaps = _gaps(_ordinal(time, "month"), group)
+    usual = np.median(gaps)
+    if usual < 2 or (gaps % usual == 0).all() or to_dates(time).dt.day.nunique() == 1:
+        return by_month
+    plan = _best_plan(TimeStep("day", 1.0, float(time.min())), time, group)
+    return plan if plan.wander else by_month
 
 
 def _best_plan(strict: TimeStep, time: FloatArray, group: IntArray) -> TimeStep:

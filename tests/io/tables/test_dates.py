@@ -2,9 +2,11 @@ import pandas as pd
 import pytest
 
 from hiergp import DataError
+from hiergp.data.table import select
 from hiergp.io.tables.cells import CellFormat
 from hiergp.io.tables.dates import to_datetimes
 from hiergp.io.tables.origin import Locator
+from hiergp.io.tables.reading import TableFile
 
 DAYS = pd.Series(pd.to_datetime(["2024-01-02", "2024-01-31", None, "2024-09-05"]))
 
@@ -64,3 +66,16 @@ def test_a_stated_order_is_followed():
 def test_what_is_no_date_is_named(cell):
     with pytest.raises(DataError, match=cell):
         parsed(["30/01/2024", "31/01/2024", cell])
+
+
+@pytest.mark.parametrize("first", [1995, 2001])
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_winter_counts_as_its_first_year(tmp_path, first, wide):
+    years = list(range(first, first + 8))
+    winters = [f"{year}/{(year + 1) % 100:02}" for year in years]
+    rows = [["site", *winters], ["a", *"31415926"]]
+    rows = rows if wide else [["winter", "count"], *zip(winters, "31415926", strict=True)]
+    (path := tmp_path / "birds.csv").write_text("\n".join(map(",".join, rows)))
+    labels = ["site"] if wide else []
+    table = select(TableFile(path, wide=wide), labels=labels, time=["winter"], numbers=["count"])
+    assert table.frame["winter"].tolist() == years

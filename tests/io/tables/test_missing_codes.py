@@ -24,6 +24,9 @@ COUNTS = RNG.poisson(RNG.lognormal(1, 1, 100)).astype(float)
         (RAINFALL, [-99]),
         (COUNTS, [999, 999]),
         (COUNTS, [-9, -9]),
+        (RAINFALL, [-1, -1]),
+        (RAINFALL, [-888]),
+        (TEMPERATURES, [1e20]),
     ],
 )
 def test_a_code_is_found(values, codes):
@@ -35,6 +38,8 @@ def test_a_code_is_found(values, codes):
     [
         (RAINFALL, [999.9, 99]),
         (COUNTS, [99]),
+        (np.tile([0.0, 1], 20), [-1] * 20),
+        (RAINFALL.round(), [777, 888, 998]),
         (TEMPERATURES, [-9.9, -9.9]),
         (np.arange(60.0, 99), [99] * 9),
         (np.arange(1.0, 2000), []),

@@ -62,6 +62,27 @@ SHEETS = {
     "names over the times": (
         [["Fig. 2"], ["arm", "mouse", "Days after treatment"], ["", "", *DAYS], *PLAIN[1:]], MICE
     ),
+    "a quantity and its unit over the times": (
+        [["arm", "mouse", "Tumor size (mm3)"], ["", "", *DAYS], *PLAIN[1:]], MICE
+    ),
+    "dates and days under the names": (
+        [
+            ["arm", "mouse", "size, mm3"], ["", "", *(f"2024-03-{d + 1:02}" for d in DAYS)],
+            ["", "", *DAYS], *PLAIN[1:],
+        ],
+        MICE,
+    ),
+    "several quantities for each time": (
+        [
+            ["arm", "mouse", *(cell for day in DAYS for cell in (f"Day {day}", ""))],
+            ["", "", *["length", "size"] * 5],
+            *across(ARMS, MICE, sizes=[[x for size in own for x in (5, size)] for own in SIZES]),
+        ],
+        MICE,
+    ),
+    "other statistics after the summaries": (
+        [*SUMMARISED, ["Drug", "Inhibición", 3, 11, 25, 31, 44]], MICE
+    ),
     "names under the times": ([["", "", *DAYS], ["arm", "mouse"], *PLAIN[1:]], MICE),
     "dates over the days": (
         [["", "Date", *(f"2024-03-{d + 1:02}" for d in DAYS)], *PLAIN, [], ["Means are of 3"]], MICE

@@ -24,7 +24,7 @@ from hiergp.io.tables.dates import COMPACT, to_datetimes
 from hiergp.io.tables.missing_codes import find_missing_codes
 from hiergp.io.tables.numbers import numeric_cells, stated_numbers, to_numbers
 from hiergp.io.tables.origin import Locator
-from hiergp.io.tables.time_labels import label_times, parse_time_label
+from hiergp.io.tables.time_labels import first_years, label_times, parse_time_label
 
 _SAMPLE_SIZE = 1000
 
@@ -205,17 +205,23 @@ def _as_durations(column: pd.Series, cell_format: CellFormat) -> pd.Series | Non
 
 
 def without_unit(column: pd.Series, cell_format: CellFormat) -> pd.Series:
-    """'Day 0' and 'Day 7' as '0' and '7'. Any other column is returned as it is."""
-    if not matches(non_missing(column[:_SAMPLE_SIZE], cell_format), r"\pL.*\d|\d.*\pL").any():
+    """'Day 0' and 'Day 7' as '0' and '7', and '1999/00' as '1999'. Any other column as it is."""
+    sample = non_missing(column[:_SAMPLE_SIZE], cell_format)
+    if not matches(sample, r"\pL.*\d|\d.*\pL|\d{4} *[-/–] *\d+").any():
         return column
     coded = non_missing(column, cell_format).dictionary_encode()
+    texts = coded.dictionary.to_pylist()
+    if (times := first_years(texts) or _counts_of_one_unit(texts)) is None:
+        return column
+    numbers = pa.array(times).take(coded.indices)
+    return numbers.to_pandas().set_axis(column.index).rename(column.name)
+
+
+def _counts_of_one_unit(texts: list[str]) -> list[str] | None:
     labels = []
-    for text in coded.dictionary.to_pylist():
+    for text in texts:
         label = parse_time_label(text)
         if label is None or label.dated or not label.plain:
-            return column
+            return None
         labels.append(label)
-    if len({label.words for label in labels} - {()}) != 1:
-        return column
-    times = pa.array(label_times(labels)).take(coded.indices)
-    return times.to_pandas().set_axis(column.index).rename(column.name)
+    return label_times(labels) if len({label.words for label in labels} - {()}) == 1 else None

@@ -12,8 +12,11 @@ _NINES = [
     for digits in range(2, 10)
     for decimals in range(5)
 ]
-_FILL_VALUES = [8888, 32767, 32768, 65535, 2**31 - 1, 2**31, 9.96921e36]
-_CODES = np.array([-9, -9.9, -9.99, -9.999, *np.outer([1, -1], _NINES + _FILL_VALUES).ravel()])
+_FILL_VALUES = [
+    777, 7777, 888, 8888, 88888, 997, 998, 9997, 9998, 32767, 32768, 65535, 2**31 - 1, 2**31,
+    1e20, 1e30, 1e34, 1e36, 9.96921e36,
+]  # fmt: skip
+_CODES = np.array([-1, -9, -9.9, -9.99, -9.999, *np.outer([1, -1], _NINES + _FILL_VALUES).ravel()])
 
 
 def find_missing_codes(values: FloatArray, real: Collection[float] = ()) -> list[float]:
@@ -36,6 +39,9 @@ def _stands_apart(code: float, count: int, others: FloatArray) -> bool:
         return True
     if len(others) < 8:
         return False
+    if code == -1:  # also a level of a contrast or a score, or a mild frost
+        whole = (others % 1 == 0).all()
+        return count > 1 and low >= (2 if whole else 0) and len(np.unique(others)) >= 8
     if -10 < code < 0:
         return count > 1 and low >= 0
     gap = max(low - code, code - high)

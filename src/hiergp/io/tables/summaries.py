@@ -14,7 +14,7 @@ from hiergp.io.tables.columns import normalised
 
 _SUMMARY_NAME = re.compile(
     r"((grand |sub)?totals?|sum|mean|average|avg|median|sd|sem|stdev|s\.d|s\.e\.m|mittelwert|summe"
-    r"|gesamt|moyenne|promedio)\W*"
+    r"|gesamt|moyenne|promedio)( ?(±|\+/-) ?[sedm.]+)?\W*"
 )
 _FALSE_ALARM_RATE = 1e-4
 _SCREENED_TIMES = 6
@@ -38,6 +38,7 @@ def find_summaries(values: FloatArray) -> BoolArray:
     return found
 
 
+@np.errstate(over="ignore", divide="ignore")
 def is_summary(row: FloatArray, members: FloatArray, comparisons: float = 1) -> bool:
     """Whether `row` is a statistic of `members`, beyond the chance of so many `comparisons`."""
     known = ~np.isnan(row)
@@ -133,6 +134,7 @@ def _agree(statistics: FloatArray, values: FloatArray, tolerance: FloatArray) ->
     return np.isnan(values) | (np.abs(statistics - values) <= tolerance + 1e-6 * np.abs(values))
 
 
+@np.errstate(over="ignore")
 def _rounding(values: FloatArray) -> FloatArray:
     """Half a unit in the last decimal place that each row uses."""
     half_unit = np.full(len(values), 1e-9)

@@ -21,6 +21,8 @@ _UNIT = "|".join(sorted(_UNIT_OF, key=len, reverse=True))
 _LETTER = r"[^\W\d_]"
 _MONTH = rf"(?<!{_LETTER})(?:{'|'.join(MONTH_NUMBERS)})(?!{_LETTER})"
 _NUMBER = r"-?\d+(?:[.,]\d+)?(?:e[-+]\d+)?"
+_SIZE_UNIT = re.compile(r"(?<=[cm]m)\^?[23](?!\d)")  # the 3 of mm3 is no time
+_SPLIT_YEAR = re.compile(r"(\d{4})\s*[-/–]\s*(?:\d\d)?(\d\d)")
 # In order of precedence. Each has the time in its one group.
 _PATTERNS = [
     (kind, re.compile(pattern))
@@ -56,6 +58,7 @@ class TimeLabel(NamedTuple):
 
 def parse_time_label(label: str) -> TimeLabel | None:
     text = normalised(re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹]", "", label)).replace("−", "-")
+    text = _SIZE_UNIT.sub("", text)
     remarks_removed = re.sub(r"\(.*?\)|\[.*?\]", "", text).strip()
     for candidate in (remarks_removed, text):
         for kind, pattern in _PATTERNS:
@@ -74,6 +77,16 @@ def label_times(labels: Sequence[TimeLabel]) -> list[str]:
         if sizes[0] < sizes[-1]:
             return [time[1:] for time in times]
     return times
+
+
+def first_years(labels: Sequence[str]) -> list[str] | None:
+    """Winters or seasons such as '1999/00' as their first years, if all are of that form."""
+    years = [
+        match[1]
+        for label in labels
+        if (match := _SPLIT_YEAR.fullmatch(label)) and (int(match[1]) + 1) % 100 == int(match[2])
+    ]
+    return years if len(years) == len(labels) > 1 else None
 
 
 def names_a_time(heading: str) -> bool:

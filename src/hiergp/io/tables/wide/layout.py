@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, IntArray
 from hiergp.errors import DataError, in_words
@@ -17,7 +18,7 @@ _HEADER_REACH = 3
 _SAMPLE_ROWS = 50
 _OTHER_QUANTITIES = (
     "note", "notes", "comment*", "remark*", "*weight*", "dose", "dose (*", "temp", "temperature*",
-    "p value", "p-value",
+    "p value", "p-value", "t test", "t-test", "ttest", "*tgi", "tgi (*", "t/c", "t/c (*",
 )  # fmt: skip
 
 
@@ -49,6 +50,9 @@ class Layout:
 
     def heading(self, column: int) -> str:
         """The lowest heading over a column, or else its letter."""
+        if self.start - 1 > max(self.time_row, self.header):  # a time, and a subheading
+            both = " ".join(filter(None, self.grid.text[[self.time_row, self.start - 1], column]))
+            return both or self.grid.text[self.header, column] or self.grid.letters[column]
         rows = [self.time_row, *range(self.start - 1, self.header - 1, -1)]
         return next(filter(None, self.grid.text[rows, column]), self.grid.letters[column])
 
@@ -96,6 +100,10 @@ def find_layout(
             named_columns[roles.time[0]] = [corner]
     last = max([header, *(row for row, _ in places.values())])
     start = max(last, time_row) + 1 if across else _body_start(grid, last, first_time)
+    keys = [column for positions in named_columns.values() for column in positions]
+    if across and _are_subheadings(grid, start, keys):
+        _repeat_times_over_subheadings(grid, time_row, start)
+        start += 1
     rows, columns = np.arange(start, len(grid)), np.arange(grid.text.shape[1])
     layout = Layout(
         grid, header, start, named_columns, named_rows, None, time_row if across else start - 1,
@@ -107,6 +115,19 @@ def find_layout(
         headings[~chosen_columns(layout, options)] = ""
         layout.times = time_columns(headings.tolist(), value_name, grid.lines[time_row])
     return layout
+
+
+def _are_subheadings(grid: Grid, row: int, key_columns: list[int]) -> bool:
+    """Whether a row under the times has only words, such as units or 'length' and 'width'."""
+    if row >= len(grid) or not key_columns or grid.has_numbers(row):
+        return False
+    return all(grid.text[row, c] in ("", grid.text[row - 1, c]) for c in key_columns)
+
+
+def _repeat_times_over_subheadings(grid: Grid, time_row: int, row: int) -> None:
+    words = pd.Series(grid.text[row])
+    under_a_time = (words.duplicated(keep=False) & (words != "")).to_numpy()
+    grid.text[time_row, under_a_time] = fill_forward(grid.text[time_row])[under_a_time]
 
 
 def chosen_columns(layout: Layout, options: ReadOptions) -> BoolArray:
@@ -171,7 +192,9 @@ def _time_row(
         rows.append(row)  # under a title such as "Days after treatment"
     rows += range(header - 1, max(header - 3, -1), -1)
     evidence = {row: time_evidence(grid.text[row].tolist(), value_name) for row in rows}
-    return next((row for row in rows if evidence[row] > Evidence.NUMBERED), header)
+    row = next((row for row in rows if evidence[row] > Evidence.NUMBERED), header)
+    days_under_dates = evidence.get(row + 1, 0) >= Evidence.RISING and not grid.has_numbers(row)
+    return row + 1 if row >= header and days_under_dates else row
 
 
 def _times_run_across(

@@ -134,7 +134,7 @@ def _keep_measurements(
     """Narrow the layout's rows and columns to those that hold measurements."""
     grid = layout.grid
     left_out.columns(layout, ~chosen_columns(layout, options)[layout.columns], "columns not chosen")
-    repeated = grid.find(layout.time_row, value_name) if value_name else []
+    repeated = grid.find(layout.start - 1, value_name) if value_name else []
     if len(repeated) > 1 and not options.pick:  # as in length, width and volume for each mouse
         left_out.columns(layout, ~np.isin(layout.columns, repeated), f"columns not {value_name!r}")
     if not layout.across and roles.time and roles.time[0] in layout.named_columns:
@@ -192,6 +192,7 @@ def _leave_out_summaries(
     found = find_summaries(values) & ~exempt
     if found.any():
         found |= is_named & ~exempt
+        found = _with_further_statistics(found, labels, exempt)
     elif (suspect := is_named & ~exempt).any():
         place = int(suspect.argmax())
         label = next(label for label in labels[place] if is_summary_name(label))
@@ -202,6 +203,18 @@ def _leave_out_summaries(
         left_out.rows(layout, found, "summaries of other rows")
     else:
         left_out.columns(layout, found, "summaries of other columns")
+
+
+def _with_further_statistics(summaries: BoolArray, labels: Cells, exempt: BoolArray) -> BoolArray:
+    """Also a series such as '%TGI' or 't-test' that follows summaries, where IDs are numbered."""
+    numbered = pd.DataFrame(labels).map(lambda label: bool(re.search(r"\d", label))).to_numpy()
+    distinct = [len(set(column)) for column in labels[~summaries].T]
+    if not distinct:
+        return summaries
+    numbered, found = numbered[:, int(np.argmax(distinct))], summaries.copy()
+    for place in range(1, len(found)):
+        found[place] |= found[place - 1] and not numbered[place] and not exempt[place]
+    return found if (~found).any() and numbered[~found].all() else summaries
 
 
 def _listed(
@@ -250,7 +263,7 @@ def _require_distinct(
     keys: pd.DataFrame, origins: pd.DataFrame, headings: list[str], columns_aside: bool
 ) -> None:
     """Refuse two cells with the same labels, unless they are plain replicates in one column."""
-    keys = keys.fillna("").astype(str)
+    keys = keys.apply(to_labels).astype(object).where(lambda cells: cells.notna(), "")
     keys = keys[(keys != "").all(axis=1)]
     if not (repeated := keys.duplicated(keep=False)).any():
         return
