@@ -69,6 +69,8 @@ class Trainer:
         """'auto' is GPEDM's 'global', unless the largest groups would then rule the fit."""
         if self.model.scaling != "auto":
             return self.model.scaling or "none"
+        if not self.panel.group.any():
+            return "global"
         by_group = pd.Series(self.panel.columns[self.target]).groupby(self.panel.group)
         sds = by_group.std()[by_group.count() >= _ROWS_FOR_SPREAD]
         return "local" if sds.max() > _UNEQUAL_SPREAD * sds[sds > 0].min() else "global"

@@ -39,11 +39,13 @@ _SPLIT = (-1.0, 2.0)
 _LATEST_LAG = (0.7, 0.5)
 _INTERCEPT_SD = _LARGEST_STEP = 0.5
 _WALK_LOG_PRIOR, _LAGS_LOG_PRIOR = 1.1, -1.5
+# Most growth rates level off at low density, as a function of the raw lags does.
+_RAW_LOG_PRIOR, _LOGGED_LOG_PRIOR = 0.3, -1.2
 _HYPERPRIORS = {
     "drift": (math.log(0.13**2), 2.0),
     "linear": (math.log(0.2**2), 2.0),
     "raw": (math.log(0.3**2), 2.0),
-    "gompertz": (math.log(0.1**2), 2.5),
+    "gompertz": (math.log(0.012**2), 2.0),
     "relevance": (0.0, 2.0),
     "sigma2": (math.log(0.3), 2.5),
     "phi": (math.log(0.15), 1.2),
@@ -105,6 +107,7 @@ class Prior:
         raw = structure.raw & (series.box[:, RATE] > 0)
         self._single = [(k, RAW if raw[k] else LINEAR) for k in structure.linear]
         self._single += [(self._latest, LINEAR)] if raw[self._latest] else []
+        self._is_logarithm = series.box[self._latest, RATE] > 0
         self._step_variance = min(2 * (1 - series.autocorrelation), _LARGEST_STEP**2)
         self.keys = self._keys()
         self.hyper_mean, self.hyper_sd = np.array([self._hyperprior(k) for k in self.keys]).T
@@ -145,7 +148,10 @@ class Prior:
         """Of the candidate before the data, up to a constant."""
         if self.is_walk:
             return _WALK_LOG_PRIOR
-        return _LAGS_LOG_PRIOR * math.log(self._own_lags / self.assumptions.given_lags)
+        lags = _LAGS_LOG_PRIOR * math.log(self._own_lags / self.assumptions.given_lags)
+        if not (self._gp and self._is_logarithm and self.assumptions.raw_allowed):
+            return lags
+        return lags + (_RAW_LOG_PRIOR if self.structure.raw else _LOGGED_LOG_PRIOR)
 
     def no_departures(self) -> FloatArray:
         """Zeros for the shared part and each group's deviation."""
