@@ -12,10 +12,10 @@ from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.lags import Lag, States, TrainingSet, states_at, training_set
 from hiergp.data.panel import Panel
 from hiergp.edm.baselines import Autoregression
-from hiergp.edm.dynamics import Dynamics, Predicted
 from hiergp.edm.holdout import Holdout
 from hiergp.edm.model import LagModel
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.panel_predictions import Dynamics, Predicted
 from hiergp.edm.scaling import group_means
 from hiergp.edm.tables import Columns
 from hiergp.errors import DataError

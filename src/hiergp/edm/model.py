@@ -14,9 +14,9 @@ from hiergp._utils.records import Record, as_call
 from hiergp.data.lags import Lag, training_set
 from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import Names, Source, Table, as_names, select
-from hiergp.edm.dynamics import Dynamics
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.outliers import Outliers, find_outliers, without_outliers
+from hiergp.edm.panel_predictions import Dynamics
 from hiergp.errors import SettingError, in_words, require_choice, require_count
 from hiergp.parallel import parallel_map
 

@@ -17,7 +17,6 @@ from hiergp.data.lags import states_at, traits
 from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import RESULT_COLUMNS, Source, Table, scattered, with_keys
 from hiergp.edm import cross_validation as validation
-from hiergp.edm.dynamics import Dynamics
 from hiergp.edm.forecasting import (
     MAX_STEPS,
     DriverValues,
@@ -29,6 +28,7 @@ from hiergp.edm.holdout import SCHEMES, Holdout, HoldoutScheme
 from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.nonlinearity import nonlinearity_table
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.panel_predictions import Dynamics
 from hiergp.edm.synchrony import noise_correlations
 from hiergp.edm.tables import Columns, by_target, slope_rows
 from hiergp.errors import (

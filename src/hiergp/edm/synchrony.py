@@ -14,7 +14,7 @@ from hiergp.data.panel import Panel
 from hiergp.predictive import Predictive
 
 if TYPE_CHECKING:
-    from hiergp.edm.dynamics import Dynamics
+    from hiergp.edm.panel_predictions import Dynamics
 
 
 def noise_correlations(dynamics: "Dynamics", panel: Panel) -> dict[str, float]:

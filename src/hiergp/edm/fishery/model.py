@@ -9,7 +9,6 @@ from hiergp.data.lags import Lag
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source
 from hiergp.data.transforms import TransformName
-from hiergp.edm.dynamics import Dynamics
 from hiergp.edm.fishery.catchability import CatchabilitySelector
 from hiergp.edm.fishery.report import cautions as exact_cautions
 from hiergp.edm.fishery.results import FisheryFit
@@ -25,6 +24,7 @@ from hiergp.edm.gpedm.model import GPEDM
 from hiergp.edm.gpedm.selection import GPEDMSelector
 from hiergp.edm.model import TrainingData
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.panel_predictions import Dynamics
 from hiergp.edm.results import fit_model
 from hiergp.edm.scaling import ScalingName
 from hiergp.errors import (

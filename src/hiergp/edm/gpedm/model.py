@@ -12,18 +12,18 @@ from hiergp.data.lags import Lag, by_visit
 from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, Table, as_names, select
 from hiergp.data.transforms import Transform, TransformName
-from hiergp.edm.dynamics import Dynamics
 from hiergp.edm.gpedm.features import DIFFERENCE, GROWTH
-from hiergp.edm.gpedm.latent.dynamics import LatentDynamics
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
+from hiergp.edm.gpedm.latent.panel_predictions import LatentDynamics
+from hiergp.edm.gpedm.model_choice import fit_with_error, needs_exact_lags
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.parameters import check_fixed_and_priors
 from hiergp.edm.gpedm.report import cautions
 from hiergp.edm.gpedm.results import GPEDMFit
-from hiergp.edm.gpedm.routing import fit_with_error, needs_exact_lags
 from hiergp.edm.gpedm.selection import GPEDMSelector
 from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.panel_predictions import Dynamics
 from hiergp.edm.results import fit_model
 from hiergp.edm.scaling import ScalingName
 from hiergp.errors import (

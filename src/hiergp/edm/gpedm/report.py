@@ -9,10 +9,10 @@ import pandas as pd
 from hiergp.edm.gpedm.features import DIFFERENCE
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.parameters import noise_sds
+from hiergp.edm.gpedm.model_choice import needs_exact_lags
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.relevance import CLEAR_Z, DROPPED_BELOW, LIKELY_Z, NONLINEAR_FROM
 from hiergp.edm.gpedm.results import GPEDMFit, PlotKind, no_effect_caution, trend_caution
-from hiergp.edm.gpedm.routing import needs_exact_lags
 from hiergp.edm.nonlinearity import nonlinearity_finding
 from hiergp.edm.report import (
     choice_text,

@@ -17,20 +17,20 @@ from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, as_names, with_keys
 from hiergp.data.transforms import Transform
 from hiergp.edm.gpedm.conditionals import Background, background_of, conditional, grid_over
-from hiergp.edm.gpedm.latent.dynamics import LatentDynamics
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
+from hiergp.edm.gpedm.latent.panel_predictions import LatentDynamics
 from hiergp.edm.gpedm.latent.parameters import (
     group_correlations,
     latent_summary,
     parameters,
     relevance_tables,
 )
+from hiergp.edm.gpedm.latent.states_table import states_table
 from hiergp.edm.gpedm.latent.timeline import step_keys
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.parameters import phi_names
 from hiergp.edm.gpedm.relevance import LIKELY_Z, relevance_table
 from hiergp.edm.gpedm.stability import Linearisation, linearise
-from hiergp.edm.gpedm.states import states_table
 from hiergp.edm.results import Drivers, EDMFit, Time, forecast_paths, step_model_of
 from hiergp.edm.tables import by_target
 from hiergp.errors import (

@@ -12,10 +12,10 @@ from hiergp._utils.progress import track
 from hiergp.data.lags import states_at
 from hiergp.data.panel import Panel
 from hiergp.data.table import RESULT_COLUMNS
-from hiergp.edm.dynamics import Dynamics
-from hiergp.edm.gpedm.latent.dynamics import LatentDynamics
+from hiergp.edm.gpedm.latent.panel_predictions import LatentDynamics
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.panel_predictions import Dynamics
 from hiergp.edm.tables import Columns
 from hiergp.errors import DataError, SettingError
 from hiergp.predictive import Predictive, central_levels

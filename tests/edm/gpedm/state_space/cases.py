@@ -4,7 +4,7 @@ import numpy as np
 
 from hiergp.edm.gpedm.state_space.basis import box_around
 from hiergp.edm.gpedm.state_space.prior import Assumptions, Prior, Structure
-from hiergp.edm.gpedm.state_space.system import Inputs, Observations, Transition
+from hiergp.edm.gpedm.state_space.transitions import Inputs, Observations, Transition
 
 
 def observations(values, inputs, counted=False):

@@ -3,7 +3,7 @@ from edm.gpedm.state_space.cases import all_lags, observations, prior_of
 from numpy.testing import assert_allclose
 
 from hiergp.edm.gpedm.state_space.holdout import LinearisedFit
-from hiergp.edm.gpedm.state_space.system import Transition
+from hiergp.edm.gpedm.state_space.transitions import Transition
 
 
 def test_the_three_ways_to_hide_rows_agree():

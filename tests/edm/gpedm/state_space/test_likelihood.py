@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from hiergp.edm.gpedm.state_space.filtering import run_filter
 from hiergp.edm.gpedm.state_space.likelihood import LEVEL, filter_score
 from hiergp.edm.gpedm.state_space.measurement import log_evidence
-from hiergp.edm.gpedm.state_space.system import System
+from hiergp.edm.gpedm.state_space.transitions import System
 
 
 def score(series, prior, theta):

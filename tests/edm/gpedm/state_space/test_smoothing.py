@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from hiergp.edm.gpedm.state_space.filtering import run_filter
 from hiergp.edm.gpedm.state_space.likelihood import WEIGHTS
 from hiergp.edm.gpedm.state_space.smoothing import smooth
-from hiergp.edm.gpedm.state_space.system import System
+from hiergp.edm.gpedm.state_space.transitions import System
 
 
 def test_a_linear_system_gives_the_dense_normal_posterior():

@@ -9,7 +9,6 @@ from scipy.special import softmax
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.panel import Panel
-from hiergp.edm.dynamics import Dynamics, Predicted, Slopes
 from hiergp.edm.fishery.stock.filtering import (
     StockSeries,
     Trace,
@@ -29,6 +28,7 @@ from hiergp.edm.fishery.stock.production import (
     PROCESS_NOISE,
 )
 from hiergp.edm.holdout import Holdout
+from hiergp.edm.panel_predictions import Dynamics, Predicted, Slopes
 from hiergp.predictive import Predictive, summarise_draws
 
 

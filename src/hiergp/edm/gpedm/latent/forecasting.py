@@ -14,12 +14,12 @@ from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.predictors import Survey
 from hiergp.edm.gpedm.latent.timeline import Timeline
 from hiergp.edm.gpedm.state_space.predictive import readings, true_values, values_at
-from hiergp.edm.gpedm.state_space.system import DRIVER, evaluate
+from hiergp.edm.gpedm.state_space.transitions import DRIVER, evaluate
 from hiergp.edm.one_step import OneStepModel
 from hiergp.predictive import OVERFLOW_CAP, Predictive
 
 if TYPE_CHECKING:
-    from hiergp.edm.gpedm.latent.dynamics import LatentDynamics
+    from hiergp.edm.gpedm.latent.panel_predictions import LatentDynamics
 
 _STEPS_SMOOTHED = 100  # before the lags that a forecast starts from
 

@@ -6,8 +6,8 @@ import pandas as pd
 from hiergp._utils.arrays import FloatArray, spaced_positions
 from hiergp.data.lags import traits
 from hiergp.data.panel import Panel
-from hiergp.edm.gpedm.latent.dynamics import LatentDynamics, Placed
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
+from hiergp.edm.gpedm.latent.panel_predictions import LatentDynamics, Placed
 from hiergp.edm.gpedm.relevance import LIKELY_Z
 from hiergp.edm.gpedm.state_space.fitting import sample_rows
 from hiergp.edm.gpedm.state_space.posterior import PROBABLY_NONLINEAR

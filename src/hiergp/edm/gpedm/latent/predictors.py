@@ -11,9 +11,9 @@ from hiergp.data.lags import Lag, States, states_at
 from hiergp.data.panel import Panel
 from hiergp.edm.baselines import seasonal_waves
 from hiergp.edm.gpedm.latent.timeline import Timeline
-from hiergp.edm.gpedm.state_space.history import History
+from hiergp.edm.gpedm.state_space.observed_series import History
 from hiergp.edm.gpedm.state_space.scale import Readings, Scale
-from hiergp.edm.gpedm.state_space.system import DRIVER
+from hiergp.edm.gpedm.state_space.transitions import DRIVER
 
 _MAX_HARMONICS = 6
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.panel import Panel
-from hiergp.edm.gpedm.state_space.history import ages
+from hiergp.edm.gpedm.state_space.observed_series import ages
 
 LONGEST_GAP = 100
 """So many steps after a reading, the state is given up and the next reading starts afresh."""

@@ -8,7 +8,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 from hiergp._utils.jit import compiled
 from hiergp.edm.gpedm.state_space.measurement import log_evidence
-from hiergp.edm.gpedm.state_space.system import (
+from hiergp.edm.gpedm.state_space.transitions import (
     Observations,
     System,
     is_tracked,

@@ -15,9 +15,9 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray, spaced_positions
 from hiergp.edm.gpedm.state_space.basis import box_around
 from hiergp.edm.gpedm.state_space.filtering import run_filter
-from hiergp.edm.gpedm.state_space.history import History
 from hiergp.edm.gpedm.state_space.laplace import Estimate
 from hiergp.edm.gpedm.state_space.likelihood import LEVEL, SPLIT
+from hiergp.edm.gpedm.state_space.observed_series import History
 from hiergp.edm.gpedm.state_space.posterior import (
     ResponsePosterior,
     StateSpacePosterior,
@@ -32,7 +32,13 @@ from hiergp.edm.gpedm.state_space.search import (
     log_weight,
     weighted,
 )
-from hiergp.edm.gpedm.state_space.system import DRIVER, Inputs, Observations, System, Transition
+from hiergp.edm.gpedm.state_space.transitions import (
+    DRIVER,
+    Inputs,
+    Observations,
+    System,
+    Transition,
+)
 from hiergp.parallel import parallel_map
 
 _MAX_STEPS_SEARCHED = 3000

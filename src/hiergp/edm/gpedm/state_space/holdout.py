@@ -11,7 +11,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.edm.gpedm.state_space.hierarchy import NormalPosterior, by_group, times
 from hiergp.edm.gpedm.state_space.likelihood import LEVEL, Series, filter_score
-from hiergp.edm.gpedm.state_space.system import Transition
+from hiergp.edm.gpedm.state_space.transitions import Transition
 
 
 class LinearisedFit:

@@ -12,7 +12,7 @@ from hiergp._utils.records import Record
 from hiergp.edm.gpedm.state_space.filtering import Filtered, run_filter
 from hiergp.edm.gpedm.state_space.scale import Scale
 from hiergp.edm.gpedm.state_space.smoothing import smooth
-from hiergp.edm.gpedm.state_space.system import (
+from hiergp.edm.gpedm.state_space.transitions import (
     DRIVER,
     Inputs,
     Observations,

@@ -17,7 +17,7 @@ from hiergp._utils.jit import compiled
 from hiergp.edm.gpedm.state_space.filtering import run_filter
 from hiergp.edm.gpedm.state_space.likelihood import LEVEL
 from hiergp.edm.gpedm.state_space.measurement import log_evidence
-from hiergp.edm.gpedm.state_space.system import (
+from hiergp.edm.gpedm.state_space.transitions import (
     Observations,
     System,
     is_tracked,

@@ -8,10 +8,10 @@ import pandas as pd
 
 from hiergp.data.panel import Panel
 from hiergp.data.table import RESULT_COLUMNS
-from hiergp.edm.dynamics import Dynamics
-from hiergp.edm.gpedm.latent.dynamics import LatentDynamics
+from hiergp.edm.gpedm.latent.panel_predictions import LatentDynamics
 from hiergp.edm.gpedm.latent.timeline import Timeline, step_keys
 from hiergp.edm.gpedm.latent.training import LatentTrainer
+from hiergp.edm.panel_predictions import Dynamics
 from hiergp.edm.tables import Columns, by_target
 from hiergp.predictive import central_levels
 

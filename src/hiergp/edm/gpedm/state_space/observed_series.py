@@ -7,7 +7,7 @@ import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.edm.gpedm.state_space.scale import Readings, Scale
-from hiergp.edm.gpedm.state_space.system import Observations
+from hiergp.edm.gpedm.state_space.transitions import Observations
 
 
 class History(NamedTuple):

@@ -9,18 +9,18 @@ import numpy as np
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray, chunks
 from hiergp.data.lags import States
 from hiergp.data.panel import Panel
-from hiergp.edm.dynamics import Dynamics, Predicted, Slopes
 from hiergp.edm.gpedm.latent.forecasting import LatentPaths
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.predictors import Predictors
 from hiergp.edm.gpedm.latent.timeline import Timeline
 from hiergp.edm.gpedm.state_space.filtering import run_filter
-from hiergp.edm.gpedm.state_space.history import History
 from hiergp.edm.gpedm.state_space.holdout import LinearisedFit
+from hiergp.edm.gpedm.state_space.observed_series import History
 from hiergp.edm.gpedm.state_space.posterior import Draws, StateSpacePosterior
 from hiergp.edm.gpedm.state_space.predictive import readings, true_values
-from hiergp.edm.gpedm.state_space.system import Observations, System, Transition
+from hiergp.edm.gpedm.state_space.transitions import Observations, System, Transition
 from hiergp.edm.holdout import Holdout
+from hiergp.edm.panel_predictions import Dynamics, Predicted, Slopes
 from hiergp.predictive import Predictive, summarise_draws
 
 _MAX_DRAWS, _MIN_DRAWS, _MAX_DRAWN_CELLS = 400, 40, 1e7
