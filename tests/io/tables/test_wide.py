@@ -83,6 +83,7 @@ SHEETS = {
     "other statistics after the summaries": (
         [*SUMMARISED, ["Drug", "Inhibición", 3, 11, 25, 31, 44]], MICE
     ),
+    "a note beside a label": ([*PLAIN, ["Sizes are in mm3", "", "see methods"]], MICE),
     "names under the times": ([["", "", *DAYS], ["arm", "mouse"], *PLAIN[1:]], MICE),
     "dates over the days": (
         [["", "Date", *(f"2024-03-{d + 1:02}" for d in DAYS)], *PLAIN, [], ["Means are of 3"]], MICE
@@ -306,6 +307,7 @@ def changed(rows, row, column, cell):
         (changed(ABOVE, 3, 2, -999), "Column 'm2' has '-999' in line 4", 29),
         (changed(ABOVE, 1, 6, "Mean"), "Column G is headed 'Mean'", 25),
         (changed(PLAIN, 6, 1, "SEM"), "Line 7 has 'SEM'", 25),
+        (changed(PLAIN, 6, 1, "Drug mean (mm3)"), "Line 7 has 'Drug mean", 25),
         ([["mouse", *(f"0{d}/01/2024" for d in range(1, 6))], *across(MICE)], "Line 1 has the", 30),
         ([["mouse", "v_d0", "v_d1", "v_d2", "w_d0", "w_d1"], *across(MICE)], "several kinds", 18),
         ([["day", *DAYS], *across(range(1, 7))], "The times could be the headings", 30),
@@ -349,3 +351,27 @@ def test_a_covariate_that_was_seldom_measured_is_not_filled_in(saved):
     rows = [["day", "pH", "a"], [0, 7, 1], [1, "", 2], [2, 8, 3], [3, "", 4]]
     frame = hg.read_table(saved(rows), wide=("site", "count"), keep=["day", "pH"])
     assert frame["pH"].count() == 2
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*PLAIN, [], *across(ARMS, MICE, sizes=SIZES / SIZES[:, :1])],
+        [
+            ["arm", "mouse", "quantity", *DAYS],
+            *(
+                row
+                for arm, mouse, *sizes in PLAIN[1:]
+                for row in ([arm, mouse, "size", *sizes], ["", "", "weight", 20, 21, 22, 21, 20])
+            ),
+        ],
+    ],
+)
+def test_a_second_quantity_in_other_rows_is_not_taken_for_replicates(saved, rows):
+    with pytest.raises(hg.DataError, match="are both for mouse 'm1'"):
+        read(saved(rows))
+
+
+def test_dated_headings_need_a_year(saved):
+    with pytest.raises(hg.DataError, match="has no year"):
+        read(saved([["arm", "mouse", *(f"{day + 1}-May" for day in DAYS)], *PLAIN[1:]]))

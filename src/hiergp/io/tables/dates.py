@@ -20,6 +20,7 @@ _ORDERS = ("dmy", "mdy", "ymd")
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?\s*(?:Z|[-+]\d\d(?::?\d\d)?)?)?"
 _OFFSET = r"(:\d\d(?:\.\d+)?)\s*(?:Z|[-+]\d\d(?::?\d\d)?)$"
 COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])?"
+_WITHOUT_YEAR = r"\d\d?[-/ ](?:\d\d?|[A-Za-z]{3,9})"
 _REWRITES = (
     (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* *", ""),
     (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
@@ -132,6 +133,8 @@ def _unambiguous_order(
     fitting = {order: dates for order, dates in candidates.items() if not np.isnat(dates).any()}
     if not fitting:
         bad = min(map(np.isnat, candidates.values()), key=np.count_nonzero)
+        if matches(non_missing(column, CellFormat()).drop_null(), _WITHOUT_YEAR).all():
+            raise DataError(f"{cells(bad)}, which has no year. Write dates as 2024-01-31.")
         if bad.all():
             raise DataError(
                 f"{cells(bad)}, which is neither a number nor a date. Write dates as 2024-01-31, "

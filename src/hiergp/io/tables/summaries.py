@@ -14,7 +14,8 @@ from hiergp.io.tables.columns import normalised
 
 _SUMMARY_NAME = re.compile(
     r"((grand |sub)?totals?|sum|mean|average|avg|median|sd|sem|stdev|s\.d|s\.e\.m|mittelwert|summe"
-    r"|gesamt|moyenne|promedio)( ?(±|\+/-) ?[sedm.]+)?\W*"
+    r"|gesamt|moyenne|promedio|.+[ _](mean|average|avg|sem))"
+    r"( ?(±|\+/-) ?[sedm.]+)?( ?\(.*\))?\W*"
 )
 _FALSE_ALARM_RATE = 1e-4
 _SCREENED_TIMES = 6

@@ -180,7 +180,9 @@ def _group_labels(
         return found
     if layout.across or not (ids := [x for x in variables.values() if x.line is not None]):
         return None
-    stems = pd.Series([re.sub(r"[\s_#.(-]*\d+\)?$", "", cell) for cell in ids[0].cells.ravel()])
+    stems = pd.Series(
+        [re.sub(r"(:Y|[\s_#.(-]*)\d+\)?$", "", cell) for cell in ids[0].cells.ravel()]
+    )
     if not stems.all() or stems.nunique() < 2 or stems.value_counts().min() < 2:
         return None
     cells = stems.to_numpy(dtype=object)[None]

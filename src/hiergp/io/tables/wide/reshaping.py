@@ -82,7 +82,8 @@ def wide_to_long(
     cells, origins = (pd.concat(frames, ignore_index=True) for frames in zip(*parts, strict=True))
     _qualify_repeated_ids(cells, variables, roles)
     keys = [name for name in variables if name not in roles.numbers]
-    _require_distinct(cells[keys], origins, headings, bool(left_out.headings.get(_NOT_TIMES)))
+    individual, aside = next(iter(roles.labels), None), bool(left_out.headings.get(_NOT_TIMES))
+    _require_distinct(cells[keys], individual, origins, headings, aside)
     readings = sum(int(part["measured"].sum()) for _, part in parts)
     description = _description(variables, cells, readings, value_name)
     layout_record = SheetLayout(
@@ -160,7 +161,10 @@ def _keep_measurements(
         lone = (grid.text[layout.rows] != "").sum(axis=1) == 1
         unlabelled = (labels[layout.rows] == "").all(axis=1)
         if value_name and not no_numbers.all():
-            left_out.rows(layout, no_numbers & (lone | unlabelled), "rows without measurements")
+            last = np.arange(len(no_numbers)) > np.flatnonzero(~no_numbers)[-1]
+            notes = last & ((grid.text[block] != "").sum(axis=1) == 1) & (block[1].size > 2)
+            empty = no_numbers & (lone | unlabelled | notes)
+            left_out.rows(layout, empty, "rows without measurements")
     _leave_out_summaries(layout, labels, options, left_out)
     if not layout.columns.size or not layout.rows.size:
         line = grid.lines[layout.time_row]
@@ -260,17 +264,28 @@ def _qualify_repeated_ids(
 
 
 def _require_distinct(
-    keys: pd.DataFrame, origins: pd.DataFrame, headings: list[str], columns_aside: bool
+    keys: pd.DataFrame,
+    individual: str | None,
+    origins: pd.DataFrame,
+    headings: list[str],
+    columns_aside: bool,
 ) -> None:
-    """Refuse two cells with the same labels, unless they are plain replicates in one column."""
-    keys = keys.apply(to_labels).astype(object).where(lambda cells: cells.notna(), "")
-    keys = keys[(keys != "").all(axis=1)]
+    """Refuse two cells with the same labels, unless they are plain replicates in one column.
+
+    They are not if a column that was left aside, or a break in the rows, may tell them apart.
+    """
+    keys = keys.apply(to_labels)
+    # The rows under an individual's first may leave its arm blank.
+    keys = keys.fillna(keys.groupby(individual).ffill()) if individual in keys else keys
+    keys = keys.dropna()
     if not (repeated := keys.duplicated(keep=False)).any():
         return
     cells = origins.loc[keys.index[repeated]]
     cells["key"] = keys[repeated].groupby(list(keys)).ngroup()
-    apart = ["line"] if columns_aside else []
-    differing = cells.groupby("key")[["column", "unnamed", *apart]].nunique().max(axis=1) > 1
+    lines = np.unique(origins["line"])
+    cells["run"] = np.searchsorted(lines[1:][np.diff(lines) > 1], cells["line"], side="right")
+    apart = "line" if columns_aside else "run"
+    differing = cells.groupby("key")[["column", "unnamed", apart]].nunique().max(axis=1) > 1
     if not differing.any():
         return
     first, second = cells[cells["key"] == differing.idxmax()].iloc[[0, -1]].itertuples()
