@@ -6,6 +6,7 @@ place. The rest of the density, such as the priors, stays exact.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -53,9 +54,7 @@ def surrogate(
     def values(points: FloatArray) -> FloatArray:
         return cheap_part(points) + cubic.terms(points) @ coefficients
 
-    return replace(
-        target, value_and_gradient=lambda u: by_differences(values, u), values=values, threads=False
-    )
+    return replace(target, value_and_gradient=partial(by_differences, values), values=values)
 
 
 def _straight_in_variance(box_cox: BoxCox, steps: FloatArray) -> FloatArray:
