@@ -8,15 +8,6 @@ from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 import hiergp as hg
-from hiergp.cli.dynamics_arguments import (
-    assignments,
-    fishery_arguments,
-    given,
-    gp_arguments,
-    lag_arguments,
-    number_or_text,
-    smap_arguments,
-)
 from hiergp.cli.dynamics_options import (
     FisheryOptions,
     GPFitOptions,
@@ -25,6 +16,15 @@ from hiergp.cli.dynamics_options import (
     LagOptions,
     Questions,
     SMapOptions,
+)
+from hiergp.cli.dynamics_parsing import (
+    assignments,
+    fishery_arguments,
+    given,
+    gp_arguments,
+    lag_arguments,
+    number_or_text,
+    smap_arguments,
 )
 from hiergp.cli.job import Job
 from hiergp.cli.options import SEED, Seed
