@@ -67,6 +67,12 @@ def test_a_communitys_map_has_a_column_for_each_species(community):
     np.testing.assert_allclose(matrix, expected)
 
 
+def test_a_communitys_strengths_through_time_are_those_between_species(community):
+    table = strengths(community, {("x3", "x1", 2): -0.5, ("x2", "x2", 1): 2.0})
+    ax = drawn(community, "jacobian", table=table, most=1).axes[0]
+    assert ax.get_title("left") == "x3_2 → x1"
+
+
 def test_one_species_has_a_bar_for_each_lag():
     fit = hg.SMap(y="x1", time="time", E=3, theta=2).fit(NETWORK)
     widths = [bar.get_width() for bar in drawn(fit, "interactions").axes[0].patches]

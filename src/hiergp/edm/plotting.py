@@ -107,6 +107,9 @@ def plot_jacobian(
     strengths = _strengths(fit, table)
     code = strengths["code"].min() if group is None else fit._panel_index.groups.code(group)
     own = strengths[strengths["code"] == code]
+    between = own[own["source"] != own["target"]]
+    if own["target"].nunique() > 1 and len(between):  # else persistence would fill every panel
+        own = between
     keys = [own["target"], own["cause"]]
     strongest = own["standardised"].abs().groupby(keys, sort=False).median().nlargest(most).index
     by_link = own.groupby(keys)

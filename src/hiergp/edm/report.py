@@ -197,10 +197,11 @@ def jacobian_sections(fit: EDMFit) -> Iterator[Section]:
     groups, group = fit._panel_index.groups, None
     if groups.columns:
         group = groups.names[np.bincount(groups.codes(keys_of(table, groups.columns))).argmax()]
+    between = " between columns" if community else ""
     where = f" in {group}" if group else ""
     yield Section(
         "strengths",
         "Strengths through time",
-        f"The strongest links{where}, in the data's units{bands}.",
+        f"The strongest links{between}{where}, in the data's units{bands}.",
         figure=partial(draw_plot, fit, "jacobian", None, table=table, group=group),
     )
