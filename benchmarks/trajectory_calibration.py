@@ -22,8 +22,8 @@ from hiergp.kernels import RBF, Brownian, Constant, IntegratedOU
 from hiergp.parallel import parallel_map
 from hiergp.priors import HalfNormal, LogNormal
 from hiergp.trajectories.estimation import Estimator
-from hiergp.trajectories.factor_estimation import ARM_SPREAD, with_factors
 from hiergp.trajectories.posterior_curves import PosteriorCurves
+from hiergp.trajectories.scale_factor_estimation import ARM_SPREAD, with_factors
 
 DRAWS, BINS = 99, 10
 MODELS = {

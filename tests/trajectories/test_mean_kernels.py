@@ -61,5 +61,5 @@ def test_each_arm_has_its_own_rate():
     rates = fit.arm_parameters().query("parameter == 'mean.rate'")
     assert rates[["arm", "quantity"]].to_numpy().tolist()[-1] == ["drug", "difference"]
     assert holds(rates, np.array([0.04, 0.12, -0.08])).all()
-    assert (rates["sd"] < 0.012).all()
+    assert (rates["upper"] - rates["lower"] < 0.06).all()
     assert "mean.rate[drug]" in fit.summary().index

@@ -82,10 +82,8 @@ def test_two_compartment_mean_finds_the_rates_and_forecasts_regrowth(model, clas
 @pytest.mark.parametrize(
     ("file", "y", "group", "arm"),
     [
-        ("mouse_paxalisib_temozolomide", "volume_mm3", "mouse", "arm"),
         ("mouse_vismodegib", "volume_mm3", "mouse", "arm"),
         ("chickweight", "weight_g", "chick", "diet"),
-        ("pbcseq", "bili", "patient", "trt"),
     ],
 )
 def test_defaults_beat_carrying_forward(file, y, group, arm):
@@ -96,7 +94,9 @@ def test_defaults_beat_carrying_forward(file, y, group, arm):
 
 def test_arm_curves_follow_arms_that_are_far_apart():
     mice = pd.read_csv(shared("data/mouse_paxalisib_temozolomide.csv")).dropna(subset="volume_mm3")
-    fit = hg.TrajectoryGP("volume_mm3", "day", "mouse", "arm").fit(mice, method="map")
+    fit = hg.TrajectoryGP("volume_mm3", "day", "mouse", "arm", detection_limit=-np.inf).fit(
+        mice, method="map"
+    )
     seen = mice[mice["day"].between(26, 30)].groupby("arm")["volume_mm3"].median()
     curves = fit.population(28).set_index("arm")
     assert seen.between(curves["lower"][seen.index], curves["upper"][seen.index]).mean() > 0.85

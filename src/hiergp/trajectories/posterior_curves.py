@@ -15,10 +15,10 @@ from hiergp.gp.hierarchical.posterior import CurvePosterior, JointPrediction, Re
 from hiergp.gp.hierarchical.sampling import draw_normal
 from hiergp.inference.posterior import Posterior
 from hiergp.predictive import PointMassMixture, Predictive
-from hiergp.trajectories import format_1
+from hiergp.trajectories import legacy_fits
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.repeats import RepeatHistory
+from hiergp.trajectories.repeated_readings import RepeatHistory
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.scale_factors import FEWEST_NODES, FactorPosterior, even_levels
 from hiergp.trajectories.solver_options import FEWEST_DRAWS, MOST_DRAWS, SolverOptions
@@ -36,7 +36,7 @@ class PosteriorCurves:
     solver: str
     error: float
     """The sd of what the inducing times miss, on the standardised scale."""
-    residual_stats: format_1.ResidualStats | None = None
+    residual_stats: legacy_fits.ResidualStats | None = None
     added: Observations | None = None
     """Readings that `conditional` was updated with, beyond `observations`."""
 
@@ -67,7 +67,7 @@ class PosteriorCurves:
         error = basis.error if isinstance(solver, BlockSolver) else 0.0
         residual_stats = None
         if resolved.volatility:
-            residual_stats = format_1.ResidualStats.of(conditional, observations, likelihood.z)
+            residual_stats = legacy_fits.ResidualStats.of(conditional, observations, likelihood.z)
             if len(thetas) < FEWEST_NODES:  # each draw carries one value of the volatility
                 conditional = conditional.take(np.tile(np.arange(len(thetas)), FEWEST_NODES))
         return cls(
@@ -144,7 +144,7 @@ class PosteriorCurves:
         if len(added) > _MOST_ROWS_TO_UPDATE or added.censored.any() or self.resolved.vary:
             thetas = self.thetas
             if self.resolved.vary and self.resolved.factors is None:
-                thetas = format_1.resample_new_individuals(
+                thetas = legacy_fits.resample_new_individuals(
                     self.resolved, self.conditional, self.observations, added
                 )
             return self.of(
@@ -156,7 +156,7 @@ class PosteriorCurves:
         residual_stats = self.residual_stats
         if residual_stats:
             theirs = self.observations.for_individuals_in(added).joined(added)
-            newer = format_1.ResidualStats.of(
+            newer = legacy_fits.ResidualStats.of(
                 conditional, theirs, self.resolved.standardised(theirs.y)
             )
             residual_stats = residual_stats.updated(newer)

@@ -11,11 +11,11 @@ from hiergp._utils.progress import track
 from hiergp.gp.hierarchical.inducing import choose_basis, extremes
 from hiergp.gp.hierarchical.sampling import posterior_curves, prior_curves
 from hiergp.predictive import summarise_draws
-from hiergp.trajectories.factor_estimation import ARM_SPREAD
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.outliers import HIDING_VARIANCE
 from hiergp.trajectories.resolved import ResolvedModel
+from hiergp.trajectories.scale_factor_estimation import ARM_SPREAD
 from hiergp.trajectories.solver_options import SolverOptions, block_solver
 
 ReplicateSource: TypeAlias = Literal["same", "new", "prior"]

@@ -19,12 +19,12 @@ from hiergp.gp.means import Custom, Mean, MeanScales
 from hiergp.gp.parameters import Parameters, Role
 from hiergp.gp.priors import HalfNormal, LogNormal, Prior, PriorOrValue
 from hiergp.kernels import RBF, Constant, IntegratedOU, Linear
-from hiergp.trajectories.format_1 import IndividualVolatility
+from hiergp.trajectories.legacy_fits import IndividualVolatility
 from hiergp.trajectories.mean_kernels import LinearisedMeanKernel, RandomEffectsKernel
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.repeats import Repeats
+from hiergp.trajectories.repeated_readings import Repeats
 from hiergp.trajectories.scale_factors import ScaleFactors
-from hiergp.trajectories.transient import Transient
+from hiergp.trajectories.transient_kernel import Transient
 
 if TYPE_CHECKING:
     from hiergp.trajectories.model import TrajectoryGP

@@ -28,12 +28,12 @@ from hiergp.trajectories.candidates import (
 )
 from hiergp.trajectories.design import Design
 from hiergp.trajectories.estimation import Estimator
-from hiergp.trajectories.factor_estimation import with_factors
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.outliers import find_outliers
 from hiergp.trajectories.posterior_curves import PosteriorCurves
-from hiergp.trajectories.repeats import Repeats
+from hiergp.trajectories.repeated_readings import Repeats
 from hiergp.trajectories.resolved import ResolvedModel
+from hiergp.trajectories.scale_factor_estimation import with_factors
 from hiergp.trajectories.solver_options import SolverOptions
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from hiergp.gp.hierarchical.dense import DenseSolver
 from hiergp.gp.hierarchical.inducing import Basis, choose_basis, extremes
 from hiergp.gp.hierarchical.kalman import KalmanSolver
 from hiergp.gp.hierarchical.multilevel import MultilevelSolver
-from hiergp.io.saved.upgrades.trajectories import format_1_draw_count, format_1_prefers_dense
+from hiergp.trajectories.legacy_fits import format_1_draw_count, format_1_prefers_dense
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
 

@@ -10,7 +10,7 @@ from hiergp.gp.priors import LogNormal, Prior
 from hiergp.trajectories.estimation import Estimator
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.repeats import Repeats
+from hiergp.trajectories.repeated_readings import Repeats
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.scale_factors import FactorPosterior, ScaleFactors
 from hiergp.trajectories.solver_options import SolverOptions

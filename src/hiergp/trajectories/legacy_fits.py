@@ -1,7 +1,7 @@
-"""Individual volatility as fits saved in format 1 have it. No new fit uses this module.
+"""What fits saved in format 1 compute differently: volatility, the solver and the draws.
 
 Such a fit has either an inverse-gamma factor for each individual, updated with the shared curves
-held, or sampled deviates. This code is frozen: any change would change a saved fit's answers.
+held, or sampled deviates. No new fit uses this code, and any change would change a saved fit.
 """
 
 from dataclasses import dataclass
@@ -12,11 +12,14 @@ from scipy.special import chdtri, softmax
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
+from hiergp.gp.hierarchical.block import BlockSolver
+from hiergp.gp.hierarchical.dense import DenseSolver
 from hiergp.gp.hierarchical.inputs import CurveInputs, in_batches, padded, runs
+from hiergp.gp.hierarchical.kalman import KalmanSolver
 from hiergp.gp.hierarchical.posterior import CurvePosterior
 from hiergp.gp.pairs import Pairs
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.repeats import steps_and_repeats
+from hiergp.trajectories.repeated_readings import steps_and_repeats
 
 if TYPE_CHECKING:
     from hiergp.trajectories.resolved import ResolvedModel
@@ -151,3 +154,33 @@ def _weights(
     )
     quadratic = np.linalg.solve(covariance, residual[:, None])[..., 0] @ residual
     return softmax(-(quadratic + np.linalg.slogdet(covariance)[1]) / 2)
+
+
+# Format 1 saved neither a fit's solver nor the number of draws behind its curves, but derived both
+# from these estimates of cost.
+
+
+def format_1_prefers_dense(blocks: BlockSolver) -> bool:
+    return _dense_cost(len(blocks.design)) < _block_cost(blocks)
+
+
+def format_1_draw_count(solver: BlockSolver | DenseSolver) -> int:
+    counts = np.bincount(solver.visits.individual)
+    cost = _block_cost(solver) if isinstance(solver, BlockSolver) else _dense_cost(counts.sum())
+    return int(np.clip(0.06 / max(cost, 1e-10 * (counts**3.0).sum()), 12, 128))
+
+
+def _dense_cost(rows: int) -> float:
+    return 6e-5 + 2e-8 * rows**2 + 1e-11 * rows**3
+
+
+def _block_cost(solver: BlockSolver) -> float:
+    rows, width = solver.design.shape
+    if isinstance(solver, KalmanSolver):
+        individuals = (3e-7 + 5e-9 * width) * rows
+    else:
+        sizes = np.concatenate([batch.triangles.sizes for batch in solver.batches]).astype(float)
+        whitening = 2e-10 * width * (np.bincount(solver.visits.individual) ** 2.0).sum()
+        individuals = (1e-8 * sizes**2 + 2e-11 * sizes**3).sum() + whitening
+    per_entry = 3e-11 * rows + (1e-8 + 1e-10 * width) * solver.arm_count
+    return 5e-5 + individuals + per_entry * width**2
