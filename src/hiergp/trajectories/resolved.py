@@ -38,6 +38,8 @@ _TREND_SIGMA = 2.0
 _SHARED_SIGMA = 0.7
 _INDIVIDUAL_SIGMA = 0.4
 _DEPARTURE_SIGMA = 0.1  # around a parametric mean
+# A wider one would let an arm's curve stand in for its own parameters of the mean.
+_ARM_DEPARTURE = LogNormal(median=_DEPARTURE_SIGMA, log_sd=0.6)
 _TRANSIENT_SIGMA = 0.5
 _NOISE_FLOOR = 1e-3
 _FEWEST_PSEUDO_RESIDUALS = 5
@@ -94,9 +96,8 @@ class ResolvedModel(Record, tag="resolved_model"):
         arm, own_means = None, False
         if observations.arm_count > 1:
             own_means = bool(model.mean and not model.arm_kernel) and _has_priors(model.mean)
-            arm = model.arm_kernel or (RBF() if own_means else _line(observations) + RBF())
-            sigma = _DEPARTURE_SIGMA if own_means else _SHARED_SIGMA
-            arm = arm.with_defaults(_scales(observations, sigma))
+            default = RBF(sigma=_ARM_DEPARTURE) if own_means else _line(observations) + RBF()
+            arm = (model.arm_kernel or default).with_defaults(_scales(observations, _SHARED_SIGMA))
         own_scales = _scales(observations, _INDIVIDUAL_SIGMA)
         levels = [
             LevelKernel.for_times(n, observations.visits.time) for n in observations.level_names
