@@ -22,7 +22,7 @@ def test_shuffled_rows_change_nothing():
 
 
 def test_an_absent_row_is_a_blank_one():
-    model, gaps = hg.GPEDM(**KEYS, E=2), [7, 8, 22, 50]
+    model, gaps = hg.GPEDM(**KEYS, observation_noise=0, E=2), [7, 8, 22, 50]
     blank = model.fit(LAKES.assign(abundance=LAKES["abundance"].drop(gaps)))
     assert_frame_equal(blank.fitted().drop(gaps), model.fit(LAKES.drop(gaps)).fitted())
     assert overview(blank).left_out.set_index("reason")["count"].to_dict() == {

@@ -42,7 +42,12 @@ def test_a_community_matrix_and_its_intervals():
     covered = []
     for seed in range(4):
         data, truth = hg.simulate.ricker_network.with_truth(3, 150, seed=seed)
-        both = hg.GPEDM(y=SPECIES, time="time").fit(data).jacobian().merge(truth["jacobian"])
+        both = (
+            hg.GPEDM(y=SPECIES, time="time", observation_noise=0)
+            .fit(data)
+            .jacobian()
+            .merge(truth["jacobian"])
+        )
         apart, real = both.query("target != source"), both.query("value != 0")
         assert both["mean"].corr(both["value"]) > 0.98
         assert apart["mean"].corr(apart["value"]) > 0.93
@@ -55,7 +60,9 @@ def test_forecasts_cover_chaos_at_every_step():
     covered = []
     for seed in range(60):
         data = hg.simulate.ricker(88, seed=seed)
-        fit = hg.GPEDM(y="abundance", time="time", E=1, transform="growth").fit(data[:80])
+        fit = hg.GPEDM(
+            y="abundance", time="time", E=1, transform="growth", observation_noise=0
+        ).fit(data[:80])
         ahead, later = fit.forecast(8, paths=300, seed=seed), data["abundance"][80:].to_numpy()
         covered.append((ahead["lower"] <= later) & (later <= ahead["upper"]))
     assert np.mean(covered, axis=0).min() > 0.85

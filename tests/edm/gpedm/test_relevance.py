@@ -27,7 +27,9 @@ def test_irrelevant_predictors_are_seldom_named_at_the_mode_or_by_draws():
     for seed in range(30):
         data = hg.simulate.ricker(60, seed=seed)
         data["unrelated"] = np.random.default_rng(100 + seed).normal(size=60)
-        model = hg.GPEDM(y="abundance", x=["abundance", "unrelated"], time="time", E=1)
+        model = hg.GPEDM(
+            y="abundance", x=["abundance", "unrelated"], time="time", E=1, observation_noise=0
+        )
         named.append(overview(fit := model.fit(data)).findings[1])
     assert all("abundance_1" in finding for finding in named)
     assert sum("unrelated_1" in finding for finding in named) <= 4

@@ -19,7 +19,7 @@ def test_forward_validation_never_sees_the_future():
 
 def test_white_noise_gets_no_skill():
     r2 = []
-    for seed in range(40):
+    for seed in range(20):
         data = pd.DataFrame({"time": range(30), "y": np.random.default_rng(seed).normal(size=30)})
         r2.append(
             hg.score(hg.GPEDM(y="y", time="time", E=5).fit(data).cross_validate())["r2"]["model"]

@@ -70,7 +70,9 @@ def test_sites_of_any_size_come_out_right_with_a_constant_one_and_a_new_one():
     assert_allclose(relative.loc["d"], 1)
     assert relative["lower"].min() > 0.25
     assert relative["upper"].max() < 2.5
-    assert hg.score(fit.predict(new)[10:]).loc["model", "r2"] > 0.3
+    later = fit.predict(new)[10:]
+    assert hg.score(later).loc["model", "r2"] > 0.6
+    assert later["observed"].between(later["lower"], later["upper"]).mean() > 0.85
     assert set(fit.jacobian()["site"]) == set("abc")
 
 

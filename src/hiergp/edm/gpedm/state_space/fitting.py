@@ -239,10 +239,15 @@ def _finish(
 def _transition(fit: Estimate) -> Transition:
     mean = fit.theta if len(fit.parts) == 1 else np.vstack([fit.theta, fit.shared])
     prior, covariance = fit.prior, fit.posterior.covariance.copy()
-    if len(mean) > 1:
-        # A group without readings finds its level as they come, about as well as the others did.
+    if len(mean) > 1 and prior.assumptions.level_variance:
+        # The levels can all shift together with the function, so a group without readings takes
+        # after the others in both. How its own level differs is learnt as readings come.
         unread = np.append(~fit.score.information.any(axis=(1, 2)), True)
-        covariance[unread, LEVEL, LEVEL] = np.median(covariance[~unread, LEVEL, LEVEL])
+        own = np.diag(fit.posterior.variance[1] * (np.arange(prior.size) > LEVEL))
+        typical = covariance[~unread].mean(axis=0) + own
+        mean[unread, LEVEL:] = mean[~unread, LEVEL:].mean(axis=0)
+        covariance[unread, LEVEL:] = covariance[unread, :, LEVEL:] = 0
+        covariance[unread, LEVEL:, LEVEL:] = typical[LEVEL:, LEVEL:]
     return Transition(
         prior.basis, prior.persistence, mean, covariance, fit.centre, fit.posterior.variance
     )
