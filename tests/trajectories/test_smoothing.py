@@ -15,6 +15,11 @@ def test_a_rise_counts_once_it_lasts():
     assert Threshold(above=12).first_passage(paths, times, next_visit) == pytest.approx(2 / 3)
 
 
+def test_a_rise_that_gives_way_to_a_new_low_does_not_count():
+    paths, times = np.array([[[10, 13, 13, 9, 5, 5, 7, 8, 9]]]), np.arange(9.0)[None]
+    assert Threshold(0.2).first_passage(paths, times, np.minimum(np.arange(9) + 1, 8)) == 5.5
+
+
 def test_mice_whose_readings_never_rose_seldom_regrow():
     table = pd.read_csv(shared("data/mouse_melanoma.csv"))
     fit = hg.TrajectoryGP("volume_mm3", "day", "mouse", "arm").fit(table, method="map")

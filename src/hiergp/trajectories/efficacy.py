@@ -119,9 +119,8 @@ def measures(
         excess = log_size(curves, observations) - log_size(target, observations)
         return Threshold(above=0).first_passage(excess, times)
 
-    first, last = log_size(treated[:, [0, at]], observations).T
-    rate = (last - first) / (times[at] - times[0])
     with np.errstate(divide="ignore", invalid="ignore"):
+        rate = np.log(treated[:, at] / treated[:, 0]) / (times[at] - times[0])
         return {
             "t_over_c": ratio(treated[:, at], control[:, at]),
             "tgi": 1 - (treated[:, at] - treated[:, 0]) / (control[:, at] - control[:, 0]),

@@ -20,7 +20,7 @@ from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.query import Columns, Query
 from hiergp.trajectories.resolved import ResolvedModel
-from hiergp.trajectories.smoothing import PATHS, SmoothedCurves
+from hiergp.trajectories.smoothing import CONFIRMING_VISITS, PATHS, SmoothedCurves
 
 NadirQuantity: TypeAlias = Literal["time", "value", "depth"]
 
@@ -63,17 +63,26 @@ class Threshold:
         return paths - self.above if self.above is not None else self.below - paths
 
     def first_passage(
-        self, paths: FloatArray, times: FloatArray, next_visit: IntArray | None = None
+        self,
+        paths: FloatArray,
+        times: FloatArray,
+        next_visit: IntArray | None = None,
+        last: FloatArray | float = np.inf,
     ) -> FloatArray:
         """When each curve first passes, between grid times by interpolation; inf if never.
 
-        A rise from the nadir must be confirmed: it must last until its place in `next_visit`.
+        A rise from the nadir must be confirmed: it must last until its place in `next_visit`, and
+        not give way to a new low in the visits after, as far as each curve's `last` visit.
         """
         excess = self.excess(paths)
         past: BoolArray = excess > 0
         if self.above_nadir is not None and next_visit is not None:
             lapses = np.cumsum(~past, axis=-1, dtype=np.int16)
-            past &= lapses[..., next_visit] == lapses
+            followed = np.where(times <= np.reshape(last, (-1, 1)), paths, np.inf)
+            lowest, later = np.minimum.accumulate(followed, axis=-1), next_visit
+            for _ in range(CONFIRMING_VISITS - 1):
+                later = next_visit[later]
+            past &= (lapses[..., next_visit] == lapses) & (lowest[..., later] == lowest)
         after = past.argmax(axis=-1)
         before = np.maximum(after - 1, 0)
         low, high = _at(excess, before), _at(excess, after)
@@ -206,14 +215,17 @@ def nadir(query: Query, end: float | None, origin: float, level: float, seed: in
 def passage_time(
     query: Query, threshold: Threshold, origin: float, end: float, level: float, seed: int
 ) -> Columns:
-    """Quantiles are inf where too few curves pass in time; the mean and sd are of those that do."""
+    """Quantiles are inf where too few curves pass in time; the mean and sd are of those that do.
+
+    They are NaN where even the interval's lower end is inf.
+    """
     smoothed = SmoothedCurves.of(query, end)
 
-    def summarise(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
-        time = threshold.first_passage(paths, times, smoothed.next_visit)
+    def summarise(paths: FloatArray, times: FloatArray, curves: IntArray) -> Columns:
+        time = threshold.first_passage(paths, times, smoothed.next_visit, query.last[curves])
         time = np.where(time <= end, time - origin, np.inf)
         lower, median, upper = np.quantile(time, central_levels(level), 0, method="inverted_cdf")
-        passed = np.ma.masked_invalid(time)
+        passed = np.ma.masked_where(np.isinf(time) | np.isinf(lower), time)
         mean, sd = (moment.filled(np.nan) for moment in (passed.mean(axis=0), passed.std(axis=0)))
         columns = {"mean": mean, "median": median, "sd": sd, "lower": lower, "upper": upper}
         return columns | {"probability": np.isfinite(time).mean(axis=0)}
@@ -224,8 +236,8 @@ def passage_time(
 def passage_probability(query: Query, threshold: Threshold, by: FloatArray, seed: int) -> Columns:
     smoothed = SmoothedCurves.of(query, by.max())
 
-    def summarise(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
-        time = threshold.first_passage(paths, times, smoothed.next_visit)
+    def summarise(paths: FloatArray, times: FloatArray, curves: IntArray) -> Columns:
+        time = threshold.first_passage(paths, times, smoothed.next_visit, query.last[curves])
         return {"probability": np.column_stack([(time <= date).mean(axis=0) for date in by])}
 
     return smoothed.summarise(summarise, seed)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -70,7 +71,9 @@ def plot_population(
     if times is None:
         table = _while_followed(fit, table)
     if _of_individuals(design, table):  # or of a level's groups
-        return _lines(design, table, fit.model.y, ax, _size_scale(fit, log))
+        scale = _size_scale(fit, log)
+        scale = replace(scale, widest=(scale.widest[0], observations.y.max()))
+        return _lines(design, table, fit.model.y, ax, scale)
     starts, counts = runs(observations.visits.individual)
     x, curves = design.axis.plotted(observations.visits.time), []
     for curve in _curves(design, table):

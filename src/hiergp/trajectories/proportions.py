@@ -51,8 +51,9 @@ def counts_crossed(query: Query, threshold: Threshold, by: FloatArray, seed: int
     )
     smoothed = SmoothedCurves.of(query, by.max())
 
-    def passage(paths: FloatArray, times: FloatArray, _: IntArray) -> Columns:
-        return {"time": threshold.first_passage(paths, times, smoothed.next_visit).T}
+    def passage(paths: FloatArray, times: FloatArray, curves: IntArray) -> Columns:
+        time = threshold.first_passage(paths, times, smoothed.next_visit, query.last[curves])
+        return {"time": time.T}
 
     times = smoothed.summarise(passage, seed, DRAWS)["time"].reshape(len(query.first), -1)
     return [

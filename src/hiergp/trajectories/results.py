@@ -416,7 +416,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
     ) -> pd.DataFrame:
         """The time at which each curve has first risen by a share from its lowest value so far.
 
-        The rise must be confirmed: it must last for the usual time between visits.
+        The rise must be confirmed: it must last until the next visit, and not give way to a new low
+        within three.
 
         Parameters
         ----------
@@ -438,7 +439,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         -------
         pandas.DataFrame
             One row for each curve, with the `probability` of regrowth by `until`. A quantile that
-            lies later is inf; `mean` and `sd` are those of the curves that regrow in time.
+            lies later is inf; `mean` and `sd` are those of the curves that regrow in time, or
+            NaN if hardly any do.
         """
         require_between("above_nadir", above_nadir)
         design = self._design

@@ -18,6 +18,7 @@ from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.query import Columns, Query
 
 PATHS = 4000
+CONFIRMING_VISITS = 3
 _STEPS = 60
 _MANY_CURVES = 50
 
@@ -41,7 +42,7 @@ class SmoothedCurves:
         observations = query.curves.observations
         stages, gaps = _gaps_by_stage(observations)
         longest = max(np.max(end - query.first), 0)
-        longest += 2 * np.interp(longest, stages, gaps)
+        longest += (CONFIRMING_VISITS + 1) * np.interp(longest, stages, gaps)
         shortest_step, offsets = observations.usual_follow_up / _STEPS, [0.0]
         while len(offsets) < 3 or offsets[-1] < longest:
             offsets.append(offsets[-1] + max(shortest_step, 2 * offsets[-1] / _STEPS))
