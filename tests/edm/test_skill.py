@@ -28,7 +28,9 @@ def test_the_verdict_on_skill_is_a_test(model_sd, words, least):
 def test_one_large_error_does_not_decide_the_verdict():
     held = held_out(np.random.default_rng(0), 1)
     held.loc[0, "mean"] += 8
-    assert "neither" in skill_finding(hg.score(held), held)
+    finding = skill_finding(hg.score(held), held)
+    assert "neither" in finding
+    assert "could be chance" in finding
     assert skill_caution(hg.score(held), held) is None
 
 

@@ -36,9 +36,12 @@ def skill_finding(scores: pd.DataFrame, held: pd.DataFrame) -> str:
     if "r2_centred" in scores:
         measure += " within groups"
     baselines = in_words([f"{r2[key]:.2f} for {name}" for key, name in _BASELINES.items()])
+    doubt = ""
+    if outcome == "ties" and abs(r2["model"] - r2.drop("model").max()) > _TIE:
+        doubt = " Their errors vary so much from row to row that the gap could be chance."
     return (
         f"On held-out rows the model predicts {verdict}{average}: its "
-        f"{measure} is {r2['model']:.2f}, against {baselines}."
+        f"{measure} is {r2['model']:.2f}, against {baselines}.{doubt}"
     )
 
 
