@@ -95,3 +95,10 @@ def test_variable_steps_on_a_calendar_can_be_forecast(frequency):
     forecast = fit.forecast(2)
     assert forecast["time"].tolist() == dates[40:].tolist()
     assert forecast["mean"].notna().all()
+
+
+def test_a_few_clock_times_may_be_late():
+    table = pd.DataFrame({"t": np.arange(COUNT) / 2, "x": np.arange(COUNT * 1.0)})
+    table.loc[[20, 40], "t"] += 0.13
+    assert_lags_follow_the_plan(table)
+    assert "wander" in step_of(table).description

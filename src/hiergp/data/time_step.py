@@ -61,7 +61,13 @@ class TimeStep(Record, tag="time_step"):
         whole_steps = np.allclose(gaps / size, np.round(gaps / size))
         if whole_steps and np.median(gaps) < 3 * size:
             return step
-        return _best_plan(step, time, group) if dated or (time % 1 == 0).all() else step
+        if dated or (time % 1 == 0).all():
+            return _best_plan(step, time, group)
+        # Clock times, such as fractions of a day, where a few samples were early or late.
+        plan, late = replace(step, wander="gaps"), step.steps(time, group)[1]
+        steps, off_plan = plan.steps(time, group)
+        distinct = len(_gaps(steps, group)) == len(gaps)
+        return plan if 0 < late.mean() < 0.1 and distinct and not off_plan.any() else step
 
     def __str__(self) -> str:
         size, unit = self.size, self.unit

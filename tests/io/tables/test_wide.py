@@ -56,6 +56,7 @@ SHEETS = {
         [[*headed("size_d{}")[0], "weight_d0", "weight_d7"], *([*r, 20, 21] for r in PLAIN[1:])],
         MICE,
     ),
+    "a baseline": ([["arm", "mouse", "Baseline", *headed("Day {}")[0][3:]], *PLAIN[1:]], MICE),
     "merged arms": ([PLAIN[0], *across(SPARSE_ARMS, MICE)], MICE),
     "unheaded labels": ([["", "", *DAYS], *across(SPARSE_ARMS, MICE)], MICE),
     "day in the corner": ([["", "day", *DAYS], *PLAIN[1:]], MICE),

@@ -1,4 +1,19 @@
-"""Values to JSON nodes. A node is a plain value, a list, or `{tag: content}`."""
+"""Values to JSON nodes. A node is a plain value, a list, or `{tag: content}`.
+
+- `record`: `[tag, {field: node}]`: the fit, its model, a kernel, a prior
+- `tuple`, `dict`: The items; the `[key, value]` pairs
+- `array`, `arrow`: The name of a member
+- `objects`, `text`: `[shape, items]` of an object array; `[distinct cells, codes, dtype]` of a text
+  column
+- `frame`, `series`: `[index, column index, columns]`; `[index, name, column]`
+- `index`, `range_index`: `[levels, names]`; `[start, stop, step, name]`
+- `categorical`: `[categories, codes, ordered]`
+- `number`: `[NumPy dtype, bytes in hexadecimal]`
+- `float`, `decimal`, `missing`: Text: `inf` or `nan`; the digits; `<NA>` or `NaT`
+- `timestamp`, `date`, `time`, `timedelta`: ISO 8601 text
+- `period`, `range`, `slice`: `[ordinal, frequency]`; `[start, stop, step]`
+- `function`: The name of the user's function
+"""
 
 import datetime
 import decimal

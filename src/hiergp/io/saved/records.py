@@ -1,4 +1,9 @@
-"""Records as a file holds them, and the objects that are built from them."""
+"""Records as a file holds them, and the objects that are built from them.
+
+A record is known by its tag, and a field by its name without leading underscores, so classes can be
+renamed and moved. A field that a file lacks takes its default. Any other change of shape is a
+numbered step in `upgrades`. Format 1 has class names in place of tags, and no checksum.
+"""
 
 import dataclasses
 from collections.abc import Callable

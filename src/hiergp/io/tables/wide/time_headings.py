@@ -59,7 +59,14 @@ def time_columns(headings: Sequence[str], value_name: str | None, line: int) -> 
             f"one kind, as with {remedy(option, quoted(target))}."
         )
     family = chosen[0] if chosen else {}
-    return dict(zip(family, label_times(list(family.values())) if family else [], strict=True))
+    if not family:
+        return {}
+    times = dict(zip(family, label_times(list(family.values())), strict=True))
+    before = min(family) - 1
+    if before >= 0 and normalised(headings[before]) == "baseline" and not _first(family).dated:
+        later = all(float(time.replace(",", ".")) > 0 for time in times.values())
+        return {before: "0", **times} if later else times
+    return times
 
 
 def _evidence(family: dict[int, TimeLabel], value_name: str | None) -> Evidence:
