@@ -182,7 +182,8 @@ class LatentDynamics(Dynamics):
             variance = variance + scale.known_variance(own.cv, group)
         else:
             variance = np.maximum(variance - process, 0)
-        true = true_values(scale, group, mean, variance, weights)
+        seen = scale.earlier_records(placed.history.readings[s], placed.data.group)[rows]
+        true = true_values(scale, group, mean, variance, weights, seen)
         return readings(true, scale, own.effort, sampled=noise)
 
     def _held_out(self, placed: Placed, s: int, holdout: Holdout) -> Iterator[LinearisedFit]:

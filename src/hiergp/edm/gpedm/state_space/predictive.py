@@ -19,13 +19,18 @@ _LATTICE_NORMALS = ndtri(_LATTICE)
 
 
 def true_values(
-    scale: Scale, group: IntArray, mean: FloatArray, variance: FloatArray, weights: FloatArray
+    scale: Scale,
+    group: IntArray,
+    mean: FloatArray,
+    variance: FloatArray,
+    weights: FloatArray,
+    seen: FloatArray | float = -np.inf,
 ) -> Predictive:
     """From a mixture of normal states, (components, rows), with a weight for each component."""
     loc, sd = scale.unscaled(mean, group), scale.unscaled_change(np.sqrt(variance), group)
     if scale.transform.power != 0:
         return Predictive(loc, sd, scale.transform, weights[:, None])
-    ceiling = scale.ceiling(weights @ loc, group)
+    ceiling = scale.ceiling(weights @ loc, group, seen)
     return CensoredLognormal(loc, sd, scale.transform, weights[:, None], ceiling=ceiling)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_ndtr
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
@@ -89,6 +90,8 @@ class Scale(Record, tag="state_scale"):
         values, group = values[~constant[group]], group[~constant[group]]
         overall, sizes = values.std() or 1.0, np.bincount(group, minlength=groups + 1)
         if not local:
+            # On one scale, a group that happens to have stayed low may do as a typical one did.
+            records[~constant] = np.maximum(records[~constant], np.median(records[sizes > 0]))
             centre, spread = np.array([[values.mean()], [overall]])
             return cls(transform, centre, spread, records, constant, 0.0, counting)
         centres = np.bincount(group, values, groups + 1) / np.maximum(sizes, 1)
@@ -162,12 +165,15 @@ class Scale(Record, tag="state_scale"):
         below = log_ndtr((self.ceiling(loc, group) - loc) / sd - sd)
         return spread * np.exp(np.minimum(loc + sd**2 / 2 + below, 300))
 
-    def ceiling(self, typical: FloatArray, group: IntArray) -> FloatArray:
+    def ceiling(
+        self, typical: FloatArray, group: IntArray, seen: FloatArray | float = -np.inf
+    ) -> FloatArray:
         """The highest logarithm that a prediction about `typical` allows.
 
         A wide normal on the log scale has a mean that is set by impossibly large values.
+        `seen` is a record from since the training rows.
         """
-        record = self.records.take(group, mode="clip")
+        record = np.maximum(self.records.take(group, mode="clip"), seen)
         return np.maximum(record + _ABOVE_RECORD, typical + _ABOVE_TYPICAL)
 
     def rough_states(self, readings: Readings, group: IntArray) -> FloatArray:
@@ -212,6 +218,11 @@ class Scale(Record, tag="state_scale"):
         width = np.ptp(self.transform.forward(ends)) / self.spread(group[zero])
         chance = log_ndtr((score.residual[zero] + width) * np.sqrt(score.precision[zero]))
         return float(np.log(slopes).sum() + (chance - score.log_density[zero]).sum())
+
+    def earlier_records(self, readings: Readings, group: IntArray) -> FloatArray:
+        """At each step, the group's highest reading before it, transformed; or -inf."""
+        values = pd.Series(_rough_values(readings, self.transform, self.counting)).fillna(-np.inf)
+        return values.groupby(group).cummax().groupby(group).shift(fill_value=-np.inf).to_numpy()
 
     def log_occam_factor(self, group: IntArray) -> float:
         """The price in evidence of taking each group's centre and spread from its own readings."""
