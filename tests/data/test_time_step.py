@@ -102,3 +102,6 @@ def test_a_few_clock_times_may_be_late():
     table.loc[[20, 40], "t"] += 0.13
     assert_lags_follow_the_plan(table)
     assert "wander" in step_of(table).description
+    table.loc[30, "t"] -= 0.55
+    with pytest.raises(hg.DataError, match="rows 29 and 30 share a step"):
+        hg.lags(table, "x", time="t")

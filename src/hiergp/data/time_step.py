@@ -65,9 +65,7 @@ class TimeStep(Record, tag="time_step"):
             return _best_plan(step, time, group)
         # Clock times, such as fractions of a day, where a few samples were early or late.
         plan, late = replace(step, wander="gaps"), step.steps(time, group)[1]
-        steps, off_plan = plan.steps(time, group)
-        distinct = len(_gaps(steps, group)) == len(gaps)
-        return plan if 0 < late.mean() < 0.1 and distinct and not off_plan.any() else step
+        return plan if 0 < late.mean() < 0.1 and not plan.steps(time, group)[1].any() else step
 
     def __str__(self) -> str:
         size, unit = self.size, self.unit
