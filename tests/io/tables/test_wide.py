@@ -376,3 +376,10 @@ def test_a_second_quantity_in_other_rows_is_not_taken_for_replicates(saved, rows
 def test_dated_headings_need_a_year(saved):
     with pytest.raises(hg.DataError, match="has no year"):
         read(saved([["arm", "mouse", *(f"{day + 1}-May" for day in DAYS)], *PLAIN[1:]]))
+
+
+def test_a_time_may_be_written_once_for_the_rows_of_all_arms(saved):
+    rows = [["day", "arm", "1", "2", "3"]]
+    for (day, *saline), (_, *drug) in zip(*map(down, HALVES), strict=True):
+        rows += [[day, "Saline", *saline], ["", "Drug", *drug]]
+    assert readings(read(saved(rows)).frame) == expected("123123")

@@ -139,6 +139,7 @@ def _keep_measurements(
     if len(repeated) > 1 and not options.pick:  # as in length, width and volume for each mouse
         left_out.columns(layout, ~np.isin(layout.columns, repeated), f"columns not {value_name!r}")
     if not layout.across and roles.time and roles.time[0] in layout.named_columns:
+        _fill_merged_times(layout, roles)
         after = _after_last_time(layout, layout.named_columns[roles.time[0]])
         left_out.rows(layout, after, "rows under the last time")
     if layout.across or not options.pick:
@@ -169,6 +170,21 @@ def _keep_measurements(
     if not layout.columns.size or not layout.rows.size:
         line = grid.lines[layout.time_row]
         raise DataError(f"No measurements are left under line {line}. Check the sheet, and --drop.")
+
+
+def _fill_merged_times(layout: Layout, roles: ColumnRoles) -> None:
+    """A time that is written once, for a row of each arm or site, as on each of those rows."""
+    if not any(name in layout.named_columns for name in roles.labels):
+        return
+    grid = layout.grid
+    rows = layout.rows[[grid.has_numbers(row) for row in layout.rows]]
+    for column in layout.named_columns[roles.time[0]]:
+        starts = np.flatnonzero(grid.text[rows, column] != "")
+        lengths = np.diff(starts, append=len(rows))
+        if len(starts) > 1 and starts[0] == 0 and (lengths > 1).all():
+            source = rows[np.repeat(starts, lengths)]
+            for cells in (grid.cells, grid.text, grid.values):
+                cells[rows, column] = cells[source, column]
 
 
 def _after_last_time(layout: Layout, time_columns: list[int]) -> BoolArray:
