@@ -27,7 +27,7 @@ validation:
 nav:
   - index.md
   - Tutorials: [cohorts.md, ecology.md]
-  - Models: [trajectories.md, questions.md, gpedm.md, smap.md, regression.md]
+  - Models: [trajectories.md, questions.md, gpedm.md, fishery.md, smap.md, regression.md]
   - Use: [api.md, commands.md, files.md, saved-fits.md, simulators.md, parallel.md]
   - API reference:
       - reference/trajectories.md

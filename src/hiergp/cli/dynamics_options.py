@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from typer import Option
 
-from hiergp.cli.options import Group, Time, column
-from hiergp.cli.surface_options import Inducing, Method, Solver
+from hiergp.cli.options import Group, Inducing, Method, Solver, Time, column
 
 Text: TypeAlias = str | None
 Texts: TypeAlias = list[str] | None

@@ -104,3 +104,13 @@ Scheduler = Annotated[
     str | None,
     Option("--scheduler", metavar="ADDRESS", help="Send the many fits to this Dask scheduler."),
 ]
+
+# For the commands that fit a GP to points: dynamics and regress.
+Method = Annotated[
+    Literal["map", "auto", "nuts"],
+    Option(help="The posterior mode; or draws, by the fastest sampler that is right or by NUTS."),
+]
+Solver = Annotated[
+    Literal["auto", "exact", "inducing"], Option(help="auto is exact up to 3,000 rows.")
+]
+Inducing = Annotated[int | None, Option(metavar="N", help="Use at most N inducing points.")]

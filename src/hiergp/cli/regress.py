@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from hiergp.cli.job import Job
-from hiergp.cli.options import SEED, Seed, Y, column
-from hiergp.cli.surface_options import Inducing, Method, Solver
+from hiergp.cli.options import SEED, Inducing, Method, Seed, Solver, Y, column
 
 
 def regress(

@@ -10,9 +10,9 @@ from hiergp.data.panel import Panel
 from hiergp.data.table import Source
 from hiergp.data.transforms import TransformName
 from hiergp.edm.fishery.catchability import CatchabilitySelector
+from hiergp.edm.fishery.model_choice import exact_index_setting
 from hiergp.edm.fishery.report import cautions as exact_cautions
 from hiergp.edm.fishery.results import FisheryFit
-from hiergp.edm.fishery.routing import exact_index_setting
 from hiergp.edm.fishery.stock.dynamics import StockDynamics
 from hiergp.edm.fishery.stock.one_step import StockOneStep
 from hiergp.edm.fishery.stock.parameters import is_stock_parameter

@@ -5,8 +5,8 @@ from functools import partial
 
 import pandas as pd
 
+from hiergp.edm.fishery.model_choice import exact_index_setting
 from hiergp.edm.fishery.results import FisheryFit, catchability_caution
-from hiergp.edm.fishery.routing import exact_index_setting
 from hiergp.edm.gpedm import report as gpedm_report
 from hiergp.edm.report import edm_overview
 from hiergp.errors import DataError, in_words

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.table import with_keys
-from hiergp.edm.fishery.routing import exact_index_setting
+from hiergp.edm.fishery.model_choice import exact_index_setting
 from hiergp.edm.forecasting import ForecastPaths
 from hiergp.edm.gpedm.conditionals import grid_over
 from hiergp.edm.gpedm.features import Escapement
