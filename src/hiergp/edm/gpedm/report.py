@@ -231,7 +231,9 @@ def _predictors(fit: GPEDMFit, step_model: GPOneStep | LatentOneStep) -> str:
 
 def _noises(fit: GPEDMFit, step_model: LatentOneStep) -> str:
     (process, error), low, high = (noise_sds(step_model, p) for p in (0.5, 0.025, 0.975))
-    logged = step_model.posterior.scale.transform.power == 0
+    transform = step_model.posterior.scale.transform
+    logged = transform.power == 0
+    scale = "" if transform.power in (0, 1) else f", on the {transform} scale"
 
     def size(*sds: float) -> str:
         """One sd, or one with its interval."""
@@ -246,7 +248,8 @@ def _noises(fit: GPEDMFit, step_model: LatentOneStep) -> str:
     beyond = ", beyond that of counting," if step_model.posterior.scale.counting else ""
     return (
         f"The observation error of {step_model.target}{beyond} is about "
-        f"{size(error, low[1], high[1])}, and the process noise about {size(process)} a step."
+        f"{size(error, low[1], high[1])}, and the process noise about {size(process)} "
+        f"a step{scale}."
     )
 
 
