@@ -24,6 +24,13 @@ def test_a_mistyped_reading_has_no_say(clean, row, factor):
     assert np.isfinite(fit.log_likelihood())
 
 
+def test_a_small_dip_in_precise_readings_is_no_gross_error():
+    noise = np.random.default_rng(0).normal(0, 0.01, len(TABLE)) - 0.15 * (TABLE.index == 20)
+    table = TABLE.assign(v=100 * np.exp(0.1 * TABLE["day"] + noise))
+    model = hg.TrajectoryGP("v", "day", "mouse", transform="log")
+    assert model.fit(table, method="map")._resolved.outliers is None
+
+
 def test_a_mistyped_reading_beyond_a_limit_is_found_too():
     table = TABLE.assign(v=TABLE["v"].mask(TABLE.index == 17, 3000))
     model = hg.TrajectoryGP("v", "day", "mouse", "arm", transform="log", upper_limit=2500)

@@ -22,7 +22,7 @@ HIDING_VARIANCE = 1e3
 
 # The prior odds of a gross error. A jump at the end of a series may also be a real turn.
 _ODDS, _ODDS_AT_AN_END = 3e-3, 1e-3
-_ERROR_SCALE = 2.0  # of a gross error, which is Cauchy, on the standardised scale
+_ERROR_SCALE, _SMALL_ERROR = 2.0, 0.7  # of a gross error, on the standardised scale
 _DOFS = np.array([1.5, 2.0, 3.0, 4.5, 7.0, 10.0])
 _SCALE_FACTORS = np.geomspace(0.7, 2.0, 7)  # times the median absolute residual
 _PRIOR_ROWS = 4.0  # the weight of the cohort's volatility in an individual's
@@ -72,7 +72,7 @@ def find_outliers(
         if not tried.any():
             break
         errors, sd = misses(outliers | tried)
-        log_gross = log_odds - np.log(np.pi * _ERROR_SCALE * (1 + (errors / _ERROR_SCALE) ** 2))
+        log_gross = log_odds + _gross_log_density(errors)
         sd = sd * _own_volatility(np.abs(errors / sd) * judged, starts, counts)
         typical = judged & (tried | ~observations.censored)
         probable = tried & (log_gross > _fitted_log_density(errors, sd, log_gross, typical))
@@ -82,6 +82,12 @@ def find_outliers(
     widest = np.argsort(-size * worst)[:suspects]
     outliers[widest[(size * worst)[widest] > _WIDE_MISS]] = True
     return outliers
+
+
+def _gross_log_density(errors: FloatArray) -> FloatArray:
+    """Cauchy, less its middle: a miss that is small beside the readings' range is not gross."""
+    cauchy = -np.log(np.pi * _ERROR_SCALE * (1 + (errors / _ERROR_SCALE) ** 2))
+    return cauchy - np.log1p((_SMALL_ERROR / np.maximum(np.abs(errors), 1e-9)) ** 8)
 
 
 def _in_short_series(observations: Observations) -> Observations:
