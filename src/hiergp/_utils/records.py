@@ -10,7 +10,7 @@ class Record:
     A saved fit is a tree of records. The file knows a class by its tag, as in
     ``class Lag(Record, tag="lag")``, and a field by its name without leading underscores. So a
     class may be renamed or moved, and gain a field with a default. Any other change needs a step in
-    `io/saved/upgrades`. What can be worked out again belongs in a `cached_property`.
+    `io/saved/upgrades.py`. What can be worked out again belongs in a `cached_property`.
     """
 
     _classes_by_tag: ClassVar[dict[str, type["Record"]]] = {}
