@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hiergp as hg
 from hiergp.edm.baselines import Autoregression
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.report import skill_sections
 from hiergp.edm.results import step_model_of
 from hiergp.errors import FitWarning

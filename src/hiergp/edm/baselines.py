@@ -9,7 +9,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 from hiergp._utils.records import Record
 from hiergp.data.lags import States, TrainingSet
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.scaling import group_means
 from hiergp.gp.kernels.edm import DotProduct
 from hiergp.gp.pairs import Points

@@ -12,7 +12,7 @@ from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.lags import Lag, States, TrainingSet, states_at, training_set
 from hiergp.data.panel import Panel
 from hiergp.edm.baselines import Autoregression
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.model import LagModel
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.panel_predictions import Dynamics, Predicted

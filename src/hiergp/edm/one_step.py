@@ -7,7 +7,7 @@ from typing import ClassVar
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.lags import Lag, States
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.errors import SettingError
 from hiergp.predictive import Predictive
 

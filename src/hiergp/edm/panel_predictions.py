@@ -11,7 +11,7 @@ from hiergp._utils.arrays import IntArray
 from hiergp.data.lags import States, states_at
 from hiergp.data.panel import Panel
 from hiergp.edm.forecasting import ForecastPaths
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.tables import Columns
 from hiergp.parallel import parallel_map

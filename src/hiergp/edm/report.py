@@ -10,7 +10,7 @@ import pandas as pd
 from hiergp.base import draw_plot
 from hiergp.data.lags import training_set
 from hiergp.data.table import keys_of, left_out
-from hiergp.edm.holdout import HoldoutScheme
+from hiergp.edm.leave_one_out import HoldoutScheme
 from hiergp.edm.outliers import outlier_caution
 from hiergp.edm.results import EDMFit
 from hiergp.edm.skill import skill_caution, skill_finding

@@ -24,7 +24,7 @@ from hiergp.edm.forecasting import (
     last_responses,
     set_drivers,
 )
-from hiergp.edm.holdout import SCHEMES, Holdout, HoldoutScheme
+from hiergp.edm.leave_one_out import SCHEMES, Holdout, HoldoutScheme
 from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.nonlinearity import nonlinearity_table
 from hiergp.edm.one_step import OneStepModel

@@ -29,7 +29,7 @@ _FAR = 1e30
 
 
 @dataclass(frozen=True)
-class Scale:
+class AxisScale:
     """How to draw an axis of values."""
 
     log: bool = False
@@ -43,17 +43,17 @@ class Scale:
     """Whether the limits are `widest`, whatever is drawn."""
 
     @classmethod
-    def of_sizes(cls, values: FloatArray, log: bool, reference: float | None = None) -> "Scale":
+    def of_sizes(cls, values: FloatArray, log: bool, reference: float | None = None) -> "AxisScale":
         least = np.quantile(values[values > 0], 0.01) if log and values.min() == 0 else None
         lowest = values.min() / 3 if values.min() >= 0 else -np.inf
         return cls(log, reference, (lowest, np.inf), least)
 
     @classmethod
-    def of_ratios(cls, log: bool | None) -> "Scale":
+    def of_ratios(cls, log: bool | None) -> "AxisScale":
         return cls(log is not False, reference=1, widest=(1e-3, 1e3))
 
     @classmethod
-    def of_shares(cls) -> "Scale":
+    def of_shares(cls) -> "AxisScale":
         return cls(widest=(0, 1), fixed=True)
 
     def clip(self, values: Any) -> FloatArray:

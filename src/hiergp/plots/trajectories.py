@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from hiergp.plots import base
-from hiergp.plots.arms import MOST_TOGETHER, Group, Scale, axes_for, label_axes, panel_title
+from hiergp.plots.arms import MOST_TOGETHER, AxisScale, Group, axes_for, label_axes, panel_title
 
 _MOST_NAMES = 45
 _MOST_LINES = 3000
@@ -39,7 +39,7 @@ def lines(
     legend: str,
     ax: Any = None,
     *,
-    scale: Scale,
+    scale: AxisScale,
     backdrop: Curve | None = None,
 ) -> Figure:
     """Curves in their bands, over their individuals. Panels also show the `backdrop`."""
@@ -69,7 +69,7 @@ def lines(
 
 
 def comparisons(
-    curves: Sequence[Curve], x: str, y: str, against: str, ax: Any, scale: Scale
+    curves: Sequence[Curve], x: str, y: str, against: str, ax: Any, scale: AxisScale
 ) -> Figure:
     """Arms `against` something. One alone also has its simultaneous band."""
     if len(curves) > 1:
@@ -94,7 +94,7 @@ def comparisons(
 
 
 def individuals(
-    curves: Sequence[Curve], x: str, y: str, ax: Any, *, scale: Scale, total: int
+    curves: Sequence[Curve], x: str, y: str, ax: Any, *, scale: AxisScale, total: int
 ) -> Figure:
     """A panel for each curve, with its readings as dots. `total` counts those asked for."""
     size = (6.4, 4.0) if len(curves) == 1 else (3.4, 2.3) if len(curves) <= 4 else (2.5, 2.0)
@@ -114,7 +114,7 @@ def individuals(
     return figure
 
 
-def intervals(groups: Sequence[Group], x: str, ax: Any, scale: Scale) -> Figure:
+def intervals(groups: Sequence[Group], x: str, ax: Any, scale: AxisScale) -> Figure:
     """A median and interval for each row. Many are ranked within their arm, which is named."""
     count = sum(len(group.table) for group in groups)
     named = count <= _MOST_NAMES
@@ -149,7 +149,7 @@ def intervals(groups: Sequence[Group], x: str, ax: Any, scale: Scale) -> Figure:
     return figure
 
 
-def backtest(panels: Mapping[str, Sequence[Group]], y: str, ax: Any, scale: Scale) -> Figure:
+def backtest(panels: Mapping[str, Sequence[Group]], y: str, ax: Any, scale: AxisScale) -> Figure:
     """Held-out readings against their forecasts, for each backtest. The diagonal is exact."""
     figure, axes = base.panels(len(panels), ax, size=(4.0, 3.9))
     for panel, (title, groups) in zip(axes, panels.items(), strict=True):
@@ -172,7 +172,7 @@ def backtest(panels: Mapping[str, Sequence[Group]], y: str, ax: Any, scale: Scal
     return figure
 
 
-def predictive_check(curves: Sequence[Curve], x: str, y: str, ax: Any, scale: Scale) -> Figure:
+def predictive_check(curves: Sequence[Curve], x: str, y: str, ax: Any, scale: AxisScale) -> Figure:
     """Statistics of the data as dots, on the bands in which the model expects them."""
     figure, ax = base.single(ax)
     handles = []
@@ -189,11 +189,11 @@ def predictive_check(curves: Sequence[Curve], x: str, y: str, ax: Any, scale: Sc
     return figure
 
 
-def _bounds(curve: Curve, scale: Scale) -> tuple[Any, Any]:
+def _bounds(curve: Curve, scale: AxisScale) -> tuple[Any, Any]:
     return scale.clip(curve.table["lower"]), scale.clip(curve.table["upper"])
 
 
-def _draw_curve(ax: Axes, curve: Curve, scale: Scale, banded: bool, style: Any = "-") -> Any:
+def _draw_curve(ax: Axes, curve: Curve, scale: AxisScale, banded: bool, style: Any = "-") -> Any:
     """Returns the line, for a legend."""
     if curve.table is None:
         return Line2D([], [], color=curve.colour)
@@ -212,7 +212,7 @@ def _draw_curve(ax: Axes, curve: Curve, scale: Scale, banded: bool, style: Any =
     return ax.plot(curve.x, values, color=curve.colour, lw=1.9, linestyle=style, marker=marker)[0]
 
 
-def _thin_lines(ax: Axes, curve: Curve, total: int, scale: Scale) -> None:
+def _thin_lines(ax: Axes, curve: Curve, total: int, scale: AxisScale) -> None:
     """The curve's individuals, which fade as their `total` on these axes grows."""
     if not curve.individuals:
         return
@@ -230,7 +230,7 @@ def _thin_lines(ax: Axes, curve: Curve, total: int, scale: Scale) -> None:
 
 
 def _fit_axis(
-    axes: Sequence[Axes], curves: Sequence[Curve], scale: Scale, more_bands: Sequence[Any] = ()
+    axes: Sequence[Axes], curves: Sequence[Curve], scale: AxisScale, more_bands: Sequence[Any] = ()
 ) -> None:
     """To the readings and the well-supported curves. A band that fans out runs off the axis."""
     readings = [values for curve in curves for _, values in curve.individuals]

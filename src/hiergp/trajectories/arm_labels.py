@@ -25,7 +25,7 @@ class Reference(NamedTuple):
     """Whether its label, and no other, says that it is the control."""
 
 
-class Combination(NamedTuple):
+class CombinationArms(NamedTuple):
     """The codes of three arms."""
 
     both: int
@@ -48,7 +48,7 @@ def find_reference(names: Sequence[str]) -> Reference:
     return Reference(best or 0, False)
 
 
-def find_combinations(names: Sequence[str], reference: int) -> list[Combination]:
+def find_combinations(names: Sequence[str], reference: int) -> list[CombinationArms]:
     """Arms called 'A + B' beside 'A' and 'B', and the inner cells of a grid of two doses."""
     agents = [_agents(name) for name in names]
     cells = [tuple(_NUMBER.split(name)) for name in names]
@@ -56,12 +56,12 @@ def find_combinations(names: Sequence[str], reference: int) -> list[Combination]
     for code, (own, cell) in enumerate(zip(agents, cells, strict=True)):
         parts = [(agent,) for agent in own]
         if len(parts) == 2 and all(part in agents for part in parts):
-            found.append(Combination(code, *map(agents.index, parts)))
+            found.append(CombinationArms(code, *map(agents.index, parts)))
         elif len(cell) == len(origin := cells[reference]):
             doses = [place for place, piece in enumerate(cell) if piece != origin[place]]
             singles = [(*origin[:place], cell[place], *origin[place + 1 :]) for place in doses]
             if len(singles) == 2 and all(single in cells for single in singles):
-                found.append(Combination(code, *map(cells.index, singles)))
+                found.append(CombinationArms(code, *map(cells.index, singles)))
     return [combination for combination in found if reference not in combination]
 
 

@@ -33,7 +33,7 @@ _OPTIONS = {
 }
 
 
-class Stage(NamedTuple):
+class BacktestStage(NamedTuple):
     known: BoolArray
     """The training rows, and any further rows that predictions are conditioned on."""
     test: BoolArray
@@ -42,7 +42,7 @@ class Stage(NamedTuple):
 class Split(NamedTuple):
     train: BoolArray
     """The rows that choices and parameters are learnt from."""
-    stages: list[Stage]
+    stages: list[BacktestStage]
 
 
 def choose_splits(
@@ -89,7 +89,7 @@ def last_visits(observations: Observations, last: int) -> list[Split]:
     """The last visits of everyone who has more than that many."""
     before, later = observations.visits_around
     test = (later < last) & (before + later >= last)
-    return [Split(~test, [Stage(~test, test)])]
+    return [Split(~test, [BacktestStage(~test, test)])]
 
 
 def default_landmark(observations: Observations) -> float:
@@ -103,7 +103,7 @@ def after(observations: Observations, landmark: float) -> list[Split]:
     visits = observations.visits
     train = visits.time <= landmark
     test = ~train & np.isin(visits.individual, visits.individual[train])
-    return [Split(train, [Stage(train, test)])]
+    return [Split(train, [BacktestStage(train, test)])]
 
 
 def whole_individuals(
@@ -120,7 +120,9 @@ def whole_individuals(
     fold = (np.argsort(order) % folds)[cluster]
     splits = []
     for held in (fold == number for number in np.unique(fold)):
-        own = [Stage(~held | shown, held & test) for shown, test in stages if test[held].any()]
+        own = [
+            BacktestStage(~held | shown, held & test) for shown, test in stages if test[held].any()
+        ]
         if own:
             splits.append(Split(~held, own))
     return splits
@@ -152,7 +154,9 @@ class Backtest:
         curves = PosteriorCurves.fitted(resolved, train, solver_options, posterior)
         return pd.concat([self._forecast(curves, split.train, stage) for stage in split.stages])
 
-    def _forecast(self, curves: PosteriorCurves, train: BoolArray, stage: Stage) -> pd.DataFrame:
+    def _forecast(
+        self, curves: PosteriorCurves, train: BoolArray, stage: BacktestStage
+    ) -> pd.DataFrame:
         curves = curves.given(self.observations.take(stage.known & ~train))
         test = self.observations.take(stage.test)
         predictive = curves.predictive(test.visits, include_noise=True)
@@ -164,7 +168,7 @@ class Backtest:
         return pd.DataFrame(columns | _carry_forward(self.observations, stage), index=test.rows)
 
 
-def _carry_forward(observations: Observations, stage: Stage) -> dict[str, FloatArray]:
+def _carry_forward(observations: Observations, stage: BacktestStage) -> dict[str, FloatArray]:
     """The last known value, spread by the errors that this rule makes in the known rows."""
     before, visit = observations.visits_around[0], observations.visit
     values = np.bincount(visit, observations.y) / np.bincount(visit)

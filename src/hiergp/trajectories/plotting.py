@@ -19,7 +19,7 @@ from hiergp.inference.sampling import Method
 from hiergp.plots import posterior as posterior_plots
 from hiergp.plots import responses as response_plots
 from hiergp.plots import trajectories as curve_plots
-from hiergp.plots.arms import MOST_TOGETHER, Group, Scale, arm_colours
+from hiergp.plots.arms import MOST_TOGETHER, AxisScale, Group, arm_colours
 from hiergp.plots.base import BLUE
 from hiergp.plots.scales import is_skewed
 from hiergp.plots.trajectories import Curve
@@ -153,7 +153,7 @@ def plot_contrast(
         table = table.assign(**arms.keys(np.array([code])).iloc[0])
     if scale == "difference" and log:
         raise SettingError("A difference has no log axis. Draw the ratio, or leave out log.")
-    axis = Scale.of_ratios(log) if scale == "ratio" else Scale(reference=0)
+    axis = AxisScale.of_ratios(log) if scale == "ratio" else AxisScale(reference=0)
     y = f"{scale.capitalize()} of typical {fit.model.y}"
     against = f"against {_arm_names(design)[control]}"
     curves = _curves(design, table)
@@ -189,7 +189,9 @@ def plot_synergy(
         )
     against = "against Bliss independence" if model == "bliss" else "against the best single agent"
     labels = fit._design.axis.name, "Observed / expected size", against
-    return curve_plots.comparisons(_curves(fit._design, table), *labels, ax, Scale.of_ratios(log))
+    return curve_plots.comparisons(
+        _curves(fit._design, table), *labels, ax, AxisScale.of_ratios(log)
+    )
 
 
 def plot_efficacy(
@@ -217,18 +219,18 @@ def plot_efficacy(
         preposition = "at" if measure in ("t_over_c", "tgi") else "to"
         x += f" {preposition} {format_time(design, times.max())}"
     if measure in ("t_over_c", "auc_ratio"):
-        scale = Scale.of_ratios(log)
+        scale = AxisScale.of_ratios(log)
     elif measure == "doubling_time":
-        scale = Scale(log=bool(log))
+        scale = AxisScale(log=bool(log))
     else:
-        scale = Scale(reference=0)
+        scale = AxisScale(reference=0)
     return curve_plots.intervals(_groups(design, table), x, ax, scale)
 
 
 def plot_effects(fit: TrajectoryFit, ax: PlotAxes, level: float = 0.95) -> Figure:
     table, x = fit.effects(level=level), f"Change in {transformed_name(fit)}"
     group = Group("", BLUE, list(table["covariate"]), table)
-    return curve_plots.intervals([group], x, ax, Scale(reference=0))
+    return curve_plots.intervals([group], x, ax, AxisScale(reference=0))
 
 
 def plot_slope(
@@ -254,7 +256,7 @@ def plot_slope(
     if times is None:
         table = _while_followed(fit, table)
     y = f"{'Relative growth rate' if relative else 'Growth rate'} of {fit.model.y}"
-    return _lines(fit._design, table, y, ax, Scale(reference=0))
+    return _lines(fit._design, table, y, ax, AxisScale(reference=0))
 
 
 def plot_nadir(
@@ -274,7 +276,7 @@ def plot_nadir(
         table = fit.nadir(individuals=individuals, given=given, until=until, level=level, seed=seed)
     table = table[table["quantity"] == quantity]
     labels = {"time": _elapsed_label(fit._design), "value": fit.model.y, "depth": "Share lost"}
-    scale = _size_scale(fit, log) if quantity == "value" else Scale()
+    scale = _size_scale(fit, log) if quantity == "value" else AxisScale()
     x = f"{labels[quantity]} at the nadir"
     return curve_plots.intervals(_groups(fit._design, table), x, ax, scale)
 
@@ -295,7 +297,7 @@ def plot_regrowth(
             above_nadir, individuals=individuals, given=given, until=until, level=level, seed=seed
         )
     x = f"{_elapsed_label(fit._design)} at regrowth"
-    return curve_plots.intervals(_groups(fit._design, table), x, ax, Scale())
+    return curve_plots.intervals(_groups(fit._design, table), x, ax, AxisScale())
 
 
 def plot_crossing(
@@ -323,7 +325,7 @@ def plot_crossing(
     whose = "the typical curve" if "kaplan_meier" in table else "it"
     y = f"Chance that {whose} has {_passing(above_nadir, above, below)}"
     table = table.assign(median=table["probability"]).drop(columns="kaplan_meier", errors="ignore")
-    return _lines(fit._design, table, y, ax, Scale.of_shares())
+    return _lines(fit._design, table, y, ax, AxisScale.of_shares())
 
 
 def plot_share_crossed(
@@ -348,7 +350,7 @@ def plot_share_crossed(
     design = fit._design
     curves = [c._replace(solid=c.table["kaplan_meier"].notna()) for c in _curves(design, table)]
     labels = design.axis.name, y, _legend(design, table)
-    return curve_plots.lines(curves, *labels, ax, scale=Scale.of_shares())
+    return curve_plots.lines(curves, *labels, ax, scale=AxisScale.of_shares())
 
 
 def plot_waterfall(
@@ -386,9 +388,12 @@ def plot_spider(
     if log is None:
         log = bool(np.quantile(ratios, 0.95) > 4)  # falls would be lost beside such growth
     if log:
-        y, scale = f"{fit.model.y} relative to baseline", Scale.of_sizes(ratios, True, reference=1)
+        y, scale = (
+            f"{fit.model.y} relative to baseline",
+            AxisScale.of_sizes(ratios, True, reference=1),
+        )
     else:
-        y, scale = f"Change in {fit.model.y} from baseline (%)", Scale(reference=0)
+        y, scale = f"Change in {fit.model.y} from baseline (%)", AxisScale(reference=0)
         series = [[(x, 100 * (ratio - 1)) for x, ratio in arm] for arm in series]
     arms = design.individuals.arms
     curves = [
@@ -514,12 +519,12 @@ def _plotted_times(design: Design, table: pd.DataFrame) -> np.ndarray:
     return design.axis.plotted(times_of(design, table))
 
 
-def _size_scale(fit: TrajectoryFit, log: bool | None) -> Scale:
+def _size_scale(fit: TrajectoryFit, log: bool | None) -> AxisScale:
     """The same in every figure of a study."""
     readings = fit._design.observations.y
     if log:
         require_one_sign(fit._resolved, "A log axis", "Leave out log.")
-    return Scale.of_sizes(readings, is_skewed(readings) if log is None else log)
+    return AxisScale.of_sizes(readings, is_skewed(readings) if log is None else log)
 
 
 def _arm_names(design: Design) -> list[str]:
@@ -600,7 +605,7 @@ def _groups(design: Design, table: pd.DataFrame) -> list[Group]:
     return [Group(names[arm], colours[arm], _names(design, part), part) for arm, part in parts]
 
 
-def _lines(design: Design, table: pd.DataFrame, y: str, ax: PlotAxes, scale: Scale) -> Figure:
+def _lines(design: Design, table: pd.DataFrame, y: str, ax: PlotAxes, scale: AxisScale) -> Figure:
     """A curve for each arm or individual. Many individuals are thin lines, named by their arm."""
     curves, legend = _curves(design, table), _legend(design, table)
     if _of_individuals(design, table) and len(curves) > MOST_TOGETHER:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from hiergp.data.table import with_keys
 from hiergp.errors import SettingError, require_choice
-from hiergp.trajectories.arm_labels import Combination, find_combinations
+from hiergp.trajectories.arm_labels import CombinationArms, find_combinations
 from hiergp.trajectories.design import Design, Times
 from hiergp.trajectories.efficacy import reference_code
 from hiergp.trajectories.functionals import band_columns, joint_paths, ratio, require_one_sign
@@ -60,11 +60,11 @@ def _grid(design: Design, end: float) -> pd.DataFrame:
 
 def _combinations(
     design: Design, labels: tuple[Label | None, ...], reference: int
-) -> list[Combination]:
+) -> list[CombinationArms]:
     arms = design.individuals.arms
     named = [arms.code(label) for label in labels if label is not None]
     if len(named) == 3:
-        return [Combination(*named)]
+        return [CombinationArms(*named)]
     found = find_combinations(arms.names, reference)
     found = [combination for combination in found if named in ([], [combination.both])]
     if not found or labels[1:] != (None, None):

@@ -17,7 +17,7 @@ from hiergp.data.table import Names, Source, as_names
 from hiergp.edm._native.cross_map import CrossMapSkill, StoredNeighbours, cross_map, pearson
 from hiergp.edm.ccm.significance import CycleBaselines, LinkTests, window_lags
 from hiergp.edm.ccm.surrogates import NULLS, NullModel, surrogates
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.model import Embedding
 from hiergp.edm.outliers import outlier_caution
 from hiergp.edm.scaling import ScalingName, scaled_column

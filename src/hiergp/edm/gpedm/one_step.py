@@ -15,7 +15,7 @@ from hiergp.edm.baselines import Autoregression
 from hiergp.edm.gpedm.features import GROWTH, Features, Response
 from hiergp.edm.gpedm.linear_prior import LinearPrior
 from hiergp.edm.gpedm.parameters import phi_names
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.scaling import Scaling, of_group
 from hiergp.gp.pairs import Points

@@ -18,7 +18,7 @@ from hiergp.edm.gpedm.features import DIFFERENCE
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.relevance import DROPPED_BELOW
 from hiergp.edm.gpedm.training import MIN_ROWS, GPCandidate, Trainer
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.scaling import centred_within
 from hiergp.regression.fitting import FitOptions
 

@@ -12,7 +12,7 @@ from hiergp.data.lags import Lag, States
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source
 from hiergp.edm._native.distances import Views
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.mdr.adaptive import solve_adaptive_net
 from hiergp.edm.mdr.results import MDRFit
 from hiergp.edm.mdr.screening import embedding_dimension, screen

@@ -13,7 +13,7 @@ from hiergp.data.panel import Panel
 from hiergp.edm._native.cross_map import pearson
 from hiergp.edm._native.distances import Views, round_for_ties
 from hiergp.edm._native.exclusion import Exclusion
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.scaling import column_scale, scaled_column
 from hiergp.edm.smap.library import exclusion_for
 

@@ -11,7 +11,7 @@ from hiergp.data.lags import Lag, TrainingSet, require_rows, require_usable, sta
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source
 from hiergp.data.transforms import Transform, TransformName
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.model import LagModel, TrainingData
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.results import fit_model

@@ -15,7 +15,7 @@ from hiergp.data.panel import Panel
 from hiergp.data.transforms import Transform
 from hiergp.edm._native.exclusion import Exclusion
 from hiergp.edm._native.kdtree import KDTree
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.scaling import column_scale
 from hiergp.edm.smap.extinction import Extinction
 from hiergp.errors import DataError

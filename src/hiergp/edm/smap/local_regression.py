@@ -15,7 +15,7 @@ from hiergp._utils.memory import require_memory
 from hiergp.data.lags import States
 from hiergp.edm._native.distances import Views
 from hiergp.edm._native.elastic_net import fit_each, fit_grid
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import LocalFits
 from hiergp.edm.smap.tuning import LeaveOneOutScorer

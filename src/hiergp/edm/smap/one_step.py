@@ -10,7 +10,7 @@ from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.lags import States, latest_own_lag
 from hiergp.data.panel import Panel
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.smap.intervals import ErrorVariance, NeighbourPredictive
 from hiergp.edm.smap.library import NeighbourLibrary

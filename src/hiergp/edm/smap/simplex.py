@@ -10,7 +10,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.lags import States
 from hiergp.edm._native.distances import simplex_weights
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.smap.base import DelayModel
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod

@@ -7,7 +7,7 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import States
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.smap.base import DelayModel
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.edm.smap.local_regression import MOST_ROWS_TUNED_ON, LocalRegressions, Penalties

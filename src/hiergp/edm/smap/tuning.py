@@ -11,7 +11,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import TrainingSet
 from hiergp.data.panel import Panel
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.scaling import scaled_column, variance_within
 from hiergp.edm.smap.library import NeighbourLibrary, spaced_rows
 from hiergp.edm.smap.one_step import NeighbourMethod

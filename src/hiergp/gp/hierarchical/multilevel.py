@@ -45,7 +45,7 @@ class OuterTerm(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class CoefficientLayout:
     """Where each curve's coefficients lie. The last outer place is that of y."""
 
     terms: list[OuterTerm]
@@ -191,7 +191,7 @@ class MultilevelSolver(BlockSolver):
         matrices = {"outer": prior}, {"outer": outer, "inner": inner}
         return MultilevelPosterior(self.structure, thetas, *data, *matrices, layout)
 
-    def _layout(self) -> Layout:
+    def _layout(self) -> CoefficientLayout:
         structure, points = self.structure, self.basis.points
         seen = [np.unique(self.visits.group(k)) for k in range(len(structure.levels))]
         inner = int(np.argmax([len(codes) for codes in seen]))
@@ -208,7 +208,7 @@ class MultilevelSolver(BlockSolver):
         terms: list[OuterTerm] = []
         for name, shape in shapes.items():
             terms.append(OuterTerm(name, terms[-1].span.stop if terms else 0, *shape))
-        return Layout(terms, inner, seen, axes)
+        return CoefficientLayout(terms, inner, seen, axes)
 
     def _eliminate(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None, saved: Any = None
@@ -290,7 +290,7 @@ class MultilevelSolver(BlockSolver):
 class MultilevelPosterior(BlockPosterior):
     """A curve depends on the data through its own rows, then its inner group, then everyone."""
 
-    layout: Layout
+    layout: CoefficientLayout
 
     def work_size(self, rows: int, times: int) -> int:
         rank = self.grams["inner"].shape[2]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hiergp.edm.gpedm.state_space.basis import box_around
-from hiergp.edm.gpedm.state_space.prior import Assumptions, Prior, Structure
-from hiergp.edm.gpedm.state_space.transitions import Inputs, Observations, Transition
+from hiergp.edm.gpedm.state_space.prior import Assumptions, Structure, TransitionPrior
+from hiergp.edm.gpedm.state_space.transitions import Inputs, JointObservations, Transition
 
 
 def observations(values, inputs, counted=False):
@@ -13,7 +13,7 @@ def observations(values, inputs, counted=False):
     none, given = np.zeros(values.shape), np.zeros((steps, inputs))
     age, group = np.arange(steps), np.zeros(steps, dtype=np.intp)
     scale = np.full(responses, 0.8 * counted)
-    return Observations(values, none + counted, scale, age, group, given, given, none, none)
+    return JointObservations(values, none + counted, scale, age, group, given, given, none, none)
 
 
 def all_lags(responses, depth, half_width=2.0):
@@ -29,7 +29,9 @@ def prior_of(inputs, data, s=0, *, cosines=0, raw=False, groups=1):
     series = inputs.series(data, s, data.input_mean, data.input_variance)
     every = tuple(range(len(inputs.lag)))
     structure = Structure(every, every if cosines else (), raw)
-    return series, Prior(series, structure, Assumptions(groups, groups - 1.0), 0.3, cosines, {})
+    return series, TransitionPrior(
+        series, structure, Assumptions(groups, groups - 1.0), 0.3, cosines, {}
+    )
 
 
 def known_transition(prior, theta):

@@ -10,8 +10,8 @@ from scipy.special import softmax
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.panel import Panel
 from hiergp.edm.fishery.stock.filtering import (
+    FilterHistory,
     StockSeries,
-    Trace,
     after_catch,
     draw_states,
     run_filter,
@@ -27,7 +27,7 @@ from hiergp.edm.fishery.stock.production import (
     OUTLIER_SHARE,
     PROCESS_NOISE,
 )
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.panel_predictions import Dynamics, Predicted, Slopes
 from hiergp.predictive import Predictive, summarise_draws
 
@@ -46,7 +46,7 @@ class FilteredStock:
         return self.stock.setup.series(self.rows)
 
     @cached_property
-    def trace(self) -> Trace:
+    def trace(self) -> FilterHistory:
         return run_filter(self.series, self.theta)
 
     @cached_property

@@ -67,7 +67,7 @@ class StockSeries(NamedTuple):
     lags: int
 
 
-class Trace(NamedTuple):
+class FilterHistory(NamedTuple):
     """What the filter did. Arrays begin with the axes (draws, steps)."""
 
     mean: FloatArray
@@ -79,7 +79,7 @@ class Trace(NamedTuple):
     """Of the index."""
 
     @classmethod
-    def empty(cls, draws: int, steps: int, lags: int) -> "Trace":
+    def empty(cls, draws: int, steps: int, lags: int) -> "FilterHistory":
         size = lags + 1
         shapes = (3, size), (3, size, size), (size, size), ()
         return cls(*(np.zeros((draws, steps, *shape)) for shape in shapes))
@@ -95,16 +95,16 @@ class Trace(NamedTuple):
 
 def log_likelihoods(series: StockSeries, theta: FloatArray) -> FloatArray:
     """The log likelihood of each row of `theta`."""
-    return _filter_each(series, theta, Trace.empty(0, 0, series.lags))
+    return _filter_each(series, theta, FilterHistory.empty(0, 0, series.lags))
 
 
-def run_filter(series: StockSeries, theta: FloatArray) -> Trace:
-    trace = Trace.empty(len(theta), len(series.catch), series.lags)
+def run_filter(series: StockSeries, theta: FloatArray) -> FilterHistory:
+    trace = FilterHistory.empty(len(theta), len(series.catch), series.lags)
     _filter_each(series, theta, trace)
     return trace
 
 
-def smooth(trace: Trace) -> tuple[FloatArray, FloatArray]:
+def smooth(trace: FilterHistory) -> tuple[FloatArray, FloatArray]:
     """Like `before_catch`, given all observations, by Rauch, Tung and Striebel."""
     mean, cov = trace.mean[:, :, AFTER_CATCH].copy(), trace.covariance[:, :, AFTER_CATCH].copy()
     predicted_mean, predicted_cov = trace.mean[:, :, PREDICTED], trace.covariance[:, :, PREDICTED]
@@ -136,7 +136,7 @@ def after_catch(states: FloatArray, caught: FloatArray) -> FloatArray:
 
 
 @compiled
-def _filter_each(series: StockSeries, thetas: FloatArray, trace: Trace) -> FloatArray:
+def _filter_each(series: StockSeries, thetas: FloatArray, trace: FilterHistory) -> FloatArray:
     """The log likelihoods. Fills in `trace`, unless it has no rows."""
     log_index, known_variance, log_catch, catches, catch_variance, drivers, depletion, lags = series
     size, effort = lags + 1, lags
@@ -294,7 +294,9 @@ def _update(
 
 
 @compiled
-def _store(mean: FloatArray, cov: FloatArray, trace: Trace, draw: int, t: int, when: int) -> None:
+def _store(
+    mean: FloatArray, cov: FloatArray, trace: FilterHistory, draw: int, t: int, when: int
+) -> None:
     for i in range(len(mean)):
         trace.mean[draw, t, when, i] = mean[i]
         for j in range(len(mean)):

@@ -19,7 +19,7 @@ from hiergp.edm.fishery.stock.production import (
     OUTLIER_SHARE,
     PROCESS_NOISE,
 )
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.one_step import OneStepModel
 from hiergp.predictive import Predictive
 

@@ -14,7 +14,7 @@ from hiergp.edm.gpedm.state_space.posterior import ResponsePosterior
 from hiergp.edm.gpedm.state_space.predictive import readings, true_values
 from hiergp.edm.gpedm.state_space.scale import Scale
 from hiergp.edm.gpedm.state_space.transitions import Inputs, System, function_moments
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.one_step import OneStepModel
 from hiergp.predictive import Predictive
 

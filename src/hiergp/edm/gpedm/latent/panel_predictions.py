@@ -14,12 +14,12 @@ from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.predictors import Predictors
 from hiergp.edm.gpedm.latent.timeline import Timeline
 from hiergp.edm.gpedm.state_space.filtering import run_filter
-from hiergp.edm.gpedm.state_space.holdout import LinearisedFit
+from hiergp.edm.gpedm.state_space.leave_one_out import LinearisedFit
 from hiergp.edm.gpedm.state_space.observed_series import History
 from hiergp.edm.gpedm.state_space.posterior import Draws, StateSpacePosterior
 from hiergp.edm.gpedm.state_space.predictive import readings, true_values
-from hiergp.edm.gpedm.state_space.transitions import Observations, System, Transition
-from hiergp.edm.holdout import Holdout
+from hiergp.edm.gpedm.state_space.transitions import JointObservations, System, Transition
+from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.panel_predictions import Dynamics, Predicted, Slopes
 from hiergp.predictive import Predictive, summarise_draws
 
@@ -31,7 +31,7 @@ class Placed(NamedTuple):
 
     timeline: Timeline
     history: History
-    data: Observations
+    data: JointObservations
 
 
 class LatentDynamics(Dynamics):
@@ -113,7 +113,7 @@ class LatentDynamics(Dynamics):
     ) -> LatentPaths:
         return LatentPaths(self, panel, steps, paths, until)
 
-    def states(self, data: Observations) -> list[Predictive]:
+    def states(self, data: JointObservations) -> list[Predictive]:
         """The true values at every step, given all readings."""
         (mean, variance), weights = self.posterior.smooth(data), self.posterior.weights
         return [
@@ -121,7 +121,7 @@ class LatentDynamics(Dynamics):
             for s, scale in enumerate(self.posterior.scales)
         ]
 
-    def draws(self, data: Observations, cells: float, rng: np.random.Generator) -> list[Draws]:
+    def draws(self, data: JointObservations, cells: float, rng: np.random.Generator) -> list[Draws]:
         """As many draws as can be afforded, where each gives so many numbers."""
         count = int(np.clip(_MAX_DRAWN_CELLS / max(cells, 1), _MIN_DRAWS, _MAX_DRAWS))
         return self.posterior.draws(data, count, rng)

@@ -55,7 +55,7 @@ def _with_margins(values: FloatArray) -> tuple[float, float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Basis(Record, tag="basis"):
+class CosineBasis(Record, tag="basis"):
     """`functions[j, k]` is the function of input k in term j.
 
     With `raw`, the cosines of an input that is a logarithm are of its raw value.

@@ -9,7 +9,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.jit import compiled
 from hiergp.edm.gpedm.state_space.measurement import log_evidence
 from hiergp.edm.gpedm.state_space.transitions import (
-    Observations,
+    JointObservations,
     System,
     is_tracked,
     new_workspace,
@@ -30,7 +30,7 @@ class Filtered(NamedTuple):
 
 
 @compiled
-def run_filter(system: System, data: Observations) -> Filtered:
+def run_filter(system: System, data: JointObservations) -> Filtered:
     steps, count = data.values.shape
     inputs, size = len(system.source), system.depth * count
     predicted, updated = np.zeros((2, steps, count)), np.zeros((2, steps, count))

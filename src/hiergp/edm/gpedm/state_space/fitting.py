@@ -35,7 +35,7 @@ from hiergp.edm.gpedm.state_space.search import (
 from hiergp.edm.gpedm.state_space.transitions import (
     DRIVER,
     Inputs,
-    Observations,
+    JointObservations,
     System,
     Transition,
 )
@@ -122,7 +122,7 @@ class _Standardised:
     problem: Problem
     scales: tuple[Scale, ...]
     inputs: Inputs
-    data: Observations
+    data: JointObservations
 
     @classmethod
     def of(cls, problem: Problem, scales: Sequence[Scale]) -> "_Standardised":

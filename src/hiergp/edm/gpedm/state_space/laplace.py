@@ -16,7 +16,7 @@ from hiergp.edm.gpedm.state_space.likelihood import (
     Series,
     filter_score,
 )
-from hiergp.edm.gpedm.state_space.prior import Key, Prior
+from hiergp.edm.gpedm.state_space.prior import Key, TransitionPrior
 
 _MAX_ITERATIONS = 30
 _MAX_HALVINGS = 5
@@ -28,7 +28,7 @@ _MAX_INFORMATION = 1e15
 class Estimate:
     """A candidate at the mode of its parameters, given the mode of its hyperparameters."""
 
-    prior: Prior
+    prior: TransitionPrior
     hyper: FloatArray
     centre: FloatArray
     """The parameters' prior mean."""
@@ -56,7 +56,7 @@ class Estimate:
     def hyperparameters(self) -> dict[Key, float]:
         return dict(zip(self.prior.keys, self.hyper.tolist(), strict=True))
 
-    def parts_for(self, prior: Prior) -> FloatArray:
+    def parts_for(self, prior: TransitionPrior) -> FloatArray:
         """These parameters as a start for another candidate, as far as it has the same terms."""
         parts = prior.no_departures()
         rows = slice(None) if len(parts) == len(self.parts) else slice(1)
@@ -70,7 +70,7 @@ class Estimate:
 
 def estimate(
     series: Series,
-    prior: Prior,
+    prior: TransitionPrior,
     parts: FloatArray,
     *,
     split: float | None = None,
@@ -101,7 +101,7 @@ class _Scoring:
     def __init__(
         self,
         series: Series,
-        prior: Prior,
+        prior: TransitionPrior,
         parts: FloatArray,
         split: float | None,
         hyper: FloatArray,

@@ -7,7 +7,7 @@ import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.edm.gpedm.state_space.scale import Readings, Scale
-from hiergp.edm.gpedm.state_space.transitions import Observations
+from hiergp.edm.gpedm.state_space.transitions import JointObservations
 
 
 class History(NamedTuple):
@@ -26,7 +26,7 @@ class History(NamedTuple):
         readings = tuple(each.take(rows) for each in self.readings)
         return History(readings, ages(first), self.group[rows], self.drivers[rows])
 
-    def standardised(self, scales: Sequence[Scale]) -> Observations:
+    def standardised(self, scales: Sequence[Scale]) -> JointObservations:
         """A missing driver becomes a standard normal variable."""
         shape = len(self.age), len(scales)
         values, detail, centre, centre_variance = np.zeros((4, *shape))
@@ -36,7 +36,7 @@ class History(NamedTuple):
                 states = scale.rough_states(readings, self.group)
                 centre[new, s], count = _running_mean(states[new], self.group[new])
                 centre_variance[new, s] = 1 / (count + 1 / scale.level_variance)
-        return Observations(
+        return JointObservations(
             values,
             detail,
             np.array([scale.log_spread if scale.counting else 0.0 for scale in scales]),

@@ -15,7 +15,7 @@ from hiergp.edm.gpedm.state_space.smoothing import smooth
 from hiergp.edm.gpedm.state_space.transitions import (
     DRIVER,
     Inputs,
-    Observations,
+    JointObservations,
     System,
     Transition,
     evaluate,
@@ -74,7 +74,7 @@ class Draws(NamedTuple):
     """Joint draws of the parameters and states under one system."""
 
     system: System
-    data: Observations
+    data: JointObservations
     theta: FloatArray
     """(responses, draws, groups, size)."""
     states: FloatArray
@@ -128,11 +128,11 @@ class StateSpacePosterior:
     def scales(self) -> list[Scale]:
         return [response.scale for response in self.responses]
 
-    def filter(self, data: Observations) -> Iterator[Filtered]:
+    def filter(self, data: JointObservations) -> Iterator[Filtered]:
         """Under each component in turn."""
         return (run_filter(system, data) for system in self.systems)
 
-    def smooth(self, data: Observations) -> FloatArray:
+    def smooth(self, data: JointObservations) -> FloatArray:
         """The states' means and variances: (2, components, steps, responses)."""
         each = (smooth(system, data) for system in self.systems)
         return np.stack([(smoothed.mean, smoothed.variance) for smoothed in each], axis=1)
@@ -142,7 +142,7 @@ class StateSpacePosterior:
         each = [system.noise[s].take(group, axis=0, mode="clip") for system in self.systems]
         return np.array(each).transpose(2, 0, 1)
 
-    def draws(self, data: Observations, count: int, rng: np.random.Generator) -> list[Draws]:
+    def draws(self, data: JointObservations, count: int, rng: np.random.Generator) -> list[Draws]:
         """`count` draws in all, shared among the components by their weights."""
         found = []
         for c, size in zip(
@@ -153,7 +153,7 @@ class StateSpacePosterior:
             found.append(Draws(system, data, theta, states))
         return found
 
-    def typical(self, data: Observations, count: int) -> Draws:
+    def typical(self, data: JointObservations, count: int) -> Draws:
         """`count` copies of the posterior means, under each response's likeliest transition."""
         likeliest = [each.transitions[np.bincount(each.slots).argmax()] for each in self.responses]
         system = System.of(self.inputs, likeliest)

@@ -15,7 +15,7 @@ from hiergp.edm.gpedm.state_space.basis import (
     LINEAR,
     RATE,
     RAW,
-    Basis,
+    CosineBasis,
     leading_cosines,
     spectral_decay,
     widths,
@@ -83,7 +83,7 @@ class Assumptions:
     """How many own lags every candidate but the random walk has."""
 
 
-class Prior:
+class TransitionPrior:
     """`persistence` is the part of the slope in the latest lag that also acts outside the box.
 
     The basis has the `cosines` likeliest cosines under `guess`, where the hyperparameters start.
@@ -120,14 +120,14 @@ class Prior:
         self.size = WEIGHTS + 1 + len(self._single) + len(self._waves)
 
     @cached_property
-    def basis(self) -> Basis:
+    def basis(self) -> CosineBasis:
         """The constant, then single functions, then the cosines."""
         functions = np.zeros((self.size - WEIGHTS, self._inputs), dtype=np.int64)
         for term, (k, function) in enumerate(self._single, start=1):
             functions[term, k] = function
         cosines = np.where(self._waves > 0, RAW + self._waves, 0)
         functions[1 + len(self._single) :, self._gp] = cosines
-        return Basis(functions, self.structure.raw)
+        return CosineBasis(functions, self.structure.raw)
 
     @cached_property
     def mean(self) -> FloatArray:

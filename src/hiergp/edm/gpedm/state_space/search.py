@@ -11,7 +11,12 @@ from hiergp._utils.arrays import FloatArray, normal_nodes
 from hiergp.edm.gpedm.state_space.basis import RATE
 from hiergp.edm.gpedm.state_space.laplace import Estimate, estimate
 from hiergp.edm.gpedm.state_space.likelihood import LOG_NOISE, SPLIT, WEIGHTS, Series, latest_lag
-from hiergp.edm.gpedm.state_space.prior import Assumptions, Prior, Structure, split_log_prior
+from hiergp.edm.gpedm.state_space.prior import (
+    Assumptions,
+    Structure,
+    TransitionPrior,
+    split_log_prior,
+)
 
 _EVIDENCE_POWER, READINGS_FOR_FULL_POWER = 1 / 3, 70
 _LITTLE_ERROR = -1.5  # a split; from a start with much error, the states hide the dynamics
@@ -93,7 +98,9 @@ class Search:
         """One candidate, with the cosines that the phi of `start` favour."""
         guess = {} if start is None else start.hyperparameters
         cosines = self._cosines(len(structure.nonlinear))
-        prior = Prior(self.series, structure, self.assumptions, persistence, cosines, guess)
+        prior = TransitionPrior(
+            self.series, structure, self.assumptions, persistence, cosines, guess
+        )
         if start is not None:
             return estimate(self.series, prior, start.parts_for(prior))
         parts, unexplained = prior.no_departures(), 1 - self.series.autocorrelation**2

@@ -18,7 +18,7 @@ from hiergp.edm.gpedm.state_space.filtering import run_filter
 from hiergp.edm.gpedm.state_space.likelihood import LEVEL
 from hiergp.edm.gpedm.state_space.measurement import log_evidence
 from hiergp.edm.gpedm.state_space.transitions import (
-    Observations,
+    JointObservations,
     System,
     is_tracked,
     new_workspace,
@@ -36,7 +36,7 @@ class Smoothed:
     """A normal posterior of all states. `mean` and `variance` are (steps, responses)."""
 
     system: System
-    data: Observations
+    data: JointObservations
     mean: FloatArray
     variance: FloatArray
     factor: FloatArray
@@ -54,7 +54,7 @@ class Smoothed:
         )
 
 
-def smooth(system: System, data: Observations) -> Smoothed:
+def smooth(system: System, data: JointObservations) -> Smoothed:
     filtered = run_filter(system, data)
     about, sites = filtered.updated, _sites(system, data, filtered.predicted)
     for length in _STEP_LENGTHS:
@@ -73,7 +73,7 @@ def smooth(system: System, data: Observations) -> Smoothed:
 
 
 @compiled
-def _sites(system: System, data: Observations, cavity: FloatArray) -> FloatArray:
+def _sites(system: System, data: JointObservations, cavity: FloatArray) -> FloatArray:
     """Each observation as a normal factor in its state: precision x mean, and precision."""
     sites = np.zeros(cavity.shape)
     for t in range(cavity.shape[1]):
@@ -96,7 +96,7 @@ def _sites(system: System, data: Observations, cavity: FloatArray) -> FloatArray
 @compiled
 def _input_marginals(
     system: System,
-    data: Observations,
+    data: JointObservations,
     mean: FloatArray,
     variance: FloatArray,
     t: int,
@@ -116,7 +116,11 @@ def _input_marginals(
 
 @compiled
 def _normal_equations(
-    system: System, data: Observations, mean: FloatArray, variance: FloatArray, sites: FloatArray
+    system: System,
+    data: JointObservations,
+    mean: FloatArray,
+    variance: FloatArray,
+    sites: FloatArray,
 ) -> tuple[FloatArray, FloatArray]:
     """The precision, with entry (j + d, j) at [j, d], and the precision times the mean."""
     steps, count = mean.shape
@@ -149,7 +153,11 @@ def _normal_equations(
 
 @compiled
 def _pull_of_parameters(
-    system: System, data: Observations, mean: FloatArray, variance: FloatArray, theta: FloatArray
+    system: System,
+    data: JointObservations,
+    mean: FloatArray,
+    variance: FloatArray,
+    theta: FloatArray,
 ) -> FloatArray:
     """What each draw of the parameters adds to the precision times the mean: (draws, states)."""
     steps, count = mean.shape

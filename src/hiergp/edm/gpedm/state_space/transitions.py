@@ -10,7 +10,7 @@ import numpy as np
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.jit import compiled
 from hiergp._utils.records import Record
-from hiergp.edm.gpedm.state_space.basis import MAX_FACTORS, Basis, expand, new_table, tabulate
+from hiergp.edm.gpedm.state_space.basis import MAX_FACTORS, CosineBasis, expand, new_table, tabulate
 from hiergp.edm.gpedm.state_space.likelihood import (
     LEVEL,
     LOG_NOISE,
@@ -41,7 +41,7 @@ class Inputs(Record, tag="state_inputs"):
         return np.where(self.source == response, self.lag, 0)
 
     def series(
-        self, data: "Observations", s: int, mean: FloatArray, variance: FloatArray
+        self, data: "JointObservations", s: int, mean: FloatArray, variance: FloatArray
     ) -> Series:
         """Response s alone, whose other inputs have that mean and variance."""
         own = data.values[:, s].copy(), data.detail[:, s].copy(), float(data.count_scale[s])
@@ -57,7 +57,7 @@ class Transition(Record, tag="transition"):
     `mean` and `covariance` have an entry for each group, and the last serves any other group.
     """
 
-    basis: Basis
+    basis: CosineBasis
     persistence: float
     mean: FloatArray
     covariance: FloatArray
@@ -91,7 +91,7 @@ class Transition(Record, tag="transition"):
         return sd * (vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.mT
 
 
-class Observations(NamedTuple):
+class JointObservations(NamedTuple):
     """All responses on runs of consecutive steps. The first fields are as in `Series`."""
 
     values: FloatArray
@@ -212,7 +212,7 @@ def transition(
 @compiled
 def unexplained_variance(
     system: System,
-    data: Observations,
+    data: JointObservations,
     t: int,
     s: int,
     variance: FloatArray,

@@ -21,7 +21,7 @@ Cells = NDArray[np.object_]
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class CellGrid:
     """The rows of a sheet that are not blank. The first three arrays are (rows, columns)."""
 
     cells: Cells
@@ -33,7 +33,7 @@ class Grid:
     letters: list[str]
 
     @classmethod
-    def of(cls, sheet: Sheet, cell_format: CellFormat) -> "Grid":
+    def of(cls, sheet: Sheet, cell_format: CellFormat) -> "CellGrid":
         cells = sheet.cells.to_numpy(dtype=object)
         flat = pd.Series(cells.ravel(), dtype=object)
         text = as_arrow(flat).fill_null("").to_numpy(zero_copy_only=False).reshape(cells.shape)
@@ -47,9 +47,9 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def take(self, rows: Any) -> "Grid":
+    def take(self, rows: Any) -> "CellGrid":
         parts = self.cells[rows], self.text[rows], self.values[rows], self.lines[rows]
-        return Grid(*parts, self.letters)
+        return CellGrid(*parts, self.letters)
 
     def has_numbers(self, row: int) -> bool:
         return not np.isnan(self.values[row]).all()
@@ -61,7 +61,7 @@ class Grid:
         return exact or [i for i, cell in enumerate(self.text[row]) if normalised(cell) == key]
 
 
-def split_into_blocks(grid: Grid, names: list[str]) -> list[tuple[Grid, int]]:
+def split_into_blocks(grid: CellGrid, names: list[str]) -> list[tuple[CellGrid, int]]:
     """Each table on the sheet with the titles above it, and the position of its header row.
 
     The header is the first row with the most of `names`. Where it comes again, a block starts.
@@ -92,7 +92,7 @@ def split_into_blocks(grid: Grid, names: list[str]) -> list[tuple[Grid, int]]:
     ]
 
 
-def _with_titles_from_corners(grid: Grid, keys: set[str]) -> tuple[Grid, list[int]]:
+def _with_titles_from_corners(grid: CellGrid, keys: set[str]) -> tuple[CellGrid, list[int]]:
     """Where a row of times is repeated with no name in its corner, or another each time.
 
     Such a corner is the block's title, and moves to a row of its own. The positions of the rows of
@@ -116,7 +116,7 @@ def _with_titles_from_corners(grid: Grid, keys: set[str]) -> tuple[Grid, list[in
     return grid, headers.tolist()
 
 
-def _header_without_names(grid: Grid, names: list[str]) -> int:
+def _header_without_names(grid: CellGrid, names: list[str]) -> int:
     """The row above the first that has a label and numbers. Its corner must be empty."""
     corner = int((grid.text != "").any(axis=0).argmax())
     labelled = grid.text[:, corner] != ""

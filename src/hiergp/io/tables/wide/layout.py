@@ -11,7 +11,7 @@ from hiergp.io.tables.columns import ColumnRoles, normalised
 from hiergp.io.tables.options import ReadOptions, matching, remedy
 from hiergp.io.tables.origin import quoted
 from hiergp.io.tables.time_labels import names_a_time, parse_time_label
-from hiergp.io.tables.wide.grid import Cells, Grid
+from hiergp.io.tables.wide.grid import CellGrid, Cells
 from hiergp.io.tables.wide.time_headings import Evidence, time_columns, time_evidence
 
 _HEADER_REACH = 3
@@ -24,9 +24,9 @@ _OTHER_QUANTITIES = (
 
 @dataclass
 class Layout:
-    """Positions in a `Grid`. Measurements are where `rows` and `columns` cross."""
+    """Positions in a `CellGrid`. Measurements are where `rows` and `columns` cross."""
 
-    grid: Grid
+    grid: CellGrid
     header: int
     """The row that has the names, or failing that the headings."""
     start: int
@@ -75,7 +75,7 @@ def fill_forward(text: Cells) -> Cells:
 
 
 def find_layout(
-    grid: Grid, header: int, roles: ColumnRoles, value_name: str | None, options: ReadOptions
+    grid: CellGrid, header: int, roles: ColumnRoles, value_name: str | None, options: ReadOptions
 ) -> Layout:
     """The block's rows, and every column that could hold measurements."""
     names = [name for name in roles.names if name != value_name]
@@ -117,14 +117,14 @@ def find_layout(
     return layout
 
 
-def _are_subheadings(grid: Grid, row: int, key_columns: list[int]) -> bool:
+def _are_subheadings(grid: CellGrid, row: int, key_columns: list[int]) -> bool:
     """Whether a row under the times has only words, such as units or 'length' and 'width'."""
     if row >= len(grid) or not key_columns or grid.has_numbers(row):
         return False
     return all(grid.text[row, c] in ("", grid.text[row - 1, c]) for c in key_columns)
 
 
-def _repeat_times_over_subheadings(grid: Grid, time_row: int, row: int) -> None:
+def _repeat_times_over_subheadings(grid: CellGrid, time_row: int, row: int) -> None:
     words = pd.Series(grid.text[row])
     under_a_time = (words.duplicated(keep=False) & (words != "")).to_numpy()
     grid.text[time_row, under_a_time] = fill_forward(grid.text[time_row])[under_a_time]
@@ -164,7 +164,7 @@ def is_time(text: str) -> bool:
     return label is not None and label.plain
 
 
-def _find_names(grid: Grid, header: int, names: list[str]) -> dict[str, tuple[int, list[int]]]:
+def _find_names(grid: CellGrid, header: int, names: list[str]) -> dict[str, tuple[int, list[int]]]:
     """The row and columns of each name in the header or, failing that, close to it."""
     near = range(max(header - _HEADER_REACH, 0), min(header + _HEADER_REACH + 1, len(grid)))
     places: dict[str, tuple[int, list[int]]] = {}
@@ -177,7 +177,7 @@ def _find_names(grid: Grid, header: int, names: list[str]) -> dict[str, tuple[in
 
 
 def _time_row(
-    grid: Grid,
+    grid: CellGrid,
     header: int,
     places: dict[str, tuple[int, list[int]]],
     roles: ColumnRoles,
@@ -198,7 +198,7 @@ def _time_row(
 
 
 def _times_run_across(
-    grid: Grid,
+    grid: CellGrid,
     header: int,
     time_row: int,
     corner: int,
@@ -239,7 +239,7 @@ def _times_run_across(
     )
 
 
-def _body_start(grid: Grid, header: int, time_column: int) -> int:
+def _body_start(grid: CellGrid, header: int, time_column: int) -> int:
     """Under the names there may be more headings: words, or IDs under the names of arms."""
     row = header + 1
     while row < len(grid) and not is_time(label := grid.text[row, time_column]):

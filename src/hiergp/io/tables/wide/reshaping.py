@@ -15,7 +15,7 @@ from hiergp.io.tables.options import ReadOptions, matching, require_matches
 from hiergp.io.tables.origin import SheetLayout, describe_lines, quoted
 from hiergp.io.tables.sheet import Sheet
 from hiergp.io.tables.summaries import find_summaries, is_summary_name
-from hiergp.io.tables.wide.grid import Cells, Grid, split_into_blocks
+from hiergp.io.tables.wide.grid import CellGrid, Cells, split_into_blocks
 from hiergp.io.tables.wide.labels import Variable, name_variables
 from hiergp.io.tables.wide.layout import (
     Layout,
@@ -63,7 +63,7 @@ def wide_to_long(
     sheet: Sheet, roles: ColumnRoles, cell_format: CellFormat, options: ReadOptions
 ) -> Sheet:
     """A whole sheet as a long table with a column for each name in `roles`, column by column."""
-    grid = Grid.of(sheet, cell_format)
+    grid = CellGrid.of(sheet, cell_format)
     if not len(grid):
         raise DataError("The sheet has no rows of data. It needs a header and rows below.")
     for option, patterns in (("pick", options.pick), ("drop", options.drop)):
@@ -97,7 +97,7 @@ def wide_to_long(
     return Sheet(cells, origins["line"].to_numpy(), sheet.likely_decimal, layout_record)
 
 
-def _value_name(grid: Grid, header: int, roles: ColumnRoles) -> str | None:
+def _value_name(grid: CellGrid, header: int, roles: ColumnRoles) -> str | None:
     """The name for the cells. A table of visits to predict needs none."""
     absent = [name for name in roles.names if not grid.find(header, name)]
     values = [name for name in absent if name in roles.numbers and name not in roles.optional]

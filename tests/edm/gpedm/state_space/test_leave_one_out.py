@@ -2,7 +2,7 @@ import numpy as np
 from edm.gpedm.state_space.cases import all_lags, observations, prior_of
 from numpy.testing import assert_allclose
 
-from hiergp.edm.gpedm.state_space.holdout import LinearisedFit
+from hiergp.edm.gpedm.state_space.leave_one_out import LinearisedFit
 from hiergp.edm.gpedm.state_space.transitions import Transition
 
 
