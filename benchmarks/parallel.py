@@ -8,7 +8,7 @@ from timing import seconds, show
 import hiergp as hg
 
 SPECIES = 20
-ROWS = int(sys.argv[1]) if sys.argv[1:] else 900
+ROWS = int(sys.argv[1]) if sys.argv[1:] else 800
 
 
 def fit_on(cores, table):
@@ -16,7 +16,7 @@ def fit_on(cores, table):
         return hg.GPEDM(y=list(table.columns[1:]), time="time", E=1).fit(table)
 
 
-fit_on(1, hg.simulate.ricker_network(SPECIES, 40))  # imports and compilation
+fit_on(1, hg.simulate.ricker_network(2, ROWS))  # imports and compilation
 table = hg.simulate.ricker_network(SPECIES, ROWS, seed=7)
 one, serial = seconds(partial(fit_on, 1, table), repeats=1)
 rows = []

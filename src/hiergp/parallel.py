@@ -25,7 +25,8 @@ __all__ = ["using"]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# The waiting work that repays worker processes: new ones must first import the libraries.
+# The work that repays worker processes: new ones must first import the libraries. A long fit is
+# often a row of shorter maps, so earlier maps that workers could have shared count towards that.
 _SECONDS_FOR_NEW_WORKERS = 3.0
 _SECONDS_FOR_RUNNING_WORKERS = 0.2
 _POLL_SECONDS = 0.05
@@ -34,7 +35,7 @@ _CLUSTER_TIMEOUT_SECONDS = 20
 _cores: ContextVar[int | None] = ContextVar("cores", default=None)
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _inside_job = ContextVar("inside_job", default=False)
-_workers_started = threading.Event()
+_shareable_seconds = 0.0
 
 
 @contextmanager
@@ -178,17 +179,16 @@ class _Jobs:
 
 def _run_on_cores(jobs: _Jobs, cores: int, threads: bool) -> None:
     """Work through the jobs in turn until the rest are worth handing to joblib."""
+    global _shareable_seconds
     began, serial_ended = time.monotonic(), threading.Event()
-    cheap = threads or _workers_started.is_set()
-    enough = _SECONDS_FOR_RUNNING_WORKERS if cheap else _SECONDS_FOR_NEW_WORKERS
+    start_cost = 0 if threads else _SECONDS_FOR_NEW_WORKERS - _shareable_seconds
+    enough = max(_SECONDS_FOR_RUNNING_WORKERS, start_cost)
 
     def hand_over() -> None:  # in a thread, so that a long first job does not hold back the others
         while not serial_ended.wait(_POLL_SECONDS):
             pace = (time.monotonic() - began) / (len(jobs.outcomes) + 1)
             if pace * len(jobs.waiting) > enough:
                 serial_ended.set()
-                if not threads:
-                    _workers_started.set()
                 with suppress(Exception):  # what a worker could not do, `results` does
                     jobs.run_with_joblib(backend="threading" if threads else "loky", n_jobs=cores)
 
@@ -204,6 +204,8 @@ def _run_on_cores(jobs: _Jobs, cores: int, threads: bool) -> None:
     finally:  # after Ctrl-C, no further job starts
         serial_ended.set()
         jobs.waiting.clear()
+    if not threads and (elapsed := time.monotonic() - began) > _SECONDS_FOR_RUNNING_WORKERS:
+        _shareable_seconds += elapsed
 
 
 def _run_on_cluster(jobs: _Jobs, client: "Client") -> None:
