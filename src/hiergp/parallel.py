@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from hiergp._utils.blas import blas_libraries, one_blas_thread
@@ -27,7 +28,7 @@ Result = TypeVar("Result")
 
 # The work that repays worker processes: new ones must first import the libraries. A long fit is
 # often a row of shorter maps, so earlier maps that workers could have shared count towards that.
-_SECONDS_FOR_NEW_WORKERS = 3.0
+_SECONDS_FOR_NEW_WORKERS = 2.0
 _SECONDS_FOR_RUNNING_WORKERS = 0.2
 _POLL_SECONDS = 0.05
 _CLUSTER_TIMEOUT_SECONDS = 20
@@ -36,6 +37,7 @@ _cores: ContextVar[int | None] = ContextVar("cores", default=None)
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _inside_job = ContextVar("inside_job", default=False)
 _shareable_seconds = 0.0
+_workers_ready = threading.Event()
 
 
 @contextmanager
@@ -181,13 +183,15 @@ def _run_on_cores(jobs: _Jobs, cores: int, threads: bool) -> None:
     """Work through the jobs in turn until the rest are worth handing to joblib."""
     global _shareable_seconds
     began, serial_ended = time.monotonic(), threading.Event()
-    start_cost = 0 if threads else _SECONDS_FOR_NEW_WORKERS - _shareable_seconds
-    enough = max(_SECONDS_FOR_RUNNING_WORKERS, start_cost)
 
     def hand_over() -> None:  # in a thread, so that a long first job does not hold back the others
         while not serial_ended.wait(_POLL_SECONDS):
             pace = (time.monotonic() - began) / (len(jobs.outcomes) + 1)
-            if pace * len(jobs.waiting) > enough:
+            waiting = pace * len(jobs.waiting)
+            if not threads and not _workers_ready.is_set():
+                if _shareable_seconds + waiting > _SECONDS_FOR_NEW_WORKERS:
+                    _start_workers(cores)
+            elif waiting > _SECONDS_FOR_RUNNING_WORKERS:
                 serial_ended.set()
                 with suppress(Exception):  # what a worker could not do, `results` does
                     jobs.run_with_joblib(backend="threading" if threads else "loky", n_jobs=cores)
@@ -206,6 +210,26 @@ def _run_on_cores(jobs: _Jobs, cores: int, threads: bool) -> None:
         jobs.waiting.clear()
     if not threads and (elapsed := time.monotonic() - began) > _SECONDS_FOR_RUNNING_WORKERS:
         _shareable_seconds += elapsed
+
+
+@cache
+def _start_workers(cores: int) -> None:
+    """Have joblib's workers import what this process has, while the work here goes on."""
+    import joblib
+
+    def start() -> None:
+        modules = [name for name in list(sys.modules) if name.startswith("hiergp.")]
+        with suppress(Exception):  # without workers the jobs run in turn
+            joblib.Parallel(cores, "loky")([joblib.delayed(_prepare_worker)(modules)] * cores)
+            _workers_ready.set()
+
+    threading.Thread(target=start, name="hiergp", daemon=True).start()
+
+
+def _prepare_worker(modules: list[str]) -> None:
+    for name in modules:
+        import_module(name)
+    import_module("numba").njit(lambda: None)()  # its first call sets up the compiler
 
 
 def _run_on_cluster(jobs: _Jobs, client: "Client") -> None:

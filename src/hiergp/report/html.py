@@ -6,7 +6,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hiergp import __version__
-from hiergp.parallel import core_count, parallel_map, using
+from hiergp.parallel import parallel_map, using
 from hiergp.report.content import Overview, Section
 from hiergp.report.tables import format_table
 
@@ -25,7 +25,7 @@ def as_page(
     from hiergp.report.images import render_image
 
     figures = [section.figure for section in sections if section.figure]
-    with using(cores=core_count()):  # not worth the trip to a cluster
+    with using(cores=1):  # a worker would take longer to load matplotlib than to draw
         images = iter(parallel_map(render_image, figures, "Drawing the report"))
     visible = [s for s in sections if s.figure or s.show_table or beside_tables]
     illustrated = [(section, section.figure and next(images)) for section in visible]
