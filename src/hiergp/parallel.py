@@ -229,7 +229,6 @@ def _start_workers(cores: int) -> None:
 def _prepare_worker(modules: list[str]) -> None:
     for name in modules:
         import_module(name)
-    import_module("numba").njit(lambda: None)()  # its first call sets up the compiler
 
 
 def _run_on_cluster(jobs: _Jobs, client: "Client") -> None:
