@@ -51,7 +51,7 @@ def compare(
         Given one by one, as a list, or as ``{name: model}``.
     table : table or path, optional
         The data to fit any specifications to.
-    scheme : {"forward", "loo", "lto", "sequential"}, optional
+    scheme : "forward", "loo", "lto" or "sequential", optional
         For lag models: which rows are held out.
     exclude : int, optional
         For lag models: further time steps to hide on each side.
@@ -61,11 +61,11 @@ def compare(
         The number of folds, of times or of individuals.
     last : int, optional
         For trajectories: how many of each individual's last visits are held out.
-    hold_out : {"visits", "individuals"}, optional
+    hold_out : "visits" or "individuals", optional
         For trajectories: what is held out.
     known : int, optional
         For trajectories: how many first visits of a held-out individual are known.
-    method : {"map", "auto", "nuts"}, optional
+    method : "map", "auto" or "nuts", optional
         For trajectories: how each refit is made.
     level : float, optional
         The probability of the intervals whose coverage is scored.

@@ -388,7 +388,7 @@ class EDMFit(Fit):
         ----------
         table : table or path, optional
             The rows at whose states to take slopes. By default, the training rows.
-        held_out : {"loo", "lto"}, optional
+        held_out : "loo" or "lto", optional
             Keep each training row, or all rows of its time, out of its own estimate.
         exclude : int, default 0
             With `held_out`, further time steps to hide on each side.

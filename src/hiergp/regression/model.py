@@ -55,7 +55,7 @@ class GPRegression(Record, tag="gp_regression"):
         What f departs from. Its coefficients are integrated out, so their uncertainty counts.
     noise : Prior or float, optional
         The standard deviation of e, on the standardised response. By default ``HalfNormal(1)``.
-    transform : {"log", "log1p", "sqrt"} or float, optional
+    transform : "log", "log1p", "sqrt" or float, optional
         A transform of the response, or a power. Results are in the original units.
 
     Examples

@@ -244,7 +244,7 @@ class RegressionFit(Fit, tag="regression_fit"):
 
         Parameters
         ----------
-        kind : {"curve", "slope", "observed"}, optional
+        kind : "curve", "slope" or "observed", optional
             The curve (the default) or its slope along each predictor, with the others at their
             means; or observed values against leave-one-out predictions.
         ax : matplotlib.axes.Axes or collection of them, optional

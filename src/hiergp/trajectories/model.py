@@ -68,7 +68,7 @@ class TrajectoryGP(Record, tag="trajectory_gp"):
     mean : Mean, optional
         A parametric curve from `hiergp.means`, in the units of `y`. Each arm has its own
         parameters, unless you set `arm_kernel`.
-    vary : {"volatility", "sigma", "length", "noise"} or list of these, optional
+    vary : "volatility", "sigma", "length", "noise" or list of these, optional
         The parameters that each individual has its own value of. "volatility" is one factor on
         both sigma and noise, and is added by default where individuals differ in it.
         ``[]`` rules that out.

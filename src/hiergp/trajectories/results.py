@@ -839,7 +839,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         ----------
         last : int, default 1
             How many of everyone's last visits to hold out.
-        hold_out : {"visits", "individuals", "every_visit", "landmark"}, optional
+        hold_out : "visits", "individuals", "every_visit" or "landmark", optional
             "visits" are everyone's last, which are seldom typical if follow-up ends at a turn.
             "every_visit" holds out individuals in folds, and forecasts each of their visits from
             their earlier ones. By default "individuals" if `folds` or `known` is given,
@@ -850,7 +850,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             Predict each held-out individual from this many first visits, by default 1.
         landmark : time, optional
             Hold out all readings after this time, by default the last third of them.
-        method : {"auto", "nuts", "map"}, optional
+        method : "auto", "nuts" or "map", optional
             How to fit again, by default as this fit was made.
         level : float, default 0.95
             The probability of the interval.
@@ -1057,7 +1057,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             The arm of a "contrast", by default every arm.
         reference : label, optional
             The arm to compare with, by default `reference_arm()`.
-        scale : {"ratio", "difference"}, optional
+        scale : "ratio" or "difference", optional
             Of a "contrast". By default a ratio, unless some reading is negative.
         relative : bool, default False
             Draw the "slope" of the log.
@@ -1073,13 +1073,13 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             The threshold of "crossing" or "share_crossed", as a value.
         last : int, default 1
             How many visits a "backtest" holds out.
-        hold_out : {"visits", "individuals", "every_visit", "landmark"}, optional
+        hold_out : "visits", "individuals", "every_visit" or "landmark", optional
             What a "backtest" holds out.
         folds, known : int, optional
             For a "backtest" of whole individuals.
         landmark : time, optional
             The time after which a "backtest" holds out every reading.
-        method : {"auto", "nuts", "map"}, optional
+        method : "auto", "nuts" or "map", optional
             How a "backtest" fits.
         prior : bool, default False
             Simulate the "predictive_check" from the priors.

@@ -64,7 +64,7 @@ class Fishery(GPEDM, tag="fishery"):
         Exact: the shortest lag, and so the steps ahead that are predicted. By default, `tau`.
     keep_outliers : bool, default False
         Use even a value that looks like a gross error, which is otherwise read as missing.
-    scaling : {"global", "local", "none", None}, default "local"
+    scaling : "global", "local", "none" or None, default "local"
         Exact: standardise over all rows, within each group, or not at all.
     transform : str, float or None, default "escapement_growth"
         Exact: of the response. The default is log(y / escapement). There is no "difference".
@@ -74,7 +74,7 @@ class Fishery(GPEDM, tag="fishery"):
         The steps in a seasonal cycle, such as 12 for months.
     blend : float or "auto", default "auto"
         Not available for a fishery.
-    linear_prior : {"global", "local", None}, default "local"
+    linear_prior : "global", "local" or None, default "local"
         Exact: model departures from a line in the first predictor, for all groups or for each.
     rho : float, "pairwise" or pandas.DataFrame, optional
         Exact: the correlation between the groups' functions, as in `GPEDM`.

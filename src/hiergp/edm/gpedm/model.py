@@ -82,7 +82,7 @@ class GPEDM(LagModel, tag="gpedm"):
     blend : float or "auto", default "auto"
         The weight of a linear autoregression that the GP is averaged with. "auto" tries one half
         where E is chosen and there is a season.
-    linear_prior : {"global", "local"}, optional
+    linear_prior : "global" or "local", optional
         Model departures from a line in the first predictor: one for all groups, or one for each.
     rho : float, "pairwise" or pandas.DataFrame, optional
         The correlation between the groups' functions. By default, one value is fitted. A matrix is

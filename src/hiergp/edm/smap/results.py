@@ -89,7 +89,7 @@ class NeighbourFit(EDMFit, tag="neighbour_fit"):
 
         Parameters
         ----------
-        setting : {"E", "theta", "penalty", "alpha"}, optional
+        setting : "E", "theta", "penalty" or "alpha", optional
             By default, all that were chosen. One that was given has its usual values tried now.
 
         Returns

@@ -65,7 +65,7 @@ class Simplex(DelayModel, tag="simplex"):
     scaling : {"auto", "global", "local", "none"}, default "auto"
         Give each column mean 0 and sd 1 over all rows, do so within each group, or keep its units.
         "auto" is "local" if the groups clearly differ in level or spread, and else "global".
-    transform : {"log", "log1p", "sqrt"} or float, optional
+    transform : "log", "log1p", "sqrt" or float, optional
         A transform of the response only; a number is a power. Results are in the original units.
     exclude : int or "auto", default "auto"
         Time steps left out on each side of a row while settings and intervals are estimated.

@@ -128,9 +128,9 @@ def read_table(
         The part of the sheet to read, such as ``"B3:K20"``, ``"3:20"`` or ``"B:K"``.
     encoding : str, optional
         The encoding of text that is not UTF-8, UTF-16 or Windows-1252.
-    dates : {"dmy", "mdy", "ymd"}, optional
+    dates : "dmy", "mdy" or "ymd", optional
         The order of day, month and year, where 01/02/03 leaves it open.
-    decimal : {"point", "comma", ".", ","}, optional
+    decimal : "point", "comma", ".", " or ", optional
         The decimal mark, where 1,234 leaves it open.
     missing : str, float or sequence of them, optional
         Further spellings of a missing value, such as ``"ND"`` or ``-999``.
@@ -145,7 +145,7 @@ def read_table(
     keep : str or sequence of str, optional
         With `wide`, the other variables: columns, or a name for the arms written above the
         headings or over blocks of rows.
-    headings : {"times", "individuals"}, optional
+    headings : "times" or "individuals", optional
         With `wide`, what the headings are, where the sheet leaves it open.
     pick : str, float or sequence of them, optional
         With `wide`, the headings of the only columns of measurements. ``*`` stands for any text.
