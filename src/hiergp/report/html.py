@@ -6,7 +6,8 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hiergp import __version__
-from hiergp.parallel import parallel_map, using
+from hiergp._utils.blas import one_blas_thread
+from hiergp._utils.progress import track
 from hiergp.report.content import Overview, Section
 from hiergp.report.tables import format_table
 
@@ -24,11 +25,13 @@ def as_page(
     """
     from hiergp.report.images import render_image
 
-    figures = [section.figure for section in sections if section.figure]
-    with using(cores=1):  # a worker would take longer to load matplotlib than to draw
-        images = iter(parallel_map(render_image, figures, "Drawing the report"))
     visible = [s for s in sections if s.figure or s.show_table or beside_tables]
-    illustrated = [(section, section.figure and next(images)) for section in visible]
+    illustrated = []
+    # In turn: a worker would take longer to load matplotlib than to draw.
+    with track("Drawing the report", len(visible)) as advance, one_blas_thread():
+        for section in visible:
+            illustrated.append((section, section.figure and render_image(section.figure)))
+            advance()
     page = _templates().get_template("page.html")
     return page.render(
         overview=overview.including(sections),
