@@ -17,11 +17,11 @@ from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.state_space.laplace import Estimate
 from hiergp.edm.gpedm.state_space.posterior import PROBABLY_NONLINEAR
 from hiergp.edm.gpedm.state_space.scale import Readings, Scale
-from hiergp.edm.gpedm.state_space.search import READINGS_FOR_FULL_POWER, log_weight
 from hiergp.edm.gpedm.training import MIN_ROWS
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.scaling import variance_within
 from hiergp.errors import DataError
+from hiergp.inference.model_weights import READINGS_FOR_FULL_POWER, log_weight
 from hiergp.parallel import parallel_map
 
 if TYPE_CHECKING:

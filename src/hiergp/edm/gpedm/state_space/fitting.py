@@ -29,7 +29,6 @@ from hiergp.edm.gpedm.state_space.search import (
     Ladder,
     Search,
     candidate_log_weight,
-    log_weight,
     weighted,
 )
 from hiergp.edm.gpedm.state_space.transitions import (
@@ -39,6 +38,7 @@ from hiergp.edm.gpedm.state_space.transitions import (
     System,
     Transition,
 )
+from hiergp.inference.model_weights import log_weight
 from hiergp.parallel import parallel_map
 
 _MAX_STEPS_SEARCHED = 3000

@@ -1,4 +1,4 @@
-"""One response's candidate models, and the one rule that weighs them."""
+"""One response's candidate models, and their weights."""
 
 import math
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ from hiergp.edm.gpedm.state_space.prior import (
     TransitionPrior,
     split_log_prior,
 )
+from hiergp.inference.model_weights import log_weight
 
-_EVIDENCE_POWER, READINGS_FOR_FULL_POWER = 1 / 3, 70
 _LITTLE_ERROR = -1.5  # a split; from a start with much error, the states hide the dynamics
 _PATIENCE = 2
 _FAR_WORSE = 0.25  # in the log density of a reading
@@ -28,15 +28,6 @@ _SPLIT_NODES, _SPLIT_WEIGHTS = normal_nodes(3)
 
 Ladder = Sequence[Structure]
 """Ever larger sets of inputs."""
-
-
-def log_weight(log_evidence: float, log_prior: float, readings: int) -> float:
-    """The rule for every choice: the prior probability times a power of the evidence.
-
-    No candidate is the truth, and the full evidence would be too sure of the one that happens to
-    fit best. That is all the more so in a short series, so the power rises with the readings.
-    """
-    return _EVIDENCE_POWER * min(readings / READINGS_FOR_FULL_POWER, 1) * log_evidence + log_prior
 
 
 def candidate_log_weight(candidate: Estimate) -> float:
