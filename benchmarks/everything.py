@@ -17,6 +17,7 @@ from timing import seconds, show
 
 import hiergp as hg
 from hiergp.kernels import Matern32
+from hiergp.means import TwoCompartment
 from hiergp.plots.base import offscreen
 
 FOLDER = tempfile.TemporaryDirectory()
@@ -58,8 +59,30 @@ def cohorts(size):
         yield name, getattr(fit, name)
     yield "nadir of everyone", lambda: fit.nadir(individuals=True)
     yield "crossing", lambda: fit.crossing([120], above_nadir=0.2, individuals=True)
-    yield "backtest", fit.backtest
+    for name in ("efficacy", "responses", "response_rates", "draws", "backtest"):
+        yield name, getattr(fit, name)
+    yield "share_crossed", lambda: fit.share_crossed([120], above_nadir=0.2)
+    yield "backtest from a landmark", lambda: fit.backtest(landmark=60)
+    for kind in ("waterfall", "spider"):
+        yield f"plot, {kind}", partial(drawn, partial(fit.plot, kind))
     yield from common(fit)
+
+
+def designs(size):
+    """The settings that change the solver or the sampler."""
+    arms = {"control": 1, "a": 0.7, "b": 0.7, "a + b": 0.4}
+    table = hg.simulate.tumours(size, 8, arms=arms, seed=SEED)
+    table["cage"] = table["patient"] // 4
+    model = partial(hg.TrajectoryGP, y="volume", time="time", group="patient", arm="arm")
+    fit = yield "fit, four arms", lambda: model().fit(table, seed=1)
+    yield "synergy", lambda: fit.synergy("a + b", "a", "b")
+    yield "fit, within cages", lambda: model(within="cage").fit(table, seed=1)
+    yield "fit, vary sigma", lambda: model(vary="sigma").fit(table, seed=1)
+    limit = table["volume"].quantile(0.15)
+    censored = table.assign(volume=table["volume"].clip(limit))
+    yield "fit, 15% censored", lambda: model(detection_limit=limit).fit(censored, seed=1)
+    fit = yield "fit, parametric mean", lambda: model(mean=TwoCompartment()).fit(table, seed=1)
+    yield "arm_parameters", fit.arm_parameters
 
 
 def lag_model(model, table):
@@ -68,7 +91,10 @@ def lag_model(model, table):
     yield "cross_validate", fit.cross_validate
     yield "leave-one-out", lambda: fit.cross_validate("loo")
     yield "forecast", lambda: fit.forecast(10, seed=1)
-    if fit.model._has_slopes:
+    yield "draws", lambda: fit.draws(10, seed=1)
+    if isinstance(model, (hg.GPEDM, hg.SMap)):
+        yield "nonlinearity", fit.nonlinearity
+    if not isinstance(model, hg.Simplex):
         yield "jacobian", fit.jacobian
     yield from common(fit)
     return fit
@@ -85,6 +111,17 @@ def gpedm(size):
     yield "stability", fit.stability
 
 
+def survey(size):
+    table = hg.simulate.ricker(size, observation_noise=0.2, seed=SEED)
+    table = table.sample(frac=0.85, random_state=SEED).sort_index()
+    model = hg.GPEDM(y="abundance", time="time")
+    counts = table.assign(abundance=np.random.default_rng(SEED).poisson(5 * table["abundance"]))
+    yield "fit, counts", lambda: model.fit(counts)
+    fit = yield from lag_model(model, table)
+    for name in ("states", "lyapunov", "stability"):
+        yield name, getattr(fit, name)
+
+
 def community(size):
     table = hg.simulate.ricker_network(6, size, seed=SEED)
     yield from lag_model(hg.GPEDM(y=list(table.columns[1:]), time="time"), table)
@@ -93,8 +130,10 @@ def community(size):
 def fishery(size):
     table, model = hg.simulate.ricker_harvest(size, seed=SEED), hg.Fishery
     fit = yield "fit", lambda: model(y="index", catch="catch", time="time").fit(table)
-    yield "msy", fit.msy
+    for name in ("msy", "status", "yields", "cross_validate"):
+        yield name, getattr(fit, name)
     yield "harvest", lambda: fit.harvest(0.5, seed=1)
+    yield from common(fit)
 
 
 def neighbours(kind, size):
@@ -133,6 +172,10 @@ def reading(size):
     table.to_excel(SCRATCH / "t.xlsx", index=False)
     for name in ("t.csv", "semicolons.csv", "t.parquet", "t.xlsx"):
         yield f"read_table, {name}", partial(hg.read_table, SCRATCH / name)
+    regular = hg.simulate.tumours(size // 8, 8, days=70, seed=SEED)
+    wide = regular.pivot(index="patient", columns="time", values="volume")
+    wide.rename(columns=lambda day: f"Day {day:g}").to_csv(SCRATCH / "wide.csv")
+    yield "read_table, wide", lambda: hg.read_table(SCRATCH / "wide.csv", wide=("day", "volume"))
 
 
 def command(words, **environment):
@@ -171,7 +214,9 @@ def first_run():
 
 PARTS = {
     "cohorts": (cohorts, 100, "individuals"),
+    "designs": (designs, 40, "individuals"),
     "gpedm": (gpedm, 300, "rows"),
+    "survey": (survey, 100, "rows"),
     "community": (community, 150, "rows of 6 species"),
     "fishery": (fishery, 60, "rows"),
     "simplex": (partial(neighbours, hg.Simplex), 500, "rows"),
