@@ -1,53 +1,73 @@
 """Write docs/commands.md from the commands' own help."""
 
 import inspect
+from collections import Counter
 from pathlib import Path
 
 from typer import Context
 from typer.main import get_command
 
 from hiergp.cli.app import app
-from hiergp.cli.job import Input, Job
+from hiergp.cli.job import Input
 
 OPENING = """# Commands
 
-`hiergp COMMAND --help` shows this in a terminal. `python -m hiergp` is the same as `hiergp`.
-[Tables and files](files.md) says what is read and written.
+`hiergp COMMAND --help` also shows each option's default, and which are required.
+`python -m hiergp` is the same as `hiergp`.
 
-A command exits with status 0 on success, 1 with a short message if the data or a setting cannot be
-used, 2 if its options cannot be understood, and 130 after Ctrl-C. `HIERGP_DEBUG=1` shows the
-traceback behind a message.
+A command exits with status 0 on success, 1 if the data or a setting cannot be used, 2 if its
+options cannot be understood, and 130 after Ctrl-C. `HIERGP_DEBUG=1` shows the traceback behind
+a message.
 """
+ROOT_COMMAND = get_command(app)
 READING = set(inspect.signature(Input).parameters) - {"file"}
-RUNNING = set(inspect.signature(Job).parameters) - READING - {"file", "out"}
-SHARED = {"Reading options": READING, "Parallel options": RUNNING}
+"""docs/files.md explains these, so this page only names them."""
 
 
-def table(command, options):
-    context = Context(command)
-    lines = ["| Option | Meaning |", "| --- | --- |"]
-    for option in sorted(options, key=lambda option: option.opts[0].startswith("-")):
-        usage, meaning = (part.replace("|", "\\|") for part in option.get_help_record(context))
-        lines.append(f"| `{usage}` | {' '.join(meaning.split())} |")
-    return "\n".join(lines)
+def entry(option):
+    usage = option.get_help_record(Context(ROOT_COMMAND))[0].removesuffix(" <path>")
+    return f"- `{usage.replace('<list[', '<').replace(']>', '>')}`: {' '.join(option.help.split())}"
 
 
-def section(name, command):
-    names = {option.name for option in command.params}
-    taken = {title: shared for title, shared in SHARED.items() if shared <= names}
-    own = [o for o in command.params if not any(o.name in shared for shared in taken.values())]
-    links = [f"[{title.lower()}](#{title.lower().replace(' ', '-')})" for title in taken]
-    also = f"\n\nIt also takes the {' and the '.join(links)}." if links else ""
-    return f"## hiergp {name}\n\n{inspect.cleandoc(command.help)}\n\n{table(command, own)}{also}\n"
+def flag(option):
+    name = option.opts[0]
+    return f"`{name if name.startswith('-') else option.metavar}`"
+
+
+def section(name, command, shared):
+    options = sorted(command.params, key=lambda option: option.opts[0].startswith("-"))
+    reads = any(option.name in READING for option in options)
+    options = [option for option in options if option.name not in READING]
+    parts = [f"## hiergp {name}", inspect.cleandoc(command.help)]
+    if common := [flag(option) for option in options if entry(option) in shared]:
+        reading = " and the reading options" if reads else ""
+        parts.append(f"[Shared options](#shared-options): {', '.join(common)}{reading}.")
+    panels = {}
+    for option in options:
+        if entry(option) not in shared:
+            panels.setdefault(option.rich_help_panel, []).append(entry(option))
+    for title in sorted(panels, key=bool):
+        if title:
+            parts.append(f"### {title}")
+        parts.append("\n".join(panels[title]))
+    return "\n\n".join(parts) + "\n"
 
 
 def page():
-    commands = get_command(app).commands
-    sections = [section(name, command) for name, command in commands.items()]
-    for title, shared in SHARED.items():
-        options = [option for option in commands["dynamics"].params if option.name in shared]
-        sections.append(f"## {title}\n\n{table(commands['dynamics'], options)}\n")
-    return "\n".join([OPENING, *sections])
+    commands = ROOT_COMMAND.commands
+    options = [option for command in commands.values() for option in command.params]
+    uses = Counter(entry(option) for option in options if option.name not in READING)
+    shared = [line for line, count in uses.items() if count > 1]
+    reading = dict.fromkeys(flag(option) for option in options if option.name in READING)
+    return "\n".join(
+        [
+            OPENING,
+            *(section(name, command, shared) for name, command in commands.items()),
+            "## Shared options\n",
+            *shared,
+            f"\n[Tables and files](files.md) explains the reading options: {', '.join(reading)}.\n",
+        ]
+    )
 
 
 if __name__ == "__main__":
