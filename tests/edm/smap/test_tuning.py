@@ -7,6 +7,7 @@ from edm.smap.cases import series
 from numpy.testing import assert_allclose
 
 import hiergp as hg
+from hiergp.edm.smap.tuning import LeaveOneOutScorer
 
 
 def test_choices_find_the_henon_map():
@@ -27,6 +28,21 @@ def test_tuning_reports_the_leave_one_out_error_of_each_theta():
         assert_allclose(rmse, hg.score(held).loc["model", "rmse"])
     assert tried["chosen"].idxmax() == tried["rmse"].idxmin()
     assert list(fit.tuning("E").query("chosen")["value"]) == [2]
+
+
+def test_a_lag_must_earn_its_place_and_needs_a_smaller_gain_in_a_longer_series():
+    def chosen(rows, gain):
+        fitted = hg.Simplex(y="x", time="time", E=1).fit(hg.simulate.henon(rows))._step_models[0]
+        scorer = LeaveOneOutScorer.of(fitted.library, fitted.in_sample, rows)
+        E = np.array([1, 2])
+        return scorer.choose(np.array([1, 1 - gain]), {"E": E}, -np.log(E))["E"]
+
+    assert [chosen(30, 0.1), chosen(30, 0.5), chosen(300, 0.1), chosen(300, 0.005)] == [1, 2, 2, 1]
+
+
+def test_species_that_hold_the_whole_state_get_one_lag_each():
+    network = hg.simulate.ricker_network(3, 100, seed=1)
+    assert set(hg.SMap(y=["x1", "x2", "x3"], time="time").fit(network).summary()["E"]) == {1}
 
 
 def test_a_long_horizon_is_not_tuned_on_overlapping_rows():

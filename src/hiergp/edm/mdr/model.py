@@ -36,7 +36,6 @@ from hiergp.edm.smap.tuning import (
     LeaveOneOutScorer,
     Profiles,
     TuningResult,
-    best_grid_point,
     grid_values,
 )
 from hiergp.errors import SettingError, require_choice, require_count
@@ -242,5 +241,13 @@ class MDRSMap(NeighbourModel, tag="mdr_smap"):
         local = method.regressions(scorer.library.subsampled(MOST_ROWS_TUNED_ON))
         squared, absolute = grid_errors(local, scorer, axes, method.factors, standardise=True)
         # Squared errors are dominated by a few outbreaks, and choose settings with poorer slopes.
-        tuned = replace(method, **best_grid_point(absolute, axes, _TOLERANCE))
+        tuned = replace(method, **_least_local_of_the_best(absolute, axes))
         return TuningResult(tuned, squared.min(), scorer.profiles(squared, axes))
+
+
+def _least_local_of_the_best(errors: FloatArray, axes: dict[str, FloatArray]) -> dict[str, Any]:
+    """The best settings at the smallest theta whose error is nearly the least."""
+    least = errors.min(axis=(1, 2))
+    theta = np.argmax(least <= (1 + _TOLERANCE) * least.min())
+    place = theta, *np.unravel_index(errors[theta].argmin(), errors.shape[1:])
+    return {name: axes[name][i].item() for name, i in zip(axes, place, strict=True)}

@@ -25,17 +25,16 @@ from hiergp.edm.smap.tuning import (
     LeaveOneOutScorer,
     Profiles,
     TuningResult,
-    best_grid_point,
     exclusion_radius,
 )
 from hiergp.errors import require_choice, require_count
 
-MOST_E = 10
-_MAX_LAGS_TRIED = 30
-# A smaller E wins if its squared error is this near to the least. Several columns may well hold
-# the whole state, and then older lags only blur the interaction strengths.
-_TOLERANCE, _TOLERANCE_WITH_SEVERAL_COLUMNS = 0.02, 0.25
-_ROWS_FOR_INTERVALS = 500
+MOST_E = 10  # the customary end of the search (Sugihara and May 1990)
+_MAX_LAGS_TRIED = 30  # of all columns together: the cost of a local fit grows with their square
+# The prior of each column's E is E to this power. One column needs lags to stand in for all that is
+# not measured. Several may well hold the whole state, and then older lags blur the Jacobian.
+_E_PRIOR_POWER, _E_PRIOR_POWER_WITH_SEVERAL_COLUMNS = -0.5, -2.0
+_ROWS_FOR_INTERVALS = 500  # 25 of them then lie outside a 95% interval, which fixes its width
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -174,10 +173,10 @@ class DelayModel(NeighbourModel):
             lagged = states_at(panel, self._lags(E), common.group, common.step)
             scorer = LeaveOneOutScorer(library, replace(common, values=lagged.values), holdout)
             errors[E - 1] = self._tune(scorer, coarse=True).error
-        tolerance = _TOLERANCE if len(self._sources) == 1 else _TOLERANCE_WITH_SEVERAL_COLUMNS
         axes = {"E": np.arange(1, largest + 1)}
-        chosen = best_grid_point(np.maximum(errors, scorer.rounding_error), axes, tolerance)
-        return chosen["E"], scorer.profiles(errors, axes)
+        power = _E_PRIOR_POWER if len(self._sources) == 1 else _E_PRIOR_POWER_WITH_SEVERAL_COLUMNS
+        log_prior = power * len(self._embedded) * np.log(axes["E"])
+        return scorer.choose(errors, axes, log_prior)["E"], scorer.profiles(errors, axes)
 
     def _scored_rows(self, panel: Panel, target: str, E: int) -> TrainingSet:
         all_rows = training_set(panel, target, self._lags(E))

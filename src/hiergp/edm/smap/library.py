@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
 
 NO_TRANSFORM = Transform()
-_RANGE_MARGIN = 0.05
 _STANDARD_ERRORS = 2.5  # set by the coverage of simulated forecasts
 
 
@@ -157,51 +156,6 @@ class NeighbourLibrary(Record, tag="neighbour_library"):
     @cached_property
     def extinction(self) -> Extinction:
         return Extinction.of(self.training_set)
-
-    def plausible_range(self, states: States, own_lag: int | None) -> tuple[FloatArray, FloatArray]:
-        """Scaled: that of the responses, stretched to where a linear fit to all rows leads.
-
-        So a trend may go on, while a series that has kept within bounds stays near them. The fit
-        leads beyond the latest value, which is in column `own_lag`, only in so far as it beats that
-        value on held-out rows. A slope that rests on one outbreak then cannot compound.
-        """
-        lowest = highest = linear = self._linear(self.scaled(states))
-        if own_lag is not None:
-            latest = self._as_response(states, own_lag)
-            damped = latest + self._linear_skill(own_lag) * (linear - latest)
-            lowest, highest = np.fmax(linear, damped), np.fmin(linear, damped)
-        low, high = self.y.min(), self.y.max()
-        margin = _RANGE_MARGIN * (high - low)
-        return np.minimum(lowest, low) - margin, np.maximum(highest, high) + margin
-
-    def linear_excess(self, states: States) -> FloatArray:
-        """What the linear fit adds for the part of a state beyond the library's range."""
-        x = self.scaled(states)
-        return self._linear(x) - self._linear(x.clip(self.x.min(axis=0), self.x.max(axis=0)))
-
-    def _linear(self, x: FloatArray) -> FloatArray:
-        centre, slopes, _ = self._linear_fit
-        return self.y.mean() + (x[:, : self.predictors] - centre) @ slopes
-
-    def _as_response(self, states: States, lag: int) -> FloatArray:
-        """One lag on the response's scale; NaN where the transform cannot take it."""
-        values = states.values[:, lag]
-        values = np.where(self.transform.outside(values), np.nan, values)
-        return self.responses(states.with_response(values))
-
-    def _linear_skill(self, own_lag: int) -> float:
-        """The share of persistence's absolute error that the linear fit removes, or 0."""
-        persistence = np.nanmean(np.abs(self.y - self._as_response(self.training_set, own_lag)))
-        return max(1 - self._linear_fit[2] / persistence, 0) if persistence > 0 else 0.0
-
-    @cached_property
-    def _linear_fit(self) -> tuple[FloatArray, FloatArray, float]:
-        """The predictors' means, the slopes, and the mean absolute error of leaving one out."""
-        centre = self.x[:, : self.predictors].mean(axis=0)
-        x, y = self.x[:, : self.predictors] - centre, self.y - self.y.mean()
-        inverse = np.linalg.pinv(x, rcond=1e-8)
-        slopes, leverage = inverse @ y, np.vecdot(x, inverse.T) + 1 / len(y)
-        return centre, slopes, np.mean(np.abs(y - x @ slopes) / np.maximum(1 - leverage, 1e-8))
 
     @cached_property
     def slope_sd(self) -> float:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from hiergp.data.lags import States, latest_own_lag
 from hiergp.data.panel import Panel
 from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.one_step import OneStepModel
+from hiergp.edm.smap.extrapolation import Extrapolation
 from hiergp.edm.smap.intervals import ErrorVariance, NeighbourPredictive
 from hiergp.edm.smap.library import NeighbourLibrary
 from hiergp.predictive import Predictive
 
-_MAX_BIAS_FRACTION = 0.9  # of a step's sd
+_MAX_BIAS_FRACTION = 0.9  # of a step's sd: some must be left as noise, to smooth the mixture
 
 
 class LocalFits(NamedTuple):
@@ -79,12 +81,12 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         return self._unless_unchanging(states, estimate, held_out=holdout is not None)
 
     def first_step(self, states: States) -> Predictive:
-        """Unlike `predict`, a forecast keeps to the plausible range from its start."""
+        """Unlike `predict`, a forecast follows `Extrapolation` from its first step."""
         if not self.damped:
             return self.predict(states)
         fits = self.method.fits(self.library, states, None)
         sd = np.minimum(self.errors.sd(fits.variance, fits.nearest), self._largest_sd)
-        return self._forecast(states, self._clipped(states, fits.value), sd)
+        return self._forecast(states, self._extrapolation.bounded(states, fits.value), sd)
 
     def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
         """Part of an error is the method's bias, and recurs on a path instead of averaging out.
@@ -95,16 +97,18 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         library = self.library
         value, variance, nearest, slopes = self.method.fits(library, states, None)
         if self.damped and not slopes.shape[1]:
-            value = value + library.linear_excess(states)
+            value = value + self._extrapolation.linear_excess(states)
         # A response within the observed range has an sd of at most half that range.
         max_sd = np.maximum(np.ptp(library.y) / 2, self.errors.sd(0 * value, nearest))
         sd = np.minimum(self.errors.sd(variance, nearest), max_sd.clip(max=self._largest_sd))
         bias_sd = np.minimum(library.slope_sd * nearest, _MAX_BIAS_FRACTION * sd)
-        value = self._clipped(states, value) + path_noise * bias_sd
+        value = self._extrapolation.bounded(states, value) + path_noise * bias_sd
         return self._forecast(states, value, np.sqrt(sd**2 - bias_sd**2))
 
     def point_prediction(self, states: States) -> FloatArray:
-        value = self._clipped(states, self.method.fits(self.library, states, None).value)
+        value = self._extrapolation.bounded(
+            states, self.method.fits(self.library, states, None).value
+        )
         return self._forecast(states, value, 0 * value).centre
 
     def for_groups_of(self, panel: Panel) -> "NeighbourOneStep":
@@ -145,13 +149,13 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
 
     @property
     def _largest_sd(self) -> float:
-        """Errors were measured on unclipped values. A clipped one errs by at most the range."""
+        """Errors were measured on unbounded values. A bounded one errs by at most the range."""
         return float(np.ptp(self.library.y)) if self.damped else np.inf
 
-    def _clipped(self, states: States, value: FloatArray) -> FloatArray:
-        """Off the attractor local slopes mean nothing, and would make a path diverge."""
+    @cached_property
+    def _extrapolation(self) -> Extrapolation:
         own_lag = latest_own_lag(self.lags, self.target) if self.damped else None
-        return np.clip(value, *self.library.plausible_range(states, own_lag))
+        return Extrapolation(self.library, own_lag)
 
     def _forecast(self, states: States, value: FloatArray, sd: FloatArray) -> NeighbourPredictive:
         estimate = self._estimate(states, value, sd)

@@ -25,7 +25,6 @@ from hiergp.edm.smap.tuning import (
     Grid,
     LeaveOneOutScorer,
     TuningResult,
-    best_grid_point,
     grid_values,
     require_grid,
 )
@@ -74,7 +73,8 @@ class RegularisedSMap(DelayModel, tag="regularised_smap"):
         The columns that each give `E` lags; by default, the responses. A dict lists each column's
         own lags, as in ``{"prey": "E", "rain": [0, 1]}``.
     E : int or "auto", default "auto"
-        The embedding dimension: lags of each column. "auto" tries 1 to 10 by leave-one-out error.
+        The embedding dimension: lags of each column. "auto" weighs the leave-one-out error of 1 to
+        10 against a prior that favours fewer.
     tau : int, default 1
         Time steps between lags.
     horizon : int, optional
@@ -129,7 +129,8 @@ class RegularisedSMap(DelayModel, tag="regularised_smap"):
     def _tune(self, scorer: LeaveOneOutScorer, *, coarse: bool = False) -> TuningResult:
         kernels = KERNELS if self.kernel == "auto" else (self.kernel,)
         tunings = [self._tune_kernel(kernel, scorer, coarse) for kernel in kernels]
-        return min(tunings, key=lambda tuning: tuning.error)
+        errors = np.array([tuning.error for tuning in tunings])
+        return tunings[scorer.choose(errors, {"kernel": np.arange(len(kernels))})["kernel"]]
 
     def _tune_kernel(
         self, kernel: KernelName, scorer: LeaveOneOutScorer, coarse: bool
@@ -143,7 +144,7 @@ class RegularisedSMap(DelayModel, tag="regularised_smap"):
         }
         local = LocalRegressions(library, kernel)
         errors = grid_errors(local, scorer, axes, np.ones(library.predictors))[0]
-        method = LocalElasticNet(kernel, **best_grid_point(errors, axes))
+        method = LocalElasticNet(kernel, **scorer.choose(errors, axes))
         return TuningResult(method, errors.min(), scorer.profiles(errors, axes))
 
 

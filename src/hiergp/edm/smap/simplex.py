@@ -55,7 +55,8 @@ class Simplex(DelayModel, tag="simplex"):
         The columns that each give `E` lags; by default, the responses. A dict lists each column's
         own lags, as in ``{"prey": "E", "rain": [0, 1]}``.
     E : int or "auto", default "auto"
-        The embedding dimension: lags of each column. "auto" tries 1 to 10 by leave-one-out error.
+        The embedding dimension: lags of each column. "auto" weighs the leave-one-out error of 1 to
+        10 against a prior that favours fewer.
     tau : int, default 1
         Time steps between lags.
     horizon : int, optional

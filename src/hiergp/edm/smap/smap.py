@@ -16,11 +16,11 @@ from hiergp.edm.smap.tuning import (
     Grid,
     LeaveOneOutScorer,
     TuningResult,
-    best_grid_point,
     grid_values,
     require_grid,
 )
 
+# The range that pyEDM searches, and one value beyond it for data with little noise.
 THETAS = (0, 0.1, 0.3, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12)
 # The normal equations lose as many digits as their smallest pivot has zeros. Below each of these
 # pivots a fit gets a step of iterative refinement, and below the last it goes to the slower SVD.
@@ -61,7 +61,8 @@ class SMap(DelayModel, tag="smap"):
         The columns that each give `E` lags; by default, the responses. A dict lists each column's
         own lags, as in ``{"prey": "E", "rain": [0, 1]}``.
     E : int or "auto", default "auto"
-        The embedding dimension: lags of each column. "auto" tries 1 to 10 by leave-one-out error.
+        The embedding dimension: lags of each column. "auto" weighs the leave-one-out error of 1 to
+        10 against a prior that favours fewer.
     tau : int, default 1
         Time steps between lags.
     horizon : int, optional
@@ -112,9 +113,7 @@ class SMap(DelayModel, tag="smap"):
         local = _whitened(scorer.library.subsampled(MOST_ROWS_TUNED_ON))
         errors = local.errors(scorer, 2 * thetas, _unpenalised(local))[0, :, 0]
         axes = {"theta": thetas}
-        method = LocalLeastSquares(
-            **best_grid_point(np.maximum(errors, scorer.rounding_error), axes)
-        )
+        method = LocalLeastSquares(**scorer.choose(errors, axes))
         return TuningResult(method, errors.min(), scorer.profiles(errors, axes))
 
 

@@ -16,6 +16,7 @@ from hiergp.edm.scaling import scaled_column, variance_within
 from hiergp.edm.smap.library import NeighbourLibrary, spaced_rows
 from hiergp.edm.smap.one_step import NeighbourMethod
 from hiergp.errors import SettingError
+from hiergp.inference.model_weights import log_weight
 
 Grid: TypeAlias = Literal["auto"] | float | Sequence[float]
 """'auto', one value, or the values to choose among."""
@@ -23,8 +24,9 @@ Grid: TypeAlias = Literal["auto"] | float | Sequence[float]
 Profiles: TypeAlias = dict[str, dict[str, FloatArray]]
 """For each setting: the `value`s tried, with the best `rmse` and `r2` at each."""
 
-MOST_ROWS_SCORED = 1000
-_MOST_GRID_VALUES = 200
+MOST_ROWS_SCORED = 1000  # more would hardly change which setting wins
+_MOST_GRID_VALUES = 200  # for each setting; their combinations multiply
+_ROUNDING = 1e-20  # a squared error below this share of the variance is only rounding error
 _MAX_AUTOCORRELATION = 0.7  # rows that are more alike count as one visit to a state
 
 
@@ -55,10 +57,18 @@ class LeaveOneOutScorer:
     def observed(self) -> FloatArray:
         return self.library.responses(self.queries)
 
-    @property
-    def rounding_error(self) -> float:
-        """A squared error that is only rounding: below it, the simplest setting should win."""
-        return 1e-20 * float(self.observed.var())
+    def choose(
+        self, errors: FloatArray, axes: Mapping[str, Any], log_prior: Any = 0.0
+    ) -> dict[str, Any]:
+        """The grid point of most weight, from the mean squared `errors` at each.
+
+        The evidence is the leave-one-out log score, for normal errors of the best variance. Exact
+        fits tie, and then the prior decides, or else the first point wins.
+        """
+        rows, exact = len(self.queries), _ROUNDING * (self.observed.var() or 1)
+        log_score: Any = -rows / 2 * np.log(np.maximum(errors, exact))
+        place = np.unravel_index(np.argmax(log_weight(log_score, log_prior, rows)), errors.shape)
+        return {name: axes[name][i].item() for name, i in zip(axes, place, strict=True)}
 
     def errors(self, values: FloatArray, rows: slice = slice(None)) -> FloatArray:
         """Observed less `values` (..., rows), scaled. A row with no neighbour gets the mean."""
@@ -85,16 +95,6 @@ class LeaveOneOutScorer:
             for axis, (name, values) in enumerate(axes.items())
             if len(values) > 1
         }
-
-
-def best_grid_point(
-    errors: FloatArray, axes: Mapping[str, Any], tolerance: float = 0
-) -> dict[str, Any]:
-    """The grid point with the least error, at the first axis's first value within `tolerance`."""
-    least = errors.reshape(len(errors), -1).min(axis=1)
-    first = int(np.argmax(least <= (1 + tolerance) * least.min()))
-    place = [first, *map(int, np.unravel_index(np.argmin(errors[first]), errors.shape[1:]))]
-    return {name: axes[name][i].item() for name, i in zip(axes, place, strict=True)}
 
 
 def require_grid(name: str, grid: Grid, upper: float) -> None:
@@ -124,16 +124,15 @@ def exclusion_radius(panel: Panel, target: str, lead: int) -> int:
     Rows less than `lead` apart share their innovations, and in a smooth series the nearest states
     are the rows just before and after. Either would reward settings that interpolate in time.
     """
-    values, longest = panel.columns[target], len(panel) // (10 * len(panel.panel_index.groups))
-    known = ~np.isnan(values)
+    longest = len(panel) // (10 * len(panel.panel_index.groups))  # so that most rows remain
+    known = ~np.isnan(panel.columns[target])
     scaled = scaled_column(panel, target, "local" if panel.group[-1] else "global")
     values, group = scaled[known], panel.group[known]
+    decorrelated = 2 * (1 - _MAX_AUTOCORRELATION) * np.mean(values**2)
     radius, lag = 0, 1
     while lag <= longest:
         changes = (values[lag:] - values[:-lag])[group[lag:] == group[:-lag]]
-        if not changes.size or np.mean(changes**2) >= 2 * (1 - _MAX_AUTOCORRELATION) * np.mean(
-            values**2
-        ):
+        if not changes.size or np.mean(changes**2) >= decorrelated:
             break
         radius, lag = lag, 2 * lag
     return max(radius, lead - 1)
