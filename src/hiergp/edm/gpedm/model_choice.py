@@ -10,6 +10,7 @@ import numpy as np
 
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import Transform
+from hiergp.edm.gpedm.candidates import _is_smooth, _spaced_lags
 from hiergp.edm.gpedm.features import DIFFERENCE, GROWTH
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.training import MAX_INPUTS, MAX_LAG, LatentTrainer
@@ -129,11 +130,15 @@ def _error_is_small(latent: Sequence[LatentOneStep], panel: Panel, quantile: flo
 def _exact_counterpart(trainer: LatentTrainer, latent: tuple[LatentOneStep, ...]) -> "GPEDM":
     """A smooth series gets its change on spaced lags."""
     model, scales = trainer.model, latent[0].scales
-    if not trainer.is_smooth:
+    if not (model._chooses_E and _is_smooth(model, trainer.panel)):
         return model
     change = GROWTH if all(scale.transform.power == 0 for scale in scales) else DIFFERENCE
     transform = change if model.transform == "auto" else model.transform
-    return replace(model, x=trainer.spaced, transform=transform)
+    x: dict[str, list[int]] = {column: [] for column in model._sources}
+    for lag in _spaced_lags(model):
+        if lag.dynamic:
+            x[lag.column].append(lag.lag)
+    return replace(model, x=x, transform=transform)
 
 
 def _gain_in_evidence(

@@ -13,11 +13,12 @@ from hiergp._utils.arrays import FloatArray
 from hiergp.data.lags import Lag, traits
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import Transform
+from hiergp.edm.gpedm.candidates import affordable, automatic_transforms, lag_sets, logarithm_for
 from hiergp.edm.gpedm.features import DIFFERENCE, GROWTH
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.predictors import Predictors, Survey
 from hiergp.edm.gpedm.latent.timeline import Timeline
-from hiergp.edm.gpedm.state_space.fitting import Fitted, Problem, fit_state_space, lag_correlation
+from hiergp.edm.gpedm.state_space.fitting import Fitted, Problem, fit_state_space
 from hiergp.edm.gpedm.state_space.prior import Structure
 from hiergp.edm.gpedm.state_space.scale import Counting, Readings, Scale
 from hiergp.edm.gpedm.state_space.search import Ladder
@@ -28,11 +29,6 @@ if TYPE_CHECKING:
 
 MAX_LAG, MAX_INPUTS = 40, 200
 """Past these a filter is too slow."""
-_SPACED_LAGS = (1, 2, 3, 5, 8, 12)
-_DIMENSIONS = (1, 2, 3, 4, 5, 6, 8)
-_SMOOTH_FROM, _SMOOTH_ROWS = 0.7, 150
-_MAX_AUTOMATIC_LAGS = 24
-_ROWS_PER_LAG = 6
 _MAX_LEAST_COUNT = 10
 _SEASONAL_RUNGS, _MAX_SEASONAL_STATES = 3, 60
 
@@ -87,26 +83,6 @@ class LatentTrainer:
         return self._readings_after(self.model._lags(1 if self.model._chooses_E else None))
 
     @cached_property
-    def is_smooth(self) -> bool:
-        """Whether neighbouring lags repeat each other, so that they are better spaced out."""
-        model, timeline = self.model, self.timeline
-        if not model._chooses_E or model._lead != 1 or model.tau != 1 or model.season:
-            return False
-        links = []
-        for target in model._targets:
-            own = Readings(timeline.column(self.panel, target))
-            scale = Scale.of(own, timeline.group, Transform(), local=True)
-            links.append(lag_correlation(scale.rough_states(own, timeline.group), timeline.age))
-        return bool(min(links) > _SMOOTH_FROM and np.median(timeline.age) > _SMOOTH_ROWS / 2)
-
-    @property
-    def spaced(self) -> dict[str, list[int]]:
-        """The specification's `x`, with spaced lags in place of E."""
-        model = self.model
-        steps = list(_SPACED_LAGS[: max(_MAX_AUTOMATIC_LAGS // len(model._embedded), 1)])
-        return {column: model._listed.get(column, steps) for column in model._sources}
-
-    @cached_property
     def predictors(self) -> Predictors:
         model = self.model
         seasonal = [lag for target in model._targets for lag in self._seasonal_lags(target)]
@@ -124,26 +100,11 @@ class LatentTrainer:
 
     @cached_property
     def _rungs(self) -> list[tuple[Lag, ...]]:
-        """Ever more lags, as far as there are several readings for each."""
-        model = self.model
-        if not model._chooses_E:
-            return [model._lags()]
-        if self.is_smooth:
-            # One step ahead a few close lags would do as well, but they lose the orbit further on.
-            rungs = [model._lags(1), replace(model, x=self.spaced)._lags()]
-        else:
-            rungs = [model._lags(E) for E in _DIMENSIONS]
-        return rungs[:1] + [lags for lags in rungs[1:] if self._affordable(lags)]
+        first, *larger = lag_sets(self.model, self.panel, self._readings_after)
+        return [first, *filter(self._within_reach, larger)]
 
-    def _affordable(self, lags: Sequence[Lag]) -> bool:
-        if max(lag.lag for lag in lags if lag.column in self.model._targets) > MAX_LAG:
-            return False
-        count, rows = (
-            sum(lag.column in self.model._embedded for lag in lags),
-            self._readings_after(lags),
-        )
-        enough = rows >= max(_ROWS_PER_LAG * len(lags), 0.7 * self.transitions)
-        return enough and count <= _MAX_AUTOMATIC_LAGS
+    def _within_reach(self, lags: Sequence[Lag]) -> bool:
+        return max(lag.lag for lag in lags if lag.column in self.model._targets) <= MAX_LAG
 
     def _readings_after(self, lags: Sequence[Lag]) -> int:
         late = self.timeline.age >= max(lag.lag for lag in lags)
@@ -159,11 +120,8 @@ class LatentTrainer:
             return ()
         lags = tuple(Lag(target, k) for k in range(1, round(model.season) + 1))
         tracked = len(lags) * len(model._targets)
-        return (
-            lags
-            if len(lags) > 1 and tracked <= _MAX_SEASONAL_STATES and self._affordable(lags)
-            else ()
-        )
+        tractable = len(lags) > 1 and tracked <= _MAX_SEASONAL_STATES and self._within_reach(lags)
+        return lags if tractable and affordable(model, lags, self._readings_after) else ()
 
     def _ladder(self, target: str) -> Ladder:
         """All lags within a season act linearly, and the last of them joins the GP."""
@@ -199,14 +157,10 @@ class LatentTrainer:
 
     def _transforms(self, values: FloatArray) -> list[Transform]:
         name = self.model.transform
-        if name == "auto" and values.min() < 0:
-            return [Transform()]
         if name == "auto":
-            logarithm = _logarithm(values)
-            powers = () if self.model._logs_lags else (1.0,) if values.min() > 0 else (1.0, 0.5)
-            return [logarithm, *(Transform(power, floored=True) for power in powers)]
+            return automatic_transforms(values)[: 1 if self.model._logs_lags else None]
         if name == GROWTH:
-            return [_logarithm(values)]
+            return [logarithm_for(values)]
         transform = Transform.named(None if name == DIFFERENCE else name)
         return [transform if transform.power == 1 else transform.floored_for(values)]
 
@@ -243,7 +197,7 @@ class LatentTrainer:
             values = traits(panel, lag.column)[panel.group]
         known, (transform,) = values[~np.isnan(values)], model._x_transforms([lag])
         if model.x_transform is None and known.min() >= 0 and np.ptp(known[known > 0]) > 0:
-            logarithm = _logarithm(known)
+            logarithm = logarithm_for(known)
             if abs(skew(logarithm.forward(known))) < skew(known) - 0.5:
                 transform = logarithm
         local = model.scaling == "local" or (model.scaling == "auto" and transform.power == 0)
@@ -253,11 +207,6 @@ class LatentTrainer:
     def _survey(self, column: str) -> Survey:
         values = self.panel.columns[column]
         return Survey(float(np.median(values[values > 0])) if (values > 0).any() else 0.0, column)
-
-
-def _logarithm(values: FloatArray) -> Transform:
-    """With zeros, the least positive value is added, so that no result depends on the unit."""
-    return Transform(0.0, 0.0 if values.min() > 0 else float(values[values > 0].min()), True)
 
 
 def _is_whole(values: FloatArray, tolerance: float = 1e-6) -> bool:

@@ -5,8 +5,7 @@ inputs. The cosines are the Laplacian's eigenfunctions on a box round the data, 
 stationary GP becomes a linear model whose prior variances follow the kernel's spectral density
 (Solin and Särkkä 2020). An input that is a logarithm may also act through its raw value.
 
-Every function is constant outside the box. This is the policy of *constant extrapolation*: beyond
-the data nothing acts but the persistence of the linear model, which lies between 0 and 1.
+Every function is constant outside the box, by the policy in `extrapolation`.
 """
 
 import math
@@ -18,6 +17,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray, normal_nodes
 from hiergp._utils.jit import compiled
 from hiergp._utils.records import Record
+from hiergp.edm.gpedm.extrapolation import with_margins
 
 CONSTANT, LINEAR, RAW = 0, 1, 2
 """Function numbers. RAW + j is the cosine with j half-waves across the box."""
@@ -26,7 +26,6 @@ MAX_FACTORS = 3
 LOWER, UPPER, RATE, TOP, GAIN, OFFSET, RAW_LOWER, RAW_UPPER = range(8)
 """Columns of a box. The standardised raw value is GAIN exp(RATE min(u - TOP, 0)) - OFFSET."""
 
-_MARGIN = 0.3  # of the range of the data, on each side
 _NODES, _WEIGHTS = normal_nodes(5)
 _NO_VARIANCE = 1e-24
 _WITHIN_NODE = 0.25  # of the variance
@@ -38,20 +37,15 @@ def box_around(values: FloatArray, log_spread: float) -> FloatArray:
     `log_spread` is the sd by which a logarithm was divided, or 0 if the input is no logarithm.
     """
     values = values[~np.isnan(values)]
-    lower, upper = _with_margins(values)
+    lower, upper = with_margins(values)
     if not log_spread:
         return np.array([lower, upper, 0, 0, 0, 0, 0, 0])
     raw = np.exp(log_spread * (values - values.max()))
     mean, sd = raw.mean(), raw.std() or 1.0
-    raw_lower, raw_upper = _with_margins((raw - mean) / sd)
+    raw_lower, raw_upper = with_margins((raw - mean) / sd)
     highest = mean + sd * raw_upper
     top = values.max() + math.log(highest) / log_spread
     return np.array([lower, upper, log_spread, top, highest / sd, mean / sd, raw_lower, raw_upper])
-
-
-def _with_margins(values: FloatArray) -> tuple[float, float]:
-    margin = _MARGIN * max(np.ptp(values), 1.0)
-    return values.min() - margin, values.max() + margin
 
 
 @dataclass(frozen=True, eq=False)

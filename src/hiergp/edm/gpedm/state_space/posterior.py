@@ -58,10 +58,11 @@ class ResponsePosterior(Record, tag="response_posterior"):
 
     def noise_sds(self, quantile: float) -> FloatArray:
         """That quantile of the typical group's process noise and estimated error, as sds."""
-        return np.sqrt(np.quantile(self._noise_draws, quantile, axis=0))
+        return np.sqrt(np.quantile(self.noise_draws, quantile, axis=0))
 
     @cached_property
-    def _noise_draws(self) -> FloatArray:
+    def noise_draws(self) -> FloatArray:
+        """The variances of the process noise and of the estimated error: (draws, 2)."""
         rng = np.random.default_rng(0)
         each = [
             self.transitions[i].typical_noise(antithetic(rng, _NOISE_DRAWS, (2,)))

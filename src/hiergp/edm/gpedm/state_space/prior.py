@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp.edm.gpedm.candidates import LAGS_LOG_PRIOR, WALK_LOG_PRIOR
 from hiergp.edm.gpedm.state_space.basis import (
     LINEAR,
     RATE,
@@ -38,7 +39,6 @@ _LOG_NOISE = (-1.0, 2.0)
 _SPLIT = (-1.0, 2.0)
 _LATEST_LAG = (0.7, 0.5)
 _INTERCEPT_SD = _LARGEST_STEP = 0.5
-_WALK_LOG_PRIOR, _LAGS_LOG_PRIOR = 1.1, -1.5
 # Most growth rates level off at low density, as a function of the raw lags does.
 _RAW_LOG_PRIOR, _LOGGED_LOG_PRIOR = 0.3, -1.2
 _HYPERPRIORS = {
@@ -147,8 +147,8 @@ class TransitionPrior:
     def log_probability(self) -> float:
         """Of the candidate before the data, up to a constant."""
         if self.is_walk:
-            return _WALK_LOG_PRIOR
-        lags = _LAGS_LOG_PRIOR * math.log(self._own_lags / self.assumptions.given_lags)
+            return WALK_LOG_PRIOR
+        lags = LAGS_LOG_PRIOR * math.log(self._own_lags / self.assumptions.given_lags)
         if not (self._gp and self._is_logarithm and self.assumptions.raw_allowed):
             return lags
         return lags + (_RAW_LOG_PRIOR if self.structure.raw else _LOGGED_LOG_PRIOR)

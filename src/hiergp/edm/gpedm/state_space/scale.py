@@ -11,10 +11,11 @@ from scipy.special import log_ndtr
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.transforms import Transform
+from hiergp.edm.gpedm.candidates import UNLOGGED_LOG_PRIOR
+from hiergp.edm.gpedm.extrapolation import log_ceiling
 from hiergp.edm.gpedm.state_space.likelihood import Score
 
-_UNLOGGED_LOG_PRIOR, _OWN_SIZE_LOG_PRIOR = -2.0, 1.0
-_ABOVE_RECORD, _ABOVE_TYPICAL = math.log(3), math.log(10)
+_OWN_SIZE_LOG_PRIOR = 1.0
 _LEAST_COUNT, _LEAST_ROOT = 0.01, 0.1  # of an individual, and of the spread
 _ROUNDING = 1e-9
 _CONSTANT_FROM = 5  # readings
@@ -170,11 +171,10 @@ class Scale(Record, tag="state_scale"):
     ) -> FloatArray:
         """The highest logarithm that a prediction about `typical` allows.
 
-        A wide normal on the log scale has a mean that is set by impossibly large values.
         `seen` is a record from since the training rows.
         """
         record = np.maximum(self.records.take(group, mode="clip"), seen)
-        return np.maximum(record + _ABOVE_RECORD, typical + _ABOVE_TYPICAL)
+        return log_ceiling(record, typical)
 
     def rough_states(self, readings: Readings, group: IntArray) -> FloatArray:
         """The readings on the state's scale, as if they had no error."""
@@ -239,7 +239,7 @@ class Scale(Record, tag="state_scale"):
         Abundances change by factors, and each site has a size of its own.
         """
         if self.transform.power != 0:
-            return _UNLOGGED_LOG_PRIOR
+            return UNLOGGED_LOG_PRIOR
         return _OWN_SIZE_LOG_PRIOR if self.local else 0.0
 
 
