@@ -12,8 +12,8 @@ from hiergp.cli.job import Input
 
 OPENING = """# Commands
 
-`hiergp COMMAND --help` also shows each option's default, and which are required.
-`python -m hiergp` is the same as `hiergp`.
+`hiergp COMMAND --help` shows all of a command's options together. `python -m hiergp` is the same as
+`hiergp`. The [tutorials](cohorts.md#all-of-it-at-once) end with examples.
 
 A command exits with status 0 on success, 1 if the data or a setting cannot be used, 2 if its
 options cannot be understood, and 130 after Ctrl-C. `HIERGP_DEBUG=1` shows the traceback behind
@@ -25,8 +25,9 @@ READING = set(inspect.signature(Input).parameters) - {"file"}
 
 
 def entry(option):
-    usage = option.get_help_record(Context(ROOT_COMMAND))[0].removesuffix(" <path>")
-    return f"- `{usage.replace('<list[', '<').replace(']>', '>')}`: {' '.join(option.help.split())}"
+    usage, meaning = option.get_help_record(Context(ROOT_COMMAND))
+    usage = usage.removesuffix(" <path>").replace("<list[", "<").replace("]>", ">")
+    return f"- `{usage}`: {' '.join(meaning.split())}"
 
 
 def flag(option):
@@ -57,7 +58,7 @@ def page():
     commands = ROOT_COMMAND.commands
     options = [option for command in commands.values() for option in command.params]
     uses = Counter(entry(option) for option in options if option.name not in READING)
-    shared = [line for line, count in uses.items() if count > 1]
+    shared = [line for line, count in uses.items() if count > 2]
     reading = dict.fromkeys(flag(option) for option in options if option.name in READING)
     return "\n".join(
         [

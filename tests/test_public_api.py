@@ -108,6 +108,11 @@ def test_a_fit_shows_only_names_that_the_manual_gives(name):
     assert [own for own in shown if not re.search(rf"[`.]{own}\b", MANUAL)] == []
 
 
+def test_the_api_reference_has_every_export():
+    pages = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "reference").glob("*.md"))
+    assert set(EXPORTED) <= set(re.findall(r"^::: hiergp\.(\S+)", pages, re.MULTILINE))
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_shows_only_its_arguments_and_fit(name):
     assert set(public_names(MODELS[name])) == {*parameters(MODELS[name]), "fit"}
