@@ -8,7 +8,7 @@ import hiergp as hg
 from hiergp.means import Custom
 from hiergp.priors import LogNormal
 
-PAGES = ("trajectories", "questions", "cohorts")
+PAGES = ("api", "trajectories", "questions", "cohorts")
 
 
 def bowl(t, low):
