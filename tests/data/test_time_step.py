@@ -87,6 +87,29 @@ def test_dates_with_no_plan_are_refused():
             hg.lags(table, "x", time="t")
 
 
+def test_few_irregular_dates_are_seldom_taken_for_a_plan():
+    refused = 0
+    for gaps in np.random.default_rng(0).gamma(4, 4, (30, 20)).round() + 1:
+        try:
+            hg.lags({"t": pd.to_datetime(gaps.cumsum(), unit="D"), "x": gaps}, "x", time="t")
+        except hg.DataError:
+            refused += 1
+    assert refused >= 27
+
+
+def test_monthly_visits_that_drift_across_the_end_of_a_month_leave_no_gap():
+    days = np.cumsum([0, 33, 31, 34, 32, 30, 34, 33, 32, 34, 29, 33, 31, 34])
+    table = pd.DataFrame({"t": pd.Timestamp("2020-01-15") + pd.to_timedelta(days, "D")})
+    assert_lags_follow_the_plan(table.assign(x=np.arange(14.0)))
+
+
+def test_visits_on_any_day_of_their_month_are_monthly():
+    months = pd.date_range("2012-01-01", periods=COUNT, freq="MS")
+    for days in np.random.default_rng(0).integers(0, 28, (10, COUNT)):
+        table = pd.DataFrame({"t": months + pd.to_timedelta(days, "D"), "x": np.arange(COUNT)})
+        assert_lags_follow_the_plan(table.drop([7, 30, 44]))
+
+
 @pytest.mark.parametrize("frequency", ["MS", "QE", "YS"])
 def test_variable_steps_on_a_calendar_can_be_forecast(frequency):
     dates = pd.date_range("1950-01-01", periods=42, freq=frequency)

@@ -3,11 +3,15 @@
 A position is a time in units of the planned step. Rows are sorted by time within sorted groups.
 """
 
+import math
+
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
 
-_OFFSETS = np.arange(-5, 7) / 12
+_OFFSETS = np.arange(-5, 7) / 12  # of a group's plan, in steps: finer than any visit keeps to
+_ROUNDING_VARIANCE = 1 / 12  # of a time that is given in whole days
+_IRREGULAR_SHAPE = 4  # gamma gaps whose sd is half their mean: too uneven to count as one step
 
 
 def steps_by_gaps(position: FloatArray, group: IntArray) -> tuple[FloatArray, FloatArray]:
@@ -19,6 +23,7 @@ def steps_by_gaps(position: FloatArray, group: IntArray) -> tuple[FloatArray, Fl
     first = np.diff(group, prepend=-1) != 0
     gaps = np.where(first, 0, np.diff(position, prepend=0))
     counted = np.cumsum(np.round(gaps))
+    # Just under a half, so that rounding error does not decide for a group that starts midway.
     start = np.floor(position[first] + 0.49) - counted[first]
     return counted + start[np.cumsum(first) - 1], gaps - np.round(gaps)
 
@@ -48,9 +53,19 @@ def steps_by_calendar(position: FloatArray, group: IntArray) -> tuple[FloatArray
     return step, position - offset - step
 
 
-def description_length(deviations: FloatArray, step_gaps: FloatArray, days: float) -> float:
-    """The negative log likelihood of a plan for each visit: its deviation, and any steps missed."""
-    sd = np.sqrt(np.mean((deviations * days) ** 2) + 0.01)
+def planned_log_likelihood(deviations: FloatArray, step_gaps: FloatArray) -> float:
+    """Of visits on a plan: normal deviations from it, in days, and the steps that each gap spans.
+
+    Gaps of several steps get their own frequencies, since a survey may pause every winter.
+    """
+    variance = np.mean(deviations**2) + _ROUNDING_VARIANCE
     counts = np.unique(step_gaps, return_counts=True)[1]
-    shares = counts / counts.sum()
-    return float(np.log(sd) - shares @ np.log(shares))
+    normal = -len(deviations) / 2 * np.log(2 * np.pi * np.e * variance)
+    return float(normal + counts @ np.log(counts / counts.sum()))
+
+
+def irregular_log_likelihood(gaps: FloatArray) -> float:
+    """Of gaps, in days, that keep to no plan."""
+    shape, rate = _IRREGULAR_SHAPE, _IRREGULAR_SHAPE / gaps.mean()
+    density = shape * np.log(rate * gaps) - rate * gaps - np.log(gaps) - math.lgamma(shape)
+    return float(density.sum())

@@ -72,7 +72,7 @@ class TimeAxis(Record, tag="time_axis"):
         column = table.frame[self.columns[0]]
         if is_timedelta64_dtype(column):
             return (column / _DAY).to_numpy(dtype=float, na_value=np.nan)
-        if column.isna().all():
+        if pd.isna(column.array).all():
             return np.full(len(column), np.nan)
         if self.digits and is_numeric_dtype(column):
             dates = _from_digits(column, self.digits)

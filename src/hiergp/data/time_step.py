@@ -8,7 +8,12 @@ import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
-from hiergp.data.sampling_plan import description_length, steps_by_calendar, steps_by_gaps
+from hiergp.data.sampling_plan import (
+    irregular_log_likelihood,
+    planned_log_likelihood,
+    steps_by_calendar,
+    steps_by_gaps,
+)
 from hiergp.data.time_axis import to_dates
 from hiergp.errors import plural
 
@@ -25,9 +30,9 @@ _PLAN_NAMES = {
     ("month", 3): "quarterly",
     ("month", 12): "yearly",
 }
-_MIN_VISITS = 6
-_MAX_SCATTER = 0.31  # a visit anywhere within its own step has a standard deviation of 0.29
-_MIN_UNBROKEN = 0.6  # the share of gaps that must be one step
+_MIN_GAPS = 6  # fewer fit some plan by chance
+_LOG_ODDS = np.log(20)  # by which a plan must beat irregular times, and any other reading
+_MIN_UNBROKEN = 0.6  # the share of gaps that must be one step, since a fine plan fits any dates
 
 
 @dataclass(frozen=True)
@@ -54,11 +59,12 @@ class TimeStep(Record, tag="time_step"):
         size = 1.0 if not gaps.size else _typical_gap(gaps) if regular else np.median(gaps)
         month_end = unit in _CALENDAR and bool(to_dates(time).dt.is_month_end.all())
         step = cls(unit, float(size), float(ordinal.min()), regular, month_end)
-        if not regular or unit == "year" or len(gaps) < _MIN_VISITS:
+        if not regular or unit == "year" or len(gaps) < _MIN_GAPS:
             return step
         if unit == "month":
             return _plan_of_months(step, time, group)
-        whole_steps = np.allclose(gaps / size, np.round(gaps / size))
+        whole_steps = np.abs(gaps / size - np.round(gaps / size)).max() < 1e-5
+        # Whole steps of a day are no evidence of a daily plan, if most gaps are several days.
         if whole_steps and np.median(gaps) < 3 * size:
             return step
         if dated or (time % 1 == 0).all():
@@ -119,48 +125,74 @@ class TimeStep(Record, tag="time_step"):
 
 
 def _plan_of_months(by_month: TimeStep, time: FloatArray, group: IntArray) -> TimeStep:
-    """Quarterly visits that stray into the month before or after are quarterly still."""
-    gaps = _gaps(_ordinal(time, "month"), group)
+    """Calendar months, unless some visits have clearly strayed into the month before or after."""
+    month = _ordinal(time, "month")
+    gaps = _gaps(month, group)
     usual = np.median(gaps)
-    if usual < 2 or (gaps % usual == 0).all() or to_dates(time).dt.day.nunique() == 1:
+    if (gaps == usual).all() or to_dates(time).dt.day.nunique() == 1:
         return by_month
     plan = _best_plan(TimeStep("day", 1.0, float(time.min())), time, group)
-    return plan if plan.wander else by_month
+    step, deviation = plan._matched(time, group)
+    if not plan.wander or np.array_equal(_gaps(step, group) * by_month.size, gaps):
+        return by_month
+    day, later = time - _month_start(month), _follows_a_visit(time, group)
+    planned = planned_log_likelihood(deviation[later] * _days(plan), _gaps(step, group))
+    monthly = planned_log_likelihood((day - day.mean())[later], gaps)
+    return plan if usual >= 2 or planned - monthly > _LOG_ODDS else by_month
 
 
 def _best_plan(strict: TimeStep, time: FloatArray, group: IntArray) -> TimeStep:
-    """The likeliest plan that every visit keeps to; or else the step that the most gaps have."""
-    within = (np.diff(group) == 0) & (np.diff(time) > 0)
-    kept, single_steps = {}, {}
+    """The plan that the visits clearly keep to; or else a step by which to name those that do not.
+
+    It must be much likelier than irregular times, and than any plan that counts steps otherwise.
+    """
+    within = _follows_a_visit(time, group)[1:]
+    likelihoods, step_gaps, single_steps = {}, {}, {}
     for plan in [strict, *_candidate_plans(strict, time, group)]:
         step, deviation = plan._matched(time, group)
         on_step, gaps = np.abs(deviation) <= _TOLERANCE[plan.wander], np.diff(step)[within]
         if plan.wander != "calendar":
             single_steps[plan] = np.mean((gaps == 1) & on_step[1:][within])
-        close = on_step.all() and np.sqrt(np.mean(deviation**2)) < _MAX_SCATTER
-        if close and gaps.min() > 0 and np.mean(gaps == 1) >= _MIN_UNBROKEN:
-            kept[plan] = description_length(deviation[1:][within], gaps, _days(plan))
-    plans = {plan: length for plan, length in kept.items() if plan.wander}
-    if plans:
-        return min(plans, key=plans.__getitem__)
-    if not strict.steps(time, group)[1].any():
+        if plan.wander and gaps.min() > 0 and np.mean(gaps == 1) >= _MIN_UNBROKEN:
+            likelihoods[plan] = planned_log_likelihood(deviation[1:][within] * _days(plan), gaps)
+            step_gaps[plan] = gaps
+    if likelihoods:
+        best = max(likelihoods, key=likelihoods.__getitem__)
+        rivals = [x for p, x in likelihoods.items() if (step_gaps[p] != step_gaps[best]).any()]
+        rivals.append(irregular_log_likelihood(np.diff(time)[within]))
+        if likelihoods[best] - max(rivals) > _LOG_ODDS and _fits(best, time, group):
+            return best
+    if _fits(strict, time, group):
         return strict
-    return max(single_steps, key=single_steps.__getitem__)
+    closest = max(single_steps, key=single_steps.__getitem__)
+    step, between = closest.steps(time, group)
+    if not between.any() and np.diff(step)[within].all():  # it would pass, by its wide tolerance
+        return replace(strict, size=_days(closest))
+    return closest
+
+
+def _follows_a_visit(time: FloatArray, group: IntArray) -> BoolArray:
+    return np.append(False, (np.diff(group) == 0) & (np.diff(time) > 0))
+
+
+def _fits(step: TimeStep, time: FloatArray, group: IntArray) -> bool:
+    return not step.steps(time, group)[1].any()
 
 
 def _candidate_plans(strict: TimeStep, time: FloatArray, group: IntArray) -> Iterator[TimeStep]:
     """The customary plans near the usual gap. Failing those, whole numbers of days."""
     gaps = _gaps(time, group)
     median = np.median(gaps)
-    usual = gaps[gaps < 1.6 * median].mean()
+    usual = gaps[gaps < 1.6 * median].mean()  # a longer gap may hold a missed visit
     customary = [
         replace(strict, unit=unit, size=float(size))
         for unit, sizes in _PLANS.items()
         for size in sizes
         if strict.unit == "day"
     ]
+    # The usual gap of a short series can be this far from the plan's.
     plans = [plan for plan in customary if 0.85 < usual / _days(plan) < 1.2]
-    if usual >= 4.5:
+    if usual >= 4.5:  # under that, a day is too coarse a unit to wander in
         exact = {float(np.round(gap)) for gap in (usual, median)}
         near = [_days(plan) for plan in plans]
         plans += [replace(strict, size=n) for n in exact if all(abs(n / d - 1) > 0.1 for d in near)]
@@ -182,7 +214,7 @@ def _days(step: TimeStep) -> float:
 def _unit(time: FloatArray, group: IntArray, regular: bool) -> str:
     """Months or years if each holds at most one visit, unless visits keep to a count of days."""
     gaps = _gaps(time, group)
-    if not gaps.size or np.median(gaps) < 10:
+    if not gaps.size or np.median(gaps) < 10:  # far too frequent for months
         return "day"
     dates = to_dates(time).dt
     same_day = dates.day.nunique() == 1 or dates.is_month_end.all()
@@ -194,6 +226,7 @@ def _unit(time: FloatArray, group: IntArray, regular: bool) -> str:
     for unit, (_, days, _) in _CALENDAR.items():
         periods = _gaps(_ordinal(time, unit), group)
         if len(periods) == len(gaps):
+            # Nearly every period has its visit, or the visits are a period apart within a tenth.
             unbroken = np.mean(periods == 1) > 0.85 and len(gaps) > 10
             if unbroken or abs(np.median(gaps / periods) / days - 1) < 0.1:
                 return unit
@@ -205,6 +238,7 @@ def _typical_gap(gaps: FloatArray) -> float:
     if gaps.min() == gaps.max():
         return float(gaps[0])
     shortest = np.sort(gaps)[min(max(2, len(gaps) // 10), (len(gaps) - 1) // 2)]
+    # Wide enough for rounded times, and short of the gaps of one and a half steps.
     alike = gaps[(gaps > shortest / 1.3) & (gaps < shortest * 1.45)]
     if np.ptp(alike) == 0:
         return float(alike[0])
