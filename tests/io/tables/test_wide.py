@@ -373,6 +373,37 @@ def test_a_second_quantity_in_other_rows_is_not_taken_for_replicates(saved, rows
         read(saved(rows))
 
 
+SPANNING = [cell for day in DAYS for cell in (f"Day {day}", "", "")]
+REPLICATES = ["Rep 1", "Rep 2", "Rep 3"] * len(DAYS)
+BY_ARM = [[arm, *half.T.ravel()] for arm, half in zip(ARMS[2:4], HALVES, strict=True)]
+
+
+@pytest.mark.parametrize("corner", [("arm", ""), ("", "arm")])
+def test_replicates_under_each_time_are_the_individuals_of_an_arm(saved, corner):
+    rows = [[corner[0], *SPANNING], [corner[1], *REPLICATES], *BY_ARM]
+    mice = [f"line {line} Rep {number}" for line in (3, 4) for number in (1, 2, 3)]
+    assert readings(read(saved(rows)).frame) == expected(mice)
+
+
+def test_replicates_of_an_individual_are_all_read_and_are_no_arms(saved):
+    path = saved([["mouse", *SPANNING], ["", *REPLICATES], *BY_ARM])
+    every = sorted(
+        (arm, day, size)
+        for arm, row in zip(ARMS, SIZES, strict=True)
+        for day, size in zip(DAYS, row, strict=True)
+    )
+    frame = read(path, labels=("mouse",)).frame
+    assert sorted(map(tuple, frame[["mouse", "day", "size"]].to_numpy())) == every
+    with pytest.raises(hg.DataError, match="no column or row of headings for 'arm'"):
+        read(path)
+
+
+@pytest.mark.parametrize("under", [[], [["", *[1, 2, 3] * len(DAYS)]]])
+def test_further_columns_under_a_time_are_not_dropped(saved, under):
+    with pytest.raises(hg.DataError, match="head them Rep 1"):
+        read(saved([["arm", *SPANNING], *under, *BY_ARM]))
+
+
 def test_dated_headings_need_a_year(saved):
     with pytest.raises(hg.DataError, match="has no year"):
         read(saved([["arm", "mouse", *(f"{day + 1}-May" for day in DAYS)], *PLAIN[1:]]))

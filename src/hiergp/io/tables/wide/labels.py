@@ -13,6 +13,11 @@ from hiergp.io.tables.origin import quoted
 from hiergp.io.tables.wide.grid import Cells
 from hiergp.io.tables.wide.layout import Layout, fill_forward
 
+_REPLICATE = re.compile(
+    r"(r|rep|replicate|reading|measurement|sample|well|m|mouse|animal|(\w+:)?y)[\s_#.-]*\d+",
+    re.IGNORECASE,
+)
+
 
 class Variable(NamedTuple):
     cells: Cells
@@ -29,10 +34,19 @@ class Variable(NamedTuple):
         return len(set(self.cells.ravel()))
 
 
+class Labels(NamedTuple):
+    """What tells the measurements of a block apart."""
+
+    named: dict[str, Variable]
+    unnamed: list[Variable]
+    replicates: Variable | None
+    """Subheadings such as 'Rep 1' and 'Rep 2' under each time."""
+
+
 def name_variables(
     layout: Layout, roles: ColumnRoles, value_name: str | None, titles: Cells | None
-) -> tuple[dict[str, Variable], list[Variable]]:
-    """The variable for each name, and the labels that got no name.
+) -> Labels:
+    """Give each name its variable.
 
     Of the names that are not in the sheet, the first goes to the individuals, which are the
     labels that change most often, and the others to the labels above or beside those.
@@ -49,19 +63,26 @@ def name_variables(
     }
     absent = [name for name in absent if name not in variables]
     unnamed = _unnamed_labels(layout, titles)
+    replicates = next((x for x in unnamed if _numbers_replicates(layout, x)), None)
+    unnamed = [x for x in unnamed if x is not replicates]
     nameable = [name for name in absent if name not in (*roles.time, *roles.numbers)]
     individual = next((n for n in nameable if n not in roles.optional), None)
     if layout.across and individual not in roles.labels[:1]:
         individual = None
     if not layout.across and any(name in layout.named_rows for name in roles.labels[:1]):
         individual = None
-    if individual is not None and (found := _individuals(layout, unnamed, variables)):
+    if individual is not None and (found := _individuals(layout, unnamed, replicates)):
         variables[individual] = found
     for name in nameable:
         if name not in variables and (found := _group_labels(layout, unnamed, variables, name)):
             variables[name] = found
     _require_all_named(layout, [n for n in absent if n not in (*variables, *roles.optional)])
-    return variables, unnamed
+    return Labels(variables, unnamed, replicates)
+
+
+def _numbers_replicates(layout: Layout, labels: Variable) -> bool:
+    under_the_times = (labels.line or 0) > layout.grid.lines[layout.time_row]
+    return layout.across and under_the_times and all(map(_REPLICATE.fullmatch, labels.cells.flat))
 
 
 def _column(layout: Layout, name: str, roles: ColumnRoles) -> Variable:
@@ -118,13 +139,13 @@ def _unnamed_labels(layout: Layout, titles: Cells | None) -> list[Variable]:
 
 
 def _individuals(
-    layout: Layout, unnamed: list[Variable], variables: dict[str, Variable]
+    layout: Layout, unnamed: list[Variable], replicates: Variable | None
 ) -> Variable | None:
     """Take the IDs from `unnamed`, or number the individuals if the sheet has only their arms."""
     count = len(layout.rows if layout.across else layout.columns)
     along = [x for x in unnamed if (x.line is None) == layout.across]
     if not along:
-        return _numbered_rows(layout, variables) if layout.across else None
+        return _numbered_rows(layout, replicates) if layout.across else None
     best = max(along, key=lambda x: (x.cells.ravel()[1:] != x.cells.ravel()[:-1]).sum())
     labels = pd.Series(best.cells.ravel())
     runs = labels.groupby((labels != labels.shift()).cumsum())
@@ -138,13 +159,19 @@ def _individuals(
     return best
 
 
-def _numbered_rows(layout: Layout, variables: dict[str, Variable]) -> Variable | None:
-    """The lines as IDs, unless a column that the user has not named could hold them."""
+def _numbered_rows(layout: Layout, replicates: Variable | None) -> Variable | None:
+    """The lines as IDs, unless a column that the user has not named could hold them.
+
+    Where a row has no ID but several replicates, each of those is an individual.
+    """
     others = [c for c in range(layout.columns[0]) if c not in layout.key_columns]
     if layout.grid.text[layout.rows][:, others].any():
         return None
     lines = [[f"line {line}"] for line in layout.grid.lines[layout.rows]]
-    return Variable(np.array(lines, dtype=object), "the line numbers")
+    ids = np.array(lines, dtype=object)
+    if replicates is None:
+        return Variable(ids, "the line numbers")
+    return Variable(ids + " " + replicates.cells, f"the line numbers and {replicates.source}")
 
 
 def _require_headings(layout: Layout, individuals: Variable) -> None:

@@ -14,8 +14,8 @@ from hiergp.io.tables.time_labels import names_a_time, parse_time_label
 from hiergp.io.tables.wide.grid import CellGrid, Cells
 from hiergp.io.tables.wide.time_headings import Evidence, time_columns, time_evidence
 
-_HEADER_REACH = 3
-_SAMPLE_ROWS = 50
+_HEADER_REACH = 3  # rows of headings on either side of the names, as for arm, mouse and quantity
+_SAMPLE_ROWS = 50  # enough to tell times from IDs
 _OTHER_QUANTITIES = (
     "note", "notes", "comment*", "remark*", "*weight*", "dose", "dose (*", "temp", "temperature*",
     "p value", "p-value", "t test", "t-test", "ttest", "*tgi", "tgi (*", "t/c", "t/c (*",
@@ -101,9 +101,9 @@ def find_layout(
     last = max([header, *(row for row, _ in places.values())])
     start = max(last, time_row) + 1 if across else _body_start(grid, last, first_time)
     keys = [column for positions in named_columns.values() for column in positions]
-    if across and _are_subheadings(grid, start, keys):
-        _repeat_times_over_subheadings(grid, time_row, start)
-        start += 1
+    if across:
+        start += _are_subheadings(grid, start, keys)
+        _repeat_spanning_times(grid, time_row, start, keys)
     rows, columns = np.arange(start, len(grid)), np.arange(grid.text.shape[1])
     layout = Layout(
         grid, header, start, named_columns, named_rows, None, time_row if across else start - 1,
@@ -124,10 +124,26 @@ def _are_subheadings(grid: CellGrid, row: int, key_columns: list[int]) -> bool:
     return all(grid.text[row, c] in ("", grid.text[row - 1, c]) for c in key_columns)
 
 
-def _repeat_times_over_subheadings(grid: CellGrid, time_row: int, row: int) -> None:
-    words = pd.Series(grid.text[row])
-    under_a_time = (words.duplicated(keep=False) & (words != "")).to_numpy()
-    grid.text[time_row, under_a_time] = fill_forward(grid.text[time_row])[under_a_time]
+def _repeat_spanning_times(
+    grid: CellGrid, time_row: int, start: int, key_columns: list[int]
+) -> None:
+    """Write each time over all of its columns.
+
+    Those are the columns whose subheadings come again, or the columns of numbers with no heading
+    if every time is followed by equally many.
+    """
+    headings = grid.text[time_row]
+    subheadings = pd.Series(grid.text[start - 1] if start - 1 > time_row else [""] * len(headings))
+    spanned = (subheadings.duplicated(keep=False) & (subheadings != "")).to_numpy()
+    unheaded = ~grid.text[time_row:start].astype(bool).any(axis=0)
+    unheaded &= ~np.isnan(grid.values[start:]).all(axis=0)
+    filled = fill_forward(headings)
+    timed = np.array([is_time(text) for text in filled])
+    widths = pd.Series(unheaded[timed]).groupby(filled[timed]).sum()
+    if len(widths) > 1 and widths.nunique() == 1:
+        spanned = spanned | (unheaded & timed)
+    spanned = spanned & ~np.isin(np.arange(len(headings)), key_columns)
+    headings[spanned] = filled[spanned]
 
 
 def chosen_columns(layout: Layout, options: ReadOptions) -> BoolArray:

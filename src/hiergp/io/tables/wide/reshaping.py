@@ -16,7 +16,7 @@ from hiergp.io.tables.origin import SheetLayout, describe_lines, quoted
 from hiergp.io.tables.sheet import Sheet
 from hiergp.io.tables.summaries import find_summaries, is_summary_name
 from hiergp.io.tables.wide.grid import CellGrid, Cells, split_into_blocks
-from hiergp.io.tables.wide.labels import Variable, name_variables
+from hiergp.io.tables.wide.labels import Labels, Variable, name_variables
 from hiergp.io.tables.wide.layout import (
     Layout,
     chosen_columns,
@@ -76,9 +76,10 @@ def wide_to_long(
         layout = find_layout(block, header, roles, value_name, options)
         titles = _take_titles(layout, several_blocks=len(blocks) > 1)
         _keep_measurements(layout, roles, value_name, options, left_out)
-        variables, unnamed = name_variables(layout, roles, value_name, titles)
-        parts.append(_listed(layout, variables, unnamed, value_name, len(headings)))
+        labels = name_variables(layout, roles, value_name, titles)
+        parts.append(_listed(layout, labels, value_name, len(headings)))
         headings += [layout.heading(column) for column in layout.columns]
+    variables = labels.named
     cells, origins = (pd.concat(frames, ignore_index=True) for frames in zip(*parts, strict=True))
     _qualify_repeated_ids(cells, variables, roles)
     keys = [name for name in variables if name not in roles.numbers]
@@ -86,6 +87,8 @@ def wide_to_long(
     _require_distinct(cells[keys], individual, origins, headings, aside)
     readings = sum(int(part["measured"].sum()) for _, part in parts)
     description = _description(variables, cells, readings, value_name)
+    if labels.replicates:
+        description += f" The columns under each time are replicates ({labels.replicates.source})."
     layout_record = SheetLayout(
         left_out.entries(),
         description,
@@ -238,14 +241,12 @@ def _with_further_statistics(summaries: BoolArray, labels: Cells, exempt: BoolAr
 
 
 def _listed(
-    layout: Layout,
-    variables: dict[str, Variable],
-    unnamed: list[Variable],
-    value_name: str | None,
-    first_column: int,
+    layout: Layout, labels: Labels, value_name: str | None, first_column: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The long table of one block, and where each of its rows came from."""
     block, shape = np.ix_(layout.rows, layout.columns), (len(layout.rows), len(layout.columns))
+    variables, unnamed, replicates = labels
+    blank = np.array("", dtype=object)
 
     def flat(cells: np.ndarray) -> np.ndarray:
         return np.broadcast_to(cells, shape).ravel(order="F")
@@ -257,7 +258,8 @@ def _listed(
         "line": flat(layout.grid.lines[layout.rows, None]),
         "column": flat(first_column + np.arange(shape[1])),
         "measured": flat(~np.isnan(layout.grid.values[block])),
-        "unnamed": flat(unnamed[0].cells if unnamed else np.array("", dtype=object)),
+        "unnamed": flat(unnamed[0].cells if unnamed else blank),
+        "replicate": flat(replicates.cells if replicates else blank),
     }
     # Where blocks of unequal length stand side by side, the shorter ends in empty cells.
     padding = np.zeros(shape[0] * shape[1], dtype=bool)
@@ -286,9 +288,10 @@ def _require_distinct(
     headings: list[str],
     columns_aside: bool,
 ) -> None:
-    """Refuse two cells with the same labels, unless they are plain replicates in one column.
+    """Refuse two cells with the same labels, unless they are replicates.
 
-    They are not if a column that was left aside, or a break in the rows, may tell them apart.
+    Those are headed as such, or stand in one column. But a column that was left aside, or a break
+    in the rows, may tell the latter apart.
     """
     keys = keys.apply(to_labels)
     # The rows under an individual's first may leave its arm blank.
@@ -297,7 +300,7 @@ def _require_distinct(
     if not (repeated := keys.duplicated(keep=False)).any():
         return
     cells = origins.loc[keys.index[repeated]]
-    cells["key"] = keys[repeated].groupby(list(keys)).ngroup()
+    cells["key"] = keys[repeated].groupby([*keys, cells["replicate"]]).ngroup()
     lines = np.unique(origins["line"])
     cells["run"] = np.searchsorted(lines[1:][np.diff(lines) > 1], cells["line"], side="right")
     apart = "line" if columns_aside else "run"
@@ -307,7 +310,7 @@ def _require_distinct(
     first, second = cells[cells["key"] == differing.idxmax()].iloc[[0, -1]].itertuples()
     places = [f"line {x.line} under {quoted(headings[x.column])}" for x in (first, second)]
     labels = in_words([f"{name} {quoted(cell)}" for name, cell in keys.loc[first.Index].items()])
-    if first.unnamed != second.unnamed:
+    if first.unnamed != second.unnamed and not is_time(first.unnamed):
         advice = (
             f"They belong to {quoted(first.unnamed)} and {quoted(second.unnamed)}: if these are "
             "arms or sites, give them a name, as with --arm arm or a second --group"
@@ -315,7 +318,10 @@ def _require_distinct(
     elif first.column == second.column:
         advice = "Name the column that tells them apart as a second --group"
     else:
-        advice = "Give their columns different headings"
+        advice = (
+            "Give their columns different headings. If they are replicates under one time, head "
+            "them Rep 1, Rep 2 and so on, in the row under the times"
+        )
     raise DataError(
         f"The cells in {in_words(places)} are both for {labels}. {advice}. Or read only a "
         "part, with --pick, --drop or --cells (in Python, see keep=, pick=, drop= and cells= of "
