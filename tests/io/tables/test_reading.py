@@ -171,6 +171,10 @@ def test_missing_values_in_their_usual_and_given_spellings(saved):
         pytest.param("x" * 140_000 + CLEAN, "Line 1 .* 131,072", id="long heading"),
         ("mouse,day,volume\nконтроль,1,2\nлечение,1,2".encode("cp1251"), "--encoding cp1251"),
         (CLEAN.replace("Zoë", "Müller").encode() + b"\xff,1,2", "damaged characters"),
+        *(
+            (f"mouse,day,volume\n{name},1,2\n".encode() + b"\xe9,1,2", "damaged characters")
+            for name in ("Città", "山", "Việt")
+        ),
         (CLEAN + "Total,6,1000\n", "Line 5 begins with 'Total'"),
         (CLEAN.replace("volume", "volumes"), "no column 'volume'. Did you mean 'volumes'"),
         ("mouse,day,volume,volume\na,1,2,3", "Columns 3 and 4"),

@@ -29,8 +29,12 @@ from hiergp.io.tables.size_limits import require_unpackable, unpacked_limit
 _SEPARATORS = "\t;,| "
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 # Damaged UTF-8, other alphabets and binary data, as they look in Windows-1252.
-_GARBLED = r"[ÂÃÄÅÎÏÐÑ][\xa1-\xbf€‚ƒ„…†‡ˆ‰Š‹ŒŽ˜™š›œžŸ]|â[€ˆ]|[À-ÿ]{3}|\b[à-ÿ]\d|\x00"
-_SAMPLE_CHARACTERS = 1 << 20
+_CONTINUATION = r"[\xa1-\xbf€‚ƒ„…†‡ˆ‰Š‹ŒŽ˜™š›œžŸ]"  # the later bytes of a character in UTF-8
+_GARBLED = (
+    rf"[ÂÃÄÅÎÏÐÑ]{_CONTINUATION}|[ÂÃ]\xa0|[à-ô]{_CONTINUATION}{{2}}|â[€ˆ]"
+    r"|[À-ÿ]{3}|\b[à-ÿ]\d|\x00"
+)
+_SAMPLE_CHARACTERS = 1 << 20  # enough to hold the header, and quick to search
 # A line, or a few if a quoted cell such as a wrapped heading runs over them.
 _SHORT_RECORD = re.compile(r'(?:"(?:[^"\n]*\n){0,3}[^"\n]*"(?=[\n\t;,|])|[^"\n]++|")*+\n')
 _DECIMAL = r"\s*-?(0[{0}]\d+|\d+[{0}](\d\d?|\d{{4,}}))\s*"  # and so not a mark of thousands

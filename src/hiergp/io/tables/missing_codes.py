@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 import numpy as np
-import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
 
@@ -16,12 +15,17 @@ _FILL_VALUES = [
     777, 7777, 888, 8888, 88888, 997, 998, 9997, 9998, 32767, 32768, 65535, 2**31 - 1, 2**31,
     1e20, 1e30, 1e34, 1e36, 9.96921e36,
 ]  # fmt: skip
-_CODES = np.array([-1, -9, -9.9, -9.99, -9.999, *np.outer([1, -1], _NINES + _FILL_VALUES).ravel()])
+_CODES = np.sort([-1, -9, -9.9, -9.99, -9.999, *np.outer([1, -1], _NINES + _FILL_VALUES).ravel()])
+_FEWEST_OTHERS = 8  # fewer values show neither their range nor how often they repeat
+# How many times their range a lone code must lie from the others. Counts have long tails, in which
+# a single 99 or 999 is no surprise.
+_RANGES_APART, _RANGES_APART_IN_COUNTS = 2, 20
+_TIMES_AS_FREQUENT = 3  # as the commonest value of its size, which chance seldom reaches
 
 
 def find_missing_codes(values: FloatArray, real: Collection[float] = ()) -> list[float]:
     """The customary codes among `values` that do not belong with the other values."""
-    is_code = pd.Series(values).isin(_CODES).to_numpy()
+    is_code = _CODES.take(np.searchsorted(_CODES, values), mode="clip") == values
     if not is_code.any():
         return []
     others = values[~is_code & ~np.isnan(values)]
@@ -35,22 +39,22 @@ def find_missing_codes(values: FloatArray, real: Collection[float] = ()) -> list
 
 def _stands_apart(code: float, count: int, others: FloatArray) -> bool:
     low, high = others.min(), others.max()
-    if code <= -99 and low > code / 10:
+    if code <= -99 and low > code / 10:  # an order of magnitude below every other value
         return True
-    if len(others) < 8:
+    if len(others) < _FEWEST_OTHERS:
         return False
     if code == -1:  # also a level of a contrast or a score, or a mild frost
         whole = (others % 1 == 0).all()
-        return count > 1 and low >= (2 if whole else 0) and len(np.unique(others)) >= 8
+        return count > 1 and low >= (2 if whole else 0) and len(np.unique(others)) >= _FEWEST_OTHERS
     if -10 < code < 0:
         return count > 1 and low >= 0
     gap = max(low - code, code - high)
     if count == 1:
-        # Counts have long tails, in which a single 99 or 999 is no surprise.
-        counts_reach_it = low >= 0 and code % 1 == 0 and (others % 1 == 0).all()
-        return gap > (20 if counts_reach_it else 2) * (high - low)
+        are_counts = low >= 0 and code % 1 == 0 and (others % 1 == 0).all()
+        return gap > (_RANGES_APART_IN_COUNTS if are_counts else _RANGES_APART) * (high - low)
     if gap > high - low:
         return True
     # Even among the other values, a code repeats far more often than a measurement does.
     repeats = np.unique(others[np.abs(others) > abs(code) / 10], return_counts=True)[1]
-    return code != 99 and count >= 3 * repeats.max(initial=1)
+    # Percentages pile up at 99.
+    return code != 99 and count >= _TIMES_AS_FREQUENT * repeats.max(initial=1)
