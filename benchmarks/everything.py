@@ -175,7 +175,10 @@ def reading(size):
     regular = hg.simulate.tumours(size // 8, 8, days=70, seed=SEED)
     wide = regular.pivot(index="patient", columns="time", values="volume")
     wide.rename(columns=lambda day: f"Day {day:g}").to_csv(SCRATCH / "wide.csv")
-    yield "read_table, wide", lambda: hg.read_table(SCRATCH / "wide.csv", wide=("day", "volume"))
+    yield (
+        "read_table, wide",
+        lambda: hg.read_table(SCRATCH / "wide.csv", wide=("day", "volume"), keep="patient"),
+    )
 
 
 def command(words, **environment):
