@@ -43,7 +43,7 @@ def test_the_mode_of_very_long_series_comes_from_some_rows(monkeypatch):
     rows_searched = []
 
     def recording(evaluate, *arguments):
-        rows_searched.append(len(evaluate.__self__.y))
+        rows_searched.append(len(evaluate.func.__self__.y))
         return maximize(evaluate, *arguments)
 
     monkeypatch.setattr("hiergp.regression.optimize.maximize", recording)
@@ -63,3 +63,10 @@ def test_too_few_inducing_points_are_reported():
 def test_a_fit_that_cannot_fit_in_memory_is_refused():
     with pytest.raises(hg.DataError, match=r"needs about .* GB.*inducing"):
         gp(200_000, solver="exact")
+
+
+@pytest.mark.parametrize("rows", [200, 450])
+def test_the_fit_is_in_double_precision_whatever_the_search_used(rows):
+    found = gp(rows)
+    assert found._solver(found.mode).factor.dtype == np.float64
+    assert found.log_likelihood == found.density.solver(found.mode).log_likelihood

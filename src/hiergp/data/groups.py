@@ -30,7 +30,7 @@ class Groups(Record, tag="groups"):
     @classmethod
     def of(cls, table: Table, columns: tuple[str, ...]) -> "Groups":
         if not columns:
-            return cls(pd.DataFrame(index=range(1)))
+            return _ONE_GROUP
         distinct = table.frame[list(columns)].dropna().drop_duplicates().reset_index(drop=True)
         for column in columns:
             _warn_of_near_duplicates(distinct[column])
@@ -91,6 +91,9 @@ class Groups(Record, tag="groups"):
     def keys(self, codes: IntArray) -> pd.DataFrame:
         """The user's group columns for `codes`."""
         return self.labels.iloc[codes].reset_index(drop=True)
+
+
+_ONE_GROUP = Groups(pd.DataFrame(index=range(1)))
 
 
 def _index(labels: pd.Series) -> pd.Index:

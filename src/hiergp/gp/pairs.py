@@ -30,6 +30,21 @@ class Points:
         """All against all. A search asks for it at every step."""
         return Grid(Points(self.x, self.group), Points(self.x, self.group))
 
+    @cached_property
+    def single_precision_grid(self) -> "Grid":
+        return Grid(*self.grid.sides, dtype=np.float32)
+
+    def grid_with(self, other: "Points") -> "Grid":
+        """These against `other`. The latest is kept, since a search asks for it at every step."""
+        if (grid := self._latest_grid.get(other)) is None:
+            self._latest_grid.clear()
+            grid = self._latest_grid[other] = Grid(Points(self.x, self.group), other)
+        return grid
+
+    @cached_property
+    def _latest_grid(self) -> dict["Points", "Grid"]:
+        return {}
+
     def take(self, rows: Any) -> "Points":
         return Points(self.x[rows], self.group[rows])
 
@@ -106,10 +121,11 @@ class Pairs:
 class Grid(Pairs):
     """Every row of `a` against every row of `b`, by matrix products: no n x m x d array is made."""
 
-    def __init__(self, a: Points, b: Points) -> None:
+    def __init__(self, a: Points, b: Points, dtype: Any = np.float64) -> None:
+        """`dtype` is the precision of distances, and of the sums over them."""
         groups = a.group[:, None], b.group[None, :]
         super().__init__(tuple(a.x.T[:, :, None]), tuple(b.x.T[:, None, :]), groups)
-        self.sides, self._width = (a, b), a.x.shape[1]
+        self.sides, self.dtype, self._width = (a, b), dtype, a.x.shape[1]
 
     @cached_property
     def flipped(self) -> "Grid":
@@ -120,7 +136,7 @@ class Grid(Pairs):
         return (self.sides[0].x - centres) @ ((self.sides[1].x - centres) * weights).T
 
     def squared_distance(self, weights: Sequence[Any]) -> FloatArray:
-        (a, b), d, w = self._powers, self._width, np.asarray(weights, dtype=float)
+        (a, b), d, w = self._powers, self._width, np.asarray(weights, dtype=self.dtype)
         left, right = a[d - 1 :].copy(), b[d - 1 :].copy()
         left[0], left[-1], right[0] = 1, w @ a[:d], w @ b[:d]
         left[1:-1] *= -2 * w[:, None]
@@ -128,20 +144,22 @@ class Grid(Pairs):
         return np.abs(squared, out=squared)
 
     def contract(self, matrix: FloatArray) -> FloatArray:
-        return self._gaps_times(self._powers[1] @ matrix.T).sum(axis=1)
+        (a, b), d = self._powers, self._width
+        sums = (b @ matrix.T) @ a.T  # Σ_ij matrix_ij times each power of b_j and each of a_i
+        return sums[-1, :d] - 2 * sums.diagonal()[d:-1] + sums[:d, -1]
 
     def apply(self, matrix: FloatArray, vector: FloatArray) -> FloatArray:
         """(matrix ∘ gap_k²) @ vector for each column k, as an (n, d) array."""
-        return self._gaps_times((self._powers[1] * vector) @ matrix.T).T
-
-    def _gaps_times(self, sums: FloatArray) -> FloatArray:
-        """Σ_j w_ij (a_i - b_j)², from Σ_j w_ij times each power of b_j."""
-        a, d = self._powers[0], self._width
-        return a[:d] * sums[-1] - 2 * a[d:-1] * sums[d:-1] + sums[:d]
+        (a, b), d = self._powers, self._width
+        sums = (b * vector) @ matrix.T  # Σ_j matrix_ij vector_j times each power of b_j
+        return (a[:d] * sums[-1] - 2 * a[d:-1] * sums[d:-1] + sums[:d]).T
 
     @cached_property
     def _powers(self) -> list[FloatArray]:
         """x², x and 1 as rows, for each side. Far from the origin (a - b)² would cancel badly."""
-        centre = self.sides[1].x.mean(axis=0)
-        centred = ((side.x - centre).T for side in self.sides)
-        return [np.concatenate([x * x, x, np.ones((1, x.shape[1]))]) for x in centred]
+        a, b = (np.ascontiguousarray(side.x.T) for side in self.sides)
+        centre = b.sum(axis=1, keepdims=True) / b.shape[1]
+        centred = a - centre, b - centre
+        return [
+            np.concatenate([x * x, x, np.ones((1, x.shape[1]))], dtype=self.dtype) for x in centred
+        ]

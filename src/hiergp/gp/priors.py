@@ -275,7 +275,8 @@ class Beta(Prior, tag="beta"):
 
     def log_density(self, x: Any) -> Any:
         fraction = x / self.upper
-        constant = special.betaln(self.a, self.b) + math.log(self.upper)
+        constant = math.lgamma(self.a) + math.lgamma(self.b) - math.lgamma(self.a + self.b)
+        constant += math.log(self.upper)
         return (
             special.xlogy(self.a - 1, fraction) + special.xlog1py(self.b - 1, -fraction) - constant
         )

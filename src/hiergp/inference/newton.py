@@ -15,10 +15,13 @@ from scipy.linalg import lapack
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp._utils.records import Record
 
-_MAX_EVALUATIONS = 300
-_MAX_RADIUS = 1.5
-_SECANTS = 3
-_MIN_CURVATURE_RATIO = 0.2
+_MAX_EVALUATIONS = 300  # a search takes about ten, so this only stops one that has gone astray
+_MAX_RADIUS = 1.5  # in log units: a quadratic model seldom holds beyond a factor of 4 or 5
+_MIN_RADIUS = 1e-5  # the gain from a shorter step is lost in rounding
+_SECANTS = 3  # older steps were taken where the curvature was different
+_MIN_CURVATURE_RATIO = 0.2  # Powell's choice for damped BFGS updates
+_SHIFT_IN_SDS = 0.3  # see `_ShiftedLog`; from 0.15 to 1 the number of steps hardly changes
+_NEGLIGIBLE_GAIN = 0.005  # a tenth of a posterior sd from the mode
 
 
 class ObjectiveValue(NamedTuple):
@@ -28,6 +31,8 @@ class ObjectiveValue(NamedTuple):
     derivatives: Callable[[], tuple[FloatArray, FloatArray]]
     """The gradient, and a positive semi-definite approximation to minus the Hessian."""
     payload: Any = None
+    error: float = 0.0
+    """How far rounding may have moved the value, where that is enough to matter."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,10 @@ class OptimizeResult(NamedTuple):
     evaluation: ObjectiveValue
     convergence: Convergence
     gradient: FloatArray
-    """Like `information`, it may be from one short step before the point."""
     information: FloatArray
     secants: tuple[Secant, ...]
+    predicted_maximum: FloatArray
+    """Where one more step leads. The caller evaluates it, or starts another search from it."""
 
 
 def maximize(
@@ -66,10 +72,9 @@ def maximize(
     secants: tuple[Secant, ...] = (),
     advance: Callable[[], None] = lambda: None,
 ) -> OptimizeResult:
-    """Maximise over points at or above `lower_bounds`, until less than `tolerance` is left to gain.
+    """Maximise at or above `lower_bounds`, until the next step would gain less than `tolerance`.
 
-    `zero_allowed` marks logarithms of quantities that may be best at zero. They are stepped on
-    their natural scale, where the gradient at zero still says whether they should come back.
+    `zero_allowed` marks logarithms of quantities that may be best at zero.
     `secants` may come from the search on a similar density.
     """
     point = np.maximum(start, lower_bounds)
@@ -77,66 +82,91 @@ def maximize(
     if not math.isfinite(current.value):
         raise np.linalg.LinAlgError("The density is not finite at the starting point.")
     gradient, information = current.derivatives()
-    while evaluations < _MAX_EVALUATIONS:
-        hessian = _bfgs_updated(information, point, secants, zero_allowed)
-        bounds = _step_bounds(point, lower_bounds, zero_allowed, _MAX_RADIUS)
+    while True:
+        coordinates = _ShiftedLog(point, information, lower_bounds, zero_allowed)
+        hessian = _bfgs_updated(information, coordinates, secants)
+        bounds = coordinates.step_bounds(_MAX_RADIUS)
         step, remaining = _solve_subproblem(gradient, hessian, *bounds)
-        if remaining < 20 * tolerance and hessian is not information:
+        if remaining < tolerance and hessian is not information:
             # Old secants can overstate a curvature, and so hide a slope that is still there.
             uncorrected = _solve_subproblem(gradient, information, *bounds)
-            if uncorrected[1] > 3 * remaining:
+            if uncorrected[1] > max(3 * remaining, tolerance):
                 (step, remaining), hessian, secants = uncorrected, information, ()
         predicted_gain = remaining
-        if remaining < tolerance or radius < 1e-5:
-            break
         if radius < _MAX_RADIUS:
-            step, predicted_gain = _solve_subproblem(
-                gradient, hessian, *_step_bounds(point, lower_bounds, zero_allowed, radius)
-            )
-        move = np.where(zero_allowed, np.log1p(np.maximum(step, -1 + 1e-12)), step)
+            bounds = coordinates.step_bounds(radius)
+            step, predicted_gain = _solve_subproblem(gradient, hessian, *bounds)
+        move = coordinates.move(step)
+        if remaining < tolerance or radius < _MIN_RADIUS or evaluations == _MAX_EVALUATIONS:
+            break
         trial, evaluations = evaluate(point + move), evaluations + 1
         gain = trial.value - current.value
+        if abs(gain - predicted_gain) < trial.error + current.error:
+            gain = predicted_gain
         if not gain > 0.1 * predicted_gain:
             radius = min(radius, np.abs(move).max()) / 3
         elif gain > 0.6 * predicted_gain:
             radius = min(3 * radius, _MAX_RADIUS)
         if not gain > 0:
             continue
+        before, (gradient, information) = gradient, trial.derivatives()
+        latest = Secant(np.array([point, point + move]), np.array([before, gradient]))
+        secants = (*secants[1 - _SECANTS :], latest)
         point, current, steps = point + move, trial, steps + 1
         advance()
-        # A small step that gains as predicted has reached the maximum: skip its gradient.
-        if remaining < 20 * tolerance and abs(gain - remaining) < remaining / 4:
-            remaining = (gain - remaining) ** 2 / remaining
-            break
-        before, (gradient, information) = gradient, current.derivatives()
-        latest = Secant(np.array([point - move, point]), np.array([before, gradient]))
-        secants = (*secants[1 - _SECANTS :], latest)
-    # Rounding can hide a gain that is far too small to matter.
-    convergence = Convergence(
-        bool(remaining < max(2 * tolerance, 0.005)), steps, evaluations, float(remaining)
-    )
-    return OptimizeResult(point, current, convergence, gradient, information, secants)
+    converged = bool(remaining < max(tolerance, _NEGLIGIBLE_GAIN))
+    convergence = Convergence(converged, steps, evaluations, float(remaining))
+    return OptimizeResult(point, current, convergence, gradient, information, secants, point + move)
 
 
-def _step_bounds(
-    point: FloatArray, lower_bounds: FloatArray, zero_allowed: BoolArray, radius: float
-) -> tuple[FloatArray, FloatArray]:
-    """Bounds on a step, which where zero is allowed is a relative change."""
-    down = np.maximum(lower_bounds - point, np.where(zero_allowed, -2 * radius, -radius))
-    up_from_zero = 0.01 * radius**2 * np.exp(-np.where(zero_allowed, point, 0))
-    up = np.where(zero_allowed, np.maximum(math.expm1(radius), up_from_zero), radius)
-    return np.where(zero_allowed, np.expm1(down), down), up
+class _ShiftedLog:
+    """The coordinates of a step from `point`, scaled so that the gradient there is unchanged.
+
+    A quantity x that may be best at zero is stepped as log(x + shift), where the shift is a part of
+    its posterior sd. Far from zero that is log x, in which ridges of the density are straight. Near
+    zero it is x itself, whose gradient still says whether it should come back.
+    """
+
+    def __init__(
+        self,
+        point: FloatArray,
+        information: FloatArray,
+        lower_bounds: FloatArray,
+        zero_allowed: BoolArray,
+    ) -> None:
+        self.point, self.zero_allowed, self.room = point, zero_allowed, lower_bounds - point
+        self.shift = _SHIFT_IN_SDS * zero_allowed / np.sqrt(information.diagonal() + 1e-28)
+        self.scale = 1 + self.shift
+
+    def step(self, move: FloatArray) -> FloatArray:
+        """The step for a change of `point`."""
+        shifted = self.scale * np.log1p(np.maximum(np.expm1(move) / self.scale, -1 + 1e-15))
+        return np.where(self.zero_allowed, shifted, move)
+
+    def move(self, step: FloatArray) -> FloatArray:
+        """The change of `point` for a step."""
+        return np.log1p(np.maximum(self.scale * np.expm1(step / self.scale), -1 + 1e-12))
+
+    def slope(self, move: FloatArray, gradient: FloatArray) -> FloatArray:
+        """A gradient at `point + move`, in these coordinates."""
+        return gradient * (1 + self.shift * np.exp(-move)) / self.scale
+
+    def step_bounds(self, radius: float) -> FloatArray:
+        """The trust region. A quantity may fall fast towards zero, and leave it in one step."""
+        down = np.maximum(self.room, -radius * (1 + self.zero_allowed))
+        up_from_zero = math.log(0.01 * radius**2) - self.point
+        return self.step(np.array([down, np.maximum(radius, up_from_zero * self.zero_allowed)]))
 
 
 def _bfgs_updated(
-    information: FloatArray, point: FloatArray, secants: tuple[Secant, ...], zero_allowed: BoolArray
+    information: FloatArray, coordinates: _ShiftedLog, secants: tuple[Secant, ...]
 ) -> FloatArray:
-    """BFGS updates along the latest steps, where they were short enough to hold at `point`."""
+    """BFGS updates along the latest steps, where they were short enough to hold here."""
     if not secants:
         return information
     hessian, (points, gradients) = information, np.array(secants).transpose(1, 2, 0, 3)
-    scales = np.exp((points - point) * zero_allowed)
-    positions, slopes = np.where(zero_allowed, scales, points), gradients / scales
+    moves = points - coordinates.point
+    positions, slopes = coordinates.step(moves), coordinates.slope(moves, gradients)
     for step, change in zip(positions[1] - positions[0], slopes[0] - slopes[1], strict=True):
         hessian_step = hessian @ step
         expected, observed = step @ hessian_step, step @ change
@@ -163,16 +193,17 @@ def _solve_subproblem(
     unit = np.sqrt(np.maximum(hessian.diagonal(), 1e-60))
     matrix, slope = hessian / unit / unit[:, None] + 1e-9 * np.eye(len(unit)), gradient / unit
     low, high = down * unit, up * unit
-    step = np.zeros(len(unit))
-    active = ((slope < 0) & (low >= 0)) | ((slope > 0) & (high <= 0))
+    # A quantity at zero is held from the start, so that most steps take one pass.
+    active = ((slope < 0) & (low > -1e-4)) | ((slope > 0) & (high <= 0))
+    step = np.where(slope < 0, low, 0) * active
     for _ in range(4 * len(unit)):
-        free = np.flatnonzero(~active)
+        free = (~active).nonzero()[0]
         move = _solve(matrix.take(free, 0).take(free, 1), (slope - matrix @ step)[free])
         room = np.where(move > 0, high[free], low[free]) - step[free]
-        fraction = np.divide(room, move, out=np.full(len(free), np.inf), where=move != 0)
-        if fraction.min(initial=np.inf) < 1:
-            step[free] += fraction.min() * move
-            active[free[fraction.argmin()]] = True
+        if (blocked := (abs(move) > abs(room)).nonzero()[0]).size:
+            fractions = room[blocked] / move[blocked]
+            step[free] += fractions.min() * move
+            active[free[blocked[fractions.argmin()]]] = True
             continue
         step[free] += move
         if len(free) == len(step):

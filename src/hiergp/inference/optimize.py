@@ -8,10 +8,10 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.progress import track
 from hiergp.inference.target import Target
 
-_MAX_SD = 3.0
-_MAX_STEPS = 3000
-_MEMORY = 30
-_NEGLIGIBLE_GAIN = 1e-2
+_MAX_SD = 3.0  # in log units, wider than any default prior
+_MAX_STEPS = 3000  # only stops a search that has gone astray
+_MEMORY = 30  # an evaluation costs far more than a long history does
+_NEGLIGIBLE_GAIN = 1e-2  # twice the gain left at a tenth of a posterior sd from the mode
 
 
 class Mode(NamedTuple):

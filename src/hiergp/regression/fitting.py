@@ -22,12 +22,13 @@ from hiergp.regression.posterior import GPPosterior
 
 SolverName: TypeAlias = Literal["auto", "exact", "inducing"]
 
-MAX_EXACT_ROWS = 3000
-MAX_INDUCING_POINTS = 600
+MAX_EXACT_ROWS = 3000  # an exact fit then takes over a second, and grows with the cube of the rows
+MAX_INDUCING_POINTS = 600  # enough for a smooth function of several predictors
 _MODE_ONLY = Sampling("map")
-_MAX_RESTARTS = 1000
-_MATRICES_HELD = 8
-_ROWS_FOR_EXACT_CHECK = 1000
+_MAX_RESTARTS = 1000  # more is surely a slip
+_MATRICES_HELD = 8  # the kernel, its factor and their inverses, at the current and the trial point
+_ROWS_FOR_EXACT_CHECK = 1000  # they estimate the noise variance to 5%, in a tenth of a second
+_MAX_ROWS_FOR_PRECISE_RESTARTS = 320  # beyond, only the best restart is searched to the end
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ def _mode_from(
 ) -> tuple[float, FloatArray]:
     """The log density at the mode that `start` leads to, and that mode."""
     try:
-        rough = len(density.y) > 320
+        rough = len(density.y) > _MAX_ROWS_FOR_PRECISE_RESTARTS
         _, optimum = find_mode(density, start, inducing_points, warm=True, rough=rough)
     except np.linalg.LinAlgError:
         return -np.inf, start
@@ -154,7 +155,7 @@ def _posterior_at_mode(
 ) -> GPPosterior:
     parameters, solver = density.prior.parameters, optimum.evaluation.payload
     # Where the mode is at zero the density falls off with its gradient, elsewhere its curvature.
-    decay_rate = np.abs(optimum.gradient) + np.sqrt(optimum.information.diagonal()) + TOLERANCE**3
+    decay_rate = np.abs(optimum.gradient) + np.sqrt(optimum.information.diagonal()) + 1e-12
     inflated = optimum.point + np.log1p(1 / decay_rate) * density.roughness_signs()
     inducing_points = density.inducing_points
     return GPPosterior(
@@ -190,5 +191,7 @@ def _sample(density: LogPosterior, gp: GPPosterior, fit_options: FitOptions) -> 
     # With the Jacobian no inverse lengthscale has its mode at zero, so start from `inflated_mode`.
     start = parameters.unconstrain(gp.inflated_mode)
     zero_allowed = np.zeros(len(parameters.free), dtype=bool)
-    mode = maximize(evaluate, start, density.lower_bounds(), zero_allowed, TOLERANCE).point
+    mode = maximize(
+        evaluate, start, density.lower_bounds(), zero_allowed, TOLERANCE
+    ).predicted_maximum
     return fit_options.sampling.sample(target, mode)

@@ -4,7 +4,7 @@ import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -22,7 +22,10 @@ from hiergp.parallel import one_blas_thread
 
 # As a share of the response's variance: it keeps the matrix of a noise-free series invertible.
 MIN_NOISE = 1e-6
-_MIN_ROWS_FOR_THREADS = 2500
+_MIN_ROWS_FOR_THREADS = 2500  # below this, a second BLAS thread costs more than it saves
+_MIN_ROWS_FOR_SINGLE_PRECISION = 100  # below this, the arithmetic is not what takes the time
+_SINGLE_PRECISION = 1e-7
+_MAX_ROUNDING_ERROR = 0.01  # in log density; beyond it, errors of the gradient move the mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,23 +73,31 @@ class LogPosterior:
             else nullcontext()
         )
 
-    def solver(self, theta: FloatArray) -> Solver:
+    def solver(self, theta: FloatArray, *, single_precision: bool = False) -> Solver:
         noise = theta[-1] ** self.prior.noise_power
         arguments = self.prior.kernel, theta[:-1], noise, self.points, self.y
         if self.inducing_points is None:
-            return ExactSolver(*arguments)
+            return ExactSolver(*arguments, single_precision)
         return SparseSolver(*arguments, self.inducing_points, self.bound)
 
-    def evaluate(self, u: FloatArray, *, jacobian: bool = False) -> ObjectiveValue:
-        """The log density at unconstrained `u`, with the solver as payload."""
+    def evaluate(
+        self, u: FloatArray, *, jacobian: bool = False, approximate: bool = False
+    ) -> ObjectiveValue:
+        """The log density at unconstrained `u`, with the solver as payload.
+
+        `approximate` allows single precision, where that is accurate enough to guide a search.
+        """
         theta = self.prior.parameters.constrain(u)
+        error = self._single_precision_error(theta) if approximate else math.inf
+        single_precision = error < _MAX_ROUNDING_ERROR
         try:
-            solver = self.solver(theta)
+            solver = self.solver(theta, single_precision=single_precision)
         except np.linalg.LinAlgError:
             return ObjectiveValue(-math.inf, lambda: (np.zeros(len(u)), np.eye(len(u))))
-        prior = float(self.prior.parameters.log_prior(theta, jacobian=jacobian))
-        derivatives = partial(self._derivatives, solver, u, theta, jacobian)
-        return ObjectiveValue(solver.log_likelihood + prior, derivatives, solver)
+        prior, prior_gradient = self._log_prior(theta, jacobian)
+        derivatives = partial(self._derivatives, solver, u, theta, prior_gradient, jacobian)
+        value = solver.log_likelihood + prior
+        return ObjectiveValue(value, derivatives, solver, error if single_precision else 0.0)
 
     def lower_bounds(self) -> FloatArray:
         """Lower bounds on u for the search of the mode."""
@@ -110,21 +121,38 @@ class LogPosterior:
         with_role = self.prior.parameters.with_role
         return with_role("inverse_lengthscale").astype(int) - with_role("lengthscale")
 
+    def _single_precision_error(self, theta: FloatArray) -> float:
+        """Errors E in the kernel move the density by alphaᵀ E alpha, and |alpha|² ≈ N / noise."""
+        rows, noise = len(self.y), theta[-1] ** self.prior.noise_power
+        worthwhile = self.inducing_points is None and rows >= _MIN_ROWS_FOR_SINGLE_PRECISION
+        if not (worthwhile and 1e-9 < noise < 1e9):  # unscaled data could overflow
+            return math.inf
+        scale = self.prior.kernel._rounding_scale(theta[:-1], self._predictor_variances)
+        return _SINGLE_PRECISION * scale * rows / noise
+
+    @cached_property
+    def _predictor_variances(self) -> FloatArray:
+        return self.points.x.var(axis=0)
+
+    def _log_prior(self, theta: FloatArray, jacobian: bool) -> tuple[float, FloatArray]:
+        parameters = self.prior.parameters
+        return parameters.prior_and_gradient(theta, np.zeros(len(theta)), jacobian=jacobian)
+
     def _derivatives(
-        self, solver: Solver, u: FloatArray, theta: FloatArray, jacobian: bool
+        self,
+        solver: Solver,
+        u: FloatArray,
+        theta: FloatArray,
+        prior_gradient: FloatArray,
+        jacobian: bool,
     ) -> tuple[FloatArray, FloatArray]:
+        """The gradient in u, and the average information plus the prior's curvature."""
         parameters, power = self.prior.parameters, self.prior.noise_power
-        gradient, information = solver.curvature()
-        chain = np.append(np.ones(len(theta) - 1), power * theta[-1] ** (power - 1))
-        scaling = parameters.jacobian_diagonal(theta[parameters.free]) * chain[parameters.free]
-        information = information[np.ix_(parameters.free, parameters.free)]
-        likelihood = gradient[parameters.free] * scaling
-
-        def prior_gradient(at: Any) -> FloatArray:
-            return parameters.gradient(at, np.zeros(len(theta)), jacobian=jacobian)
-
-        prior = prior_gradient(theta)
-        prior_curvature = np.abs(prior - prior_gradient(parameters.constrain(u + 1e-4))) / 1e-4
-        return likelihood + prior, information * np.outer(scaling, scaling) + np.diag(
-            prior_curvature
-        )
+        free, (gradient, information) = parameters.free, solver.curvature()
+        scaling = parameters.jacobian_diagonal(theta[free])
+        if self.prior.noise_name in parameters.priors:
+            scaling[-1] *= power * theta[-1] ** (power - 1)
+        information = information.take(free, 0).take(free, 1) * scaling * scaling[:, None]
+        nearby = self._log_prior(parameters.constrain(u + 1e-4), jacobian)[1]
+        information.flat[:: len(free) + 1] += np.abs(prior_gradient - nearby) / 1e-4
+        return gradient[free] * scaling + prior_gradient, information

@@ -186,7 +186,7 @@ class GPPosterior(Record, tag="gp_posterior"):
         if self.inducing_x is not None or rows < _MIN_ROWS_FOR_SPARSE:
             return None
         tolerance, max_count = 5e-5 * self.noise.min(), min(rows // 3, _MAX_SPARSE_SIZE)
-        chosen = choose_inducing_points(
+        chosen, _ = choose_inducing_points(
             self.prior.kernel, self.inflated_mode[:-1], self.points, tolerance, max_count
         )
         if len(chosen) == max_count < _MAX_SPARSE_SIZE:

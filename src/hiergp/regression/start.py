@@ -5,8 +5,8 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 from hiergp.regression.objective import LogPosterior
 
-_ROWS_FOR_PERIOD = 1000
-_MAX_CYCLES = 100
+_ROWS_FOR_PERIOD = 1000  # the periodogram costs the square of this
+_MAX_CYCLES = 100  # the search itself goes on to shorter lengths
 
 
 def starting_points(density: LogPosterior) -> list[FloatArray]:

@@ -133,7 +133,7 @@ def test_an_unknown_trend_is_the_limit_of_a_wide_prior():
 
 def test_inducing_points_are_added_until_little_is_missed():
     kernel, theta = KERNELS["grouped"]
-    chosen = choose_inducing_points(kernel, np.array(theta), POINTS, 0.05, max_count=40)
+    chosen, _ = choose_inducing_points(kernel, np.array(theta), POINTS, 0.05, max_count=40)
     missed = [
         SparseSolver(kernel, np.array(theta), 0.1, POINTS, Y, POINTS.take(rows)).unexplained / 40
         for rows in (chosen[:-1], chosen)

@@ -4,6 +4,7 @@
 that broadcasts against the pairs (a stack of draws, a value for each individual).
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -210,6 +211,13 @@ class Kernel(Record, ABC):
             The covariance of the slopes at s and t.
         """
         raise self._no_slope_error()
+
+    def _rounding_scale(self, theta: Theta, variances: FloatArray) -> float:
+        """The error of a value on a single-precision grid, in units of that precision.
+
+        `variances` are those of the predictors. Infinity rules single precision out.
+        """
+        return math.inf
 
     def _no_slope_error(self) -> SettingError:
         return SettingError(

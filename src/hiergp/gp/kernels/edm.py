@@ -68,6 +68,10 @@ class GroupedKernel(Product, tag="grouped_kernel"):
     def parameters(self) -> dict[str, PriorOrValue]:
         return {name: s for part in self.parts for name, s in part.parameters().items()}
 
+    def _rounding_scale(self, theta: Theta, variances: FloatArray) -> float:
+        ard, own = next(self.split(theta))
+        return ard._rounding_scale(own, variances)
+
 
 @dataclass(frozen=True, repr=False)
 class KernelPlusMean(Sum, tag="kernel_plus_mean"):

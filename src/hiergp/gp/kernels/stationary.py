@@ -118,11 +118,16 @@ class Gaussian(Radial):
 
     def _profile(self, squared: FloatArray, variance: Any) -> FloatArray:
         # Far pairs stop short of the subnormal numbers, on which arithmetic is very slow.
-        if squared.max(initial=0) > 200:  # the test is much quicker than the cap
-            np.minimum(squared, 200.0, out=squared)
+        cap = 40.0 if squared.dtype == np.float32 else 200.0
+        if squared.max(initial=0) > cap:  # the test is much quicker than the cap
+            np.minimum(squared, cap, out=squared)
         squared *= -0.5
         np.exp(squared, out=squared)
         return np.multiply(squared, variance, out=squared if np.ndim(variance) == 0 else None)
+
+    def _rounding_scale(self, theta: Theta, variances: FloatArray) -> float:
+        weights, variance = self._weights_and_variance(theta)
+        return float(variance * (1 + variances @ weights))  # r² is a difference of such squares
 
     def _relative_decay(self, squared: FloatArray) -> None:
         return None

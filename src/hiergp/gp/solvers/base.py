@@ -163,7 +163,9 @@ class Solver(ABC):
 def derivative_products(terms: Sequence[Term], grid: Grid, vector: FloatArray) -> FloatArray:
     """dK/dθ @ vector, with one column for each parameter."""
     columns = [
-        grid.apply(base, vector) * factor if per_column else factor * (base @ vector)
+        grid.apply(base, vector) * np.asarray(factor, vector.dtype)
+        if per_column
+        else factor * (base @ vector)
         for factor, base, per_column in terms
     ]
     return np.column_stack(columns) if columns else np.empty((grid.shape[0], 0))

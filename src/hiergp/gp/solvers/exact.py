@@ -4,7 +4,6 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.gp.kernels.base import Kernel, contract
@@ -16,7 +15,7 @@ from hiergp.gp.solvers.base import (
     condition_on_earlier_rows,
     derivative_products,
 )
-from hiergp.gp.solvers.linalg import cholesky, invert_lower
+from hiergp.gp.solvers.linalg import cholesky, invert_lower, routine
 
 
 class ExactSolver(Solver):
@@ -25,18 +24,26 @@ class ExactSolver(Solver):
     shrink = 1.0
 
     def __init__(
-        self, kernel: Kernel, theta: FloatArray, noise: float, points: Points, y: FloatArray
+        self,
+        kernel: Kernel,
+        theta: FloatArray,
+        noise: float,
+        points: Points,
+        y: FloatArray,
+        single_precision: bool = False,
     ) -> None:
+        """`single_precision` halves the cost, and is accurate enough only to guide a search."""
         super().__init__(kernel, theta, noise, points, y)
         self.inducing_points = points
-        self._grid = points.grid
-        value, self._terms = kernel.value_and_gradient(theta, self._grid)
+        self._grid = points.single_precision_grid if single_precision else points.grid
+        value, self._terms = kernel.value_and_gradient(theta.astype(self._grid.dtype), self._grid)
         self.factor = cholesky(value, noise)
-        self.scores = blas.dtrsv(self.factor, y, lower=1)
-        self.alpha = blas.dtrsv(self.factor, self.scores, lower=1, trans=1)
-        half_log_det = np.log(self.factor.diagonal()).sum()
-        constant = len(y) * math.log(math.tau)
-        self.log_likelihood = -(self.scores @ self.scores + constant) / 2 - half_log_det
+        solve = routine("trsv", value.dtype)
+        self.scores = solve(self.factor, y, lower=1)
+        self.alpha = solve(self.factor, self.scores, lower=1, trans=1)
+        half_log_det = np.log(self.factor.diagonal(), dtype=float).sum()
+        squares = np.square(self.scores, dtype=float).sum()
+        self.log_likelihood = -(squares + len(y) * math.log(math.tau)) / 2 - half_log_det
 
     def reordered(self, order: IntArray) -> Solver:
         if (np.diff(order) > 0).all():
@@ -49,19 +56,20 @@ class ExactSolver(Solver):
         products = np.column_stack(
             [derivative_products(self._terms, self._grid, self.alpha), self.alpha]
         )
-        whitened = blas.dtrmm(1.0, self._inverse_factor, products, lower=1)
+        whitened = (self._inverse_factor @ products).astype(float)
         # One triangle of S⁻¹ with its diagonal halved gives half of each trace.
-        half = lapack.dlauum(self._inverse_factor, lower=1)[0].T
+        half = routine("lauum", self.factor.dtype)(self._inverse_factor, lower=1)[0].T
         half.reshape(-1)[:: len(half) + 1] /= 2
-        traces = np.append(contract(self._terms, self._grid, half), half.trace())
-        return Curvature(self.alpha @ products / 2 - traces, whitened.T @ whitened / 2)
+        traces = np.append(contract(self._terms, self._grid, half), half.trace(dtype=float))
+        return Curvature(self.scores @ whitened / 2 - traces, whitened.T @ whitened / 2)
 
     @property
     def weights(self) -> FloatArray:
         return self.alpha
 
     def whiten(self, cross: FloatArray) -> FloatArray:
-        return blas.dtrmm(1.0, self._inverse_factor, cross.T, lower=1, overwrite_b=1).T
+        multiply = routine("trmm", self.factor.dtype)
+        return multiply(1.0, self._inverse_factor, cross.T, lower=1, overwrite_b=1).T
 
     def whitened_rows(self, rows: IntArray) -> FloatArray:
         # L⁻¹ K = L⁻¹ (S - noise I) = Lᵀ - noise L⁻¹, so no solve is needed.

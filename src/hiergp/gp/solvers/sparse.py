@@ -56,10 +56,10 @@ class SparseSolver(Solver):
             projected += features @ y[rows]
         self._factor = cholesky(self._gram / noise, 1.0)
         self._coefficients = lapack.dpotrs(self._factor, projected / noise, lower=1)[0]
-        self.unexplained = kernel.value(theta, points.with_itself()).sum() - self._gram.trace()
-        quadratic = (
-            y @ y - projected @ self._coefficients + self._penalty * self.unexplained
-        ) / noise
+        self.unexplained = 0.0
+        if bound:
+            self.unexplained = kernel.value(theta, points.with_itself()).sum() - self._gram.trace()
+        quadratic = (y @ y - projected @ self._coefficients + self.unexplained) / noise
         half_log_det = np.log(self._factor.diagonal()).sum()
         self.log_likelihood = -(quadratic + len(y) * math.log(math.tau * noise)) / 2 - half_log_det
 
@@ -78,20 +78,21 @@ class SparseSolver(Solver):
         )
         size, weights = len(inverse_factor), self.weights
         root = invert_lower(self._factor)
-        inverse = root.T @ root
-        gain = (self._penalty * np.eye(size) - inverse) / noise
-        cross_gain = inverse_factor.T @ gain @ inverse_factor
+        whitener = blas.dtrmm(1.0, root, inverse_factor, lower=1)
+        covariance = whitener.T @ whitener  # of the weights: (K_zz + K_zx K_xz / noise)⁻¹
+        k_zz_inverse = inverse_factor.T @ inverse_factor
+        cross_gain = (self._penalty * k_zz_inverse - covariance) / noise
 
         grid_zz, terms = self.inducing_points.grid, self._k_zz_terms
-        inner = np.outer(self._coefficients, self._coefficients) + self._gram @ gain
-        by_k_zz = (inverse_factor.T @ inner @ inverse_factor / -2) * (1 + _JITTER * np.eye(size))
-        gradient = contract(terms, grid_zz, by_k_zz)
-        same = self.points.with_itself()
-        gradient += contract(
-            kernel.value_and_gradient(theta, same)[1],
-            same,
-            np.full(len(self.y), -self._penalty / (2 * noise)),
-        )
+        by_k_zz = k_zz_inverse - covariance - np.outer(weights, weights)
+        if self._penalty:
+            by_k_zz -= inverse_factor.T @ self._gram @ inverse_factor / noise
+        by_k_zz.flat[:: size + 1] *= 1 + _JITTER
+        gradient = contract(terms, grid_zz, by_k_zz) / 2
+        if self._penalty:
+            same = self.points.with_itself()
+            by_diagonal = np.full(len(self.y), -0.5 / noise)
+            gradient += contract(kernel.value_and_gradient(theta, same)[1], same, by_diagonal)
 
         # dS alpha = direct + K_xz K_zz⁻¹ carried: the first part is known row by row.
         indirect = -derivative_products(terms, grid_zz, weights)
@@ -106,12 +107,12 @@ class SparseSolver(Solver):
             direct_gram += direct.T @ direct
             direct_cross += cross.T @ direct
 
-        trace = (len(self.y) - size + inverse.trace()) / noise
-        by_noise = (direct_gram[-1, -1] - trace + self._penalty * self.unexplained / noise**2) / 2
+        trace = (len(self.y) - size + np.vdot(root.T, root.T)) / noise
+        by_noise = (direct_gram[-1, -1] - trace + self.unexplained / noise**2) / 2
         indirect = np.column_stack([inverse_factor @ indirect, np.zeros(size)])
         projected = inverse_factor @ direct_cross
-        left = indirect - projected / noise
-        information = direct_gram / noise + indirect.T @ indirect - left.T @ inverse @ left
+        left = root @ (indirect - projected / noise)
+        information = direct_gram / noise + indirect.T @ indirect - left.T @ left
         return Curvature(np.append(gradient, by_noise), information / 2)
 
     @cached_property
@@ -188,21 +189,24 @@ class SparseSolver(Solver):
 
     def _chunk(self, rows: slice) -> tuple[slice, Grid, FloatArray, list[Term]]:
         """Some rows, their grid with the inducing points, and K_xz with its derivatives."""
-        grid = Grid(self.points.take(rows), self.inducing_points)
+        points = self.points if rows == slice(None) else self.points.take(rows)
+        grid = points.grid_with(self.inducing_points)
         return rows, grid, *self.kernel.value_and_gradient(self.theta, grid)
 
 
 def choose_inducing_points(
     kernel: Kernel, theta: FloatArray, candidates: Points, tolerance: float, max_count: int
-) -> IntArray:
+) -> tuple[IntArray, float]:
     """Rows picked one by one where the variance is least explained (a pivoted Cholesky factor).
 
     Picking stops at `max_count`, or when the mean unexplained variance is below `tolerance`.
+    Returns the rows, and that mean over the other candidates.
     """
     matrix = kernel.value(theta, candidates.grid)
     size, total = len(matrix), matrix.trace()
     tolerance = max(tolerance, 10 * _JITTER * total / size)
     factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tolerance, lower=1, overwrite_a=1)
-    explained = np.cumsum(np.sum(np.tril(factor[:, : min(rank, max_count)]) ** 2, axis=0))
-    needed = np.searchsorted(explained, total - size * tolerance) + 1
-    return pivots[: max(min(needed, rank, max_count), 1)] - 1
+    columns = np.triu(factor.T[: min(max(rank, 1), max_count)])
+    explained = np.cumsum(np.vecdot(columns, columns))
+    count = min(int(np.searchsorted(explained, total - size * tolerance)) + 1, len(explained))
+    return pivots[:count] - 1, float(total - explained[count - 1]) / max(size - count, 1)
