@@ -4,6 +4,7 @@ use_directory_urls: false # so that the built site also opens from a folder
 theme:
   name: readthedocs
   highlightjs: false # it would be fetched from another site
+extra_css: [style.css]
 plugins:
   - search
   - mkdocstrings:
@@ -27,8 +28,8 @@ validation:
 nav:
   - index.md
   - Tutorials: [cohorts.md, ecology.md]
-  - Models: [trajectories.md, questions.md, gpedm.md, fishery.md, smap.md, regression.md]
-  - Use: [api.md, commands.md, files.md, saved-fits.md, simulators.md, parallel.md]
+  - Models: [api.md, trajectories.md, questions.md, gpedm.md, fishery.md, smap.md, regression.md]
+  - Use: [commands.md, files.md, saved-fits.md, simulators.md, parallel.md]
   - API reference:
       - reference/trajectories.md
       - reference/gpedm.md
