@@ -13,13 +13,13 @@ from hiergp.io.saved.upgrades import upgrade
 from hiergp.loading import find_class
 
 FORMAT_1 = Path(__file__).parent / "format1"
-NAMES = sorted(file.stem for file in FORMAT_1.glob("*.hiergp"))
+RELEASED = sorted(Path(__file__).parent.glob("format*/*.hiergp"))
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_files_of_format_1_still_predict_what_they_did(name, tmp_path):
-    expected = json.loads((FORMAT_1 / f"{name}.json").read_text())
-    fit = hg.load(FORMAT_1 / f"{name}.hiergp")
+@pytest.mark.parametrize("file", RELEASED, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_files_of_released_formats_still_predict_what_they_did(file, tmp_path):
+    expected = json.loads(file.with_suffix(".json").read_text())
+    fit = hg.load(file)
     predicted = fit.predict(expected["rows"])
     assert expected["predicted"]["mean"]
     for column, values in expected["predicted"].items():
