@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,9 @@ from hiergp.errors import DataError, SettingError
 from hiergp.io.tables.cells import CellFormat
 from hiergp.io.tables.dates import MONTH_NUMBERS, to_datetimes
 from hiergp.io.tables.reading import TableFile
+
+Time: TypeAlias = float | str | date | np.datetime64 | tuple[float | str, ...]
+"""A number or a date; a tuple where time has several columns."""
 
 _DAY = pd.Timedelta(days=1)
 _PART_LIMITS = {"year": 9999, "quarter": 4, "month": 12, "week": 53, "day": 31, "yearday": 366}

@@ -10,6 +10,7 @@ import numpy as np
 from hiergp._utils.arrays import IntArray
 from hiergp.data.lags import States, states_at
 from hiergp.data.panel import Panel
+from hiergp.data.table import scattered
 from hiergp.edm.forecasting import ForecastPaths
 from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.one_step import OneStepModel
@@ -57,6 +58,17 @@ class Dynamics:
         if holdout is None:
             return list(map(run, self.step_models))
         return parallel_map(run, self.step_models, "Validating", threads=self.threads)
+
+    def summaries(
+        self, panel: Panel, size: int, level: float, *, noise: bool, training: bool = False
+    ) -> dict[str, Columns]:
+        """By response, the result columns for the `size` rows of the table that was queried."""
+        queried = np.flatnonzero(panel.row >= 0)
+        every = self.predictions(panel, queried, noise=noise, training=training)
+        return {
+            step_model.target: scattered(size, [(panel.row[positions], predictive.summary(level))])
+            for step_model, (positions, predictive) in zip(self.step_models, every, strict=True)
+        }
 
     def slopes(
         self,

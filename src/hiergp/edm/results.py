@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import date
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
@@ -13,21 +12,21 @@ import pandas as pd
 
 from hiergp._utils.memory import require_memory
 from hiergp.base import Fit
-from hiergp.data.lags import states_at, traits
 from hiergp.data.panel import Panel, PanelIndex
 from hiergp.data.table import RESULT_COLUMNS, Source, Table, scattered, with_keys
+from hiergp.data.time_axis import Time
 from hiergp.edm import cross_validation as validation
+from hiergp.edm.blank_predictions import blank_rows_warning
 from hiergp.edm.forecasting import (
     MAX_STEPS,
     DriverValues,
     ForecastPaths,
-    last_responses,
     set_drivers,
 )
 from hiergp.edm.leave_one_out import SCHEMES, Holdout, HoldoutScheme
 from hiergp.edm.model import LagModel, TrainingData
+from hiergp.edm.new_rows import driver_rows, require_known_groups, with_new_rows
 from hiergp.edm.nonlinearity import nonlinearity_table
-from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.panel_predictions import Dynamics
 from hiergp.edm.synchrony import noise_correlations
 from hiergp.edm.tables import Columns, by_target, slope_rows
@@ -35,8 +34,6 @@ from hiergp.errors import (
     DataError,
     FitWarning,
     SettingError,
-    in_words,
-    plural,
     require_between,
     require_choice,
     require_count,
@@ -44,12 +41,10 @@ from hiergp.errors import (
 )
 from hiergp.predictive import overflow_to_inf
 
-Time: TypeAlias = float | str | date | np.datetime64 | tuple[float | str, ...]
 Drivers: TypeAlias = "Source | DriverValues | None"
 AnyEDMFit = TypeVar("AnyEDMFit", bound="EDMFit")
 
-MAX_DRAWN_ROWS = 50_000_000
-_USE_FORECAST = "forecast(), which is --forecast in the command"
+MAX_DRAWN_ROWS = 50_000_000  # some gigabytes as a table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,8 +85,11 @@ class EDMFit(Fit):
 
     def _step_models_for(self, panel: Panel) -> tuple[Any, ...]:
         """The one-step models for a panel that may hold new groups."""
-        _require_known_groups(self, panel)
+        require_known_groups(self._panel_index.groups, self._step_models[0], panel)
         return self._step_models
+
+    def _with_new_rows(self, source: Source) -> tuple[Table, Panel]:
+        return with_new_rows(self.model, self._panel, self._step_models, source)
 
     def _dynamics_for(self, panel: Panel) -> Dynamics:
         step_models = self._step_models_for(panel)
@@ -114,8 +112,8 @@ class EDMFit(Fit):
             For each input row, its keys, `mean`, `median`, `sd`, `lower`, `upper` and `observed`.
             Predictions are NaN where a lag is missing.
         """
-        results = _predictions(
-            self._dynamics, self._panel, len(self._table), level, include_noise, True
+        results = self._dynamics.summaries(
+            self._panel, len(self._table), level, noise=include_noise, training=True
         )
         for target, own in results.items():
             own["observed"] = self._table.numbers(target)
@@ -150,7 +148,7 @@ class EDMFit(Fit):
         >>> fit.predict(hg.simulate.ricker(70)[60:]).shape
         (10, 7)
         """
-        rows, panel = _with_new_rows(self, table)
+        rows, panel = self._with_new_rows(table)
         dynamics = self._dynamics_for(panel)
         if refit and (panel.row >= 0).any():
             sets = self.model._fitted_together(self._options)
@@ -163,15 +161,12 @@ class EDMFit(Fit):
                 for target, own in by_fold.items()
             }
         else:
-            results = _predictions(dynamics, panel, len(rows), level, include_noise, False)
-        if len(rows) and all(np.isnan(own["mean"]).all() for own in results.values()):
-            warnings.warn(
-                _nothing_predicted_warning(panel, self._step_models[0]), FitWarning, stacklevel=2
-            )
-        elif warning := _beyond_data_warning(panel, results):
+            results = dynamics.summaries(panel, len(rows), level, noise=include_noise)
+        if warning := blank_rows_warning(panel, self._step_models[0], results):
             warnings.warn(warning, FitWarning, stacklevel=2)
-        for target in filter(rows.__contains__, results):
-            results[target]["observed"] = rows.numbers(target)
+        for target, own in results.items():
+            if target in rows:
+                own["observed"] = rows.numbers(target)
         return by_target(key_columns(self, rows), results)
 
     def cross_validate(
@@ -412,7 +407,7 @@ class EDMFit(Fit):
         require_choice("held_out", held_out, (None, "loo", "lto"))
         if held_out and table is not None:
             raise SettingError("held_out applies to the training rows, so leave out the table.")
-        rows, panel = (self._table, self._panel) if table is None else _with_new_rows(self, table)
+        rows, panel = (self._table, self._panel) if table is None else self._with_new_rows(table)
         holdout = Holdout(held_out, exclude) if held_out else None
         every = self._dynamics_for(panel).slopes(
             panel, np.flatnonzero(panel.row >= 0), level, holdout=holdout, training=table is None
@@ -487,10 +482,10 @@ def forecast_paths(
     if until is None:
         require_count("steps", steps, most=MAX_STEPS)
     require_count("paths", paths)
-    panel = fit._panel if given is None else _with_new_rows(fit, given)[1]
+    panel = fit._panel if given is None else fit._with_new_rows(given)[1]
     by_column = isinstance(drivers, Mapping) and fit._panel_index.axis.columns[0] not in drivers
     if drivers is not None and not by_column:
-        panel = panel.joined(_driver_rows(fit, drivers))
+        panel = panel.joined(driver_rows(fit.model, fit._panel_index.groups, drivers))
     simulation = fit._dynamics_for(panel).forecast_paths(
         panel, steps, paths, _final_time(fit, until)
     )
@@ -538,94 +533,8 @@ def _final_time(fit: EDMFit, until: Time | None) -> float:
     raise SettingError(f"until must be one {kind}, not {until!r}.")
 
 
-def _driver_rows(fit: EDMFit, source: Source) -> Table:
-    """A table of drivers; without the group columns it holds for every group.
-
-    Any responses in it are dropped, or the forecast would start after them.
-    """
-    groups = fit._panel_index.groups
-    rows = fit.model._read(source, optional=(*fit.model._columns, *groups.columns))
-    rows = replace(rows, frame=rows.frame.drop(columns=[*fit.model._targets], errors="ignore"))
-    if groups.columns and not any(column in rows for column in groups.columns):
-        return Table(groups.labels.merge(rows.frame, how="cross"))
-    return fit.model._read(rows, optional=fit.model._columns)
-
-
-def _with_new_rows(fit: EDMFit, source: Source) -> tuple[Table, Panel]:
-    unlagged = {
-        x.column
-        for step_model in fit._step_models
-        for x in step_model.lags
-        if x.lag == 0 and x.dynamic
-    }
-    optional = [column for column in fit.model._columns if column not in unlagged]
-    rows = fit.model._read(source, optional=optional)
-    panel = fit._panel.joined(rows)
-    _require_group_covariates(fit, rows, panel)
-    return rows, panel
-
-
-def _require_known_groups(fit: EDMFit, panel: Panel) -> None:
-    unseen = panel.panel_index.groups.names[len(fit._panel_index.groups) :]
-    if unseen and (reason := fit._step_models[0].refuses_new_groups()):
-        columns = in_words([repr(column) for column in fit._panel_index.groups.columns])
-        raise DataError(f"{in_words(unseen)} in {columns} was not in the fit. {reason}")
-
-
-def _require_group_covariates(fit: EDMFit, rows: Table, panel: Panel) -> None:
-    in_new_group = (panel.row >= 0) & (panel.group >= len(fit._panel_index.groups))
-    for column in [lag.column for lag in fit._step_models[0].lags if lag.kind == "trait"]:
-        unknown = np.isnan(traits(panel, column))[panel.group] & (panel.row >= 0)
-        if (unknown & in_new_group).any():
-            raise DataError(
-                f"Column {column!r} has no value for the new group in "
-                f"{rows.where(np.sort(panel.row[unknown]))}. Give it one."
-            )
-
-
 def key_columns(fit: EDMFit, table: Table) -> pd.DataFrame:
     frame, columns = table.frame, fit._panel_index.columns
     if list(frame.columns)[: len(columns)] == columns:  # as select() leaves them; far quicker
         return frame.iloc[:, : len(columns)]
     return frame[columns]
-
-
-def _predictions(
-    dynamics: Dynamics, panel: Panel, size: int, level: float, noise: bool, training: bool
-) -> dict[str, Columns]:
-    """Each response's result columns for the `size` queried rows."""
-    queried = np.flatnonzero(panel.row >= 0)
-    every = dynamics.predictions(panel, queried, noise=noise, training=training)
-    return {
-        step_model.target: scattered(size, [(panel.row[positions], predictive.summary(level))])
-        for step_model, (positions, predictive) in zip(dynamics.step_models, every, strict=True)
-    }
-
-
-def _nothing_predicted_warning(panel: Panel, step_model: OneStepModel) -> str:
-    queried = panel.row >= 0
-    missing = np.isnan(
-        states_at(panel, step_model.lags, panel.group[queried], panel.step[queried]).values
-    )
-    names = [
-        lag.name for lag, column in zip(step_model.lags, missing.T, strict=True) if column.any()
-    ]
-    return (
-        f"No row could be predicted, for want of {in_words(names) or 'a time or group'}. Check the "
-        f"names of the columns and groups, and include the earlier rows; or use {_USE_FORECAST}."
-    )
-
-
-def _beyond_data_warning(panel: Panel, results: Mapping[str, Columns]) -> str | None:
-    """For rows that were left blank because their lags are themselves in the future."""
-    ends = last_responses(panel, list(results))
-    last_step = np.full(len(panel.panel_index.groups), np.inf)
-    last_step[panel.group[ends]] = panel.step[ends]
-    future = panel.row[(panel.row >= 0) & (panel.step > last_step[panel.group] + 1)]
-    blank = np.any([np.isnan(own["mean"][future]) for own in results.values()], axis=0).sum()
-    if not blank:
-        return None
-    return (
-        f"There is no prediction for {blank:,} {plural('row', blank)} whose lags lie after the "
-        f"last observed value. To look more than one step ahead, use {_USE_FORECAST}."
-    )

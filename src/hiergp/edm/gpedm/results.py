@@ -15,6 +15,7 @@ from hiergp.base import PlotAxes, draw_plot, explains_unknown_options
 from hiergp.data.lags import traits
 from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, as_names, with_keys
+from hiergp.data.time_axis import Time
 from hiergp.data.transforms import Transform
 from hiergp.edm.gpedm.conditionals import Background, background_of, conditional, grid_over
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
@@ -31,7 +32,7 @@ from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.parameters import phi_names
 from hiergp.edm.gpedm.relevance import LIKELY_Z, relevance_table
 from hiergp.edm.gpedm.stability import Linearisation, linearise
-from hiergp.edm.results import Drivers, EDMFit, Time, forecast_paths, step_model_of
+from hiergp.edm.results import Drivers, EDMFit, forecast_paths, step_model_of
 from hiergp.edm.tables import by_target
 from hiergp.errors import (
     FitWarning,

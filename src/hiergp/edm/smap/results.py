@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from datetime import date
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from hiergp.base import PlotAxes, draw_plot, explains_unknown_options
 from hiergp.data.panel import Panel
 from hiergp.data.table import Source
+from hiergp.data.time_axis import Time
 from hiergp.edm.results import Drivers, EDMFit
 from hiergp.edm.smap.one_step import NeighbourOneStep
 from hiergp.errors import require_choice
@@ -127,7 +127,7 @@ class NeighbourFit(EDMFit, tag="neighbour_fit"):
         group: Hashable | None = None,
         most: int | None = None,
         steps: int | None = None,
-        until: float | str | date | np.datetime64 | tuple[float | str, ...] | None = None,
+        until: Time | None = None,
         drivers: Drivers = None,
         given: "Source | None" = None,
         paths: int | None = None,
