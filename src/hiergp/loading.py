@@ -18,7 +18,7 @@ from hiergp.io.saved.encoding import function_name
 if TYPE_CHECKING:
     from hiergp.gp.means import Custom
 
-_SMALL_FILE_BYTES = 200_000
+_SMALL_FILE_BYTES = 200_000  # a fit this small is quickly checked by predicting its rows
 
 
 def load(

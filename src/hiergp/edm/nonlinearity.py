@@ -26,12 +26,13 @@ from hiergp.errors import in_words, require_between
 
 # More rows would add time, and find curvature too slight to matter.
 _MOST_ROWS = 1000
-_FEWEST_ROWS = 12
-_ROWS_PER_TERM = 5
-_MOST_LAGS = 30
+_FEWEST_ROWS = 12  # a level, a lag, a trend and a cubic leave six degrees of freedom
+_ROWS_PER_TERM = 5  # the usual least for a regression
+_LEAST_SHARE_OF_ROWS = 0.6  # a further lag is not worth losing more rows to gaps
+_MOST_LAGS = 30  # each is one more test to correct for
 _OWN_LAGS = 4  # measurement error gives a linear series a long memory, which these take up
-_DEGREE = 3
-_MOST_HARMONICS = 6
+_DEGREE = 3  # a hump and an S-shape; more terms would cost power
+_MOST_HARMONICS = 6  # for monthly data, an effect for each month
 _ROUNDING = 1e-7  # of standardised values
 _RANKED = "normal scores"
 
@@ -139,7 +140,9 @@ def _usable(panel: Panel, target: str, lags: list[Lag]) -> tuple[list[Lag], IntA
     if not panel.panel_index.time_step.regular:
         complete &= _at_usual_interval(panel, target)[:, None]
     counts = complete.sum(axis=0)
-    enough = (counts >= 0.6 * counts[0]) & (counts >= _ROWS_PER_TERM * (np.arange(len(lags)) + 2))
+    enough = (counts >= _LEAST_SHARE_OF_ROWS * counts[0]) & (
+        counts >= _ROWS_PER_TERM * (np.arange(len(lags)) + 2)
+    )
     kept = max(int(enough.sum()), 1)
     rows = np.flatnonzero(complete[:, kept - 1])
     return lags[:kept], rows[spaced_positions(len(rows), _MOST_ROWS)]
@@ -196,6 +199,7 @@ def _curved_terms(ranked: TrainingSet, lags: Sequence[Lag]) -> list[CurvedTerms]
         depth[lag.column] += 1
         cubic = np.polynomial.legendre.legvander(rank, _DEGREE)[:, 1:]
         terms.append(CurvedTerms(lag.name, depth[lag.column] ** -2, cubic))
+    # Four lags have six products, which need many rows.
     nearest = ranks[: 4 if len(ranked) > 12 * _ROWS_PER_TERM else 2]
     if products := [a * b for a, b in combinations(nearest, 2)]:
         terms.append(CurvedTerms("products of lags", 1 / 4, np.column_stack(products)))

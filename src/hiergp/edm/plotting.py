@@ -22,7 +22,7 @@ from hiergp.plots.interactions import interaction_map, strength_ranges, strength
 from hiergp.plots.network import network_diagram
 from hiergp.plots.scales import is_skewed
 
-_MAX_TIMES_DRAWN = 600
+_MAX_TIMES_DRAWN = 600  # about one for each pixel of a panel
 
 
 def plot_fitted(

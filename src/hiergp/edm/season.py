@@ -8,7 +8,7 @@ from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.data.panel import Panel
 
 _UNITS_IN_A_YEAR = {"month": 12, "day": 365.25}
-_LONGEST_GAP = 50
+_LONGEST_GAP = 50  # longer ones are shortened, or interpolation would swamp the data
 _SHORTEST_SEASON = 3.5  # anything quicker is a population's own boom and bust
 _PEAK_RATIO = 15  # a cycle's power over the median power at nearby frequencies
 
@@ -55,6 +55,7 @@ def _spectral_peak_period(runs: list[FloatArray], size: int, padding: int = 16) 
         return None
     period = padding * size / peak
     phase_drift = size * abs(1 / period - 1 / round(period))
+    # A whole period is likelier, if it slips by only a small part of a cycle over the series.
     return float(round(period)) if phase_drift < 0.15 else period
 
 

@@ -15,7 +15,7 @@ from hiergp.errors import in_words
 from hiergp.scoring import BASELINE
 
 _BASELINES = {"persistence": "the last value", "mean": "the mean", "linear": "a linear model"}
-_TIE = 0.05
+_NEGLIGIBLE = 0.05  # an R², or a share of the squared error, that changes no decision
 _ALPHA = 0.1  # two-sided, so each of "better" and "worse" is wrongly said of 5% of equals
 
 
@@ -36,12 +36,12 @@ def skill_finding(scores: pd.DataFrame, held: pd.DataFrame) -> str:
     if "r2_centred" in scores:
         measure += " within groups"
     baselines = in_words([f"{r2[key]:.2f} for {name}" for key, name in _BASELINES.items()])
-    doubt = ""
-    if outcome == "ties" and abs(r2["model"] - r2.drop("model").max()) > _TIE:
-        doubt = " Their errors vary so much from row to row that the gap could be chance."
+    caveat = ""
+    if outcome == "ties" and abs(r2["model"] - r2.drop("model").max()) > _NEGLIGIBLE:
+        caveat = " Their errors vary so much from row to row that the gap could be chance."
     return (
         f"On held-out rows the model predicts {verdict}{average}: its "
-        f"{measure} is {r2['model']:.2f}, against {baselines}.{doubt}"
+        f"{measure} is {r2['model']:.2f}, against {baselines}.{caveat}"
     )
 
 
@@ -65,6 +65,7 @@ def skill_caution(scores: pd.DataFrame, held: pd.DataFrame) -> str | None:
         )
     own = scores[scores.index.get_level_values("method") == "model"]
     coverage = np.average(own["coverage"], weights=own["n"])
+    # Only if it lies two binomial standard errors under 90%, as a slight shortfall is harmless.
     if coverage < 0.9 - 2 * math.sqrt(0.09 / own["n"].sum()):
         cautions.append(
             f"The 95% intervals held only {coverage:.0%} of the held-out values. The dynamics or "
@@ -83,7 +84,7 @@ def _shortcoming(r2: pd.Series, held: pd.DataFrame) -> str | None:
     baseline, outcome = _against_best_baseline(r2, [held])
     if outcome == "loses":
         return f"loses to {baseline}"
-    unskilled = r2["model"] < _TIE or 1 - r2["model"] > (1 - _TIE) * (1 - r2["mean"])
+    unskilled = r2["model"] < _NEGLIGIBLE or 1 - r2["model"] > (1 - _NEGLIGIBLE) * (1 - r2["mean"])
     return "explains almost nothing" if unskilled else None
 
 
@@ -92,7 +93,7 @@ def _against_best_baseline(r2: pd.Series, responses: list[pd.DataFrame]) -> tupl
     best = str(r2.drop("model").idxmax())
     ratio = (1 - r2["model"]) / max(1 - r2[best], 1e-12)
     excess = np.concatenate([_excess_errors(held, best) for held in responses])
-    if abs(ratio - 1) <= _TIE or not ttest_1samp(excess, 0).pvalue < _ALPHA:
+    if abs(ratio - 1) <= _NEGLIGIBLE or not ttest_1samp(excess, 0).pvalue < _ALPHA:
         return _BASELINES[best], "ties"
     return _BASELINES[best], "loses" if ratio > 1 else "wins"
 

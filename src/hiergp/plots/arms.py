@@ -19,7 +19,7 @@ from hiergp.plots.scales import scale_axis
 
 MOST_TOGETHER = 6
 """More curves than this get a panel each."""
-_MOST_PANELS = 48
+_MOST_PANELS = 48  # more would be too small to read
 _CONTROL_COLOUR = "#4D4D4D"
 # After the usual palette without its black, darker colours from Paul Tol's schemes.
 _DISTINCT_COLOURS = (

@@ -14,8 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from hiergp.plots import base
 from hiergp.plots.scales import is_skewed, scale_axis
 
-MAX_PANELS = 12
-_MAX_POINTS = 20_000
+MAX_PANELS = 12  # as many as fit a page
+_MAX_POINTS = 20_000  # more would only overlap, and be slow to draw
 _LETTERS_PER_INCH = 11
 # One for each panel. Sites have no order, and black is for the observations.
 _GROUP_COLOURS = (

@@ -36,18 +36,18 @@ def kobe(stocks: Sequence[KobePanel], colours: Sequence[Any], ax: Any = None) ->
             1.1 * np.nanmax([2.0, *path, np.quantile(draws, 0.95)])
             for path, draws in ((own.biomass, own.biomass_draws), (own.harvest, own.harvest_draws))
         )
-        for large, overfished in np.ndindex(2, 2):
-            colour = _YELLOW if large == overfished else _GREEN if large else _RED
-            x, y = (1, right) if large else (0, 1), (1, top) if overfished else (0, 1)
+        for large, overfishing in np.ndindex(2, 2):
+            colour = _YELLOW if large == overfishing else _GREEN if large else _RED
+            x, y = (1, right) if large else (0, 1), (1, top) if overfishing else (0, 1)
             panel.fill_between(x, *y, color=colour, alpha=0.22, linewidth=0)
-            inside = ((own.biomass_draws > 1) == large) & ((own.harvest_draws > 1) == overfished)
+            inside = ((own.biomass_draws > 1) == large) & ((own.harvest_draws > 1) == overfishing)
             panel.text(
                 0.98 if large else 0.02,
-                0.98 if overfished else 0.02,
+                0.98 if overfishing else 0.02,
                 f"{inside.mean():.0%}",
                 transform=panel.transAxes,
                 ha="right" if large else "left",
-                va="top" if overfished else "bottom",
+                va="top" if overfishing else "bottom",
                 fontsize="small",
             )
         base.points(panel, own.biomass_draws, own.harvest_draws, dots).set(alpha=0.3)

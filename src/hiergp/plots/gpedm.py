@@ -11,7 +11,7 @@ from hiergp.plots import base
 from hiergp.plots.edm import top_right
 from hiergp.plots.scales import scale_axis
 
-_MAX_BANDS = 3
+_MAX_BANDS = 3  # more would hide each other
 
 
 def response_curves(

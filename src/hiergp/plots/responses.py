@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from hiergp.plots import base
 from hiergp.plots.arms import Group, axes_for, label_axes
 
-_HIGHEST_BAR = 200
-_MOST_BARS = 80
+_HIGHEST_BAR = 200  # per cent: taller bars would flatten the responses
+_MOST_BARS = 80  # more are drawn as one outline
 _CATEGORY_COLOURS = ("#2166AC", "#92C5DE", "#F7DFB8", "#B2182B", "#CCCCCC")
 
 

@@ -10,7 +10,7 @@ from scipy.stats import skew
 
 from hiergp._utils.arrays import FloatArray
 
-_FOLD_FOR_LOG = 10
+_FOLD_FOR_LOG = 10  # a log axis needs a decade to be read
 _BAND_ROOM = 0.6  # how far a band may widen the axis on each side, as a share of the data's range
 _MARGIN = 0.05
 _TICK_STEPS = ((1, 2, 3, 5), (1, 2, 5), (1, 3))

@@ -18,7 +18,7 @@ Truth: TypeAlias = dict[str, pd.DataFrame]
 LazySimulation: TypeAlias = tuple[pd.DataFrame, Callable[[], Truth]]
 """The data, and how to work out the truth, which can be far larger."""
 
-BURN_IN = 300
+BURN_IN = 300  # steps, in which a map forgets its start
 
 
 class Simulation(NamedTuple):
@@ -99,7 +99,7 @@ def series_table(states: FloatArray, names: Sequence[str]) -> pd.DataFrame:
 
 
 def jacobian_table(jacobians: FloatArray, names: Sequence[str]) -> pd.DataFrame:
-    """`slopes[t, i, j]`, the effect of j in row t on i in the next row, at the target's time."""
+    """`jacobians[t, i, j]` is the effect of j in row t on i in the next row, which dates it."""
     steps, size = len(jacobians), len(names)
     return pd.DataFrame(
         {

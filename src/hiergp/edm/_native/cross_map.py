@@ -14,7 +14,7 @@ from hiergp._utils.jit import compiled
 from hiergp.edm._native.distances import TIE_UNIT, Views, round_for_ties, simplex_weights
 from hiergp.edm._native.exclusion import Exclusion
 
-_CELLS_PER_BLOCK = 1 << 16
+_CELLS_PER_BLOCK = 1 << 16  # so that a block's distances stay in the cache
 # A word with one bit set, times this de Bruijn number, has that bit's own pattern in its top six.
 _DE_BRUIJN = np.uint64(0x03F79D71B4CB0A89)
 _BIT_OF = np.argsort([(int(_DE_BRUIJN) << bit) % 2**64 >> 58 for bit in range(64)]).astype(np.uintp)

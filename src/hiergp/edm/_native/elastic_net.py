@@ -20,6 +20,8 @@ _REDUNDANT = 1e-12  # a predictor with less of its variance to itself is left ou
 _RIDGE = 1e-10  # keeps the lasso solvable with more predictors than rows
 _KKT_TOLERANCE = 1e-11
 _WIDTH = 16  # pairs of penalties in a SIMD vector
+# Coordinate descent pays only with few predictors and a nearly full vector of penalties. A fit that
+# it has not settled in so many sweeps is quicker by `solve`. Tuning needs only about five digits.
 _MOST_SWEEPS = 50
 _MOST_PREDICTORS_SWEPT = 40
 _FEWEST_PENALTIES_SWEPT = 12

@@ -23,9 +23,9 @@ from hiergp.edm._native.simd import (
     where,
 )
 
-_LEAF_SIZE = 32
+_LEAF_SIZE = 32  # scanning so many points with SIMD costs less than descending further
 _WIDTH = 16  # queries in a SIMD vector
-_BATCH = 32
+_BATCH = 32  # points that are filtered before the search radius is updated
 _MAGNITUDE_BITS = 0x7FFFFFFFFFFFFFFF  # the bits of a float but its sign
 _TIE_MARGIN = 1 + 1e-15 * TIE_UNIT  # distances within this factor may be rounded to a tie
 

@@ -10,10 +10,11 @@ from hiergp._utils.atomic import PathName, require_not_a_table, write_file
 from hiergp.data.table import Table
 from hiergp.edm.ccm.plotting import ccm_plot
 from hiergp.edm.ccm.results import PAIR, best_of_each_pair, ccm_summary
+from hiergp.edm.smap.report import FEW_ROWS
 from hiergp.errors import in_words
 from hiergp.report.content import Overview, Section
 
-_MOST_FINDINGS = 8
+_MOST_FINDINGS = 8  # the table has the rest
 _SIGNIFICANCE = 0.05
 
 
@@ -59,10 +60,10 @@ def overview(table: pd.DataFrame, data: Table | None = None) -> Overview:
     if "time step" in table.attrs:
         choices["time step"] = table.attrs["time step"]
     cautions = list(table["caution"].dropna().unique()) if "caution" in table else []
-    if summary["library_size"].max() < 30:
+    if summary["library_size"].max() < FEW_ROWS:
         cautions.append(
-            "The largest library has fewer than 30 rows, too few to show most real links. Add "
-            "rows, or similar series as groups."
+            f"The largest library has fewer than {FEW_ROWS} rows, too few to show most real links. "
+            "Add rows, or similar series as groups."
         )
     shown = summary.drop(columns=PAIR)
     title = f"Cross mapping of {in_words(names)}"

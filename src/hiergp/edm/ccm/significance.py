@@ -15,12 +15,12 @@ from scipy.special import ndtr
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.edm._native.cross_map import StoredNeighbours
 
-_LONGEST_DELAY = 4  # in units of tau
+_LONGEST_DELAY = 4  # in units of tau; each further delay searched costs power
 # Where the source is itself predictable, earlier windows do as well as later ones, and may win by
 # this many standard errors, but by no more than this share of their skill.
 _MARGIN_IN_STANDARD_ERRORS, _MAX_RELATIVE_MARGIN = 2.0, 0.15
 _MAX_EFFECTIVE_ROWS = 400  # past this, a difference can be significant and yet negligible
-_STRICTER = 5
+_STRICTER_TEST_FACTOR = 5  # a skill that skips the surrogates' convergence must pass at 1%
 
 
 def window_lags(E: int, tau: int, lag: int) -> IntArray:
@@ -85,9 +85,8 @@ class LinkTests:
         later, earlier = self._windows
         windows = [earlier[0], *later]
         skill = _fisher_z(np.vstack([self.full.skill(self.values, rows) for rows in windows]))
-        skill[2:] -= (
-            self._standard_error
-        )  # so that trying long delays costs short ones little power
+        # So that trying long delays costs short ones little power.
+        skill[2:] -= self._standard_error
         best, small_skill = skill.argmax(axis=0), np.empty(skill.shape[1])
         for window in np.unique(best):
             columns = self.values.compress(best == window, axis=1)
@@ -97,7 +96,7 @@ class LinkTests:
         p_convergence = self._p(skill.max(axis=0) - small_skill)
         if self.baselines:
             p_rise = self._p_rise(self.baselines, later[skill[1:, 0].argmax()])
-            p_convergence = min(p_convergence, max(p_rise, _STRICTER * p_value))
+            p_convergence = min(p_convergence, max(p_rise, _STRICTER_TEST_FACTOR * p_value))
         return {"p_value": p_value, "p_convergence": p_convergence}
 
     def _p(self, scores: FloatArray) -> float:

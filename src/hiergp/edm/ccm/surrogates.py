@@ -13,10 +13,11 @@ from hiergp.edm.season import group_slices, interpolate_gaps, orthonormal_basis
 NullModel: TypeAlias = Literal["auto", "seasonal", "phase", "shuffle"]
 NULLS = get_args(NullModel)
 
-_MOST_HARMONICS = 12
+_MOST_HARMONICS = 12  # enough for a bloom that lasts a few weeks of the year
 _MOST_TREND_DEGREE = 5  # a higher one swallows slow cycles, and their links with them
 _ROWS_PER_CURVE = 12  # for each degree of a group's own trend, and each of its harmonics
-_LEAST_SHIFT = 12
+_LEAST_SHIFT = 12  # in steps: well past the delays that the tests search at tau = 1
+# A table of phases is quicker than a complex exponential for each.
 _PHASES = np.exp(2j * np.pi * (np.arange(1024) + 0.5) / 1024)
 
 

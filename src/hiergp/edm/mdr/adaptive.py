@@ -17,7 +17,7 @@ from hiergp.edm._native.elastic_net import (
 )
 from hiergp.edm.smap.local_regression import LocalRegressions, Penalties
 
-FOLDS = 5
+FOLDS = 5  # the search is repeated at every state, so it is kept small
 ALPHAS = np.arange(1, 20) / 20
 PATH_LENGTH = 25
 _INFINITE_PENALTY = 1e100

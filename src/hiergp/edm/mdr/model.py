@@ -40,14 +40,15 @@ from hiergp.edm.smap.tuning import (
 )
 from hiergp.errors import SettingError, require_choice, require_count
 
+# The grids of Chang et al. (2021).
 THETAS = (0, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8)
 ALPHAS = np.arange(1, 10) / 10
 # A smaller theta wins if its error is this near to the least: forecasts hardly notice, and
 # slopes that rest on more rows are much less noisy.
 _TOLERANCE = 0.03
-MOST_VARIABLES = 500
-MOST_VIEWS = 1_000_000
-MOST_VIEW_LAGS = 50
+MOST_VARIABLES = 500  # the cost of a local fit grows with their cube
+MOST_VIEWS = 1_000_000  # a hundred times the published number
+MOST_VIEW_LAGS = 50  # a view is meant to be small
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from hiergp.edm.scaling import variance_within
 from hiergp.edm.smap.base import MOST_E
 from hiergp.edm.smap.tuning import Profiles
 
-_SIGNIFICANCE = 0.05
-_MOST_SIZES = 16
+_SIGNIFICANCE = 0.05  # as in Chang et al. (2021)
+_MOST_SIZES = 16  # these two bound the cost of a long series; see `_convergence`
 _MOST_RUNS = 128
 
 

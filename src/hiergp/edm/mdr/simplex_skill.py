@@ -17,8 +17,8 @@ from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.scaling import column_scale, scaled_column
 from hiergp.edm.smap.library import exclusion_for
 
-MOST_STATES = 1000
-_MIN_WEIGHT = 1e-6
+MOST_STATES = 1000  # the cost of each view grows with their square
+_MIN_WEIGHT = 1e-6  # as in rEDM
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from hiergp.edm._native.cross_map import correlation
 from hiergp.edm._native.simd import aligned_empty, as_bits, load, store, where
 from hiergp.edm.mdr.simplex_skill import MOST_STATES, SimplexScorer
 
-_POOL_LAGS = 3
+_POOL_LAGS = 3  # of each driver, as in Chang et al. (2021)
 _WIDTH = 64  # states in a SIMD vector
 _ROW_BITS = (1 << MOST_STATES.bit_length()) - 1
 _DISTANCE_BITS = 0x7FFFFFFF ^ _ROW_BITS

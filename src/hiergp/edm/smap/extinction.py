@@ -7,7 +7,7 @@ import numpy as np
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.data.lags import States, TrainingSet
 
-_SHORTEST_ABSENCE = 5
+_SHORTEST_ABSENCE = 5  # rare species are often missed for a few steps
 
 
 @dataclass(frozen=True)

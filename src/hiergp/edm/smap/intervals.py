@@ -15,9 +15,10 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.records import Record
 from hiergp.predictive import Predictive
 
-_LEVEL = 0.95
+_LEVEL = 0.95  # intervals are calibrated at the level that most users ask for
+# Short of 1, since neighbours that happen to agree would give an interval no width.
 _LOCAL_FRACTIONS = np.array([0, 0.3, 0.6, 0.8, 0.9, 0.97])
-_ROWS_FOR_A_QUANTILE = 40
+_ROWS_FOR_A_QUANTILE = 40  # with fewer, under two errors lie beyond the 95% bound
 _MAX_EXTRAPOLATION_FACTOR = 3  # without a bound, a simulated path that strays would diverge
 
 

@@ -29,11 +29,11 @@ LocalSolver: TypeAlias = Callable[["LocalRegressions", FloatArray, FloatArray], 
 KernelName: TypeAlias = Literal["exponential", "epanechnikov", "tricube", "matern"]
 KERNELS: tuple[KernelName, ...] = get_args(KernelName)
 
-MOST_ROWS = 1_000_000
-MOST_WEIGHTS = 2.5e11
-MOST_ROWS_TUNED_ON = 5000
-_CELLS_PER_BLOCK = 1 << 17
-_PAIRS_PER_JOB = 1 << 22
+MOST_ROWS = 1_000_000  # every prediction weighs every row
+MOST_WEIGHTS = 2.5e11  # those of `fitted()` on 500,000 rows
+MOST_ROWS_TUNED_ON = 5000  # so that tuning costs no more on a longer series
+_CELLS_PER_BLOCK = 1 << 17  # a megabyte of weights, which stays in the cache
+_PAIRS_PER_JOB = 1 << 22  # enough work to repay handing it to a thread
 
 
 class Penalties(NamedTuple):

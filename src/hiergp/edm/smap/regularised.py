@@ -30,8 +30,8 @@ from hiergp.edm.smap.tuning import (
 )
 from hiergp.errors import require_choice
 
-PENALTIES = np.logspace(-3, 0, 15)
-THETAS = np.logspace(-2, 1.2, 15)
+PENALTIES = np.logspace(-3, 0, 15)  # on z-scores: from almost none to almost total shrinkage
+THETAS = np.logspace(-2, 1.2, 15)  # from one linear model to very local fits
 ALPHAS = (0, 0.1, 0.5, 0.9, 1)
 
 

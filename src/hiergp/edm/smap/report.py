@@ -19,6 +19,8 @@ from hiergp.edm.smap.results import NeighbourFit, settings_in_force
 from hiergp.errors import in_words
 from hiergp.report.content import Overview, Section
 
+FEW_ROWS = 30  # the customary least for these methods
+
 
 def overview(fit: NeighbourFit) -> Overview:
     findings = [nonlinearity_finding(fit.nonlinearity())]
@@ -68,11 +70,12 @@ def _cautions(fit: NeighbourFit) -> list[str]:
             "those forecasts or strengths; try other predictors, or another tau."
         )
     if few := [
-        step_model.target for step_model in fit._step_models if len(step_model.library) < 30
+        step_model.target for step_model in fit._step_models if len(step_model.library) < FEW_ROWS
     ]:
         cautions.append(
-            f"Fewer than 30 rows were usable for {in_words(few)}, so states have few close "
-            "neighbours. Treat the results as rough, or add rows from similar series as groups."
+            f"Fewer than {FEW_ROWS} rows were usable for {in_words(few)}, so states have few "
+            "close neighbours. Treat the results as rough, or add rows from similar series as "
+            "groups."
         )
     return cautions
 

@@ -17,7 +17,7 @@ from hiergp.edm.smap.one_step import LocalFits, NeighbourMethod
 from hiergp.edm.smap.tuning import LeaveOneOutScorer, TuningResult
 from hiergp.parallel import parallel_map
 
-_STATES_PER_JOB = 10_000
+_STATES_PER_JOB = 10_000  # enough work to repay handing it to a thread
 
 
 @dataclass(frozen=True)

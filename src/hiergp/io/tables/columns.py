@@ -1,4 +1,4 @@
-"""Finding the columns that the user names, and naming rows back to the user."""
+"""Finding the columns that the user names."""
 
 import difflib
 import re

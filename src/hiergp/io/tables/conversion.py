@@ -26,7 +26,7 @@ from hiergp.io.tables.numbers import numeric_cells, stated_numbers, to_numbers
 from hiergp.io.tables.origin import Locator
 from hiergp.io.tables.time_labels import first_years, label_times, parse_time_label
 
-_SAMPLE_SIZE = 1000
+_SAMPLE_SIZE = 1000  # cells that show a column's kind; all are checked when converted
 
 
 @dataclass(frozen=True)
@@ -182,6 +182,7 @@ def _category_values(column: pd.Series) -> pd.Series:
 def _serial_dates(values: pd.Series) -> pd.Series:
     """A spreadsheet's day numbers, in a column called a date, as the dates that they stand for."""
     named = re.search(r"(?<![a-z])dat(e|um)(?![a-z])", str(values.name).lower())
+    # These days run from 1927 to 2119.
     if not (named and values.dropna().between(10_000, 80_000).all()):
         return values
     return pd.to_datetime((values * 86400).round(), unit="s", origin="1899-12-30").dt.as_unit("us")

@@ -16,7 +16,7 @@ from hiergp.io.tables.sheet import Sheet
 from hiergp.io.tables.summaries import find_summaries, is_summary, is_summary_name
 
 _MAX_ROWS = 20_000  # longer tables come from programs, which add no summaries
-_LAST_ROWS = 3
+_LAST_ROWS = 3  # as for a mean, an sd and a count
 
 
 def without_dropped_rows(sheet: Sheet, patterns: Sequence[str]) -> Sheet:

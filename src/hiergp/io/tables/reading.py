@@ -54,6 +54,7 @@ class TableFile(ReadOptions):
         if suffix in _PARQUET:
             sheet = Sheet(_read_parquet(path), None)
             return crop(sheet, self.cells) if self.cells else sheet
+        # Bytes of memory for each byte of the file.
         expansion = 50 if suffix in (*_WORKBOOKS, ".gz") else 8
         require_memory(expansion * path.stat().st_size, f"Reading {path}", "Save it as Parquet.")
         if suffix in _WORKBOOKS:
@@ -130,7 +131,7 @@ def read_table(
         The encoding of text that is not UTF-8, UTF-16 or Windows-1252.
     dates : "dmy", "mdy" or "ymd", optional
         The order of day, month and year, where 01/02/03 leaves it open.
-    decimal : "point", "comma", ".", " or ", optional
+    decimal : {"point", "comma", ".", ","}, optional
         The decimal mark, where 1,234 leaves it open.
     missing : str, float or sequence of them, optional
         Further spellings of a missing value, such as ``"ND"`` or ``-999``.

@@ -18,9 +18,9 @@ from hiergp.io.tables.dates import MONTH_NUMBERS
 from hiergp.io.tables.numbers import numeric_cells
 from hiergp.io.tables.origin import Locator, SheetLayout
 
-HEADER_WITHIN = 200
-_MAX_NOTES = 30
-_MAX_UNIT_ROWS = 3
+HEADER_WITHIN = 200  # lines: instruments write long preambles
+_MAX_NOTES = 30  # lines under a table; more are taken for data
+_MAX_UNIT_ROWS = 3  # as for a unit, a method and a code
 _DATE_LIKE = r".*(?:\d[-/.:]\d|\d{4}|\d[- ]?[A-Za-z]{3,9}[- ]?\d|[A-Za-z]{3}[- ]\d\d).*"
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from hiergp._utils.memory import require_memory
 from hiergp.errors import DataError
 
-_MAX_RATIO = 50
+_MAX_RATIO = 50  # real tables compress less, and a file that is made to fill memory far more
 _ALWAYS_ALLOWED_BYTES = 100_000_000
 
 

@@ -17,10 +17,10 @@ _SUMMARY_NAME = re.compile(
     r"|gesamt|moyenne|promedio|.+[ _](mean|average|avg|sem))"
     r"( ?(±|\+/-) ?[sedm.]+)?( ?\(.*\))?\W*"
 )
-_FALSE_ALARM_RATE = 1e-4
-_SCREENED_TIMES = 6
-_LONGEST_RUN = 60
-_LAST_SERIES = 24
+_FALSE_ALARM_RATE = 1e-4  # for a whole sheet: a false alarm drops a real series
+_SCREENED_TIMES = 6  # a quick first check on these leaves few runs for the full test
+_LONGEST_RUN = 60  # series in an arm; a summary of nearly all is looked for as well
+_LAST_SERIES = 24  # where the summaries of all arms may stand together
 _MAIN_STATISTICS = 7  # those that can identify a summary; the rest only accompany one
 
 
@@ -67,6 +67,7 @@ def _one_pass(values: FloatArray) -> BoolArray:
     fullest = np.argsort(np.isnan(values).sum(axis=0), kind="stable")[: 4 * _SCREENED_TIMES]
     screened = values[:, fullest[:: max(1, len(fullest) // _SCREENED_TIMES)]]
     rounding = _rounding(values)
+    # The work grows as count x longest², and a long table gets a shorter search.
     longest = min(_LONGEST_RUN, count - 1, int(np.sqrt(3e5 / count)))
     last = np.arange(count)[-_LAST_SERIES:] if count <= 200 else np.arange(0)
     found = np.zeros(count, dtype=bool)

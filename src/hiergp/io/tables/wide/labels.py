@@ -82,7 +82,8 @@ def name_variables(
 
 def _numbers_replicates(layout: Layout, labels: Variable) -> bool:
     under_the_times = (labels.line or 0) > layout.grid.lines[layout.time_row]
-    return layout.across and under_the_times and all(map(_REPLICATE.fullmatch, labels.cells.flat))
+    numbered = all(_REPLICATE.fullmatch(str(cell)) for cell in labels.cells.flat)
+    return layout.across and under_the_times and numbered
 
 
 def _column(layout: Layout, name: str, roles: ColumnRoles) -> Variable:

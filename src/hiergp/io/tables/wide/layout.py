@@ -135,8 +135,8 @@ def _repeat_spanning_times(
     headings = grid.text[time_row]
     subheadings = pd.Series(grid.text[start - 1] if start - 1 > time_row else [""] * len(headings))
     spanned = (subheadings.duplicated(keep=False) & (subheadings != "")).to_numpy()
-    unheaded = ~grid.text[time_row:start].astype(bool).any(axis=0)
-    unheaded &= ~np.isnan(grid.values[start:]).all(axis=0)
+    numeric = ~np.isnan(grid.values[start:]).all(axis=0)
+    unheaded = np.asarray((grid.text[time_row:start] == "").all(axis=0) & numeric)
     filled = fill_forward(headings)
     timed = np.array([is_time(text) for text in filled])
     widths = pd.Series(unheaded[timed]).groupby(filled[timed]).sum()
