@@ -11,8 +11,8 @@ FloatArray: TypeAlias = NDArray[Any]
 IntArray: TypeAlias = NDArray[Any]
 BoolArray: TypeAlias = NDArray[Any]
 
-_CELLS_PER_CHUNK = 1 << 19
-_GOLDEN = (5**0.5 - 1) / 2
+_CELLS_PER_CHUNK = 1 << 19  # 4 MB: large enough for BLAS, and small enough for the cache
+_GOLDEN = (5**0.5 - 1) / 2  # the golden ratio, whose multiples never repeat a pattern
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
@@ -34,6 +34,13 @@ def normal_nodes(count: int) -> tuple[FloatArray, FloatArray]:
     """Gauss-Hermite nodes, and weights that sum to 1, for a mean over a standard normal."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     return nodes, weights / weights.sum()
+
+
+def skewness(values: FloatArray) -> float:
+    """As `scipy.stats.skew`, whose import would add a quarter of a second to every command."""
+    centred = values - values.mean()
+    variance = np.mean(centred**2)
+    return float(np.mean((centred / np.sqrt(variance)) ** 3)) if variance > 0 else np.nan
 
 
 def robust_sd(errors: FloatArray) -> float:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, spaced_positions
+from hiergp._utils.blas import one_blas_thread
 from hiergp._utils.records import Record
 from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.pairs import Points
@@ -18,7 +19,6 @@ from hiergp.gp.solvers.base import Solver
 from hiergp.gp.solvers.exact import ExactSolver
 from hiergp.gp.solvers.sparse import SparseSolver
 from hiergp.inference.newton import ObjectiveValue
-from hiergp.parallel import one_blas_thread
 
 # As a share of the response's variance: it keeps the matrix of a noise-free series invertible.
 MIN_NOISE = 1e-6

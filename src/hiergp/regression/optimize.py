@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.blas import one_blas_thread
 from hiergp._utils.progress import track
 from hiergp.gp.solvers.sparse import choose_inducing_points
 from hiergp.inference.newton import Convergence, OptimizeResult, Secant, maximize
-from hiergp.parallel import one_blas_thread
 from hiergp.regression.objective import LogPosterior
 
 # A search ends with a step that is predicted to gain less than its tolerance, in log density.

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from hiergp.plots.base import offscreen
 
-_MAX_VECTOR_POINTS = 5000
+_MAX_VECTOR_POINTS = 5000  # past this, a bitmap is smaller and quicker to show
 _PIXELS_PER_INCH = 110
 # Text stays editable text, which a browser draws in any script. With a fixed salt and no dates,
 # equal figures are equal files.
@@ -38,8 +38,7 @@ def render_image(draw: Callable[[], Figure]) -> Image:
     svg = io.BytesIO()
     with _report_style():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = draw()
-        _rasterise_dense_axes(figure)
+        figure = _laid_out(draw())
         figure.savefig(svg, format="svg", dpi=150, metadata=_NO_METADATA["svg"])
     width, height = (round(inches * _PIXELS_PER_INCH) for inches in figure.get_size_inches())
     data_url = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
@@ -49,9 +48,7 @@ def render_image(draw: Callable[[], Figure]) -> Image:
 def save_figure(draw: Callable[[], Figure], path: Path) -> None:
     """Write a figure as PDF, SVG or PNG, by the suffix of `path`."""
     with _report_style():
-        figure = draw()
-        _rasterise_dense_axes(figure)
-        figure.savefig(path, dpi=300, metadata=_NO_METADATA[path.suffix[1:]])
+        _laid_out(draw()).savefig(path, dpi=300, metadata=_NO_METADATA[path.suffix[1:]])
 
 
 @contextmanager
@@ -61,6 +58,15 @@ def _report_style() -> Iterator[None]:
         mpl.rcdefaults()
         mpl.rcParams.update({**_SETTINGS, "timezone": "UTC"})
         yield
+
+
+def _laid_out(figure: Figure) -> Figure:
+    """With its layout settled, or else `savefig` would draw it twice."""
+    _rasterise_dense_axes(figure)
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    return figure
 
 
 def _rasterise_dense_axes(figure: Figure) -> None:

@@ -10,8 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 import hiergp as hg
-from hiergp import parallel
 from hiergp.cli.app import app
+from hiergp.parallel import cluster as dask_jobs
 from hiergp.parallel import parallel_map, using
 
 dask = pytest.importorskip("dask")
@@ -115,7 +115,7 @@ def test_the_results_are_the_same_when_a_worker_is_killed_midway(address, tmp_pa
 
 @pytest.mark.parametrize("lost", ["workers", "scheduler"])
 def test_a_cluster_that_dies_midway_gets_a_message(lost, monkeypatch):
-    monkeypatch.setattr(parallel, "_CLUSTER_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(dask_jobs, "_TIMEOUT_SECONDS", 1)
     with local_cluster(processes=False) as cluster, using(scheduler=cluster.scheduler_address):
         end = partial(cluster.scale, 0) if lost == "workers" else cluster.close
         threading.Timer(0.5, end).start()
@@ -124,7 +124,7 @@ def test_a_cluster_that_dies_midway_gets_a_message(lost, monkeypatch):
 
 
 def test_a_job_that_ends_every_worker_that_tries_it_gets_a_message(monkeypatch):
-    monkeypatch.setattr(parallel, "_CLUSTER_TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr(dask_jobs, "_TIMEOUT_SECONDS", 2)
     with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
         cluster = local_cluster()
     expected = pytest.raises(hg.SettingError, match="enough memory")

@@ -9,25 +9,26 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from hiergp import DataError, FitWarning, SettingError, parallel
-from hiergp._utils.blas import blas_libraries
-from hiergp.parallel import core_count, one_blas_thread, parallel_map, using
+from hiergp import DataError, FitWarning, SettingError
+from hiergp._utils.blas import blas_libraries, one_blas_thread
+from hiergp.parallel import core_count, local, parallel_map, using
 
 
 @pytest.fixture
 def two_cores(monkeypatch):
-    monkeypatch.setattr(parallel, "core_count", lambda: 2)
+    monkeypatch.setenv("HIERGP_CORES", "2")
+    monkeypatch.setattr(local, "available_cores", lambda: 2)
 
 
 @pytest.fixture
 def eager(monkeypatch, two_cores):
-    monkeypatch.setattr(parallel, "_SECONDS_FOR_NEW_WORKERS", 0)
-    monkeypatch.setattr(parallel, "_SECONDS_FOR_RUNNING_WORKERS", 0)
+    monkeypatch.setattr(local, "_SECONDS_BEFORE_WORKERS", 0)
+    monkeypatch.setattr(local, "_SECONDS_BEFORE_SHARING", 0)
 
 
 @pytest.fixture(params=["threads", "processes"])
 def in_parallel(request, eager, tmp_path):
-    """A map whose first job waits for the second, which only joblib can then run."""
+    """A map whose first job waits for the second, which only another core can then run."""
 
     def run(function):
         def work(item):
@@ -90,18 +91,25 @@ def test_work_that_cannot_be_sent_is_done_here(eager):
 
 
 def test_a_short_job_stays_in_the_calling_thread(monkeypatch, two_cores):
-    monkeypatch.setattr(parallel, "_SECONDS_FOR_NEW_WORKERS", 600)
-    monkeypatch.setattr(parallel, "_SECONDS_FOR_RUNNING_WORKERS", 600)
+    monkeypatch.setattr(local, "_SECONDS_BEFORE_WORKERS", 600)
+    monkeypatch.setattr(local, "_SECONDS_BEFORE_SHARING", 600)
     places = parallel_map(lambda _: time.sleep(0.03) or threading.get_ident(), range(5), "")
     assert set(places) == {threading.get_ident()}
 
 
 def test_a_row_of_short_maps_reaches_the_workers(monkeypatch, two_cores):
-    monkeypatch.setattr(parallel, "_shareable_seconds", 0.0)
-    monkeypatch.setattr(parallel, "_SECONDS_FOR_NEW_WORKERS", 1.0)
-    monkeypatch.setattr(parallel, "_SECONDS_FOR_RUNNING_WORKERS", 0.01)
+    monkeypatch.setattr(local, "_seconds_in_maps", 0.0)
+    monkeypatch.setattr(local, "_SECONDS_BEFORE_WORKERS", 1.0)
+    monkeypatch.setattr(local, "_SECONDS_BEFORE_SHARING", 0.01)
     maps = (parallel_map(lambda _: time.sleep(0.1) or os.getpid(), range(4), "") for _ in range(99))
     assert any(set(processes) != {os.getpid()} for processes in maps)
+
+
+def test_the_caller_does_not_wait_for_workers_to_start(monkeypatch, eager):
+    asked, release = threading.Event(), threading.Event()
+    monkeypatch.setattr(local, "_ready_worker", lambda _: asked.set() or release.wait(60))
+    assert parallel_map(lambda _: asked.wait(60), range(3), "") == [True] * 3
+    release.set()
 
 
 def test_the_last_thread_to_leave_restores_the_blas_threads():
@@ -123,8 +131,8 @@ def test_a_script_needs_no_main_guard(tmp_path):
     script = """
 import os, time
 from hiergp import parallel
-parallel.core_count = lambda: 2
-parallel._SECONDS_FOR_NEW_WORKERS, caller = 0, os.getpid()
+os.environ["HIERGP_CORES"], parallel.local.available_cores = "2", lambda: 2
+parallel.local._SECONDS_BEFORE_WORKERS, caller = 0, os.getpid()
 def work(item):
     if os.getpid() != caller:
         open("helped", "w").close()
