@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from trajectories.cohorts import IRREGULAR
 
 import hiergp as hg
 from hiergp import kernels as k
@@ -42,3 +43,13 @@ def test_a_large_cohort_samples_an_approximation_of_the_exact_posterior(model, m
     assert "approximate log density" in fit._posterior.description()
     for column in ("q5", "median", "q95"):
         assert ((fit.summary()[column] - exact[column]) / exact["sd"]).abs().max() < 0.3
+
+
+def test_irregular_times_are_sampled_on_fewer_inducing_times_with_the_same_result(model):
+    settings = {"arm": "arm", "transform": "log", "individual": k.Constant() + k.Brownian()}
+    fit = model(**settings).fit(IRREGULAR, seed=1)
+    exact = model(**settings, solver="blocks").fit(IRREGULAR, seed=1)
+    assert fit._posterior.surrogate_error < 0.1
+    assert exact._posterior.surrogate_error is None
+    gaps = fit.summary()["median"] - exact.summary()["median"]
+    assert (gaps / exact.summary()["sd"]).abs().max() < 0.15

@@ -94,6 +94,23 @@ class Mean(Record, ABC):
         """
         return self._curve(times - (self.origin or 0.0), *theta)
 
+    def values(self, thetas: FloatArray, times: FloatArray) -> FloatArray:
+        """Evaluate the curve for many sets of parameters.
+
+        Parameters
+        ----------
+        thetas : ndarray
+            A row for each set, in the order of `parameters()`.
+        times : ndarray
+            A vector of times.
+
+        Returns
+        -------
+        ndarray
+            A row for each set, with the curve at each time.
+        """
+        return self._curve(times - (self.origin or 0.0), *thetas.T[..., None])
+
     @abstractmethod
     def _defaults(self, scales: MeanScales) -> dict[str, PriorOrValue]: ...
 
@@ -309,10 +326,14 @@ class Custom(Mean, tag="custom"):
     def _defaults(self, scales: MeanScales) -> dict[str, PriorOrValue]:
         return {}
 
+    def values(self, thetas: FloatArray, times: FloatArray) -> FloatArray:
+        """One set at a time, since a user's function takes numbers as its parameters."""
+        return np.array([self.value(theta, times) for theta in thetas])
+
     def _curve(self, t: FloatArray, *theta: Any) -> FloatArray:
         values = self.function(t.ravel(), **dict(zip(self.priors, theta, strict=True)))
         return np.broadcast_to(values, t.size).reshape(t.shape)
 
 
 def _exp(x: FloatArray | float) -> FloatArray:
-    return np.exp(np.clip(x, -300, 300))
+    return np.exp(np.minimum(np.maximum(x, -300), 300))  # np.clip takes several times as long

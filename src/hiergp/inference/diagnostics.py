@@ -30,6 +30,15 @@ def convergence(draws: FloatArray) -> dict[str, FloatArray]:
         }
 
 
+def surrogate_error(approximate: FloatArray, exact: FloatArray) -> float:
+    """The sd of the error in log density, over draws from the posterior.
+
+    To first order, no posterior mean is off by more than so many posterior sds.
+    """
+    with np.errstate(invalid="ignore"):
+        return float(np.std(exact - approximate, ddof=1))
+
+
 def pareto_k(log_weights: FloatArray) -> float:
     """The shape of the upper tail of importance weights; inf where it cannot be estimated."""
     from arviz_stats.base import array_stats

@@ -10,7 +10,7 @@ from hiergp._utils.arrays import FloatArray
 from hiergp._utils.memory import require_memory
 from hiergp._utils.records import Record
 from hiergp.errors import require_between, require_choice, require_count
-from hiergp.inference.diagnostics import MAX_SURROGATE_ERROR
+from hiergp.inference.diagnostics import MAX_SURROGATE_ERROR, surrogate_error
 from hiergp.inference.metropolis import Chains, run_metropolis
 from hiergp.inference.metropolis_proposal import Proposal
 from hiergp.inference.nuts import Nuts
@@ -107,11 +107,7 @@ def _posterior(target: Target, chains: Chains) -> Posterior:
 
 
 def _error(surrogate: Target, target: Target, chains: Chains) -> float:
-    """The sd of the error in log density, over draws spread through the chains.
-
-    To first order, no posterior mean is off by more than so many posterior sds.
-    """
+    """At draws spread through the chains."""
     points = np.concatenate(chains.points)
     points = points[:: max(1, len(points) // _CHECKED_DRAWS)]
-    with np.errstate(invalid="ignore"):
-        return float(np.std(target.at_each(points) - surrogate.at_each(points), ddof=1))
+    return surrogate_error(surrogate.at_each(points), target.at_each(points))

@@ -24,8 +24,10 @@ _PROCESSES = {
     "curve that returns to it": Matern52(),
 }
 _KERNELS = {f"{a} + {b}": _TRENDS[a] + _PROCESSES[b] for a in _TRENDS for b in _PROCESSES}
-_MANY_INDIVIDUALS = 50
-_NARROW_RANGE = 2.5
+_MANY_INDIVIDUALS = 50  # enough for a drifting slope to learn that slopes persist
+_NARROW_RANGE = 2.5  # over such a ratio of readings, even the log is nearly straight
+_ODDS_OF_THE_FIRST = 5.0
+"""Against each other candidate. Where the readings cannot tell, like studies get the same model."""
 
 
 class TrajectoryCandidate(NamedTuple):
@@ -72,6 +74,12 @@ def kernels_for(model: "TrajectoryGP", observations: Observations) -> list[str]:
     needs_length = "length" in as_names(model.vary)
     names = [f"{start} + {n}" for n, k in _PROCESSES.items() if k.size > 1 or not needs_length]
     return names if model.mean is None else [RANDOM_EFFECTS, *names]
+
+
+def prior_probabilities(count: int) -> list[float]:
+    """Of so many transforms or kernels, in order of preference."""
+    odds = [_ODDS_OF_THE_FIRST] + [1.0] * (count - 1)
+    return [each / sum(odds) for each in odds]
 
 
 def may_have_volatility(model: "TrajectoryGP", observations: Observations) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 from hiergp.errors import DataError
 from hiergp.gp.hierarchical.inducing import Basis
+from hiergp.inference.diagnostics import MAX_SURROGATE_ERROR, surrogate_error
 from hiergp.inference.optimize import Laplace, Mode, find_mode, laplace_cov_factor
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Sampling
@@ -18,18 +19,31 @@ from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.solver_options import SolverOptions
 
-_TIGHT = 1e-6
-_ROUGH = 1e-3
-_ROUNDS_WITH_SITES_HELD = 3
-_NEARBY = 0.4  # on the unconstrained scale
+_TIGHT = 1e-6  # in log density: a reported mode is then within 0.002 posterior sds
+_ROUGH = 1e-3  # from this tolerance on, a mode only guides a choice
+_ROUNDS_WITH_SITES_HELD = 3  # by then the pseudo-observations hardly move
+_NEARBY = 0.4  # on the unconstrained scale; about a posterior sd of a shared kernel's parameter
 _LOG_LENGTHSCALE_SHIFTS = (-1.8, 1.0)  # the further starts of the search
 _NEGLIGIBLE = 8.0  # in log density, below the highest mode
-_CURVATURE_STEP = 5e-3
+_CURVATURE_STEP = 5e-3  # large enough that the error which censoring leaves in a gradient is small
+_INDUCING_COUNTS = (12, 16, 24, 32, 48, 64, 96)
+_WORTHWHILE_SHARE = 0.75  # of the inducing times; it about halves the cost of a value
+_TRIAL_ERROR = MAX_SURROGATE_ERROR / 3  # the draws reach further than the points of the trial
 
 
 class LocalMode(NamedTuple):
     mode: Mode
     density: TrajectoryLogPosterior
+    basis: Basis
+
+    @property
+    def resolved(self) -> ResolvedModel:
+        return self.density.likelihood.resolved
+
+    @property
+    def theta(self) -> FloatArray:
+        """Without the scale factors."""
+        return self.resolved.parameters.constrain(self.mode.point)
 
     def laplace(self) -> Laplace:
         point = self.mode.point
@@ -81,8 +95,11 @@ class Estimator:
         cov_factor = best.laplace().cov_factor / np.sqrt(information)[:, None]
         return [self.maximize(best.mode.point, cov_factor)]
 
-    def start(self) -> FloatArray:
-        """The prior medians; but from a poor mean the kernels would absorb its shape."""
+    def start(self, near: LocalMode | None = None) -> FloatArray:
+        """The prior medians, or the values of the same parameters at the mode of a like model.
+
+        A mean starts from least squares, since from a poor one the kernels would absorb its shape.
+        """
         resolved, theta = self.resolved, self.resolved.parameters.medians()
         if resolved.mean is not None:
             for arm, parameters in enumerate(resolved.mean_parameters(theta)):
@@ -91,13 +108,18 @@ class Estimator:
                 parameters[:] = least_squares(
                     resolved.mean, resolved.transform, resolved.scale, rows
                 )
-        return resolved.parameters.unconstrain(theta)
+        start = resolved.parameters.unconstrain(theta)
+        if near is None or resolved.mean is not None:
+            return start
+        known = dict(zip(near.resolved.parameters.priors, near.mode.point, strict=True))
+        return np.array(list(map(known.get, resolved.parameters.priors, start)))
 
     def maximize(
         self, start: FloatArray, cov_factor: FloatArray | None = None, tolerance: float = _TIGHT
     ) -> LocalMode:
         """The nearest mode. If it needs more inducing times than the start did, search on."""
         basis, tolerance = self._basis_near(start), max(tolerance, 1e-8 * len(self.observations))
+        cov_factor = self._rough_cov_factor() if cov_factor is None else cov_factor
         for _ in range(6):
             density = self._density(basis, tolerance)
             mode = _find_mode(density, start, cov_factor, tolerance)
@@ -111,7 +133,25 @@ class Estimator:
             if len(needed) <= len(basis) or self.solver_options.solver == "dense":
                 break
             start, basis = mode.point, self._basis_near(mode.point)
-        return LocalMode(mode, density)
+        return LocalMode(mode, density, basis)
+
+    def _rough_cov_factor(self) -> FloatArray:
+        """Posterior sds by rule of thumb, since a search on equal scales takes twice the steps.
+
+        Each parameter's information is about the number of things that it is learnt from.
+        """
+        resolved, observations = self.resolved, self.observations
+        with_role, own = resolved.parameters.with_role, resolved.free_in("individual")
+        rows, individuals = len(observations), len(observations.follow_up[0])
+        information = np.where(own, rows / 12, 1.0)  # several amplitudes share the rows
+        information[own & with_role("lengthscale")] = individuals / 8
+        information[with_role("noise")] = rows / 3
+        names = np.array(list(resolved.parameters.priors), dtype=str)
+        information[names == "individual.constant.sigma"] = 1.5 * individuals
+        for level in range(len(resolved.levels)):
+            groups = np.unique(observations.visits.group(level))
+            information[resolved.free_in(f"level {level}")] = len(groups) / 2
+        return np.diag((1 + information) ** -0.5)
 
     def _sample(self, modes: list[Laplace], sampling: Sampling) -> Posterior:
         """Sample, and again if the draws need many more inducing times than were foreseen."""
@@ -122,13 +162,36 @@ class Estimator:
         for _ in range(3):
             density = self._density(basis)
             density.hold_sites(centre)
-            surrogate = density.surrogate(modes[0])
+            rough = self._with_fewer_inducing_times(density, len(basis), centre, likely)
+            surrogate = (rough or density).surrogate(modes[0]) or (rough.target if rough else None)
             posterior = sampling.sample(density.target(), centre, cov_factor, others, surrogate)
             needed = self._basis(self.resolved.thetas(posterior.thinned(20)))
             if len(needed) <= 1.3 * len(basis) or self.solver_options.solver == "dense":
                 break
             basis = self._basis(self.resolved.thetas(posterior.thinned(100)))
         return posterior
+
+    def _with_fewer_inducing_times(
+        self, density: TrajectoryLogPosterior, count: int, centre: FloatArray, likely: FloatArray
+    ) -> TrajectoryLogPosterior | None:
+        """A cheaper density than the one on `count` times, that is as good at `likely` points.
+
+        Inducing times are chosen by a bound on the error of any curve. The likelihood needs far
+        fewer, since what they miss shifts it by nearly the same amount everywhere.
+        """
+        counts = [fewer for fewer in _INDUCING_COUNTS if fewer <= _WORTHWHILE_SHARE * count]
+        if not (counts and self.solver_options.is_automatic):
+            return None
+        thetas = self.resolved.parameters.constrain(likely)
+        exact = density.target().at_each(likely)
+        for fewer in counts:
+            options = replace(self.solver_options, most=fewer)
+            basis = options.basis(self.resolved, self.observations, thetas)
+            rough = replace(self, solver_options=options)._density(basis)
+            rough.hold_sites(centre)
+            if surrogate_error(rough.target().at_each(likely), exact) < _TRIAL_ERROR:
+                return rough
+        return None
 
     def _with_spreads(self, posterior: Posterior, seed: int | None) -> Posterior:
         """With draws of the spreads of the individuals' factors, or at a mode their medians."""

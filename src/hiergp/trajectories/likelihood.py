@@ -1,5 +1,6 @@
 """The likelihood of the observations, and the log posterior of the parameters."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -22,8 +23,9 @@ from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.scale_factors import factor_likelihoods
 
-_ROWS_FOR_THREADS = 20_000
+_ROWS_FOR_THREADS = 20_000  # from here on, a value spends its time in calls that release the GIL
 _ROWS_FOR_SURROGATE = 20_000
+_RELATIVE_STEP = 1e-6  # about the cube root of the machine precision
 
 
 class Likelihood:
@@ -54,14 +56,12 @@ class Likelihood:
 
     def values(self, thetas: FloatArray) -> FloatArray:
         """At each row, with the held factors appended. Not finite where it cannot be worked out."""
-        with_factors = self.resolved.with_held_factors
-        if (
-            self.ep_sites is None
-            and self.mean_index is None
-            and batched_likelihood.suits(self.solver)
-        ):
-            return batched_likelihood.log_likelihoods(self.solver, with_factors(thetas), self.z)
-        return np.array([_or_minus_infinity(self.value, with_factors(theta)) for theta in thetas])
+        with_factors, sites = self.resolved.with_held_factors, self.ep_sites
+        if not (batched_likelihood.suits(self.solver) and (sites is None or self.sites_held)):
+            return np.array([_or_minus_infinity(self.value, with_factors(t)) for t in thetas])
+        residuals = self._residual(thetas)
+        gaussian = (residuals,) if sites is None else sites.applied(residuals)
+        return batched_likelihood.log_likelihoods(self.solver, with_factors(thetas), *gaussian)
 
     def value(self, theta: FloatArray) -> float:
         if self.ep_sites is None:
@@ -77,11 +77,11 @@ class Likelihood:
             found = self.solver.evaluate(theta, *self.ep_sites.applied(self._residual(theta)))
         else:
             found = self._run_ep(theta, self.tolerance)[0]
-        if self.mean_index is not None:
+        if self.mean_index is not None and self.resolved.structure.mean_size:
             sets = self.resolved.mean_parameters(theta)
             alphas = np.bincount(self.mean_index, found.alpha, len(sets) * len(self.times))
-            slopes = map(np.matmul, map(self._mean_jacobian, sets), alphas.reshape(len(sets), -1))
-            found.gradient[self.resolved.structure.slices["mean"]] = np.concatenate(list(slopes))
+            slopes = self._mean_jacobian(sets) @ alphas.reshape(len(sets), -1, 1)
+            found.gradient[self.resolved.structure.slices["mean"]] = slopes.ravel()
         return found.value, found.gradient
 
     def gaussian(self, theta: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -126,14 +126,18 @@ class Likelihood:
         return factor_likelihoods(score, theta[place])
 
     def _residual(self, theta: FloatArray) -> FloatArray:
+        """The readings less the mean. With a mean, a stack of thetas gives a row for each."""
         if self.mean_index is None:
             return self.z
-        trends = [self._trend(parameters) for parameters in self.resolved.mean_parameters(theta)]
-        return self.z - np.concatenate(trends)[self.mean_index]
+        trends = self._trends(self.resolved.mean_parameters(theta))
+        return self.z - trends.reshape(*theta.shape[:-1], -1)[..., self.mean_index]
 
-    def _trend(self, parameters: FloatArray) -> FloatArray:
+    def _trends(self, parameters: FloatArray) -> FloatArray:
+        """The standardised mean at the distinct times, in place of the last axis."""
         assert self.resolved.mean is not None
-        return self.resolved.standardised(self.resolved.mean.value(parameters, self.times))
+        *stack, size = parameters.shape
+        curves = self.resolved.mean.values(parameters.reshape(math.prod(stack), size), self.times)
+        return self.resolved.standardised(curves).reshape(*stack, -1)
 
     def _run_ep(self, theta: FloatArray, tolerance: float) -> tuple[MarginalLikelihood, EPSites]:
         assert self.ep_sites is not None
@@ -143,21 +147,20 @@ class Likelihood:
         )
         return found, self.ep_sites
 
-    def _mean_jacobian(self, parameters: FloatArray) -> FloatArray:
-        """By central differences, which serve a user's own function as well as ours."""
+    def _mean_jacobian(self, sets: FloatArray) -> FloatArray:
+        """(sets, parameters, times), by central differences, which serve a user's function too."""
         assert self.resolved.mean is not None
-        slopes = np.zeros((len(parameters), len(self.times)))
+        steps = np.zeros(sets.shape)
         for index, prior in enumerate(self.resolved.mean.parameters().values()):
             if isinstance(prior, Prior):
                 low, high = prior.support
-                room = min(parameters[index] - low, high - parameters[index])
-                step = np.zeros(len(parameters))
-                step[index] = 1e-6 * (
-                    room if room < np.inf else prior.quantile(0.7) - prior.quantile(0.3)
-                )
-                change = self._trend(parameters + step) - self._trend(parameters - step)
-                slopes[index] = change / (2 * step[index])
-        return slopes
+                room = np.minimum(sets[:, index] - low, high - sets[:, index])
+                if np.isinf(room).any():
+                    room = prior.quantile(0.7) - prior.quantile(0.3)
+                steps[:, index] = _RELATIVE_STEP * room
+        moves = steps[..., None] * np.eye(sets.shape[1])
+        up, down = self._trends(np.array([sets[:, None] + moves, sets[:, None] - moves]))
+        return (up - down) / (2 * np.where(steps > 0, steps, 1.0)[..., None])
 
 
 @dataclass(frozen=True)

@@ -92,9 +92,9 @@ def sections(fit: TrajectoryFit) -> Iterator[Section]:
     yield predictive_check_section(fit)
     if len(fit.candidates):
         caption = (
-            "Each candidate forecast the latest visits from the earlier ones; a lower CRPS is "
-            "better. Of the transforms that forecast alike, a higher log evidence is better. "
-            "The first transform and kernel stay unless another is clearly better."
+            "Each candidate forecast the latest visits from the earlier ones. Its weight is its "
+            "prior probability times a power of the probability that it gave to those readings, "
+            "whose log is log_score. The highest weight is chosen. A lower CRPS is better."
         )
         yield Section("candidates", "The automatic choice", caption, fit.candidates)
     if fit._posterior.method != "map":

@@ -236,12 +236,6 @@ class ResolvedModel(Record, tag="resolved_model"):
     def standardised(self, y: FloatArray) -> FloatArray:
         return (self.transform.forward(y) - self.centre) / self.scale
 
-    def log_jacobian(self, y: FloatArray) -> float:
-        """What turns a log density of z into one of `y`. At zero a root has none."""
-        if self.transform.floored and not y.all():
-            return np.nan
-        return float(np.log(self.transform.forward_slope(y) / self.scale).sum())
-
     def natural(self, z: FloatArray) -> FloatArray:
         return self.transform.inverse(self.centre + self.scale * z)
 

@@ -56,7 +56,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
     Attributes
     ----------
     candidates : pandas.DataFrame
-        The backtest behind the automatic choices. `excess` is CRPS above the chosen candidate's.
+        The backtest behind the automatic choices: for each `choice`, a row for each candidate. Its
+        `weight` comes from its `prior` probability and its `log_score` on the latest visits.
     """
 
     _design: Design

@@ -1,16 +1,17 @@
 """The posterior of the scale factors, in turns with the mode of the parameters."""
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.gp.priors import LogNormal, Prior
-from hiergp.trajectories.estimation import Estimator
+from hiergp.inference.model_weights import log_weight
+from hiergp.trajectories.estimation import Estimator, LocalMode
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.repeated_readings import Repeats
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.scale_factors import FactorPosterior, ScaleFactors
 from hiergp.trajectories.solver_options import SolverOptions
@@ -18,10 +19,10 @@ from hiergp.trajectories.solver_options import SolverOptions
 ARM_SPREAD = LogNormal(median=0.7, log_sd=0.7)
 """The prior sd of the arms' log factors. Two arms are pooled little, and many as they allow."""
 
-_COMMON_REPEATS = 0.05
-_LEAST_LOG_BAYES_FACTOR = 3.0
-_LEAST_SPREAD = 0.2  # a large cohort can prove a smaller one, which no interval would show
-_MOST_ROUNDS = 5
+_VOLATILITY_PRIOR = 0.3  # below a half, so that the simpler model stays where the data cannot tell
+_SLIGHT_SPREAD = 0.1
+"""Stands for no volatility. A large cohort can prove so small a spread, which no interval shows."""
+_MOST_ROUNDS = 5  # most studies settle in three
 _SETTLED = 0.06  # the root mean square of a round's moves of the log factors
 _TOLERANCE = 1e-2  # of a mode's log density
 
@@ -32,10 +33,12 @@ def with_factors(
     options: SolverOptions,
     by_arm: bool,
     try_volatility: bool,
+    near: LocalMode | None = None,
 ) -> ResolvedModel:
     """With factors for the parameters in `resolved.vary`, and with `by_arm` for the arms.
 
-    With `try_volatility`, individuals get a volatility if the readings call for one.
+    With `try_volatility`, individuals get a volatility if the readings call for one. The search
+    starts from `near`, the mode of a like model.
     """
     assert resolved.spread is not None
     sample, count, spread = observations.subsample(), observations.individual_count, resolved.spread
@@ -43,7 +46,8 @@ def with_factors(
     held = replace(
         resolved, factors=ScaleFactors.equal(arms, count, len(resolved.vary)), spread=1.0
     )
-    held, point = _settled(Estimator(held, sample, options), spread)
+    estimator = Estimator(held, sample, options)
+    held, point = _settled(estimator, spread, estimator.start(near))
     if try_volatility and held.factors:
         factors = replace(held.factors, individuals=np.zeros((count + 1, 1)))
         volatile = replace(held, vary=("volatility",), factors=factors)
@@ -57,10 +61,10 @@ def with_factors(
 
 
 def _settled(
-    estimator: Estimator, spread: Prior | float, start: FloatArray | None = None
+    estimator: Estimator, spread: Prior | float, start: FloatArray
 ) -> tuple[ResolvedModel, FloatArray]:
     """The model with its final factors, and the mode of its parameters."""
-    point, held = estimator.start() if start is None else start, estimator.resolved
+    point, held = start, estimator.resolved
     settled = not (held.vary or held.structure.by_arm)
     for number in itertools.count(1):
         found = replace(estimator, resolved=held).maximize(point, None, _TOLERANCE)
@@ -80,14 +84,11 @@ def _calls_for_volatility(
     point: FloatArray,
     spread: Prior | float,
 ) -> bool:
-    """Whether readings often repeat, or individuals clearly differ in how much they move."""
-    repeats = Repeats.estimate(observations)
-    if repeats and repeats.rate > _COMMON_REPEATS:
-        return True
-    table = _own_likelihoods(volatile, observations, options, point)[0]
-    posterior = FactorPosterior.pooled(table[observations.follow_up[0]], spread)
-    notable = np.median(posterior.spreads) > _LEAST_SPREAD
-    return bool(notable and posterior.log_bayes_factor > _LEAST_LOG_BAYES_FACTOR)
+    """Whether individuals that differ in how much they move have more weight than alike ones."""
+    table = _own_likelihoods(volatile, observations, options, point)[0][observations.follow_up[0]]
+    differing, alike = (FactorPosterior.pooled(table, sd) for sd in (spread, _SLIGHT_SPREAD))
+    log_odds = math.log(_VOLATILITY_PRIOR / (1 - _VOLATILITY_PRIOR))
+    return log_weight(differing.log_evidence - alike.log_evidence, log_odds, len(observations)) > 0
 
 
 def _theta(held: ResolvedModel, point: FloatArray) -> FloatArray:

@@ -5,13 +5,14 @@ its own that one sweep of the solver gives for all at once. So each gets its pos
 The parameters are then sampled with the factors held, and every curve draws its factors afresh.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
@@ -70,8 +71,8 @@ class FactorPosterior(NamedTuple):
     """The mean of that normal distribution, which belongs in the parameters that they multiply."""
     spreads: FloatArray = np.ones(1)
     """Quantiles of its sd."""
-    log_bayes_factor: float = 0.0
-    """The evidence that the factors differ."""
+    log_evidence: float = 0.0
+    """With the centre and the spread integrated out, up to the constant of the likelihoods."""
 
     @classmethod
     def given_spread(cls, likelihoods: FloatArray, spread: float) -> "FactorPosterior":
@@ -101,9 +102,9 @@ class FactorPosterior(NamedTuple):
         density = _normalised(likelihoods * ((weights / marginals) @ priors.T))
         by_spread = weights.reshape(len(axes[1]), -1).sum(axis=0)
         spreads = np.exp(np.interp(_LEVELS, by_spread.cumsum() - by_spread / 2, axes[0]))
-        alike = np.log(likelihoods + 1e-300).sum(axis=0).max()
-        gain = np.log(marginals).sum(axis=0) @ weights - alike
-        return cls(density, float(weights @ (offset * sds)), spreads, float(gain))
+        cell = math.prod(axis[1] - axis[0] for axis in axes if len(axis) > 1)
+        log_evidence = logsumexp(log_weights) + math.log(cell / math.sqrt(math.tau))
+        return cls(density, float(weights @ (offset * sds)), spreads, float(log_evidence))
 
     def take(self, factors: IntArray) -> "FactorPosterior":
         return self._replace(density=self.density[factors])

@@ -1,22 +1,25 @@
 """The automatic choice of transform and individual kernel, by a backtest in the training rows.
 
-The evidence prefers kernels that return to the mean, and these forecast tumours badly. So each
-candidate forecasts everyone's latest visits, and is scored by CRPS in the user's units. CRPS hardly
-sees the small readings, though, so the evidence chooses among the transforms that forecast alike.
+The candidate with the highest `log_weight` is chosen. The marginal likelihood prefers kernels that
+return to the mean, and these forecast tumours badly. So the evidence is predictive: the log score
+of forecasts of everyone's latest visits, which gives a partial Bayes factor (O'Hagan 1995).
 """
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import log_ndtr, softmax
 
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.errors import DataError
+from hiergp.inference.model_weights import log_weight
 from hiergp.parallel import parallel_map
-from hiergp.predictive import CRPS_LEVELS, crps_of_quantiles
+from hiergp.predictive import CRPS_LEVELS, Predictive, crps_of_quantiles
 from hiergp.trajectories.candidates import (
     RANDOM_EFFECTS,
     TrajectoryCandidate,
@@ -24,10 +27,11 @@ from hiergp.trajectories.candidates import (
     is_robust,
     kernels_for,
     may_have_volatility,
+    prior_probabilities,
     transforms_for,
 )
 from hiergp.trajectories.design import Design
-from hiergp.trajectories.estimation import Estimator
+from hiergp.trajectories.estimation import Estimator, LocalMode
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.outliers import find_outliers
 from hiergp.trajectories.posterior_curves import PosteriorCurves
@@ -39,33 +43,19 @@ from hiergp.trajectories.solver_options import SolverOptions
 if TYPE_CHECKING:
     from hiergp.trajectories.model import TrajectoryGP
 
-_COLUMNS = ["transform", "individual", "crps", "excess", "excess_se", "log_evidence", "chosen"]
-_LEAST_HELD_OUT = 5
-_SUSPECTS = 3
-_ORIGINS = 3
-_CONFIDENCE = 0.977  # two standard errors
-_LEAST_GAIN = 0.03  # of the CRPS
-_LEAST_EVIDENCE_GAIN = 2.0  # in log evidence
+_COLUMNS = ["choice", "transform", "individual", "crps", "log_score", "prior", "weight", "chosen"]
+_SUSPECTS = 3  # wide misses left out of the comparison, since one gross error would decide it
+_ORIGINS = 3  # forecasts from one origin alone would be too noisy a guide
+_TOLERANCE = 1e-3  # of a mode's log density; candidates differ by far more
 
 
 class CandidateScores(NamedTuple):
-    crps: FloatArray
-    """For each individual. NaN where a candidate could not be fitted."""
-    log_evidence: float
-    """The log posterior at the mode, for readings in the user's units. NaN if they have zeros."""
+    """Both are NaN if the candidate could not be fitted."""
 
-    def beats(self, other: "CandidateScores", rows: float = np.inf) -> bool:
-        """Whether the forecasts are better by more than chance, and by enough to matter.
-
-        They must also make up for any loss of evidence for each of `rows`. A CRPS is proportional
-        to the width of a forecast, so its log is in the same unit as a log density.
-        """
-        if np.isnan(other.crps).any():
-            return not np.isnan(self.crps).any()
-        excess, error = _excess(self.crps, other.crps)
-        chance = stdtrit(len(self.crps) - 1, _CONFIDENCE) * error
-        loss = np.fmax((other.log_evidence - self.log_evidence) / rows, 0)
-        return -excess > max(chance, max(_LEAST_GAIN, -np.expm1(-loss)) * other.crps.mean())
+    crps: float
+    """The mean, in the user's units. It is shown, but decides nothing."""
+    log_score: float
+    """The log predictive density of the held-out readings, in the user's units."""
 
 
 @dataclass(frozen=True)
@@ -80,122 +70,155 @@ class TrajectorySelector:
 
     def choose(self, observations: Observations) -> tuple[ResolvedModel, pd.DataFrame]:
         """The chosen model, and the scores: of the transforms, then of the kernels."""
-        transforms = transforms_for(self.model, observations)
-        kernels = kernels_for(self.model, observations)
+        model, options = self.model, self.solver_options
+        transforms, kernels = transforms_for(model, observations), kernels_for(model, observations)
         best, sample = TrajectoryCandidate(transforms[0], kernels[0]), observations.subsample()
-        sample = sample.without(self._outliers(best, sample, sample, _SUSPECTS))
-        scores: dict[TrajectoryCandidate, CandidateScores] = {}
-        if sum(test.sum() for _, test in _splits(sample)) >= _LEAST_HELD_OUT:
-            tied = self._unbeaten(
-                [best._replace(transform=t) for t in transforms], sample, scores, len(sample)
-            )
-            best = _most_probable(tied, scores)
-            if best.kernel == RANDOM_EFFECTS and self._has_biased_mean(best, sample):
-                kernels = kernels[1:]
-            best = self._unbeaten([best._replace(kernel=k) for k in kernels], sample, scores)[0]
-        outliers = self._outliers(best, sample, observations)
-        observations = observations.without(outliers)
-        resolved = best.resolve(self.model, observations, self.dated)
-        by_arm = has_spread_by_arm(self.model, observations)
-        volatility = may_have_volatility(self.model, observations)
-        if by_arm or volatility or resolved.vary:
-            resolved = with_factors(resolved, observations, self.solver_options, by_arm, volatility)
-        if "volatility" in resolved.vary and self.model.noise is None:
-            resolved = replace(resolved, repeats=Repeats.estimate(observations))
-        return replace(resolved, outliers=outliers), _table(scores, best)
+        pilot = self._robust_mode(best, sample, None)
+        sample = sample.without(self._outliers(pilot, sample, _SUSPECTS))
 
-    def _outliers(
+        comparison = _Comparison(self, sample, pilot, {}, [])
+        best = comparison.best("transform", [best._replace(transform=t) for t in transforms])
+        if best.kernel == RANDOM_EFFECTS and comparison.has_biased_mean(best):
+            kernels = kernels[1:]
+        best = comparison.best("individual", [best._replace(kernel=k) for k in kernels])
+
+        pilot = self._robust_mode(best, sample, pilot)
+        outliers = self._outliers(pilot, observations)
+        observations = observations.without(outliers)
+        resolved = best.resolve(model, observations, self.dated)
+        by_arm = has_spread_by_arm(model, observations)
+        volatility = may_have_volatility(model, observations)
+        if by_arm or volatility or resolved.vary:
+            resolved = with_factors(resolved, observations, options, by_arm, volatility, pilot)
+        if volatility or ("volatility" in resolved.vary and model.noise is None):
+            resolved = replace(resolved, repeats=Repeats.estimate(observations))
+        return replace(resolved, outliers=outliers), pd.DataFrame(comparison.rows, columns=_COLUMNS)
+
+    def mode(
         self,
         candidate: TrajectoryCandidate,
-        sample: Observations,
         observations: Observations,
-        suspects: int = 0,
+        near: LocalMode | None,
+        jacobian: bool = True,
+    ) -> LocalMode:
+        """Without scale factors. The search starts from what it shares with the mode `near`."""
+        resolved = replace(candidate.resolve(self.model, observations, self.dated), vary=())
+        estimator = Estimator(resolved, observations, self.solver_options, jacobian)
+        return estimator.maximize(estimator.start(near), None, _TOLERANCE)
+
+    def _robust_mode(
+        self, candidate: TrajectoryCandidate, sample: Observations, near: LocalMode | None
+    ) -> LocalMode | None:
+        """The mode by which gross errors are judged; None if the model looks for none."""
+        if is_robust(self.model):
+            with suppress(DataError):  # such as a mean that leaves this transform's domain
+                return self.mode(candidate, sample, near)
+        return None
+
+    def _outliers(
+        self, mode: LocalMode | None, observations: Observations, suspects: int = 0
     ) -> FloatArray | None:
-        """The readings of `observations` that are gross errors, by a fit to `sample`."""
-        if not is_robust(self.model):
+        """The readings that are gross errors."""
+        if mode is None:
             return None
-        with suppress(DataError):  # such as a mean that leaves this transform's domain
-            resolved, theta, _ = self._mode(candidate, sample)
-            found = find_outliers(resolved, observations, self.solver_options, theta, suspects)
+        with suppress(DataError):
+            options = self.solver_options
+            found = find_outliers(mode.resolved, observations, options, mode.theta, suspects)
             return observations.readings[found] if found.any() else None
         return None
 
-    def _unbeaten(
-        self,
-        candidates: list[TrajectoryCandidate],
-        observations: Observations,
-        scores: dict[TrajectoryCandidate, CandidateScores],
-        rows: float = np.inf,
-    ) -> list[TrajectoryCandidate]:
-        """Those that no other clearly outdoes at forecasting. New scores are added to `scores`."""
-        if len(candidates) == 1:
-            return candidates
-        new = [candidate for candidate in candidates if candidate not in scores]
-        jobs = [(candidate, observations) for candidate in new]
-        scores.update(zip(new, parallel_map(self._score, jobs, "Comparing models"), strict=True))
-        return [
-            c for c in candidates if not any(scores[o].beats(scores[c], rows) for o in candidates)
+
+@dataclass(frozen=True)
+class _Comparison:
+    """Candidates scored on one sample, each once."""
+
+    selector: TrajectorySelector
+    sample: Observations
+    pilot: LocalMode | None
+    """Of the first candidate."""
+    scores: dict[TrajectoryCandidate, CandidateScores]
+    rows: list[tuple[object, ...]]
+    """Of the table of candidates."""
+
+    def best(self, choice: str, candidates: list[TrajectoryCandidate]) -> TrajectoryCandidate:
+        """The one with the most weight. `candidates` are in order of preference."""
+        if len(candidates) == 1 or not self._splits:
+            return candidates[0]
+        new = [candidate for candidate in candidates if candidate not in self.scores]
+        scores = parallel_map(self._score, new, "Comparing models")
+        self.scores.update(zip(new, scores, strict=True))
+        priors = prior_probabilities(len(candidates))
+        log_weights = [
+            log_weight(self.scores[candidate].log_score, math.log(prior), len(self.sample))
+            for candidate, prior in zip(candidates, priors, strict=True)
         ]
+        weights = softmax(np.nan_to_num(log_weights, nan=-1e300, neginf=-1e300))
+        best = candidates[weights.argmax()]
+        for each, prior, weight in zip(candidates, priors, weights, strict=True):
+            names = choice, str(each.transform), each.kernel
+            self.rows.append((*names, *self.scores[each], prior, weight, each == best))
+        return best
 
-    def _score(self, job: tuple[TrajectoryCandidate, Observations]) -> CandidateScores:
-        """The latest visits are forecast from each of a few origins.
-
-        The parameters are the mode of a fit without the very last.
-        """
-        candidate, observations = job
-        splits = [
-            (observations.take(known), observations.take(test))
-            for known, test in _splits(observations)
-        ]
-        individuals = np.concatenate([test.visits.individual for _, test in splits])
-        individual = np.unique(individuals, return_inverse=True)[1]
-        try:
-            resolved, theta, evidence = self._mode(candidate, splits[0][0])
-            crps = np.concatenate([self._crps(resolved, theta, *split) for split in splits])
-        except DataError:  # such as a mean that leaves this transform's domain
-            crps, evidence = np.full(len(individual), np.nan), np.nan
-        if (
-            individual.max() < _LEAST_HELD_OUT
-        ):  # with so few individuals, rows must count as independent
-            return CandidateScores(crps, evidence)
-        return CandidateScores(
-            np.bincount(individual, crps) * (individual.max() + 1) / len(individual), evidence
-        )
-
-    def _mode(
-        self, candidate: TrajectoryCandidate, observations: Observations, jacobian: bool = True
-    ) -> tuple[ResolvedModel, FloatArray, float]:
-        """The resolved model, its theta, and its log evidence."""
-        resolved = replace(candidate.resolve(self.model, observations, self.dated), vary=())
-        estimator = Estimator(resolved, observations, self.solver_options, jacobian)
-        mode = estimator.maximize(estimator.start(), None, 1e-3).mode
-        evidence = mode.value + resolved.log_jacobian(observations.y[~observations.censored])
-        return resolved, resolved.parameters.constrain(mode.point), evidence
-
-    def _has_biased_mean(self, candidate: TrajectoryCandidate, observations: Observations) -> bool:
+    def has_biased_mean(self, candidate: TrajectoryCandidate) -> bool:
         """Whether the typical curve misses the readings.
 
         Random effects can all compensate alike for a wrong mean, and still forecast well.
         """
-        with suppress(DataError):
-            resolved, theta, _ = self._mode(candidate, observations, jacobian=False)
-            return PosteriorCurves.of(
-                resolved, observations, self.solver_options, theta[None], False
-            ).misses_the_readings()
+        if self._splits:
+            with suppress(DataError):
+                mode = self.selector.mode(candidate, self.sample, None, jacobian=False)
+                return _curves(mode, self.sample, self.selector).misses_the_readings()
         return False
 
-    def _crps(
-        self, resolved: ResolvedModel, theta: FloatArray, known: Observations, test: Observations
-    ) -> FloatArray:
-        curves = PosteriorCurves.of(
-            resolved, known, self.solver_options, theta[None], precise=False
-        )
-        quantiles = curves.predictive(test.visits, include_noise=True).quantiles(CRPS_LEVELS)
-        return crps_of_quantiles(test.as_read(quantiles), test.y)
+    @cached_property
+    def _splits(self) -> list[tuple[BoolArray, BoolArray]]:
+        return _latest_visits(self.sample)
+
+    def _score(self, candidate: TrajectoryCandidate) -> CandidateScores:
+        """The parameters are the mode of a fit without the very last visits."""
+        sample, selector = self.sample, self.selector
+        if self.pilot and not (selector.model.population or selector.model.mean):
+            # The default curve needs much the same inducing times under every candidate.
+            options = replace(selector.solver_options, held_basis=self.pilot.basis)
+            selector = replace(selector, solver_options=options)
+        # A reading that is forecast from several origins counts once in all.
+        forecast_count = np.sum([test for _, test in self._splits], axis=0)
+        crps, log_score = [], 0.0
+        try:
+            mode = selector.mode(candidate, sample.take(self._splits[0][0]), self.pilot)
+            for known, test in self._splits:
+                held_out, curves = sample.take(test), _curves(mode, sample.take(known), selector)
+                forecast = curves.predictive(held_out.visits, include_noise=True)
+                quantiles = held_out.as_read(forecast.quantiles(CRPS_LEVELS))
+                crps.append(crps_of_quantiles(quantiles, held_out.y))
+                log_score += log_scores(forecast, held_out) @ (1 / forecast_count[test])
+        except DataError:  # such as a mean that leaves this transform's domain
+            return CandidateScores(np.nan, np.nan)
+        return CandidateScores(float(np.concatenate(crps).mean()), float(log_score))
 
 
-def _splits(observations: Observations) -> list[tuple[BoolArray, BoolArray]]:
-    """The known and the forecast rows, latest first. One visit alone would be too noisy a guide.
+def log_scores(forecast: Predictive, readings: Observations) -> FloatArray:
+    """The log density of each reading under a forecast from one value of the parameters.
+
+    A censored reading, or a zero where none can be negative, has a probability instead.
+    """
+    transform, y, (loc,), (scale,) = forecast.transform, readings.y, forecast.loc, forecast.scale
+    errors = (transform.forward(y) - loc) / scale
+    below = readings.below_limit | (transform.floored & (y == 0))
+    scores = log_ndtr(np.where(below, errors, -errors))
+    exact = ~below & ~readings.above_limit
+    slopes = transform.forward_slope(y[exact]) / scale[exact]
+    scores[exact] = np.log(slopes) - (errors[exact] ** 2 + math.log(math.tau)) / 2
+    return scores
+
+
+def _curves(mode: LocalMode, known: Observations, selector: TrajectorySelector) -> PosteriorCurves:
+    options = selector.solver_options
+    return PosteriorCurves.of(mode.resolved, known, options, mode.theta[None], precise=False)
+
+
+def _latest_visits(observations: Observations) -> list[tuple[BoolArray, BoolArray]]:
+    """The known and the forecast rows for each origin, latest first.
 
     All later rows are forecast, since a wrong scale shows most some way ahead. A step is one visit,
     or up to five in a long series. First visits are never forecast.
@@ -208,30 +231,3 @@ def _splits(observations: Observations) -> list[tuple[BoolArray, BoolArray]]:
     ]
     time = observations.visits.time
     return [(known, test) for known, test in splits if test.any() and np.ptp(time[known]) > 0]
-
-
-def _excess(scores: FloatArray, reference: FloatArray) -> tuple[float, float]:
-    """The mean of the paired differences, and its standard error."""
-    differences = scores - reference
-    return differences.mean(), differences.std(ddof=1) / len(differences) ** 0.5
-
-
-def _most_probable(
-    tied: list[TrajectoryCandidate], scores: dict[TrajectoryCandidate, CandidateScores]
-) -> TrajectoryCandidate:
-    """By the evidence, if all have one. The first stays unless it is clearly less probable."""
-    if len(tied) == 1 or np.isnan(evidence := [scores[c].log_evidence for c in tied]).any():
-        return tied[0]
-    evidence[0] += _LEAST_EVIDENCE_GAIN
-    return tied[np.argmax(evidence)]
-
-
-def _table(
-    scores: dict[TrajectoryCandidate, CandidateScores], best: TrajectoryCandidate
-) -> pd.DataFrame:
-    rows = []
-    for candidate, (crps, evidence) in scores.items():
-        names = str(candidate.transform), candidate.kernel
-        excess = _excess(crps, scores[best].crps)
-        rows.append((*names, crps.mean(), *excess, evidence, candidate == best))
-    return pd.DataFrame(rows, columns=_COLUMNS)

@@ -39,6 +39,12 @@ class SolverOptions:
     """Whether to choose the solver and the draws as a fit saved in format 1 did."""
     default_population: bool = False
     """Its drifting slope would ask for every distinct time, long after that stops mattering."""
+    held_basis: Basis | None = None
+    """Inducing times that were chosen for a like model, and for these rows or more."""
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.solver == "auto" and self.most is None and self.times is None
 
     def basis(
         self,
@@ -53,6 +59,8 @@ class SolverOptions:
         Parameters need less accuracy than curves do: what the basis misses must only stay far
         below the noise, even when summed over the rows.
         """
+        if self.held_basis is not None:
+            return self.held_basis
         structure = resolved.structure
         noise = np.median(thetas[:, structure.slices["individual"].stop - 1])
         noise = np.hypot(noise, structure.noise_floor)
@@ -89,7 +97,6 @@ class SolverOptions:
                 resolved.structure, observations.visits, basis, observations.arm_count
             )
         blocks = block_solver(resolved, observations, basis)
-        free = self.solver == "auto" and self.most is None and self.times is None
         if self.format_1:
             dense_is_smaller = format_1_prefers_dense(blocks)
         else:
@@ -97,7 +104,7 @@ class SolverOptions:
             dense_is_smaller = (
                 len(observations) ** 2 <= 2 * observations.arm_count * len(basis) ** 2
             )
-        if free and dense_is_smaller:
+        if self.is_automatic and dense_is_smaller:
             return DenseSolver(resolved.structure, observations.visits)
         return blocks
 

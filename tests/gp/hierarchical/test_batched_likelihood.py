@@ -50,3 +50,14 @@ def test_holding_the_individuals_leaves_the_shared_kernels_free():
     value = solver.with_individuals_held(first, y)(second)
     second[own] = first[own]
     assert value == pytest.approx(DenseSolver(solver.structure, solver.visits).value(second, y))
+
+
+def test_each_theta_may_have_its_own_response_and_each_row_its_own_noise():
+    shared, thetas, y = cohort(3, 2)
+    separate = BlockSolver(shared.structure, shared.visits, shared.basis, 3, share=False)
+    dense, rng = DenseSolver(shared.structure, shared.visits), np.random.default_rng(1)
+    ys = rng.normal(size=(len(thetas), len(y)))
+    for solver, extra in ((shared, None), (separate, rng.random(len(y)))):
+        expected = [dense.value(theta, own, extra) for theta, own in zip(thetas, ys, strict=True)]
+        found = batched_likelihood.log_likelihoods(solver, thetas, ys, extra)
+        assert found == pytest.approx(expected, abs=1e-8)

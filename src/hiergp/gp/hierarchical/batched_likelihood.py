@@ -29,13 +29,21 @@ def suits(solver: object) -> TypeGuard[BlockSolver]:
     return entries <= _MOST_ENTRIES and max(solver.width, longest) <= _MOST_COLUMNS
 
 
-def log_likelihoods(solver: BlockSolver, thetas: FloatArray, y: FloatArray) -> FloatArray:
-    """`solver.value` at each row of `thetas`; not finite where that fails."""
-    design = np.column_stack([solver.design[:, :-1], y])
+def log_likelihoods(
+    solver: BlockSolver, thetas: FloatArray, y: FloatArray, extra: FloatArray | None = None
+) -> FloatArray:
+    """`solver.value` at each row of `thetas`; not finite where that fails.
+
+    `y` is one vector for all, or has a row for each.
+    """
+    both, size = np.column_stack([solver.design[:, :-1], y.T]), solver.width - 1
     for batch in solver.batches:
-        _rotate(design[batch.rows], batch.places * solver.arm_count + solver.visits.arm[batch.rows])
-    stacks = np.array_split(thetas, math.ceil(len(thetas) / _STACK_SIZE))
-    return np.concatenate([_at_stack(solver, stack, design) for stack in stacks])
+        _rotate(both[batch.rows], batch.places * solver.arm_count + solver.visits.arm[batch.rows])
+    design, ys = both[:, :size].copy(), np.broadcast_to(both[:, size:], (len(both), len(thetas)))
+    stacks = np.array_split(np.arange(len(thetas)), math.ceil(len(thetas) / _STACK_SIZE))
+    return np.concatenate(
+        [_at_stack(solver, thetas[at], design, ys.take(at, axis=1), extra) for at in stacks]
+    )
 
 
 def _rotate(design: FloatArray, codes: IntArray) -> None:
@@ -56,15 +64,22 @@ def _rotate(design: FloatArray, codes: IntArray) -> None:
         design[rows[:, :1]] = (count * first + sums[:, -1:]) / np.sqrt(count)
 
 
-def _at_stack(solver: BlockSolver, thetas: FloatArray, design: FloatArray) -> FloatArray:
+def _at_stack(
+    solver: BlockSolver,
+    thetas: FloatArray,
+    design: FloatArray,
+    y: FloatArray,
+    extra: FloatArray | None,
+) -> FloatArray:
     structure, width, count = solver.structure, solver.width, len(thetas)
     log_det, grams = np.zeros(count), np.zeros((solver.arm_count, width, width, count))
     for batch in solver.batches:
         entries = structure.individual_block(
             thetas, batch.pairs, batch.individual, batch.arm, batch.diagonal
         )
-        rows = design[batch.rows], solver.visits.arm[batch.rows], batch.firsts, batch.places
-        _add_individuals(grams, log_det, entries.T.copy(), *rows)
+        batch.add_to_diagonal(entries, extra)
+        rows = design[batch.rows], y[batch.rows], solver.visits.arm[batch.rows]
+        _add_individuals(grams, log_det, entries.T.copy(), *rows, batch.firsts, batch.places)
     for name, kernel in structure.shared.items():
         at_points = kernel.value(structure.part(thetas, name, 2), solver.pairs)
         prior = solver.prior(name, np.broadcast_to(at_points, (count, *solver.pairs.shape)))
@@ -80,6 +95,7 @@ def _add_individuals(
     log_det: FloatArray,
     entries: FloatArray,
     design: FloatArray,
+    y: FloatArray,
     arm: IntArray,
     firsts: IntArray,
     places: IntArray,
@@ -103,11 +119,15 @@ def _add_individuals(
             own_log_det = _cholesky(factor, size)
         for s in range(count):
             log_det[s] += own_log_det[s]
-        for column in range(width):  # many are zero
+        for column in range(width - 1):  # many are zero
             if design[first : last + 1, column].any():
                 for i in range(size):
                     whitened[i, used].fill(design[first + i, column])
                 columns[used], used = column, used + 1
+        for i in range(size):
+            for s in range(count):
+                whitened[i, used, s] = y[first + i, s]
+        columns[used], used = width - 1, used + 1
         _solve(factor, whitened, size, used)
         _add_gram(grams[arm[first]], whitened, size, columns[:used], 1.0)
 

@@ -42,10 +42,14 @@ class Batch:
             for start, count in zip(*runs(visits.arm), strict=True)
         ]
 
+    def add_to_diagonal(self, entries: FloatArray, extra: FloatArray | None) -> None:
+        """Add each row's further noise variance to the entries of B, or to a stack of them."""
+        if extra is not None:
+            entries[..., self._diagonal_places] += extra[self.rows]
+
     def factorise(self, entries: FloatArray, extra: FloatArray | None) -> float:
         """Replace the entries of B by those of L⁻¹, and return log det B."""
-        if extra is not None:
-            entries[self._diagonal_places] += extra[self.rows]
+        self.add_to_diagonal(entries, extra)
         return float(self.triangles.invert_factors(entries) @ self._members)
 
     def whitened(self, factors: FloatArray, design: FloatArray, y: FloatArray) -> FloatArray:

@@ -34,8 +34,8 @@ class EPSites(NamedTuple):
 
     def applied(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The response and the extra variances, from `y` with the limit in each censored row."""
-        y, extra = y.copy(), np.zeros(len(y))
-        y[self.rows] += self.side * self.offset
+        y, extra = y.copy(), np.zeros(y.shape[-1])
+        y[..., self.rows] += self.side * self.offset
         extra[self.rows] = self.variance
         return y, extra
 
