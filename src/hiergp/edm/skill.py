@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy.stats import ttest_1samp
+from scipy.special import stdtr
 
 from hiergp.errors import in_words
 from hiergp.scoring import BASELINE
@@ -93,7 +93,7 @@ def _against_best_baseline(r2: pd.Series, responses: list[pd.DataFrame]) -> tupl
     best = str(r2.drop("model").idxmax())
     ratio = (1 - r2["model"]) / max(1 - r2[best], 1e-12)
     excess = np.concatenate([_excess_errors(held, best) for held in responses])
-    if abs(ratio - 1) <= _NEGLIGIBLE or not ttest_1samp(excess, 0).pvalue < _ALPHA:
+    if abs(ratio - 1) <= _NEGLIGIBLE or not _t_test(excess) < _ALPHA:
         return _BASELINES[best], "ties"
     return _BASELINES[best], "loses" if ratio > 1 else "wins"
 
@@ -102,3 +102,12 @@ def _excess_errors(held: pd.DataFrame, baseline: str) -> pd.Series:
     """Each row's squared error less the baseline's, on a scale that all responses share."""
     errors = held[["mean", BASELINE + baseline]].sub(held["observed"], axis=0).dropna() ** 2
     return (errors["mean"] - errors[BASELINE + baseline]) / (errors.mean(axis=None) or 1)
+
+
+def _t_test(values: np.ndarray) -> float:
+    """The two-sided p-value for a mean of zero. SciPy's own test is slow to import."""
+    if len(values) < 2:
+        return np.nan
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = values.mean() / values.std(ddof=1) * np.sqrt(len(values))
+    return float(2 * stdtr(len(values) - 1, -abs(t)))

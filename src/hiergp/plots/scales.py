@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.scale import SymmetricalLogTransform
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
-from scipy.stats import skew
 
-from hiergp._utils.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray, skewness
 
 _FOLD_FOR_LOG = 10  # a log axis needs a decade to be read
 _BAND_ROOM = 0.6  # how far a band may widen the axis on each side, as a share of the data's range
@@ -24,7 +23,7 @@ def is_skewed(values: Any) -> bool:
     if positive.size < 3 or values.min() < 0:
         return False
     low, high = np.quantile(positive, [0.02, 0.98])
-    return bool(high > _FOLD_FOR_LOG * low and abs(skew(np.log(positive))) < skew(positive))
+    return bool(high > _FOLD_FOR_LOG * low and abs(skewness(np.log(positive))) < skewness(positive))
 
 
 def scale_axis(
