@@ -25,7 +25,7 @@ _CONTROL_COLOUR = "#4D4D4D"
 _DISTINCT_COLOURS = (
     *base.PALETTE[:-1], "#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#CC6677",
 )  # fmt: skip
-_FAR = 1e30
+_FAR = 1e30  # off any axis, and still a number that matplotlib can draw
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from hiergp._utils.arrays import FloatArray
 from hiergp.plots import base
 
-MAX_STOCKS = 12
+MAX_STOCKS = 12  # as many panels as fit a page
 
 _GREEN, _YELLOW, _RED = "#009E73", "#F0E442", "#D55E00"
 

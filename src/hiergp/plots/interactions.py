@@ -12,8 +12,8 @@ from hiergp.plots import base
 from hiergp.plots.edm import broken_curve, panel_title
 from hiergp.plots.scales import scale_axis
 
-_MAX_LABELS = 50
-_MAX_DOTS = 200
+_MAX_LABELS = 50  # more would overlap along an axis
+_MAX_DOTS = 200  # enough to show a spread
 
 
 def heat_map(

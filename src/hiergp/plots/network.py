@@ -15,7 +15,7 @@ from hiergp.plots.interactions import sign_colour
 
 _WIDEST = 4.0  # points
 _THINNEST = 0.2  # a link that would be thinner is left out
-_MAX_LEVEL_LABELS = 16
+_MAX_LEVEL_LABELS = 16  # more would overlap, and are turned outwards
 _DASHES = (0, (2, 2))
 
 

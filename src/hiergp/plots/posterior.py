@@ -13,7 +13,7 @@ from hiergp.gp.priors import Prior
 from hiergp.plots import base
 
 _BINS = 150
-_MOST_STEPS = 500
+_MOST_STEPS = 500  # about one for each pixel
 
 
 def densities(

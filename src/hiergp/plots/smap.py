@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator
 from hiergp.plots import base
 from hiergp.plots.interactions import heat_map
 
-_MOST_NAMED = 7
-_MOST_PAIRS = 6
+_MOST_NAMED = 7  # as many as have a colour of their own
+_MOST_PAIRS = 6  # as many panels as fit a page
 _STAR: dict[str, Any] = {"marker": "*", "markersize": 10, "linestyle": "none"}
 _CELL = 0.42 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
 

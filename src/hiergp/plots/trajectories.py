@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from hiergp.plots import base
 from hiergp.plots.arms import MOST_TOGETHER, AxisScale, Group, axes_for, label_axes, panel_title
 
-_MOST_NAMES = 45
-_MOST_LINES = 3000
+_MOST_NAMES = 45  # as many rows as fit a page
+_MOST_LINES = 3000  # more would only overlap, and be slow to draw
 
 
 class Curve(NamedTuple):

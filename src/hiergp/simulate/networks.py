@@ -17,7 +17,7 @@ from hiergp.simulate.base import (
     with_observation_noise,
 )
 
-_ATTEMPTS = 500
+_ATTEMPTS = 500  # only stops a search that cannot succeed
 _CHECKED_STEPS = 1000  # any noisy network leaves the bounds in the end
 
 

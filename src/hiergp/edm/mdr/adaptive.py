@@ -19,7 +19,7 @@ from hiergp.edm.smap.local_regression import LocalRegressions, Penalties
 
 FOLDS = 5  # the search is repeated at every state, so it is kept small
 ALPHAS = np.arange(1, 20) / 20
-PATH_LENGTH = 25
+PATH_LENGTH = 25  # penalties, up to four decades down from one that zeroes every slope
 _INFINITE_PENALTY = 1e100
 
 

@@ -6,7 +6,7 @@ from hiergp._utils.memory import require_memory
 from hiergp.errors import DataError
 
 _MAX_RATIO = 50  # real tables compress less, and a file that is made to fill memory far more
-_ALWAYS_ALLOWED_BYTES = 100_000_000
+_ALWAYS_ALLOWED_BYTES = 100_000_000  # so little harms no computer, however well it was packed
 
 
 def unpacked_limit(path: Path) -> int:
