@@ -60,6 +60,7 @@ class LatentPaths(ForecastPaths):
             [draws.states[:, recent] for draws in self._draws]
         )
         if rng is not None:
+            self._process_noise: dict[str, FloatArray] = {}
             self._volatility = rng.permutation(ndtri((np.arange(self.paths) + 0.5) / self.paths))
 
     def _advance(
@@ -72,18 +73,18 @@ class LatentPaths(ForecastPaths):
         if rng is None:
             true, values = mean, scale.transform.inverse(scale.unscaled(mean, group))
         else:
-            factor = step_model.noise_factor(self._volatility)[:, None]
-            # The noise so far, unless the dynamics have forgotten part of it.
-            gathered = (index - self.window + 1) * process + error
-            sd = np.sqrt(np.minimum(gathered, mean.var(axis=0) + process + error))
+            noise, target = step_model.posterior.noise, step_model.target
+            crashes = noise.crashes(self.paths, len(group), rng) * np.sqrt(process + error)
+            size = noise.size(self._volatility)[:, None]
             known = scale.known_variance(self._surveyed(self._predictors.cv, index), group)
-            process, error = factor**2 * process, factor**2 * error + known
-            noises = self._noises(step_model.target, index, process, error, rng)
-            centre, weights = (
-                mean - step_model.downside(factor) * sd,
-                np.full(self.paths, 1 / self.paths),
-            )
-            predictive = true_values(scale, group, centre, process + error, weights)
+            process, error, carried = size**2 * process, size**2 * error + known, np.zeros(1)
+            if index > self.window:
+                carried = noise.autocorrelation * self._process_noise[target]
+                process = (1 - noise.autocorrelation**2) * process
+            noises = self._noises(target, index, process, error, rng)
+            mean, self._process_noise[target] = mean + crashes + carried, carried + noises[0]
+            weights = np.full(self.paths, 1 / self.paths)
+            predictive = true_values(scale, group, mean, process + error, weights)
             effort = self._surveyed(self._predictors.effort, index)
             predictive = readings(predictive, scale, effort, sampled=True)
             true = mean + noises[0]

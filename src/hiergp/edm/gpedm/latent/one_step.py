@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from hiergp._utils.arrays import FloatArray, normal_nodes
 from hiergp.data.lags import Lag, States
 from hiergp.edm.gpedm.latent.predictors import Predictors
 from hiergp.edm.gpedm.state_space.posterior import ResponsePosterior
@@ -17,9 +16,6 @@ from hiergp.edm.gpedm.state_space.transitions import Inputs, System, function_mo
 from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.one_step import OneStepModel
 from hiergp.predictive import Predictive
-
-_NODES, _NODE_WEIGHTS = normal_nodes(3)
-_DOWNSIDE = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,24 +98,3 @@ class LatentOneStep(OneStepModel, tag="latent_one_step"):
         if any(scale.local and scale.transform.power != 0 for scale in self.scales):
             return "A 'local' scaling needs its own rows. Refit with them, or use 'global'."
         return None
-
-    def noise_factor(self, normals: FloatArray) -> FloatArray:
-        """What the noise's sd is multiplied by, at these quantiles of its volatility."""
-        volatility = self.posterior.volatility
-        return np.exp(volatility * normals - volatility**2 / 2)
-
-    def downside(self, factor: FloatArray) -> FloatArray:
-        """How many sds lower a log abundance lies in times that are noisier by `factor`.
-
-        Populations crash more steeply than they boom.
-        """
-        logged = self.posterior.scale.transform.power == 0
-        return (_DOWNSIDE if logged else 0.0) * np.maximum(factor - 1, 0)
-
-    def with_volatility(
-        self, mean: FloatArray, variance: FloatArray, weights: FloatArray
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """A mixture of normals, (components, rows), with each spread over sizes of the noise."""
-        factor = self.noise_factor(_NODES)[:, None, None]
-        means, variances = mean - self.downside(factor) * np.sqrt(variance), factor**2 * variance
-        return np.concatenate(means), np.concatenate(variances), np.kron(_NODE_WEIGHTS, weights)

@@ -178,7 +178,9 @@ class LatentDynamics(Dynamics):
         own, weights = placed.history.readings[s].take(rows), self.posterior.weights
         process, error = self.posterior.noise(s, group)
         if noise:
-            mean, variance, weights = step_model.with_volatility(mean, variance + error, weights)
+            mean, variance, weights = step_model.posterior.noise.mixture(
+                mean, variance + error, np.minimum(process, variance) + error, weights
+            )
             variance = variance + scale.known_variance(own.cv, group)
         else:
             variance = np.maximum(variance - process, 0)

@@ -17,6 +17,7 @@ from hiergp.edm.gpedm.state_space.basis import box_around
 from hiergp.edm.gpedm.state_space.filtering import run_filter
 from hiergp.edm.gpedm.state_space.laplace import Estimate
 from hiergp.edm.gpedm.state_space.likelihood import LEVEL, SPLIT
+from hiergp.edm.gpedm.state_space.noise import PredictiveNoise
 from hiergp.edm.gpedm.state_space.observed_series import History
 from hiergp.edm.gpedm.state_space.posterior import (
     ResponsePosterior,
@@ -44,7 +45,6 @@ from hiergp.parallel import parallel_map
 _MAX_STEPS_SEARCHED = 3000
 _BLOCK = 300
 _MAX_SLOTS, _MIN_SLOTS, _SLOTS_OF_ALL_RESPONSES = 24, 6, 96
-_PRIOR_VOLATILITY, _ROWS_OF_PRIOR_VOLATILITY = 0.55, 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,6 +217,7 @@ def _finish(
     hyper = {key: math.exp(value) for key, value in best.hyperparameters.items()}
     for k in best.prior.structure.nonlinear:
         phi[k] = hyper["phi", k]
+    innovations = best.score.residual * np.sqrt(best.score.precision)
     posterior = ResponsePosterior(
         scale=task.scale,
         transitions=tuple(_transition(fits[i]) for i in used),
@@ -228,7 +229,7 @@ def _finish(
         sigma2=hyper.get(("sigma2", -1), 0.0),
         rho=best.prior.rho(best.hyper),
         raw=best.prior.structure.raw,
-        volatility=_volatility(best),
+        noise=PredictiveNoise.of(innovations, logged=task.scale.transform.power == 0),
         log_evidence=best.log_evidence,
         iterations=best.iterations,
         converged=best.converged,
@@ -261,12 +262,3 @@ def _for_groups(fit: Estimate, groups: int, exact: bool) -> Transition:
     if exact:
         mean[:, SPLIT] = NO_ERROR
     return replace(transition, mean=mean, covariance=transition.covariance[rows])
-
-
-def _volatility(fit: Estimate) -> float:
-    """From the innovations' kurtosis, which is 3 exp(4 volatility²), shrunk to a prior value."""
-    score = fit.score
-    squares = (score.residual**2 * score.precision)[score.precision > 0]
-    own = math.log(max(np.mean(squares**2) / (3 * np.mean(squares) ** 2 + 1e-300), 1)) / 4
-    share = len(squares) / (len(squares) + _ROWS_OF_PRIOR_VOLATILITY)
-    return math.sqrt(share * own + (1 - share) * _PRIOR_VOLATILITY**2)

@@ -10,6 +10,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.edm.gpedm.state_space.filtering import Filtered, run_filter
+from hiergp.edm.gpedm.state_space.noise import PredictiveNoise
 from hiergp.edm.gpedm.state_space.scale import Scale
 from hiergp.edm.gpedm.state_space.smoothing import smooth
 from hiergp.edm.gpedm.state_space.transitions import (
@@ -45,8 +46,7 @@ class ResponsePosterior(Record, tag="response_posterior"):
     sigma2: float
     rho: float
     raw: bool
-    volatility: float
-    """The sd of the logarithm of the noise's size, from one time to another."""
+    noise: PredictiveNoise
     log_evidence: float
     iterations: int
     converged: bool

@@ -42,7 +42,7 @@ _INTERCEPT_SD = _LARGEST_STEP = 0.5
 # Most growth rates level off at low density, as a function of the raw lags does.
 _RAW_LOG_PRIOR, _LOGGED_LOG_PRIOR = 0.3, -1.2
 _HYPERPRIORS = {
-    "drift": (math.log(0.13**2), 2.0),
+    "drift": (math.log(0.065**2), 2.0),
     "linear": (math.log(0.2**2), 2.0),
     "raw": (math.log(0.3**2), 2.0),
     "gompertz": (math.log(0.012**2), 2.0),
