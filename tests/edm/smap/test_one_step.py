@@ -65,9 +65,9 @@ def test_a_slope_that_rests_on_one_outbreak_does_not_compound(kind):
     assert ahead["mean"].between(0, 3 * 16).all()
 
 
-def test_a_forecast_of_counts_is_not_negative_where_the_plane_is():
+def test_no_prediction_of_counts_is_negative_where_the_plane_is():
     fit = hg.SMap(y="x", time="t", E=1, theta=0).fit(series([*np.tile([1, 3, 0, 4], 5), 0, 8]))
-    assert fit.predict({"t": [22]})["mean"].item() < 0
+    assert fit.predict({"t": [22]})["mean"].item() == 0  # the plane is below zero there
     assert fit.forecast(3, seed=1)["mean"].min() >= 0
 
 

@@ -78,6 +78,8 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         fits = self._fits(states, holdout)
         sd = self.errors.sd(fits.variance, fits.nearest)
         estimate = self._estimate(states, fits.value, sd if noise else sd * np.nan)
+        if holdout is None:  # leave-one-out keeps the published method's value, as in pyEDM
+            estimate = self._floored(estimate)
         return self._unless_unchanging(states, estimate, held_out=holdout is not None)
 
     def first_step(self, states: States) -> Predictive:
@@ -158,10 +160,13 @@ class NeighbourOneStep(OneStepModel, tag="neighbour_one_step"):
         return Extrapolation(self.library, own_lag)
 
     def _forecast(self, states: States, value: FloatArray, sd: FloatArray) -> NeighbourPredictive:
-        estimate = self._estimate(states, value, sd)
+        return self._unless_unchanging(states, self._floored(self._estimate(states, value, sd)))
+
+    def _floored(self, estimate: NeighbourPredictive) -> NeighbourPredictive:
+        """A local plane can pass below zero, where no abundance lies."""
         if self.damped and self.library.transform.power == 1:
-            estimate = replace(estimate, loc=np.maximum(estimate.loc, estimate.floor))
-        return self._unless_unchanging(states, estimate)
+            return replace(estimate, loc=np.maximum(estimate.loc, estimate.floor))
+        return estimate
 
     def _estimate(self, states: States, value: FloatArray, sd: FloatArray) -> NeighbourPredictive:
         """From the library's scale to the user's units."""
