@@ -414,3 +414,18 @@ def test_a_time_may_be_written_once_for_the_rows_of_all_arms(saved):
     for (day, *saline), (_, *drug) in zip(*map(down, HALVES), strict=True):
         rows += [[day, "Saline", *saline], ["", "Drug", *drug]]
     assert readings(read(saved(rows)).frame) == expected("123123")
+
+
+@pytest.mark.filterwarnings("ignore:The wide sheet gave")
+def test_a_column_unlike_the_numbered_individuals_must_be_dropped_or_confirmed():
+    def mice(heading, values, **options):
+        sheet = pd.DataFrame({"day": DAYS} | dict(zip(MICE, SIZES, strict=True)))
+        sheet[heading] = values
+        return set(hg.read_table(sheet, wide=("mouse", "size"), keep="day", **options)["mouse"])
+
+    humidity = [45, 51, 48, 50, 47]
+    with pytest.raises(hg.DataError, match="headed 'humidity', is unlike 'm1'"):
+        mice("humidity", humidity)
+    assert mice("humidity", humidity, drop="humidity") == set(MICE)
+    assert mice("runt", humidity, real="runt") == {*MICE, "runt"}
+    assert mice("control", [104, 210, 380, 720, 1300]) == {*MICE, "control"}

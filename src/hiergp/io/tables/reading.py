@@ -137,7 +137,7 @@ def read_table(
         Further spellings of a missing value, such as ``"ND"`` or ``-999``.
     real : str, float or sequence of them, optional
         Values such as 999 that are not codes for a missing value, and labels such as
-        ``"Total"`` whose rows or columns are to be read although they sum up others.
+        ``"Total"`` whose rows or columns are to be read although they seem to be no individuals.
     text : str or sequence of str, optional
         Columns that stay text in every case, such as IDs.
     wide : pair of str, optional

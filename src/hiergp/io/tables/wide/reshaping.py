@@ -11,7 +11,7 @@ from hiergp.errors import DataError, in_words, plural
 from hiergp.io.tables.cells import CellFormat, to_labels
 from hiergp.io.tables.columns import ColumnRoles
 from hiergp.io.tables.long import summary_error
-from hiergp.io.tables.options import ReadOptions, matching, require_matches
+from hiergp.io.tables.options import ReadOptions, matching, remedy, require_matches
 from hiergp.io.tables.origin import SheetLayout, describe_lines, quoted
 from hiergp.io.tables.sheet import Sheet
 from hiergp.io.tables.summaries import find_summaries, is_summary_name
@@ -26,6 +26,7 @@ from hiergp.io.tables.wide.layout import (
     measured_columns,
 )
 
+_UNLIKE_RATIO = 1.5  # a control starts about as the others do; humidity or food intake seldom does
 _NOT_TIMES = "headings that are not times"
 _TWO_NAMES = (
     "A wide table needs two new names, one for its cells (--y) and one for its headings (--group "
@@ -170,6 +171,8 @@ def _keep_measurements(
             empty = no_numbers & (lone | unlabelled | notes)
             left_out.rows(layout, empty, "rows without measurements")
     _leave_out_summaries(layout, labels, options, left_out)
+    if not layout.across and not options.pick:
+        _require_one_quantity(layout, options)
     if not layout.columns.size or not layout.rows.size:
         line = grid.lines[layout.time_row]
         raise DataError(f"No measurements are left under line {line}. Check the sheet, and --drop.")
@@ -238,6 +241,27 @@ def _with_further_statistics(summaries: BoolArray, labels: Cells, exempt: BoolAr
     for place in range(1, len(found)):
         found[place] |= found[place - 1] and not numbered[place] and not exempt[place]
     return found if (~found).any() and numbered[~found].all() else summaries
+
+
+def _require_one_quantity(layout: Layout, options: ReadOptions) -> None:
+    """Refuse a column that differs from numbered individuals in both heading and first value."""
+    headings = layout.grid.text[layout.start - 1, layout.columns]
+    numbered = np.array([bool(re.search(r"\d", heading)) for heading in headings])
+    worded = ~numbered & (headings != "")
+    if not 0 < worded.sum() < numbered.sum():
+        return
+    values = pd.DataFrame(layout.grid.values[np.ix_(layout.rows, layout.columns)])
+    first = values.bfill().iloc[0].abs()
+    low, high = first[numbered].min() / _UNLIKE_RATIO, first[numbered].max() * _UNLIKE_RATIO
+    unlike = ((first < low) | (first > high)).to_numpy()
+    if (doubtful := worded & unlike & ~matching(headings, options.real)).any():
+        label = quoted(headings[doubtful][0])
+        raise DataError(
+            f"Column {layout.grid.letters[layout.columns[doubtful][0]]}, headed {label}, is unlike "
+            f"{quoted(headings[numbered][0])} and the other numbered columns, so it may hold "
+            f"another quantity. Leave it out with {remedy('drop', label)}, or if it is one of "
+            f"them, add --real {label}."
+        )
 
 
 def _listed(
