@@ -18,6 +18,7 @@ from hiergp._utils.records import Record
 _MAX_EVALUATIONS = 300  # a search takes about ten, so this only stops one that has gone astray
 _MAX_RADIUS = 1.5  # in log units: a quadratic model seldom holds beyond a factor of 4 or 5
 _MIN_RADIUS = 1e-5  # the gain from a shorter step is lost in rounding
+_MAX_FROM_ZERO = math.log(0.02)  # a relevance at which a scaled predictor begins to matter
 _SECANTS = 3  # older steps were taken where the curvature was different
 _MIN_CURVATURE_RATIO = 0.2  # Powell's choice for damped BFGS updates
 _SHIFT_IN_SDS = 0.3  # see `_ShiftedLog`; from 0.15 to 1 the number of steps hardly changes
@@ -82,10 +83,11 @@ def maximize(
     if not math.isfinite(current.value):
         raise np.linalg.LinAlgError("The density is not finite at the starting point.")
     gradient, information = current.derivatives()
+    ceilings = np.full(len(point), _MAX_FROM_ZERO)
     while True:
         coordinates = _ShiftedLog(point, information, lower_bounds, zero_allowed)
         hessian = _bfgs_updated(information, coordinates, secants)
-        bounds = coordinates.step_bounds(_MAX_RADIUS)
+        bounds = coordinates.step_bounds(_MAX_RADIUS, _MAX_FROM_ZERO)
         step, remaining = _solve_subproblem(gradient, hessian, *bounds)
         if remaining < tolerance and hessian is not information:
             # Old secants can overstate a curvature, and so hide a slope that is still there.
@@ -93,8 +95,8 @@ def maximize(
             if uncorrected[1] > max(3 * remaining, tolerance):
                 (step, remaining), hessian, secants = uncorrected, information, ()
         predicted_gain = remaining
-        if radius < _MAX_RADIUS:
-            bounds = coordinates.step_bounds(radius)
+        if radius < _MAX_RADIUS or ceilings.min(initial=0) < _MAX_FROM_ZERO:
+            bounds = coordinates.step_bounds(radius, ceilings)
             step, predicted_gain = _solve_subproblem(gradient, hessian, *bounds)
         move = coordinates.move(step)
         if remaining < tolerance or radius < _MIN_RADIUS or evaluations == _MAX_EVALUATIONS:
@@ -104,9 +106,15 @@ def maximize(
         if abs(gain - predicted_gain) < trial.error + current.error:
             gain = predicted_gain
         if not gain > 0.1 * predicted_gain:
-            radius = min(radius, np.abs(move).max()) / 3
+            # The curvature at zero is the least known, so a step away from it is cut most.
+            if (left_zero := move > radius + 0.01).any():
+                ceilings[left_zero] = (point + move)[left_zero] - math.log(10)
+                radius /= 2
+            else:
+                radius = min(radius, np.abs(move).max()) / 3
         elif gain > 0.6 * predicted_gain:
             radius = min(3 * radius, _MAX_RADIUS)
+            ceilings = np.minimum(ceilings + 0.5, _MAX_FROM_ZERO)
         if not gain > 0:
             continue
         before, (gradient, information) = gradient, trial.derivatives()
@@ -151,10 +159,10 @@ class _ShiftedLog:
         """A gradient at `point + move`, in these coordinates."""
         return gradient * (1 + self.shift * np.exp(-move)) / self.scale
 
-    def step_bounds(self, radius: float) -> FloatArray:
-        """The trust region. A quantity may fall fast towards zero, and leave it in one step."""
+    def step_bounds(self, radius: float, ceilings: FloatArray | float) -> FloatArray:
+        """The trust region. A quantity may fall fast to zero, and rise from it to its ceiling."""
         down = np.maximum(self.room, -radius * (1 + self.zero_allowed))
-        up_from_zero = math.log(0.01 * radius**2) - self.point
+        up_from_zero = ceilings - self.point
         return self.step(np.array([down, np.maximum(radius, up_from_zero * self.zero_allowed)]))
 
 

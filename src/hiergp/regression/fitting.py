@@ -1,6 +1,6 @@
 """From points to a fitted GP: the solver, restarts and sampling."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias, get_args
@@ -57,6 +57,12 @@ class FitOptions:
         """From the keywords of a model's `fit`."""
         sampling = {f.name: arguments.pop(f.name) for f in fields(Sampling) if f.name in arguments}
         return cls(replace(_MODE_ONLY, **sampling), **arguments)
+
+    @classmethod
+    def from_call(cls, arguments: Mapping[str, Any]) -> "FitOptions":
+        """From `locals()` at the top of a model's `fit`."""
+        keywords = {name: arguments[name] for name in arguments if name not in ("self", "table")}
+        return cls.from_arguments(**keywords)
 
     def non_default_arguments(self) -> dict[str, Any]:
         """The keywords of `fit` that repeat these options."""
@@ -133,7 +139,7 @@ def _mode_from(
     """The log density at the mode that `start` leads to, and that mode."""
     try:
         rough = len(density.y) > _MAX_ROWS_FOR_PRECISE_RESTARTS
-        _, optimum = find_mode(density, start, inducing_points, warm=True, rough=rough)
+        _, optimum = find_mode(density, start, inducing_points, warm=True, rough=rough, screening=True)
     except np.linalg.LinAlgError:
         return -np.inf, start
     return optimum.evaluation.value, optimum.point

@@ -128,15 +128,7 @@ class GPRegression(Record, tag="gp_regression"):
         RegressionFit
             The fitted model.
         """
-        fit_options = FitOptions.from_arguments(
-            method=method,
-            restarts=restarts,
-            solver=solver,
-            inducing=inducing,
-            chains=chains,
-            draws=draws,
-            seed=seed,
-        )
+        fit_options = FitOptions.from_call(locals())
         rows = select(table, numbers=[self.y], time=as_names(self.x))
         axes = tuple(TimeAxis.of(rows, (column,)) for column in as_names(self.x))
         transform = Transform.named(self.transform)

@@ -22,6 +22,7 @@ _PILOT_TOLERANCE = 1.0  # the mode of all the rows lies further than this from a
 _MAX_UNEXPLAINED = 0.15  # of a standardised response's variance; more would move the mode
 _MAX_CANDIDATES = 2400  # choosing among them takes a Cholesky factor of this size
 _MAX_ROWS_FOR_ONE_STAGE = 360  # up to here an exact step costs little more than a sparse one
+_MAX_ROWS_FOR_ONE_CHOICE = 1000  # beyond, choosing inducing points costs far less than an exact step
 # Rows and inducing points. Each pilot costs about a fifth of the next.
 _PILOT_SIZES = ((1000, 120), (3000, 250), (8000, 350))
 # This many rows pin the parameters down; more would cost time and change no prediction.
@@ -51,9 +52,11 @@ def find_mode(
     *,
     warm: bool = False,
     rough: bool = False,
+    screening: bool = False,
 ) -> tuple[LogPosterior, OptimizeResult]:
     """Search from unconstrained `start`, exactly or with at most so many `inducing_points`.
 
+    `screening` only tells one mode from another, so it spares a long series the exact steps.
     Returns the density of all the rows, with the inducing points that were chosen.
     """
     secants: tuple[Secant, ...] = ()
@@ -61,6 +64,8 @@ def find_mode(
     with track("Finding the mode") as advance:
         stages = _stages(len(density.y), inducing_points, warm)
         for stage in stages:
+            if screening and rows == stage.rows and stage.inducing_points is None:
+                break
             objective, missed = _with_inducing_points(density.subsample(stage.rows), start, stage)
             if missed > _MAX_UNEXPLAINED and stage is not stages[-1]:
                 continue
@@ -72,11 +77,15 @@ def find_mode(
             start, secants = optimum.predicted_maximum, optimum.secants
             if stage is _FIRST_STAGE:  # so few rows drop predictors that more rows will need
                 start = _away_from_zero(density, start, 0.005)
+    searched = objective
+    if inducing_points is None:
+        objective = density
+    elif rows < len(density.y):
+        objective = replace(density, inducing_points=searched.inducing_points)
     with objective.threads():
-        if rows < len(density.y):
-            objective = replace(density, inducing_points=objective.inducing_points)
-            return objective, optimum._replace(point=start, evaluation=objective.evaluate(start))
-        return objective, _with_last_step(objective, optimum, tolerance)
+        if objective is searched:
+            return objective, _with_last_step(objective, optimum, tolerance)
+        return objective, optimum._replace(point=start, evaluation=objective.evaluate(start))
 
 
 def _with_last_step(
@@ -84,6 +93,8 @@ def _with_last_step(
 ) -> OptimizeResult:
     """Take the last step in double precision. Unless it gains as predicted, search on."""
     point, before = optimum.predicted_maximum, optimum.convergence
+    if before.remaining < tolerance / 10 and not optimum.evaluation.error:
+        return optimum
     evaluation = density.evaluate(point)
     surprise = abs(evaluation.value - optimum.evaluation.value - before.remaining)
     if before.converged and surprise < tolerance / 2 + optimum.evaluation.error:
@@ -117,7 +128,10 @@ def _stages(rows: int, inducing_points: int | None, warm: bool) -> list[Stage]:
         return [Stage(rows, TOLERANCE)]
     # A smooth kernel has low rank, so a few inducing points find almost the exact mode.
     low_rank = Stage(rows, 3 * TOLERANCE, 50 + rows // 10, 0.01 / rows)
-    return [*first, low_rank, Stage(rows, 2 * TOLERANCE)]
+    # Inducing points that suit the start may not suit the mode, so they are chosen twice.
+    pilot = low_rank._replace(tolerance=_PILOT_TOLERANCE, inducing_points=rows // 10)
+    pilots = [pilot] if rows > _MAX_ROWS_FOR_ONE_CHOICE else []
+    return [*first, *pilots, low_rank, Stage(rows, 2 * TOLERANCE)]
 
 
 def _away_from_zero(density: LogPosterior, u: FloatArray, by: float) -> FloatArray:

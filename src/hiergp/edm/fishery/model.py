@@ -180,15 +180,7 @@ class Fishery(GPEDM, tag="fishery"):
         FisheryFit
             The fitted model.
         """
-        options = FitOptions.from_arguments(
-            method=method,
-            restarts=restarts,
-            solver=solver,
-            inducing=inducing,
-            chains=chains,
-            draws=draws,
-            seed=seed,
-        )
+        options = FitOptions.from_call(locals())
         arguments = options.non_default_arguments()
         self._check_observation_model(arguments)
         fit: FisheryFit

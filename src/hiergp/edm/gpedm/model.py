@@ -188,15 +188,7 @@ class GPEDM(LagModel, tag="gpedm"):
         GPEDMFit
             The fitted model.
         """
-        options = FitOptions.from_arguments(
-            method=method,
-            restarts=restarts,
-            solver=solver,
-            inducing=inducing,
-            chains=chains,
-            draws=draws,
-            seed=seed,
-        )
+        options = FitOptions.from_call(locals())
         self._check_observation_model(options.non_default_arguments())
         links = len(self._targets) * len(self._lags(1 if self._chooses_E else None))
         remedy = "Model fewer responses at once, or give each fewer predictors with x."
