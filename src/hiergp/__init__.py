@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from hiergp.edm.ccm.results import ccm_summary
     from hiergp.edm.fishery.model import Fishery
     from hiergp.edm.gpedm.model import GPEDM
-    from hiergp.edm.lags import lags, suggest_tau
+    from hiergp.edm.lags import lags
     from hiergp.edm.mdr.model import MDRSMap
     from hiergp.edm.smap.regularised import RegularisedSMap
     from hiergp.edm.smap.simplex import Simplex
     from hiergp.edm.smap.smap import SMap
+    from hiergp.edm.tau import suggest_tau
     from hiergp.errors import DataError, FitWarning, SettingError
     from hiergp.io.tables.reading import read_table
     from hiergp.loading import load
@@ -42,11 +43,12 @@ _NAMES_BY_MODULE = {
     "edm.ccm.results": ("ccm_summary",),
     "edm.fishery.model": ("Fishery",),
     "edm.gpedm.model": ("GPEDM",),
-    "edm.lags": ("lags", "suggest_tau"),
+    "edm.lags": ("lags",),
     "edm.mdr.model": ("MDRSMap",),
     "edm.smap.regularised": ("RegularisedSMap",),
     "edm.smap.simplex": ("Simplex",),
     "edm.smap.smap": ("SMap",),
+    "edm.tau": ("suggest_tau",),
     "errors": ("DataError", "FitWarning", "SettingError"),
     "io.tables.reading": ("read_table",),
     "loading": ("load",),

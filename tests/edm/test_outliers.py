@@ -29,6 +29,13 @@ def test_wild_values_are_found(changes):
     assert wild_rows(changed(living(), changes)) == list(changes)
 
 
+def test_a_series_may_open_with_a_transient_but_not_with_a_slipped_decimal():
+    steady = 6 + 0.3 * np.random.default_rng(0).normal(size=45)
+    assert wild_rows(changed(steady, {0: 15})) == []
+    assert wild_rows(changed(steady, {0: 60})) == wild_rows(changed(steady, {0: 0.6})) == [0]
+    assert wild_rows(changed(steady, {9: 15})) == [9]
+
+
 def test_a_value_is_judged_within_its_group_or_among_short_ones():
     assert wild_rows(1000 * living(), changed(living(1), {7: 500})) == [67]
     assert wild_rows(*changed(living(), {21: 500}).reshape(10, 6)) == [21]

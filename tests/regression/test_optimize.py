@@ -25,6 +25,20 @@ def test_another_optimiser_gains_nothing_more(rows, seed):
     assert -minimize(cost, start, jac=True, method="L-BFGS-B").fun < found.log_posterior + 0.005
 
 
+def test_restarts_of_a_long_series_take_no_exact_steps(monkeypatch):
+    exact_searches = []
+
+    def recording(evaluate, *arguments):
+        density = getattr(evaluate, "func", evaluate).__self__
+        exact_searches.append(density.inducing_points is None)
+        return maximize(evaluate, *arguments)
+
+    single = gp(450)
+    monkeypatch.setattr("hiergp.regression.optimize.maximize", recording)
+    assert gp(450, restarts=3).log_posterior > single.log_posterior - 0.005
+    assert not any(exact_searches[:4])
+
+
 def test_long_series_move_to_inducing_points_and_lose_no_skill():
     data = hg.simulate.hastings_powell(4200, seed=3)
     model = hg.GPEDM(y="X", time="time", E=4, tau=2, transform=None, observation_noise=0)

@@ -36,6 +36,12 @@ def normal_nodes(count: int) -> tuple[FloatArray, FloatArray]:
     return nodes, weights / weights.sum()
 
 
+def orthonormal_basis(columns: FloatArray) -> FloatArray:
+    """Orthonormal columns that span `columns`, whose entries are of order 1 or rounding error."""
+    basis, singular_values, _ = np.linalg.svd(columns, full_matrices=False)
+    return basis[:, singular_values > 1e-7]
+
+
 def skewness(values: FloatArray) -> float:
     """As `scipy.stats.skew`, whose import would add a quarter of a second to every command."""
     centred = values - values.mean()

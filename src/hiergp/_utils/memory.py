@@ -8,7 +8,7 @@ import psutil
 
 from hiergp.errors import DataError
 
-_NEGLIGIBLE_BYTES = 20e6
+_NEGLIGIBLE_BYTES = 20e6  # so small a job is not worth reading the system files for
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 # By controller, which version 2 leaves blank: the cap, the use, and its statistics' prefix.

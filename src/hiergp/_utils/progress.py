@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-_QUIET_SECONDS = 0.7
+_QUIET_SECONDS = 0.7  # for shorter work a bar would only flicker
 _one_bar = threading.Lock()
 
 

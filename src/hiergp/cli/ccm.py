@@ -20,8 +20,7 @@ Null = Annotated[
     Literal["auto", "seasonal", "phase", "shuffle"],
     Option(
         "--null",
-        help="What surrogates keep of the cause: trend and autocorrelation (phase), its season "
-        "too, or only its values (shuffle).",
+        help="What surrogates keep: autocorrelation (phase), the season too, or values (shuffle).",
     ),
 ]
 
@@ -53,7 +52,7 @@ def ccm(
     season: Annotated[float | None, _count("--season", "Time steps in a seasonal cycle.")] = None,
     level: Level = 0.95,
     keep_outliers: Annotated[
-        bool, Option("--keep-outliers", help="Use even a value that looks like a gross error.")
+        bool, Option("--keep-outliers", help="Keep values that look like gross errors.")
     ] = False,
     seed: Seed = SEED,
 ) -> None:

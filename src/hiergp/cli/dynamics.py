@@ -43,7 +43,7 @@ _CLASS_NAMES = {
     "mdr": "MDRSMap",
 }
 _FLAGS_UNLIKE_ARGUMENTS = {"fixed": "fix", "priors": "prior", "group_covariates": "group-covariate"}
-_HARVEST_STEPS = 20
+_HARVEST_STEPS = 20  # long enough for most stocks to settle
 _FIGURES_OF_VALUES = (
     "fit",
     "states",

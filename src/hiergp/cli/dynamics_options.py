@@ -30,15 +30,17 @@ class LagOptions:
     time: Time
     group: Group = None
     x: Annotated[
-        Texts, column("--x", "A predictor, by default each response. COL:1,2,12 chooses its lags.")
+        Texts, column("--x", "A predictor; by default the responses. COL:1,2,12 gives its lags.")
     ] = None
     model: Annotated[
         Literal["gp", "simplex", "smap", "regularised", "mdr"], Option(help="The method.")
     ] = "gp"
-    E: Annotated[Count, _option("-E", "N", "Lags of each predictor; else chosen.", "--E")] = None
+    E: Annotated[
+        Count, _option("-E", "N", "Lags of each predictor. By default, chosen.", "--E")
+    ] = None
     tau: Annotated[Text, _option("--tau", "N", "Steps between lags, or auto.")] = None
     horizon: Annotated[
-        Count, _option("--horizon", "N", "Steps from the latest lag to the response (tau).")
+        Count, _option("--horizon", "N", "Steps ahead to predict; by default tau.")
     ] = None
     transform: Annotated[
         Text,
@@ -50,10 +52,10 @@ class LagOptions:
     ] = None
     scaling: Annotated[
         Literal["auto", "global", "local", "none"] | None,
-        Option(help="Standardise over all rows, within each group, or not. By default, as suits."),
+        Option(help="Standardise over all rows (global) or within groups (local)."),
     ] = None
     keep_outliers: Annotated[
-        bool, Option("--keep-outliers", help="Use even a value that looks like a gross error.")
+        bool, Option("--keep-outliers", help="Keep values that look like gross errors.")
     ] = False
 
 
@@ -61,47 +63,31 @@ class LagOptions:
 class Questions:
     """What any fit can be asked."""
 
-    forecast: Annotated[
-        Count, _option("--forecast", "N", "Forecast N steps, into forecast.csv.")
-    ] = None
-    until: Annotated[
-        Text, _option("--until", "TIME", "Instead, forecast every group to this time or date.")
-    ] = None
-    draws: Annotated[
-        Count, _option("--draws", "N", "Also write N simulated futures, into draws.csv.")
-    ] = None
-    drivers: Annotated[
-        File, _option("--drivers", "FILE", "Future values of predictors, for a forecast.")
-    ] = None
-    predict: Annotated[
-        File, _option("--predict", "FILE", "Predict these rows too, into predicted.csv.")
-    ] = None
+    forecast: Annotated[Count, _option("--forecast", "N", "Forecast N steps.")] = None
+    until: Annotated[Text, _option("--until", "TIME", "Forecast to this time or date.")] = None
+    draws: Annotated[Count, _option("--draws", "N", "Simulate N futures.")] = None
+    drivers: Annotated[File, _option("--drivers", "FILE", "Future values of predictors.")] = None
+    predict: Annotated[File, _option("--predict", "FILE", "Predict these rows too.")] = None
     refit: Annotated[
         bool, Option("--refit", help="With --predict, refit before each new time.")
     ] = False
     nonlinearity: Annotated[
         bool,
-        Option("--nonlinearity", help="Write the test of nonlinearity, into nonlinearity.csv."),
+        Option("--nonlinearity", help="Test for nonlinearity."),
     ] = False
     validation: Annotated[
         Literal["forward", "loo", "lto", "sequential"],
-        Option(
-            help="How skill is measured. Only forward keeps the held-out rows from every choice."
-        ),
+        Option(help="How skill is measured. Only forward refits the model."),
     ] = "forward"
     folds: Annotated[
         Count,
-        _option(
-            "--folds", "N", "Refit N times for forward validation: 4, or 1 for over 40 series."
-        ),
+        _option("--folds", "N", "Refits for forward validation."),
     ] = None
-    exclude: Annotated[
-        int, Option(metavar="N", help="Also hide N steps on each side (not forward).")
-    ] = 0
+    exclude: Annotated[int, Option(metavar="N", help="Also hold out N steps on each side.")] = 0
     log: Annotated[
         bool | None,
         Option(
-            help="Draw values on log axes, or not. By default, skewed counts are.",
+            help="Log axes; by default for skewed counts.",
             show_default=False,
         ),
     ] = None
@@ -116,12 +102,10 @@ class GPOptions:
         _option(
             "--observation-noise",
             "CV",
-            "gp: the error in a value; auto, a CV such as 0.2, a column of CVs, or 0 for none.",
+            "gp: auto, a CV such as 0.2, a column of CVs, or 0.",
         ),
     ] = None
-    effort: Annotated[
-        Text, column("--effort", "gp: what each count was divided by, or taken over.")
-    ] = None
+    effort: Annotated[Text, column("--effort", "gp: the sampling effort of each count.")] = None
     season: Annotated[
         Number, _option("--season", "N", "gp: steps in a seasonal cycle, 12 for months.")
     ] = None
@@ -137,23 +121,21 @@ class GPOptions:
     ] = None
     rho: Annotated[
         Text,
-        _option("--rho", "RHO", "gp: between groups; a number, pairwise, or a file like rho.csv."),
+        _option("--rho", "RHO", "gp: correlation of groups; a number, pairwise or a file."),
     ] = None
     group_covariate: Annotated[
         Texts,
-        column("--group-covariate", "gp: one number a group; rho falls with the distance in it."),
+        column("--group-covariate", "gp: a trait of each group, such as latitude."),
     ] = None
     variable_step: Annotated[
-        bool, Option("--variable-step", help="gp: uneven visits; the intervals become predictors.")
+        bool, Option("--variable-step", help="gp: allow uneven time steps.")
     ] = False
     augment: Annotated[
         Text,
-        _option(
-            "--augment", "FILE", "gp: more training rows with lag columns; auto for rare intervals."
-        ),
+        _option("--augment", "FILE", "gp: more training rows, or auto."),
     ] = None
     fix: Annotated[
-        Texts, _option("--fix", "NAME=VALUE", "gp: pin a parameter, such as ve=0.1.")
+        Texts, _option("--fix", "NAME=VALUE", "gp: fix a parameter, such as ve=0.1.")
     ] = None
 
 
@@ -162,9 +144,7 @@ class GPFitOptions:
     """The arguments of `GPEDM.fit`."""
 
     method: Method = "map"
-    restarts: Annotated[
-        int, Option(metavar="N", help="gp: search for the mode from N more starts.")
-    ] = 0
+    restarts: Annotated[int, Option(metavar="N", help="gp: further starting points.")] = 0
     solver: Solver = "auto"
     inducing: Inducing = None
 
@@ -178,17 +158,17 @@ class GPQuestions:
         _option(
             "--conditional",
             "LAG",
-            "gp: the response along a predictor such as X_1; twice for a surface.",
+            "gp: the response to a lag, such as X_1. Repeatable.",
         ),
     ] = None
-    at: Annotated[Texts, _option("--at", "LAG=VALUE", "gp: where --conditional holds another.")] = (
-        None
-    )
+    at: Annotated[
+        Texts, _option("--at", "LAG=VALUE", "With --conditional: hold another lag here.")
+    ] = None
     stability: Annotated[
         bool, Option("--stability", help="gp: the Lyapunov exponent and local stability.")
     ] = False
     bifurcation: Annotated[
-        Text, column("--bifurcation", "gp: the long run over the values of this driver.")
+        Text, column("--bifurcation", "gp: long-run states against this driver.")
     ] = None
 
 
@@ -206,12 +186,12 @@ class FisheryOptions:
         _option(
             "--prior",
             "NAME=LOW,HIGH",
-            "With --catch: the 95% range of growth_rate, depletion or another parameter.",
+            "With --catch: a 95% range, such as growth_rate=0.1,0.6.",
         ),
     ] = None
     harvest: Annotated[
         Number,
-        _option("--harvest", "RATE", "With --catch, simulate this rate for --forecast steps (20)."),
+        _option("--harvest", "RATE", "With --catch: simulate this harvest rate."),
     ] = None
 
 
@@ -221,16 +201,12 @@ class SMapOptions:
 
     theta: Annotated[
         Text,
-        _option(
-            "--theta", "X", "S-maps: how local the fits are; auto, a number, or a list: 1,2,4."
-        ),
+        _option("--theta", "X", "S-maps: how local; auto, a number or a list."),
     ] = None
-    penalty: Annotated[
-        Text, _option("--penalty", "X", "regularised, mdr: lambda, given like --theta.")
-    ] = None
+    penalty: Annotated[Text, _option("--penalty", "X", "regularised, mdr: lambda.")] = None
     alpha: Annotated[
         Text,
-        _option("--alpha", "X", "regularised, mdr: 0 is ridge, 1 the lasso; given like --theta."),
+        _option("--alpha", "X", "regularised, mdr: 0 is ridge, 1 the lasso."),
     ] = None
     kernel: Annotated[Text, _option("--kernel", "NAME", "regularised: the weighting kernel.")] = (
         None

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-SEED = 1
+SEED = 1  # fixed, so that a command repeats its results
 
 
 def column(flag: str, meaning: str) -> Any:
@@ -19,7 +19,7 @@ Time = Annotated[
 ]
 Group = Annotated[
     list[str] | None,
-    column("--group", "The column that names the individual or site. Repeat it for several."),
+    column("--group", "The individual or site. Repeatable."),
 ]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Equal seeds give equal results.")]
 Level = Annotated[float, Option("--level", metavar="P", help="The probability of the intervals.")]
@@ -95,20 +95,20 @@ Out = Annotated[
 ]
 Figures = Annotated[
     Literal["pdf", "svg", "png"] | None,
-    Option("--figures", help="Also write each figure of the report as a file of this kind."),
+    Option("--figures", help="Also write each figure as a file."),
 ]
 Cores = Annotated[
     int | None, Option("--cores", min=1, metavar="N", help="Use at most N cores, not all.")
 ]
 Scheduler = Annotated[
     str | None,
-    Option("--scheduler", metavar="ADDRESS", help="Send the many fits to this Dask scheduler."),
+    Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
 ]
 
 # For the commands that fit a GP to points: dynamics and regress.
 Method = Annotated[
     Literal["map", "auto", "nuts"],
-    Option(help="The posterior mode; or draws, by the fastest sampler that is right or by NUTS."),
+    Option(help="map finds the posterior mode; auto and nuts sample."),
 ]
 Solver = Annotated[
     Literal["auto", "exact", "inducing"], Option(help="auto is exact up to 3,000 rows.")

@@ -17,9 +17,7 @@ def predict(
     table: Input,
     out: OutFile = None,
     level: Level = 0.95,
-    noise: Annotated[
-        bool, Option(help="Intervals for a new measurement, or without noise for the curve itself.")
-    ] = True,
+    noise: Annotated[bool, Option(help="Include measurement noise in the intervals.")] = True,
     given: Annotated[
         Path | None,
         Option(metavar="FILE", help="New measurements to condition on (trajectories only)."),

@@ -23,9 +23,7 @@ def regress(
     transform: Annotated[
         str, Option(metavar="NAME", help="Of the response: none, log, log1p, sqrt or a power.")
     ] = "none",
-    predict: Annotated[
-        Path | None, Option(metavar="FILE", help="Predict these rows too, into predicted.csv.")
-    ] = None,
+    predict: Annotated[Path | None, Option(metavar="FILE", help="Predict these rows too.")] = None,
     method: Method = "map",
     solver: Solver = "auto",
     inducing: Inducing = None,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -137,6 +138,12 @@ class Panel:
     @cached_property
     def _keys(self) -> Any:
         return sort_keys(self.group, self.step)
+
+
+def group_slices(panel: Panel) -> list[slice]:
+    """The rows of each group that has any."""
+    edges = [0, *np.flatnonzero(np.diff(panel.group)) + 1, len(panel)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def sort_keys(group: IntArray, step: FloatArray) -> Any:

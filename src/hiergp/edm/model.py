@@ -20,7 +20,7 @@ from hiergp.edm.panel_predictions import Dynamics
 from hiergp.errors import SettingError, in_words, require_choice, require_count
 from hiergp.parallel import parallel_map
 
-MAX_PREDICTORS = 2000
+MAX_PREDICTORS = 2000  # more is surely a slip, and would exhaust the memory
 
 Predictors: TypeAlias = Names | Mapping[str, int | Literal["E"] | Sequence[int]]
 """Columns that each give E lags, or {column: its lags, or 'E'}."""

@@ -16,12 +16,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtr, ndtri
 
-from hiergp._utils.arrays import BoolArray, FloatArray, IntArray, spaced_positions
+from hiergp._utils.arrays import (
+    BoolArray,
+    FloatArray,
+    IntArray,
+    orthonormal_basis,
+    spaced_positions,
+)
 from hiergp.data.lags import Lag, TrainingSet, by_visit, training_set
 from hiergp.data.panel import Panel
 from hiergp.edm.baselines import seasonal_waves
 from hiergp.edm.one_step import OneStepModel
-from hiergp.edm.season import find_season, orthonormal_basis
+from hiergp.edm.season import find_season
 from hiergp.errors import in_words, require_between
 
 # More rows would add time, and find curvature too slight to matter.

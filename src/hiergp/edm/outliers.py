@@ -14,18 +14,20 @@ import pandas as pd
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
-from hiergp.data.panel import Panel
+from hiergp.data.panel import Panel, group_slices
 from hiergp.data.table import Table
-from hiergp.edm.season import group_slices
 from hiergp.errors import FitWarning
 
 # Nearly every tail is lighter than a power law, so that test errs far less often than its level.
 _LEVEL_IN_LOGS, _LEVEL = 0.02, 0.001
-_FEWEST_VALUES = 12
-_TAIL_SHARE = 1 / 8
-_FEWEST_SPACINGS = 6
-_VALUES_PER_OUTLIER = 20
-_MOST_NAMED = 5
+_FEWEST_VALUES = 12  # fewer have no tail to compare with
+_TAIL_SHARE = 1 / 8  # of the values; a longer tail would reach into the bulk
+_FEWEST_SPACINGS = 6  # fewer would leave the tail's scale unknown
+_VALUES_PER_OUTLIER = 20  # anything commoner is a part of the process
+# A series may open with a transient, such as an inoculum or an unfished stock, and has no earlier
+# value to show it. So a first value must be off by nearly the factor of a slipped decimal point.
+_FIRST_VALUE_FACTOR = 5
+_MOST_NAMED = 5  # keeps the warning readable
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,12 @@ def _isolated(panel: Panel, column: str, extreme: IntArray) -> IntArray:
     lasting = np.append(adjacent, False) | np.append(False, adjacent)
     _, which, counts = np.unique(step, return_inverse=True, return_counts=True)
     after, crash = panel.value(column, group, step + 1), np.zeros(len(extreme), dtype=bool)
+    transient = np.zeros(len(extreme), dtype=bool)
     for i, code in enumerate(group):
-        own = values[slice(*np.searchsorted(panel.group, [code, code + 1]))]
+        first, end = np.searchsorted(panel.group, [code, code + 1])
+        own = values[first:end]
+        if extreme[i] == first and (later := np.abs(own[1:][~np.isnan(own[1:])])).size:
+            low, high = later.min() / _FIRST_VALUE_FACTOR, later.max() * _FIRST_VALUE_FACTOR
+            transient[i] = low < abs(own[0]) < high
         crash[i] = after[i] >= 0 and np.count_nonzero(own <= 2 * after[i]) == 1
-    return extreme[~lasting & (counts[which] == 1) & ~crash]
+    return extreme[~lasting & (counts[which] == 1) & ~crash & ~transient]

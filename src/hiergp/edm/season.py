@@ -1,11 +1,9 @@
 """Finding a seasonal cycle that the user did not state, from the dates or from the spectrum."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.data.panel import Panel
+from hiergp.data.panel import Panel, group_slices
 
 _UNITS_IN_A_YEAR = {"month": 12, "day": 365.25}
 _LONGEST_GAP = 50  # longer ones are shortened, or interpolation would swamp the data
@@ -23,12 +21,6 @@ def find_season(series: Panel, values: FloatArray) -> float | None:
     runs = [interpolate_gaps(series.step[g], values[g])[1] for g in groups]
     size = max(map(len, runs))
     return _spectral_peak_period([run for run in runs if 2 * len(run) > size], size)
-
-
-def group_slices(series: Panel) -> list[slice]:
-    """The rows of each group that has any."""
-    edges = [0, *np.flatnonzero(np.diff(series.group)) + 1, len(series)]
-    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def interpolate_gaps(step: FloatArray, values: FloatArray) -> tuple[IntArray, FloatArray]:
@@ -57,9 +49,3 @@ def _spectral_peak_period(runs: list[FloatArray], size: int, padding: int = 16) 
     phase_drift = size * abs(1 / period - 1 / round(period))
     # A whole period is likelier, if it slips by only a small part of a cycle over the series.
     return float(round(period)) if phase_drift < 0.15 else period
-
-
-def orthonormal_basis(columns: FloatArray) -> FloatArray:
-    """Orthonormal columns that span `columns`, whose entries are of order 1 or rounding error."""
-    basis, singular_values, _ = np.linalg.svd(columns, full_matrices=False)
-    return basis[:, singular_values > 1e-7]

@@ -139,7 +139,9 @@ def _mode_from(
     """The log density at the mode that `start` leads to, and that mode."""
     try:
         rough = len(density.y) > _MAX_ROWS_FOR_PRECISE_RESTARTS
-        _, optimum = find_mode(density, start, inducing_points, warm=True, rough=rough, screening=True)
+        _, optimum = find_mode(
+            density, start, inducing_points, warm=True, rough=rough, screening=True
+        )
     except np.linalg.LinAlgError:
         return -np.inf, start
     return optimum.evaluation.value, optimum.point

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MAX_POINTS = 10_000
+MAX_POINTS = 10_000  # their covariance matrix takes 0.8 GB
 
 
 def covariance(kernel: Kernel, x: ArrayLike, other: ArrayLike | None = None) -> pd.DataFrame:

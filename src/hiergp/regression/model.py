@@ -31,7 +31,7 @@ from hiergp.regression.report import cautions
 from hiergp.regression.results import RegressionFit
 from hiergp.regression.start import starting_points
 
-MIN_ROWS = 4
+MIN_ROWS = 4  # one more than the simplest model has parameters
 # On the standardised response: wide enough that the data decide.
 _AMPLITUDE = 2.0
 

@@ -22,7 +22,7 @@ _PILOT_TOLERANCE = 1.0  # the mode of all the rows lies further than this from a
 _MAX_UNEXPLAINED = 0.15  # of a standardised response's variance; more would move the mode
 _MAX_CANDIDATES = 2400  # choosing among them takes a Cholesky factor of this size
 _MAX_ROWS_FOR_ONE_STAGE = 360  # up to here an exact step costs little more than a sparse one
-_MAX_ROWS_FOR_ONE_CHOICE = 1000  # beyond, choosing inducing points costs far less than an exact step
+_MAX_ROWS_FOR_ONE_CHOICE = 1000  # beyond, a choice of inducing points is cheap beside a step
 # Rows and inducing points. Each pilot costs about a fifth of the next.
 _PILOT_SIZES = ((1000, 120), (3000, 250), (8000, 350))
 # This many rows pin the parameters down; more would cost time and change no prediction.

@@ -11,8 +11,8 @@ from hiergp.plots.edm import observed_against_predicted
 from hiergp.plots.regression import regression_curves
 from hiergp.regression.results import RegressionFit
 
-_CURVE_POINTS = 150
-_MAX_PANELS = 6
+_CURVE_POINTS = 150  # smooth at a panel's width
+_MAX_PANELS = 6  # more would be too small to read
 
 
 def plot_curve(fit: RegressionFit, ax: PlotAxes) -> Figure:

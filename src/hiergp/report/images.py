@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from hiergp.plots.base import offscreen
 
 _MAX_VECTOR_POINTS = 5000  # past this, a bitmap is smaller and quicker to show
-_PIXELS_PER_INCH = 110
+_PIXELS_PER_INCH = 110  # a figure's text is then about as large as the page's
 # Text stays editable text, which a browser draws in any script. With a fixed salt and no dates,
 # equal figures are equal files.
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "hiergp", "pdf.fonttype": 42}

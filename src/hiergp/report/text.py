@@ -10,7 +10,7 @@ from hiergp.report.content import Overview
 from hiergp.report.escaping import printable
 from hiergp.report.tables import format_table
 
-_MAX_ROWS = 30
+_MAX_ROWS = 30  # about one screen
 
 
 def as_text(overview: Overview) -> str:

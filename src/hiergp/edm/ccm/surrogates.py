@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hiergp._utils.arrays import FloatArray
-from hiergp.data.panel import Panel
+from hiergp._utils.arrays import FloatArray, orthonormal_basis
+from hiergp.data.panel import Panel, group_slices
 from hiergp.edm.baselines import seasonal_waves
-from hiergp.edm.season import group_slices, interpolate_gaps, orthonormal_basis
+from hiergp.edm.season import interpolate_gaps
 
 NullModel: TypeAlias = Literal["auto", "seasonal", "phase", "shuffle"]
 NULLS = get_args(NullModel)

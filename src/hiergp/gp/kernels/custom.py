@@ -17,7 +17,7 @@ from hiergp.gp.pairs import Pairs
 from hiergp.gp.parameters import Role
 from hiergp.gp.priors import Prior, PriorOrValue
 
-_RELATIVE_STEP = 1e-5
+_RELATIVE_STEP = 1e-5  # the cube root of double precision, best for central differences
 
 
 @dataclass(frozen=True, init=False, repr=False)

@@ -25,8 +25,8 @@ from hiergp.gp.solvers.base import (
 )
 from hiergp.gp.solvers.linalg import cholesky, invert_lower
 
-_JITTER = 1e-9
-_SEQUENTIAL_ROWS = 256
+_JITTER = 1e-9  # relative; keeps K_zz invertible, and is far below the least noise
+_SEQUENTIAL_ROWS = 256  # a window's own Cholesky factor then costs about as much as the update
 
 
 class SparseSolver(Solver):
