@@ -39,9 +39,9 @@ def peer_seconds(data, start, repeats=1):
 def exact(*sizes):
     MODEL.fit(hg.simulate.hastings_powell(100)).cross_validate("loo")
     rows = []
-    for size in map(int, sizes or (200, 500, 1000, 2000)):
+    for size in map(int, sizes or (200, 300, 500, 700, 1000, 2000)):
         times = []
-        for seed in range(41, 51 if size <= 500 else 44):
+        for seed in range(41, 51 if size <= 700 else 44):
             data = hg.simulate.hastings_powell(size + LAGGED, seed=seed)
             ours, fit = seconds(lambda data=data: MODEL.fit(data))
             assert fit.convergence()["converged"].all()

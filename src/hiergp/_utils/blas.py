@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 _lock = threading.Lock()
-_active_limits: list[Any] = []
+_saved_counts: list[Any] = []
 
 
 @cache
@@ -27,11 +27,15 @@ def one_blas_thread() -> Iterator[None]:
     process, so only the last thread to leave restores it.
     """
     with _lock:
-        _active_limits.append(blas_libraries().limit(limits=1))
+        counts = [(library, library.num_threads) for library in blas_libraries().lib_controllers]
+        _saved_counts.append(counts)
+        for library, _ in counts:
+            library.set_num_threads(1)
     try:
         yield
     finally:
         with _lock:
-            limit = _active_limits.pop()
-            if not _active_limits:
-                limit.restore_original_limits()
+            counts = _saved_counts.pop()
+            if not _saved_counts:
+                for library, count in counts:
+                    library.set_num_threads(count)

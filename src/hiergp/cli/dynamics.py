@@ -68,7 +68,6 @@ def dynamics(
     seed: Seed = SEED,
 ) -> None:
     """Learn dynamics from past states, to forecast and to measure interaction strengths."""
-    from hiergp.edm.fishery.report import harvest_section
     from hiergp.edm.report import nonlinearity_section
     from hiergp.regression.fitting import FitOptions
 
@@ -78,10 +77,12 @@ def dynamics(
     _refuse_idle_options(questions, gp_questions, fishery)
     fit = _model(job, lags, gp, fishery, smap).fit(job.read(), seed=seed, **fit_arguments)
 
-    sections = list(_gp_sections(fit, gp_questions, seed))
+    sections = list(_gp_sections(fit, gp_questions, seed)) if lags.model == "gp" else []
     if fishery.harvest is None:
         sections += _forecast_sections(job, fit, questions, seed)
     else:
+        from hiergp.edm.fishery.report import harvest_section
+
         steps = questions.forecast or _HARVEST_STEPS
         sections.append(harvest_section(fit, fishery.harvest, steps, seed))
     sections += _prediction_sections(job, fit, questions)

@@ -107,29 +107,32 @@ class Parameters:
             total = total + prior.log_density(value.T)
         return total
 
-    def gradient(self, theta: FloatArray, likelihood: FloatArray, *, jacobian: bool) -> FloatArray:
-        """d log posterior / du at one point, from `likelihood` = d log likelihood / d theta."""
-        return self.prior_and_gradient(theta, likelihood, jacobian=jacobian)[1]
-
     def prior_and_gradient(
         self, theta: FloatArray, likelihood: FloatArray, *, jacobian: bool
     ) -> tuple[float, FloatArray]:
-        """`log_prior` and `gradient` at one point. So few numbers go faster one at a time."""
+        """`log_prior`, and d log posterior / du from `likelihood` = d log likelihood / d theta.
+
+        Both are at one point, whose few numbers go faster one at a time.
+        """
         total, gradient = 0.0, []
         for index, prior, width, upper in self._free_details:
             value = theta[index]
-            if width:
-                derivative, log_jacobian_slope = width, 0.0
-            else:
-                derivative, log_jacobian_slope = value * (1 - value / upper), 1 - 2 * value / upper
-            log_density = prior.log_density(value)
-            slope = (likelihood[index] + prior.log_density_derivative(value)) * derivative
-            if jacobian:
-                log_density += np.log(derivative)
-                slope += log_jacobian_slope
-            total += log_density
-            gradient.append(slope)
+            derivative, slope = _prior_slope(prior, value, width, upper, jacobian)
+            total += prior.log_density(value) + (np.log(derivative) if jacobian else 0.0)
+            gradient.append(slope + likelihood[index] * derivative)
         return total, np.array(gradient)
+
+    def prior_curvature(
+        self, theta: FloatArray, prior_gradient: FloatArray, *, jacobian: bool
+    ) -> FloatArray:
+        """The size of the log prior's second derivative in each entry of u, by a difference."""
+        free, step = theta[self.free], 1e-4
+        nearby = free + step * self.jacobian_diagonal(free)
+        slopes = [
+            _prior_slope(prior, value, width, upper, jacobian)[1]
+            for value, (_, prior, width, upper) in zip(nearby, self._free_details, strict=True)
+        ]
+        return np.abs(prior_gradient - slopes) / step
 
     def jacobian_diagonal(self, values: FloatArray) -> FloatArray:
         """d theta / du for the free parameters."""
@@ -143,3 +146,14 @@ class Parameters:
         for column, prior in enumerate(self.priors.values()):
             values[:, column] = prior.quantile(values[:, column])
         return self.complete(values)
+
+
+def _prior_slope(
+    prior: Prior, value: float, width: float, upper: float, jacobian: bool
+) -> tuple[float, float]:
+    """d theta / du and d log prior / du for one parameter. Only a signed one has a `width`."""
+    if width:
+        return width, prior.log_density_derivative(value) * width
+    derivative = value * (1 - value / upper)
+    slope = prior.log_density_derivative(value) * derivative
+    return derivative, slope + (1 - 2 * value / upper if jacobian else 0.0)

@@ -3,6 +3,7 @@
 The caller never waits for a worker to start, so more cores cannot make a short job slower.
 """
 
+import atexit
 import sys
 import threading
 import time
@@ -76,6 +77,7 @@ def run_locally(jobs: list[Job], cores: int, threads: bool) -> Iterator[Outcome]
         _seconds_in_maps += 0 if threads else time.monotonic() - began
 
 
+@atexit.register  # an executor that lasts until the modules are torn down prints an error
 def stop_workers() -> None:
     """End the worker processes now. Python's exit would wait for those that are starting."""
     with _executors_lock:

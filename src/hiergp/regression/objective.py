@@ -94,8 +94,10 @@ class LogPosterior:
             solver = self.solver(theta, single_precision=single_precision)
         except np.linalg.LinAlgError:
             return ObjectiveValue(-math.inf, lambda: (np.zeros(len(u)), np.eye(len(u))))
-        prior, prior_gradient = self._log_prior(theta, jacobian)
-        derivatives = partial(self._derivatives, solver, u, theta, prior_gradient, jacobian)
+        prior, prior_gradient = self.prior.parameters.prior_and_gradient(
+            theta, np.zeros(len(theta)), jacobian=jacobian
+        )
+        derivatives = partial(self._derivatives, solver, theta, prior_gradient, jacobian)
         value = solver.log_likelihood + prior
         return ObjectiveValue(value, derivatives, solver, error if single_precision else 0.0)
 
@@ -134,17 +136,8 @@ class LogPosterior:
     def _predictor_variances(self) -> FloatArray:
         return self.points.x.var(axis=0)
 
-    def _log_prior(self, theta: FloatArray, jacobian: bool) -> tuple[float, FloatArray]:
-        parameters = self.prior.parameters
-        return parameters.prior_and_gradient(theta, np.zeros(len(theta)), jacobian=jacobian)
-
     def _derivatives(
-        self,
-        solver: Solver,
-        u: FloatArray,
-        theta: FloatArray,
-        prior_gradient: FloatArray,
-        jacobian: bool,
+        self, solver: Solver, theta: FloatArray, prior_gradient: FloatArray, jacobian: bool
     ) -> tuple[FloatArray, FloatArray]:
         """The gradient in u, and the average information plus the prior's curvature."""
         parameters, power = self.prior.parameters, self.prior.noise_power
@@ -153,6 +146,6 @@ class LogPosterior:
         if self.prior.noise_name in parameters.priors:
             scaling[-1] *= power * theta[-1] ** (power - 1)
         information = information.take(free, 0).take(free, 1) * scaling * scaling[:, None]
-        nearby = self._log_prior(parameters.constrain(u + 1e-4), jacobian)[1]
-        information.flat[:: len(free) + 1] += np.abs(prior_gradient - nearby) / 1e-4
+        curvature = parameters.prior_curvature(theta, prior_gradient, jacobian=jacobian)
+        information.flat[:: len(free) + 1] += curvature
         return gradient[free] * scaling + prior_gradient, information
