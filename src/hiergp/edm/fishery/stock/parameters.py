@@ -24,8 +24,10 @@ SAMPLED = (
 )  # fmt: skip
 """In the order of a parameter vector."""
 NAMES = (*SAMPLED, "initial_depletion", "depletion")
-LAG_EFFECT_SD, DRIVER_EFFECT_SD = 0.5, 0.3
+LAG_EFFECT_SD = 0.5  # an earlier escapement may take over about half of the density dependence
+DRIVER_EFFECT_SD = 0.3  # one sd of a driver may change a step's growth by about 30%
 
+# The GP bends the growth curve by about 20%, and smoothly: a few dozen years can show no more.
 _GP_SD, _GP_PHI = 0.2, 2.2
 _ONE_SD = ndtr(np.array([-1.0, 0.0, 1.0]))
 
@@ -35,17 +37,19 @@ Priors = dict[str, Prior | float]
 def default_priors(index_scale: float, catch_scale: float, years: float) -> Priors:
     """In the user's units, for a step of so many `years`."""
     return {
-        "catchability": HalfNormal(0.4 * years * index_scale / catch_scale),
-        "growth_rate": LogNormal(0.5 * years, 1.0),
-        "unfished_index": LogNormal(2 * index_scale, 1.5),
-        "shape": LogNormal(1.0, 0.4),
-        "process_noise": LogNormal(0.07 * math.sqrt(years), 0.9),
-        "observation_noise": HalfNormal(0.3),
-        "outlier_share": Beta(1, 5, upper=0.25),
-        "catch_elasticity": Beta(1, 1),
-        "effort_drift": LogNormal(0.12, 1.0),
+        # In effect the mean harvest rate. Data can rule out a high one but never a low one, so the
+        # density rises towards zero: one stock in ten is fished at under 3% a year.
+        "catchability": Beta(0.7, 1.4, upper=1.1 * years * index_scale / catch_scale),
+        "growth_rate": LogNormal(0.5 * years, 1.0),  # from sharks to anchovies
+        "unfished_index": LogNormal(2 * index_scale, 1.5),  # vague, about a half-depleted stock
+        "shape": LogNormal(1.0, 0.4),  # about Ricker's curve
+        "process_noise": LogNormal(0.07 * math.sqrt(years), 0.9),  # many ages smooth a biomass
+        "observation_noise": HalfNormal(0.3),  # surveys have CVs from none to about 60%
+        "outlier_share": Beta(1, 5, upper=0.25),  # about one step in 25
+        "catch_elasticity": Beta(1, 1),  # anything from a quota to a share of the stock
+        "effort_drift": LogNormal(0.12, 1.0),  # both vague, from steady to erratic fleets
         "catch_noise": LogNormal(0.12, 1.0),
-        "initial_depletion": LogNormal(0.7, 0.7),
+        "initial_depletion": LogNormal(0.7, 0.7),  # records tend to begin early in a fishery
     }
 
 
