@@ -18,10 +18,10 @@ from hiergp.errors import DataError, in_words
 from hiergp.report.content import Overview, Section
 from hiergp.scoring import score
 
-_FOLDS = 4
-_MAX_SERIES_REFITTED = 40
-_MAX_STRENGTHS_REPORTED = 500_000
-_UNEQUAL_SD_RATIO = 5.0
+_FOLDS = 4  # as in `cross_validate`
+_MAX_SERIES_REFITTED = 40  # more give a sound score from one fold
+_MAX_STRENGTHS_REPORTED = 500_000  # rows of a CSV file that a spreadsheet still opens
+_UNEQUAL_SD_RATIO = 5.0  # the smaller groups then have 4% of the weight in a sum of squares
 
 
 def edm_overview(

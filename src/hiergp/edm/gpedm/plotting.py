@@ -23,7 +23,7 @@ from hiergp.plots import gpedm as figures
 from hiergp.plots.edm import MAX_PANELS, SeriesPanel, bars, group_colour, series_panels
 from hiergp.plots.interactions import heat_map
 
-_MAX_PREDICTORS = 6
+_MAX_PREDICTORS = 6  # panels that fit a page
 
 
 def plot_states(

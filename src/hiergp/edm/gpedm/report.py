@@ -6,13 +6,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from hiergp.edm.gpedm.bifurcation import no_effect_caution
 from hiergp.edm.gpedm.features import DIFFERENCE
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.parameters import noise_sds
 from hiergp.edm.gpedm.model_choice import needs_exact_lags
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.relevance import CLEAR_Z, DROPPED_BELOW, LIKELY_Z, NONLINEAR_FROM
-from hiergp.edm.gpedm.results import GPEDMFit, PlotKind, no_effect_caution, trend_caution
+from hiergp.edm.gpedm.results import GPEDMFit, PlotKind
+from hiergp.edm.gpedm.stability import trend_caution
 from hiergp.edm.nonlinearity import nonlinearity_finding
 from hiergp.edm.report import (
     choice_text,
@@ -25,7 +27,7 @@ from hiergp.edm.report import (
 from hiergp.errors import in_words
 from hiergp.report.content import Overview, Section
 
-_MAX_RESPONSES_DESCRIBED = 3
+_MAX_RESPONSES_DESCRIBED = 3  # more get one sentence on their links, not several each
 
 
 def overview(fit: GPEDMFit) -> Overview:
@@ -90,7 +92,7 @@ def stability_sections(fit: GPEDMFit, seed: int | None = 0) -> Iterator[Section]
     counted = [
         f"{word} in {n} groups" if len(exponents) > 1 else word for word, n in verdicts.items()
     ]
-    trend = trend_caution(fit)
+    trend = trend_caution(fit._panel, fit.model._targets)
     verdict = f"By their Lyapunov exponent the dynamics are {in_words(counted)}."
     yield Section(
         "lyapunov",

@@ -1,47 +1,39 @@
-"""A fitted GP-EDM model: its parameters, conditional responses and stability."""
+"""A fitted GP-EDM model: what users can ask of it."""
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from hiergp._utils.arrays import FloatArray
 from hiergp._utils.memory import require_memory
 from hiergp.base import PlotAxes, draw_plot, explains_unknown_options
-from hiergp.data.lags import traits
-from hiergp.data.panel import Panel
 from hiergp.data.table import Names, Source, as_names, with_keys
 from hiergp.data.time_axis import Time
 from hiergp.data.transforms import Transform
-from hiergp.edm.gpedm.conditionals import Background, background_of, conditional, grid_over
+from hiergp.edm.gpedm.bifurcation import bifurcation
+from hiergp.edm.gpedm.conditionals import Background, background_of, conditional
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.panel_predictions import LatentDynamics
-from hiergp.edm.gpedm.latent.parameters import (
-    group_correlations,
-    latent_summary,
-    parameters,
-    relevance_tables,
-)
+from hiergp.edm.gpedm.latent.relevance import relevance_tables
 from hiergp.edm.gpedm.latent.states_table import states_table
 from hiergp.edm.gpedm.latent.timeline import step_keys
-from hiergp.edm.gpedm.one_step import GPOneStep
-from hiergp.edm.gpedm.parameters import phi_names
-from hiergp.edm.gpedm.relevance import LIKELY_Z, relevance_table
-from hiergp.edm.gpedm.stability import Linearisation, linearise
-from hiergp.edm.results import Drivers, EDMFit, forecast_paths, step_model_of
-from hiergp.edm.tables import by_target
+from hiergp.edm.gpedm.parameter_tables import (
+    correlation_matrix,
+    estimates,
+    parameter_summary,
+    search_outcome,
+)
+from hiergp.edm.gpedm.relevance import relevance_table
+from hiergp.edm.gpedm.stability import Linearisation, linearise, trend_caution
+from hiergp.edm.results import Drivers, EDMFit, step_model_of
 from hiergp.errors import (
     FitWarning,
     SettingError,
-    in_words,
-    require_choice,
-    require_count,
 )
-from hiergp.gp.pairs import Grid, Points
 from hiergp.predictive import Predictive
 
 if TYPE_CHECKING:
@@ -68,9 +60,6 @@ PlotKind: TypeAlias = Literal[
     "network",
     "states",
 ]
-ByParameter = TypeVar("ByParameter", bound="pd.Series | pd.DataFrame")
-
-_TREND = 0.9  # a rank correlation with time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +85,8 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         with a column for each.
         """
         by_response = {
-            step_model.target: _params(self, step_model) for step_model in self._step_models
+            step_model.target: estimates(step_model, self._panel)
+            for step_model in self._step_models
         }
         return pd.concat(by_response, axis=1) if len(by_response) > 1 else by_response.popitem()[1]
 
@@ -111,22 +101,10 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
             have much of that and almost no phi. With observation error the table opens with each
             mean `slope` on the transformed scale and the two noises, with 95% intervals.
         """
-        tables = {}
-        for step_model in self._step_models:
-            own = self._relevance[step_model.target].add_prefix("phi.", axis=0)
-            if isinstance(step_model, LatentOneStep):
-                table = latent_summary(
-                    step_model,
-                    self._relevance[step_model.target],
-                    grouped=len(self._panel_index.groups) > 1,
-                )
-                table = table.assign(role=own["role"], effect=own["effect"])
-            else:
-                table = _in_gpedm_order(step_model, step_model.gp.summary())
-                table = table.assign(
-                    role=own["role"], effect=own["effect"], prior=table.pop("prior")
-                )
-            tables[step_model.target] = table.fillna({"role": ""})
+        tables = {
+            each.target: parameter_summary(each, self._relevance[each.target], self._panel)
+            for each in self._step_models
+        }
         return pd.concat(tables, names=["target"]) if len(tables) > 1 else tables.popitem()[1]
 
     @cached_property
@@ -154,7 +132,7 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
             A row for each response, with `converged`, and the `log_posterior` at the mode or with
             observation error the `log_evidence`.
         """
-        rows = {step_model.target: _convergence(step_model) for step_model in self._step_models}
+        rows = {step_model.target: search_outcome(step_model) for step_model in self._step_models}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("target")
 
     def to_arviz(self, target: str | None = None) -> "InferenceData":
@@ -196,9 +174,7 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         job = f"The correlations of {len(groups):,} groups"
         require_memory(40.0 * len(groups) ** 2, job, "Read rho in params instead.")
         names = pd.Index(groups.names, name=", ".join(groups.columns))
-        if isinstance(step_model, LatentOneStep):
-            return pd.DataFrame(group_correlations(step_model, self._panel), names, names)
-        return pd.DataFrame(_exact_correlations(step_model, self._panel, repaired), names, names)
+        return pd.DataFrame(correlation_matrix(step_model, self._panel, repaired), names, names)
 
     def states(self, *, level: float = 0.95) -> pd.DataFrame:
         """Estimate the true value at every step, gaps included, from all the observations.
@@ -313,11 +289,8 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         >>> (fit.lyapunov()["lower"] > 0).tolist()
         [True]
         """
-        linearisation, groups = (
-            self._linearisation(seed),
-            self._panel_index.groups,
-        )
-        if caution := trend_caution(self):
+        linearisation, groups = self._linearisation(seed), self._panel_index.groups
+        if caution := trend_caution(self._panel, self.model._targets):
             warnings.warn(caution, FitWarning, stacklevel=2)
         return with_keys(groups.labels, linearisation.exponents(len(groups), level))
 
@@ -339,7 +312,7 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         linearisation = self._linearisation(seed)
         radius, sd = linearisation.spectral_radii()
         predictive = Predictive.normal(radius, sd, Transform(floored=True))
-        keys = step_keys(self._panel, linearisation.anchor, linearisation.step)
+        keys = step_keys(self._panel, linearisation.latest_row, linearisation.step)
         stable = predictive.probability_below(np.ones(len(radius)))
         return with_keys(keys, predictive.summary(level) | {"p_stable": stable})
 
@@ -375,44 +348,7 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
         pandas.DataFrame
             The group, the driver, `step` and `value`.
         """
-        drivers_in_use = {*self.model._columns} - {
-            *self.model._targets,
-            *self.model._survey_columns,
-        }
-        others = [column for column in self.model._columns if column in drivers_in_use]
-        if not others:
-            raise SettingError("A bifurcation diagram needs a predictor that is not a response.")
-        require_choice("driver", driver, others)
-        require_count("keep", keep)
-        if caution := no_effect_caution(self, driver):
-            warnings.warn(caution, FitWarning, stacklevel=2)
-        known, keep = self._panel.columns, min(keep, steps)
-        grid = grid_over(known[driver], values, margin=0)
-        changing = set(others) - set(as_names(self.model.group_covariates))
-        held = {column: np.nanmean(known[column]) for column in changing} | dict(drivers or {})
-        simulation = forecast_paths(self, steps, len(grid), held)
-        simulation.set_driver(driver, grid[:, None, None])
-        origins = simulation.group
-        if (
-            shared
-            and self._panel_index.groups.columns
-            and not self._step_models[0].refuses_new_groups()
-        ):
-            simulation.group = np.full(len(origins), len(self._panel_index.groups))
-        simulation.finish(None)
-        path, group, step = (
-            i.ravel() for i in np.indices((len(grid), len(simulation.group), keep))
-        )
-        keys = self._panel_index.groups.keys(origins[group])
-        keys = keys.rename(columns={driver: f"{driver}_of_group"}).assign(**{driver: grid[path]})
-        results = {
-            name: {
-                "step": step + steps - keep + 1,
-                "value": simulation.ahead(name)[..., -keep:].ravel(),
-            }
-            for name in self.model._targets
-        }
-        return by_target(keys, results)
+        return bifurcation(self, driver, values, drivers, steps, keep, shared)
 
     @explains_unknown_options
     def plot(
@@ -496,61 +432,3 @@ class GPEDMFit(EDMFit, tag="gpedm_fit"):
             The figure that was drawn on.
         """
         return draw_plot(**locals())
-
-
-def trend_caution(fit: GPEDMFit) -> str | None:
-    """Nearby states also part in plain exponential growth."""
-    columns = pd.DataFrame({name: fit._panel.columns[name] for name in fit.model._targets})
-    ranks = columns.groupby(fit._panel.group).rank(pct=True)
-    times = pd.Series(fit._panel.step).groupby(fit._panel.group).rank(pct=True)
-    if not (trending := list(ranks.columns[ranks.corrwith(times).abs() > _TREND])):
-        return None
-    return (
-        f"There is a steady trend in {in_words(trending)}, so a Lyapunov exponent measures "
-        "that growth or decline, and says nothing of chaos."
-    )
-
-
-def no_effect_caution(fit: GPEDMFit, driver: str) -> str | None:
-    """What to say if no response has a clear slope in any lag of `driver`."""
-    for step_model in fit._step_models:
-        clear = fit._relevance[step_model.target]["z"] > LIKELY_Z
-        acts = any(clear[name] for name, x in step_model.named_lags.items() if x.column == driver)
-        if acts or (
-            isinstance(step_model, GPOneStep)
-            and (step_model.blend or step_model.features.escapement)
-        ):
-            return None
-    return f"The fit found no clear effect of {driver}, so the long run along it says little."
-
-
-def _params(fit: GPEDMFit, step_model: GPOneStep | LatentOneStep) -> pd.Series:
-    if isinstance(step_model, LatentOneStep):
-        return parameters(step_model, grouped=len(fit._panel_index.groups) > 1)
-    return _in_gpedm_order(step_model, step_model.gp.params)
-
-
-def _convergence(step_model: GPOneStep | LatentOneStep) -> dict[str, object]:
-    if isinstance(step_model, LatentOneStep):
-        names = "converged", "iterations", "log_evidence"
-        return {name: getattr(step_model.posterior, name) for name in names}
-    return asdict(step_model.gp.convergence) | {"log_posterior": step_model.gp.log_posterior}
-
-
-def _exact_correlations(step_model: GPOneStep, panel: Panel, repaired: bool) -> FloatArray:
-    codes, kernel = np.arange(len(panel.panel_index.groups)), step_model.gp.prior.kernel
-    x = np.zeros((len(codes), len(step_model.features.names)))
-    for column, position in enumerate(step_model.features.gp_lags):
-        if (lag := step_model.lags[position]).kind == "trait":
-            values = step_model.features.transforms[position].forward(traits(panel, lag.column))
-            x[:, column] = values / step_model.scaling.scales[-1, column]
-    points = Points(np.nan_to_num(x), codes)
-    matrix = kernel.value(step_model.gp.params.to_numpy()[:-1], Grid(points, points))
-    raw = None if repaired else cast(Any, kernel).parts[1].unrepaired
-    return matrix / matrix[0, 0] if raw is None else raw
-
-
-def _in_gpedm_order(step_model: GPOneStep, table: ByParameter) -> ByParameter:
-    """Rows by parameter, in the order of R's GPEDM."""
-    last = [name for name in ("ve", "sigma2", "rho") if name in table.index]
-    return table.loc[[*phi_names(step_model.gp.prior.parameters), *last]]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from hiergp._utils.arrays import FloatArray, IntArray, chunks
@@ -17,27 +18,28 @@ from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.one_step import OneStepModel
 from hiergp.edm.panel_predictions import Dynamics
 from hiergp.edm.tables import Columns
-from hiergp.errors import DataError, SettingError
+from hiergp.errors import DataError, SettingError, in_words
 from hiergp.predictive import Predictive, central_levels
 
-_REPLICATES = 20
-_MAX_STATES = 5000
-_BURN_IN = 10
-_MIN_STATES = 10
-_DRAWS_FOR_RADII = 40
+_REPLICATES = 20  # refits; they give an sd to within a sixth
+_MAX_STATES = 5000  # the error of a mean over so many steps is far below that of the slopes
+_BURN_IN = 10  # steps, in which a perturbation turns to the direction that grows fastest
+_MIN_STATES = 10  # fewer distinct states are an exact cycle
+_DRAWS_FOR_RADII = 40  # enough for a mean and an sd; each costs eigenvalues at every step
+_TREND = 0.9  # a rank correlation with time that cycles and noise do not reach
 _NO_MEMORY = -3.0  # an exponent below this rests on slopes that are zero but for rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Linearisation:
-    """The responses' slopes in their own lags, at the steps `step` on or after the rows `anchor`.
+    """The responses' slopes in their own lags, at the steps `step`, on or after `latest_row`.
 
     `top_rows` holds the top rows of the companion matrices: (versions, steps, responses, state).
     With `drawn` the versions are posterior draws. Otherwise they are the fit, and then its refits
     to resampled data.
     """
 
-    anchor: IntArray
+    latest_row: IntArray
     step: FloatArray
     group: IntArray
     lags: set[int]
@@ -92,6 +94,19 @@ def linearise(dynamics: Dynamics, panel: Panel, seed: int | None) -> Linearisati
     return _at_observed_states(exact, panel, lags, rng)
 
 
+def trend_caution(panel: Panel, targets: Sequence[str]) -> str | None:
+    """Nearby states also part in plain exponential growth."""
+    columns = pd.DataFrame({name: panel.columns[name] for name in targets})
+    ranks = columns.groupby(panel.group).rank(pct=True)
+    times = pd.Series(panel.step).groupby(panel.group).rank(pct=True)
+    if not (trending := list(ranks.columns[ranks.corrwith(times).abs() > _TREND])):
+        return None
+    return (
+        f"There is a steady trend in {in_words(trending)}, so a Lyapunov exponent measures "
+        "that growth or decline, and says nothing of chaos."
+    )
+
+
 def _require_variety(step_model: OneStepModel, panel: Panel) -> None:
     """An exact cycle shows the map at a few points only. Counts differ by chance, and so pass."""
     states = states_at(panel, step_model.lags, panel.group, panel.step)
@@ -109,11 +124,11 @@ def _require_variety(step_model: OneStepModel, panel: Panel) -> None:
 def _at_true_states(
     dynamics: LatentDynamics, panel: Panel, lags: set[int], rng: np.random.Generator
 ) -> Linearisation:
-    placed, step_models = dynamics.placed(panel), dynamics.step_models
-    timeline, size = placed.timeline, len(step_models)
-    rows = _latest(np.flatnonzero(dynamics.has_slopes(placed, max(lags))), timeline.step, panel)
+    observed, step_models = dynamics.on_timeline(panel), dynamics.step_models
+    timeline, size = observed.timeline, len(step_models)
+    rows = _latest(np.flatnonzero(dynamics.has_slopes(observed, max(lags))), timeline.step, panel)
     needed = np.unique(rows[:, None] - np.arange(max(lags) + 1))
-    data = placed.history.take(needed).standardised(dynamics.posterior.scales)
+    data = observed.history.take(needed).standardised(dynamics.posterior.scales)
     own, found = np.searchsorted(needed, rows), []
     for draws in dynamics.draws(data, len(rows) * size**2 * max(lags), rng):
         top_rows = np.zeros((len(draws.states), len(rows), size, size * max(lags)))
@@ -121,7 +136,7 @@ def _at_true_states(
             slopes = np.moveaxis(dynamics.slope_draws(s, draws, own, noise=False)[0], 2, 0)
             _fill_top_row(top_rows, step_models, s, slopes, panel)
         found.append(top_rows)
-    where = timeline.anchor[rows], timeline.step[rows], timeline.group[rows]
+    where = timeline.latest_row[rows], timeline.step[rows], timeline.group[rows]
     return Linearisation(*where, lags, np.concatenate(found), drawn=True)
 
 

@@ -5,8 +5,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from hiergp.edm.gpedm.state_space.filtering import run_filter
-from hiergp.edm.gpedm.state_space.likelihood import LEVEL, filter_score
-from hiergp.edm.gpedm.state_space.measurement import log_evidence
+from hiergp.edm.gpedm.state_space.likelihood import filter_score
+from hiergp.edm.gpedm.state_space.measurement import log_predictive_density
+from hiergp.edm.gpedm.state_space.parameters import LEVEL
 from hiergp.edm.gpedm.state_space.transitions import System
 
 
@@ -59,7 +60,7 @@ def test_the_joint_filter_predicts_as_the_likelihood_does():
 def test_a_count_has_the_poisson_lognormal_probability(count, mean, variance):
     u = np.linspace(-12, 12, 200_001)
     density = stats.poisson.pmf(count, np.exp(u)) * stats.norm.pdf(u, mean, np.sqrt(variance))
-    found = log_evidence(float(count), 0.0, 1.0, mean, variance)
+    found = log_predictive_density(float(count), 0.0, 1.0, mean, variance)
     assert found[0] == pytest.approx(np.log(integrate.trapezoid(density, u)), abs=1e-4)
     tilted = np.average(u, weights=density)
     assert found[1] == pytest.approx((tilted - mean) / variance, abs=1e-3)

@@ -3,7 +3,7 @@ from edm.gpedm.state_space.cases import all_lags, known_transition, observations
 from numpy.testing import assert_allclose
 
 from hiergp.edm.gpedm.state_space.filtering import run_filter
-from hiergp.edm.gpedm.state_space.likelihood import WEIGHTS
+from hiergp.edm.gpedm.state_space.parameters import WEIGHTS
 from hiergp.edm.gpedm.state_space.smoothing import smooth
 from hiergp.edm.gpedm.state_space.transitions import System
 

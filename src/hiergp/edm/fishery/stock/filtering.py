@@ -11,6 +11,10 @@ line, large catches in good years would look as if fishing did no harm.
 Taking a catch is far from linear where it leaves little. So each step is linearised at the
 escapement that is most probable given the next index too, which is always positive. Outliers enter
 as the extra variance that is expected given the observation.
+
+GP-EDM's filter cannot serve here. It takes exact expectations of a transition that is linear in its
+weights, and carries derivatives for one mode. This transition has no such expectations, and its
+posterior is a curved ridge, which is sampled from the likelihood alone.
 """
 
 import math
@@ -38,13 +42,13 @@ from hiergp.edm.fishery.stock.production import (
 
 PREDICTED, AFTER_INDEX, AFTER_CATCH = range(3)
 
-_MAX_ITERATIONS = 8
-_TOLERANCE = 0.1  # in the log escapement
-_LEAST_VARIANCE = 1e-10
+_MAX_ITERATIONS = 8  # most steps take one or two
+_TOLERANCE = 0.1  # in the log escapement, over which the step is nearly linear
+_LEAST_VARIANCE = 1e-10  # it keeps covariances invertible
 _EXCESS = OUTLIER_SD**2 - 1
 _LEAST_CATCH_VARIANCE = 0.02**2  # a quota can repeat exactly
-_FIRST_EFFORT_VARIANCE = 25.0
-_CATCH_OUTLIER_SHARE = 0.05
+_FIRST_EFFORT_VARIANCE = 25.0  # vague, so the first catch sets the effort
+_CATCH_OUTLIER_SHARE = 0.05  # closures and new fleets, about once in twenty steps
 _FIRST_CORRELATION = 0.8  # from step to step, of the escapements before the data
 
 
@@ -178,11 +182,11 @@ def _filter_each(series: StockSeries, thetas: FloatArray, trace: FilterHistory) 
                     share = escapement / (escapement + caught)
                     gap = mean[0] - math.log(escapement + caught)
                     value = transition(theta, log_capacity, point, slopes) + forcing
-                    pull = share * gap / variance + 1 - share
+                    gradient = share * gap / variance + 1 - share
                     if observed:
-                        pull += slopes[0] * (log_index[t] - value) * precision
+                        gradient += slopes[0] * (log_index[t] - value) * precision
                     curvature = share * (share - (1 - share) * min(gap, 0.0)) / variance
-                    step = pull / (curvature + slopes[0] ** 2 * precision + share * (1 - share))
+                    step = gradient / (curvature + slopes[0] ** 2 * precision + share * (1 - share))
                     if abs(step) < _TOLERANCE or iteration == _MAX_ITERATIONS - 1:
                         break
                     point[0] = max(point[0] + min(max(step, -1.0), 1.0), LOG_EXTINCT)

@@ -19,7 +19,7 @@ class StockRows(NamedTuple):
 
     step: FloatArray
     position: IntArray
-    anchor: IntArray
+    latest_row: IntArray
     """These three are as in `Timeline`."""
     readings: FloatArray
     cv: FloatArray
@@ -89,7 +89,7 @@ class StockInputs(Record, tag="stock_inputs"):
         readings, catch = (timeline.column(panel, name) for name in (self.index, self.catch))
         drivers = self.drivers(states_at(panel, self.lags, timeline.group, timeline.step))
         rows = StockRows(
-            timeline.step, timeline.position, timeline.anchor, readings, cv, catch, drivers
+            timeline.step, timeline.position, timeline.latest_row, readings, cv, catch, drivers
         )
         codes, starts, counts = np.unique(timeline.group, return_index=True, return_counts=True)
         spans = map(slice, starts, starts + counts)

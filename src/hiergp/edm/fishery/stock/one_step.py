@@ -25,7 +25,7 @@ from hiergp.predictive import Predictive
 
 LOG = Transform(power=0.0)
 
-_LEAST_SD = 1e-6
+_LEAST_SD = 1e-6  # a prediction without noise is still a distribution
 
 
 @dataclass(frozen=True, eq=False)

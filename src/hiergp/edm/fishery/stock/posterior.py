@@ -23,8 +23,8 @@ from hiergp.edm.fishery.stock.production import (
 HARVEST_RATES = -np.expm1(-np.geomspace(2e-4, 7, 600))
 """Where the best rate is looked for: from 0.02% to 99.9%, with fishing mortalities 2% apart."""
 
-_MAX_CELLS, _MIN_DRAWS = 2_000_000, 20
-_ZERO_VARIANCE = 1.0
+_MAX_CELLS, _MIN_DRAWS = 2_000_000, 20  # the filter's history then takes about 100 MB
+_ZERO_VARIANCE = 1.0  # of the log of an index of zero, which only says that it was low
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ CATCH_ELASTICITY, EFFORT_DRIFT, CATCH_NOISE, WEIGHTS = range(7, 11)
 """Places in a parameter vector. The weights of the cosines in h come from WEIGHTS on."""
 OUTLIER_SD = 4.0
 """In a share of the steps, and apart from the other, each noise is so many times larger."""
-COSINES = 4
+COSINES = 4  # a fifth would have under 1% of the GP's variance
 EFFECTS = WEIGHTS + COSINES
 """From here on: c for each earlier escapement, and then the effect of each driver."""
 LOG_EXTINCT = -40.0

@@ -24,8 +24,8 @@ from hiergp.edm.report import edm_overview, fit_section, skill_sections
 from hiergp.errors import DataError, in_words
 from hiergp.report.content import Overview, Section
 
-_MAX_STOCKS_DESCRIBED = 6
-_WIDE_MSY_RATIO = 5.0
+_MAX_STOCKS_DESCRIBED = 6  # the table has them all
+_WIDE_MSY_RATIO = 5.0  # informative histories give about 2
 
 
 def overview(fit: StockFit) -> Overview:

@@ -35,8 +35,8 @@ BIOMASS_RATIO, HARVEST_RATIO = "B/Bmsy", "F/Fmsy"
 MAX_RISK = 0.05
 """The highest probability with which an advised harvest rate may leave no stock."""
 
-_MAX_MSY_RATIO = 100.0  # of the ends of its 95% interval
-_ERROR_FREE = 1e-12
+_MAX_MSY_RATIO = 100.0  # of the ends of its 95% interval; a wider one is no advice
+_ERROR_FREE = 1e-12  # the least variance of a state, which rounding can make negative
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -218,11 +218,11 @@ class StockFit(FisheryFit, tag="stock_fit"):
             slopes = own.slopes(inputs, steps, rng)[:, :, None, inputs.places(inputs.index)]
             group = np.full(len(steps), own.code)
             parts.append(
-                (own.rows.anchor[steps], own.rows.step[steps], group, slopes.swapaxes(0, 1))
+                (own.rows.latest_row[steps], own.rows.step[steps], group, slopes.swapaxes(0, 1))
             )
-        anchor, step, group, top_rows = map(np.concatenate, zip(*parts, strict=True))
+        latest_row, step, group, top_rows = map(np.concatenate, zip(*parts, strict=True))
         lags = set(range(1, inputs.depth + 1))
-        return Linearisation(anchor, step, group, lags, top_rows.swapaxes(0, 1), drawn=True)
+        return Linearisation(latest_row, step, group, lags, top_rows.swapaxes(0, 1), drawn=True)
 
     def _simulate_harvest(
         self, rates: FloatArray, steps: int, drivers: Drivers, rng: np.random.Generator | None
@@ -280,7 +280,7 @@ def latest_status(fit: StockFit, own: FilteredStock) -> tuple[str, FloatArray, F
 
 
 def time_name(fit: StockFit, own: FilteredStock, step: int) -> str:
-    keys = step_keys(fit._panel, own.rows.anchor[[step]], own.rows.step[[step]])
+    keys = step_keys(fit._panel, own.rows.latest_row[[step]], own.rows.step[[step]])
     return "-".join(keys[list(fit._panel_index.axis.columns)].astype(str).iloc[0])
 
 
@@ -355,7 +355,7 @@ def _harvest_paths(fit: StockFit, rates: FloatArray, steps: int, drivers: Driver
 
 
 def _by_step(fit: StockFit, own: FilteredStock, columns: Columns) -> pd.DataFrame:
-    return with_keys(step_keys(fit._panel, own.rows.anchor, own.rows.step), columns)
+    return with_keys(step_keys(fit._panel, own.rows.latest_row, own.rows.step), columns)
 
 
 def _named_draws(fit: StockFit) -> tuple[pd.DataFrame, list[str]]:

@@ -11,7 +11,7 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.data.panel import Panel
 from hiergp.edm.forecasting import ForecastPaths
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
-from hiergp.edm.gpedm.latent.predictors import Survey
+from hiergp.edm.gpedm.latent.predictors import SurveyColumn
 from hiergp.edm.gpedm.latent.timeline import Timeline
 from hiergp.edm.gpedm.state_space.predictive import readings, true_values, values_at
 from hiergp.edm.gpedm.state_space.transitions import DRIVER, evaluate
@@ -21,7 +21,7 @@ from hiergp.predictive import OVERFLOW_CAP, Predictive
 if TYPE_CHECKING:
     from hiergp.edm.gpedm.latent.panel_predictions import LatentDynamics
 
-_STEPS_SMOOTHED = 100  # before the lags that a forecast starts from
+_STEPS_SMOOTHED = 100  # before the lags that a forecast starts from; earlier ones are forgotten
 
 
 class LatentPaths(ForecastPaths):
@@ -153,7 +153,7 @@ class LatentPaths(ForecastPaths):
                 x[..., k] = self._true[:, :, index - predictors.lag[k], source]
         return x
 
-    def _surveyed(self, survey: Survey | None, index: int) -> FloatArray | None:
+    def _surveyed(self, survey: SurveyColumn | None, index: int) -> FloatArray | None:
         """Each group's CV or effort at a step: as given among the drivers, or else typical."""
         if survey is None:
             return None

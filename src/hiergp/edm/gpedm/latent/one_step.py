@@ -83,7 +83,7 @@ class LatentOneStep(OneStepModel, tag="latent_one_step"):
             moments.append(function_moments(system, self.index, group, x))
             noises.append(transition.noise.take(group, axis=0, mode="clip").sum(axis=1))
         mean, variance = np.stack(moments, axis=1)
-        weights = np.bincount(self.posterior.slots) / len(self.posterior.slots)
+        weights = np.bincount(self.posterior.components) / len(self.posterior.components)
         cv, effort = (
             None if survey is None else np.full(len(group), survey.typical)
             for survey in (predictors.cv, predictors.effort)

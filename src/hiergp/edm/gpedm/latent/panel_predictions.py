@@ -23,10 +23,11 @@ from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.panel_predictions import Dynamics, Predicted, Slopes
 from hiergp.predictive import Predictive, summarise_draws
 
+# 400 draws leave ten beyond each end of a 95% interval. Large jobs get fewer, within the budget.
 _MAX_DRAWS, _MIN_DRAWS, _MAX_DRAWN_CELLS = 400, 40, 1e7
 
 
-class Placed(NamedTuple):
+class PanelOnTimeline(NamedTuple):
     """A panel on its timeline."""
 
     timeline: Timeline
@@ -46,10 +47,10 @@ class LatentDynamics(Dynamics):
     def predictors(self) -> Predictors:
         return self.step_models[0].predictors
 
-    def placed(self, panel: Panel) -> Placed:
+    def on_timeline(self, panel: Panel) -> PanelOnTimeline:
         timeline = Timeline.of(panel, self.predictors.targets)
         history = self.predictors.history(panel, timeline)
-        return Placed(timeline, history, history.standardised(self.posterior.scales))
+        return PanelOnTimeline(timeline, history, history.standardised(self.posterior.scales))
 
     def predictions(
         self,
@@ -61,19 +62,19 @@ class LatentDynamics(Dynamics):
         training: bool = False,
     ) -> list[Predicted]:
         """By filtering: from all earlier readings of the group, however many are missing."""
-        placed, posterior = self.placed(panel), self.posterior
-        steps = placed.timeline.steps_of(positions, len(panel))
-        predicted = np.stack([each.predicted for each in posterior.filter(placed.data)], axis=1)
+        observed, posterior = self.on_timeline(panel), self.posterior
+        steps = observed.timeline.steps_of(positions, len(panel))
+        predicted = np.stack([each.predicted for each in posterior.filter(observed.data)], axis=1)
         found = []
         for s, step_model in enumerate(self.step_models):
             latest = posterior.inputs.lag[posterior.systems[0].latest[s]]
-            usable = (steps >= 0) & self.is_ready(placed, latest)[steps]
+            usable = (steps >= 0) & self.is_ready(observed, latest)[steps]
             if holdout is not None:
                 usable &= ~np.isnan(panel.columns[step_model.target][positions])
-                for c, fit in enumerate(self._held_out(placed, s, holdout)):
+                for c, fit in enumerate(self._held_out(observed, s, holdout)):
                     predicted[:, c, :, s] += np.vecdot(fit.design, fit.shift), fit.variance
             rows = steps[usable]
-            predictive = self._predictive(s, placed, rows, predicted[:, :, rows, s], noise)
+            predictive = self._predictive(s, observed, rows, predicted[:, :, rows, s], noise)
             found.append(Predicted(positions[usable], predictive))
         return found
 
@@ -87,16 +88,18 @@ class LatentDynamics(Dynamics):
         training: bool = False,
     ) -> list[Slopes]:
         """At the true states, over joint draws of those and of the function."""
-        placed = self.placed(panel)
-        steps = placed.timeline.steps_of(positions, len(panel))
-        cells = len(placed.data.age) * sum(len(each.lags) for each in self.step_models)
-        every = self.draws(placed.data, cells, np.random.default_rng(0))
+        observed = self.on_timeline(panel)
+        steps = observed.timeline.steps_of(positions, len(panel))
+        cells = len(observed.data.age) * sum(len(each.lags) for each in self.step_models)
+        every = self.draws(observed.data, cells, np.random.default_rng(0))
         found = []
         for s, step_model in enumerate(self.step_models):
-            usable = (steps >= 0) & self.has_slopes(placed, self.reach(step_model))[steps]
+            usable = (steps >= 0) & self.has_slopes(observed, self.reach(step_model))[steps]
             rows, shifts = steps[usable], {}
             if holdout is not None:
-                pairs = zip(self.posterior.systems, self._held_out(placed, s, holdout), strict=True)
+                pairs = zip(
+                    self.posterior.systems, self._held_out(observed, s, holdout), strict=True
+                )
                 shifts = {id(system): fit.shift for system, fit in pairs}
             summaries = []
             for part in chunks(len(rows), 20 * len(self.predictors.source)):
@@ -160,22 +163,22 @@ class LatentDynamics(Dynamics):
         """The longest lag of a response that it depends on."""
         return int(self.posterior.inputs.lag[step_model.positions].max())
 
-    def is_ready(self, placed: Placed, age: int) -> BoolArray:
+    def is_ready(self, observed: PanelOnTimeline, age: int) -> BoolArray:
         """Which steps have their drivers, and come at least `age` steps into a run."""
-        return (placed.data.age >= age) & ~placed.data.input_variance.any(axis=1)
+        return (observed.data.age >= age) & ~observed.data.input_variance.any(axis=1)
 
-    def has_slopes(self, placed: Placed, age: int) -> BoolArray:
+    def has_slopes(self, observed: PanelOnTimeline, age: int) -> BoolArray:
         """The ready steps, but for groups in which no response ever changed."""
-        constant = [scale.is_constant(placed.data.group) for scale in self.posterior.scales]
-        return self.is_ready(placed, age) & ~np.all(constant, axis=0)
+        constant = [scale.is_constant(observed.data.group) for scale in self.posterior.scales]
+        return self.is_ready(observed, age) & ~np.all(constant, axis=0)
 
     def _predictive(
-        self, s: int, placed: Placed, rows: IntArray, predicted: FloatArray, noise: bool
+        self, s: int, observed: PanelOnTimeline, rows: IntArray, predicted: FloatArray, noise: bool
     ) -> Predictive:
         """Of the reading; or without `noise`, of the expected state."""
         step_model, (mean, variance) = self.step_models[s], predicted
-        scale, group = step_model.posterior.scale, placed.data.group[rows]
-        own, weights = placed.history.readings[s].take(rows), self.posterior.weights
+        scale, group = step_model.posterior.scale, observed.data.group[rows]
+        own, weights = observed.history.readings[s].take(rows), self.posterior.weights
         process, error = self.posterior.noise(s, group)
         if noise:
             mean, variance, weights = step_model.posterior.noise.mixture(
@@ -184,24 +187,33 @@ class LatentDynamics(Dynamics):
             variance = variance + scale.known_variance(own.cv, group)
         else:
             variance = np.maximum(variance - process, 0)
-        seen = scale.earlier_records(placed.history.readings[s], placed.data.group)[rows]
+        seen = scale.earlier_records(observed.history.readings[s], observed.data.group)[rows]
         true = true_values(scale, group, mean, variance, weights, seen)
         return readings(true, scale, own.effort, sampled=noise)
 
-    def _held_out(self, placed: Placed, s: int, holdout: Holdout) -> Iterator[LinearisedFit]:
+    def _held_out(
+        self, observed: PanelOnTimeline, s: int, holdout: Holdout
+    ) -> Iterator[LinearisedFit]:
         """Response s under each component, with each step's parameters blind to what is hidden."""
         done: dict[int, LinearisedFit] = {}
         for system, component in zip(
             self.posterior.systems, self.posterior.components, strict=True
         ):
             if id(component[s]) not in done:
-                done[id(component[s])] = self._linearised(placed, s, system, component[s], holdout)
+                done[id(component[s])] = self._linearised(
+                    observed, s, system, component[s], holdout
+                )
             yield done[id(component[s])]
 
     def _linearised(
-        self, placed: Placed, s: int, system: System, transition: Transition, holdout: Holdout
+        self,
+        observed: PanelOnTimeline,
+        s: int,
+        system: System,
+        transition: Transition,
+        holdout: Holdout,
     ) -> LinearisedFit:
-        timeline, _, data = placed
+        timeline, _, data = observed
         series = self.posterior.inputs.series(data, s, *run_filter(system, data).inputs)
         fit = LinearisedFit(series, transition)
         steps = States(np.empty((len(data.age), 0)), timeline.group, timeline.step)

@@ -15,11 +15,11 @@ from hiergp.edm.gpedm.state_space.observed_series import History
 from hiergp.edm.gpedm.state_space.scale import Readings, Scale
 from hiergp.edm.gpedm.state_space.transitions import DRIVER
 
-_MAX_HARMONICS = 6
+_MAX_HARMONICS = 6  # for monthly data this is one effect for each month
 
 
 @dataclass(frozen=True)
-class Survey(Record, tag="survey"):
+class SurveyColumn(Record, tag="survey"):
     """A known CV or an effort: `column`, with `typical` where it has no value or is None."""
 
     typical: float
@@ -44,8 +44,8 @@ class Predictors(Record, tag="latent_predictors"):
     lags: tuple[Lag, ...]
     driver_scales: dict[str, Scale]
     season: float | None = None
-    cv: Survey | None = None
-    effort: Survey | None = None
+    cv: SurveyColumn | None = None
+    effort: SurveyColumn | None = None
     unused: tuple[int, ...] = ()
     """The positions of the lags that no response turned out to need."""
 

@@ -30,14 +30,14 @@ def states_table(model: "GPEDM", panel: Panel, dynamics: Dynamics, level: float)
         results = {y: _exact(timeline.column(panel, y), level) for y in model._targets}
         if any(np.isnan(own["observed"]).any() for own in results.values()):
             _fill_gaps(results, model, panel, level)
-    return by_target(step_keys(panel, timeline.anchor, timeline.step), results)
+    return by_target(step_keys(panel, timeline.latest_row, timeline.step), results)
 
 
 def _smoothed(dynamics: LatentDynamics, panel: Panel, level: float) -> dict[str, Columns]:
-    placed, results = dynamics.placed(panel), {}
-    true = dynamics.states(placed.data)
+    aligned, results = dynamics.on_timeline(panel), {}
+    true = dynamics.states(aligned.data)
     for step_model, readings, own in zip(
-        dynamics.step_models, placed.history.readings, true, strict=True
+        dynamics.step_models, aligned.history.readings, true, strict=True
     ):
         observed, counting = readings.values, step_model.posterior.scale.counting
         if counting is not None and readings.effort is not None and not counting.per_effort:

@@ -21,7 +21,7 @@ class Timeline(NamedTuple):
     """Steps since the start of the run of consecutive steps."""
     position: IntArray
     """The panel's row, or -1."""
-    anchor: IntArray
+    latest_row: IntArray
     """The panel's row, or else its latest before that has a reading."""
 
     @classmethod
@@ -35,8 +35,8 @@ class Timeline(NamedTuple):
         group, step = np.repeat(group, copies).astype(np.intp), np.repeat(step, copies) + onward
         first = (np.diff(group, prepend=-1) != 0) | (np.diff(step, prepend=-np.inf) != 1)
         position = panel.find(group, step)
-        anchor = np.where(position < 0, np.repeat(read, copies), position)
-        return cls(group, step, ages(first), position, anchor)
+        latest_row = np.where(position < 0, np.repeat(read, copies), position)
+        return cls(group, step, ages(first), position, latest_row)
 
     def column(self, panel: Panel, name: str) -> FloatArray:
         return np.append(panel.columns[name], np.nan)[self.position]
@@ -48,8 +48,10 @@ class Timeline(NamedTuple):
         return steps[positions]
 
 
-def step_keys(panel: Panel, anchor: IntArray, step: FloatArray) -> pd.DataFrame:
-    """The user's key columns at steps that lie at or after the panel's rows `anchor`."""
-    onward = np.round(step - panel.step[anchor]).astype(np.intp)
-    later = panel.panel_index.time_step.advance(panel.time[anchor], onward)
-    return panel.panel_index.keys(panel.group[anchor], np.where(onward, later, panel.time[anchor]))
+def step_keys(panel: Panel, latest_row: IntArray, step: FloatArray) -> pd.DataFrame:
+    """The user's key columns at steps that lie at or after the panel's rows `latest_row`."""
+    onward = np.round(step - panel.step[latest_row]).astype(np.intp)
+    later = panel.panel_index.time_step.advance(panel.time[latest_row], onward)
+    return panel.panel_index.keys(
+        panel.group[latest_row], np.where(onward, later, panel.time[latest_row])
+    )

@@ -7,21 +7,20 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.stats import skew
 
-from hiergp._utils.arrays import FloatArray
+from hiergp._utils.arrays import FloatArray, skewness
 from hiergp.data.lags import Lag, traits
 from hiergp.data.panel import Panel
 from hiergp.data.transforms import Transform
 from hiergp.edm.gpedm.candidates import affordable, automatic_transforms, lag_sets, logarithm_for
 from hiergp.edm.gpedm.features import DIFFERENCE, GROWTH
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
-from hiergp.edm.gpedm.latent.predictors import Predictors, Survey
+from hiergp.edm.gpedm.latent.predictors import Predictors, SurveyColumn
 from hiergp.edm.gpedm.latent.timeline import Timeline
-from hiergp.edm.gpedm.state_space.fitting import Fitted, Problem, fit_state_space
+from hiergp.edm.gpedm.state_space.fitting import FitInputs, Fitted, fit_state_space
 from hiergp.edm.gpedm.state_space.prior import Structure
 from hiergp.edm.gpedm.state_space.scale import Counting, Readings, Scale
-from hiergp.edm.gpedm.state_space.search import Ladder
+from hiergp.edm.gpedm.state_space.search import NestedStructures
 from hiergp.errors import DataError
 
 if TYPE_CHECKING:
@@ -29,8 +28,11 @@ if TYPE_CHECKING:
 
 MAX_LAG, MAX_INPUTS = 40, 200
 """Past these a filter is too slow."""
-_MAX_LEAST_COUNT = 10
-_SEASONAL_RUNGS, _MAX_SEASONAL_STATES = 3, 60
+_MAX_LEAST_COUNT = 10  # counts that reach zero also come near it, which shows their unit
+_SEASONAL_LAG_SETS = 3  # a whole season's lags act linearly already, so the GP needs few
+_MAX_SEASONAL_STATES = 60  # a step of the joint filter costs the square of the states it tracks
+_SEASONAL_LINEAR_WEIGHT = 0.5  # a plain average with the GP; settled on Lake Zurich's plankton
+_CLEARLY_LESS_SKEW = 0.5  # more than the skewness of 30 normal values varies by
 
 
 class LatentTrainer:
@@ -43,20 +45,22 @@ class LatentTrainer:
     def fit(self) -> tuple[tuple[LatentOneStep, ...], Fitted]:
         model, predictors = self.model, self.predictors
         history = predictors.history(self.panel, self.timeline)
-        problem = Problem(
+        given = FitInputs(
             history,
             predictors.source,
             predictors.lag,
             predictors.driver_log_spread,
             [self._scales(*pair) for pair in zip(model._targets, history.readings, strict=True)],
-            [self._ladder(target) for target in model._targets],
+            [self._structures(target) for target in model._targets],
             rho=float(model.rho) if isinstance(model.rho, Real) else None,
-            blend=0.5 if model.season and model._chooses_E else 0.0,
+            least_linear_weight=_SEASONAL_LINEAR_WEIGHT
+            if model.season and model._chooses_E
+            else 0.0,
             raw_allowed=not model._logs_lags,
         )
-        fitted = fit_state_space(problem)
+        fitted = fit_state_space(given)
         inputs, scales = fitted.posterior.inputs, tuple(fitted.posterior.scales)
-        first = [predictors.lags.index(lag) for lag in self._rungs[0]]
+        first = [predictors.lags.index(lag) for lag in self._lag_sets[0]]
         used = [{*first, *response.used} for response in fitted.posterior.responses]
         unused = sorted(set(range(len(predictors.lags))).difference(*used))
         predictors, step_models = replace(predictors, unused=tuple(unused)), []
@@ -87,19 +91,19 @@ class LatentTrainer:
         model = self.model
         seasonal = [lag for target in model._targets for lag in self._seasonal_lags(target)]
         order = {column: place for place, column in enumerate(model._columns)}
-        lags = sorted({*self._rungs[-1], *seasonal}, key=lambda x: (order[x.column], x.lag))
+        lags = sorted({*self._lag_sets[-1], *seasonal}, key=lambda x: (order[x.column], x.lag))
         drivers = {lag.column: lag for lag in lags if lag.column not in model._targets}
         scales = {column: self._driver_scale(lag) for column, lag in drivers.items()}
         noise, cv = model.observation_noise, None
         if noise != "auto":
-            cv = self._survey(noise) if isinstance(noise, str) else Survey(float(noise))
+            cv = self._survey(noise) if isinstance(noise, str) else SurveyColumn(float(noise))
         effort = (
             None if model.effort is None else replace(self._survey(model.effort), positive=True)
         )
         return Predictors(model._targets, tuple(lags), scales, model.season, cv, effort)
 
     @cached_property
-    def _rungs(self) -> list[tuple[Lag, ...]]:
+    def _lag_sets(self) -> list[tuple[Lag, ...]]:
         first, *larger = lag_sets(self.model, self.panel, self._readings_after)
         return [first, *filter(self._within_reach, larger)]
 
@@ -123,19 +127,19 @@ class LatentTrainer:
         tractable = len(lags) > 1 and tracked <= _MAX_SEASONAL_STATES and self._within_reach(lags)
         return lags if tractable and affordable(model, lags, self._readings_after) else ()
 
-    def _ladder(self, target: str) -> Ladder:
+    def _structures(self, target: str) -> NestedStructures:
         """All lags within a season act linearly, and the last of them joins the GP."""
         if seasonal := self._seasonal_lags(target):
-            rungs = self._rungs[:_SEASONAL_RUNGS]
-            return [self._structure((*x, *seasonal), (*x, seasonal[-1])) for x in rungs]
-        return [self._structure(lags, lags) for lags in self._rungs]
+            sets = self._lag_sets[:_SEASONAL_LAG_SETS]
+            return [self._structure((*x, *seasonal), (*x, seasonal[-1])) for x in sets]
+        return [self._structure(lags, lags) for lags in self._lag_sets]
 
     def _structure(self, linear: Sequence[Lag], nonlinear: Sequence[Lag]) -> Structure:
         """The season acts linearly with all its harmonics, and in the GP with the first."""
         predictors = self.predictors
         waves = range(len(predictors.lags), len(predictors.source))
-        straight, curved = ({predictors.lags.index(x) for x in own} for own in (linear, nonlinear))
-        return Structure((*sorted(straight), *waves), (*sorted(curved), *predictors.first_waves))
+        in_line, in_gp = ({predictors.lags.index(x) for x in own} for own in (linear, nonlinear))
+        return Structure((*sorted(in_line), *waves), (*sorted(in_gp), *predictors.first_waves))
 
     def _scales(self, target: str, readings: Readings) -> list[Scale]:
         model, group = self.model, self.timeline.group
@@ -146,13 +150,13 @@ class LatentTrainer:
         ]
         if counting is not None:
             # Shoals and swarms can be far steadier when abundant than a count's logarithm allows.
-            rivals = forms[-1:] if model.transform == "auto" and readings.effort is None else []
-            forms = [(Transform(0.0), counting), *(x for x in rivals if x[0].power != 0)]
-        locals_ = {"auto": (False, True), "local": (True,)}.get(str(model.scaling), (False,))
+            roots = forms[-1:] if model.transform == "auto" and readings.effort is None else []
+            forms = [(Transform(0.0), counting), *(x for x in roots if x[0].power != 0)]
+        scalings = {"auto": (False, True), "local": (True,)}.get(str(model.scaling), (False,))
         return [
             Scale.of(readings, group, transform, counting, local=local, drop_constant=True)
             for transform, counting in forms
-            for local in (locals_ if group.any() else (False,))
+            for local in (scalings if group.any() else (False,))
         ]
 
     def _transforms(self, values: FloatArray) -> list[Transform]:
@@ -198,15 +202,17 @@ class LatentTrainer:
         known, (transform,) = values[~np.isnan(values)], model._x_transforms([lag])
         if model.x_transform is None and known.min() >= 0 and np.ptp(known[known > 0]) > 0:
             logarithm = logarithm_for(known)
-            if abs(skew(logarithm.forward(known))) < skew(known) - 0.5:
+            if abs(skewness(logarithm.forward(known))) < skewness(known) - _CLEARLY_LESS_SKEW:
                 transform = logarithm
         local = model.scaling == "local" or (model.scaling == "auto" and transform.power == 0)
         local &= lag.kind != "trait" and bool(panel.group.any())
         return Scale.of(Readings(values), panel.group, transform, local=local)
 
-    def _survey(self, column: str) -> Survey:
+    def _survey(self, column: str) -> SurveyColumn:
         values = self.panel.columns[column]
-        return Survey(float(np.median(values[values > 0])) if (values > 0).any() else 0.0, column)
+        return SurveyColumn(
+            float(np.median(values[values > 0])) if (values > 0).any() else 0.0, column
+        )
 
 
 def _is_whole(values: FloatArray, tolerance: float = 1e-6) -> bool:

@@ -21,14 +21,14 @@ from hiergp.edm.gpedm.extrapolation import with_margins
 
 CONSTANT, LINEAR, RAW = 0, 1, 2
 """Function numbers. RAW + j is the cosine with j half-waves across the box."""
-MAX_HALF_WAVES = 14
-MAX_FACTORS = 3
+MAX_HALF_WAVES = 14  # they resolve features down to a tenth of the range of the data
+MAX_FACTORS = 3  # products of more inputs have next to no prior variance
 LOWER, UPPER, RATE, TOP, GAIN, OFFSET, RAW_LOWER, RAW_UPPER = range(8)
 """Columns of a box. The standardised raw value is GAIN exp(RATE min(u - TOP, 0)) - OFFSET."""
 
 _NODES, _WEIGHTS = normal_nodes(5)
 _NO_VARIANCE = 1e-24
-_WITHIN_NODE = 0.25  # of the variance
+_WITHIN_NODE = 0.25  # of the variance; enough for the normals at five nodes to overlap
 
 
 def box_around(values: FloatArray, log_spread: float) -> FloatArray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp._utils.jit import compiled
-from hiergp.edm.gpedm.state_space.measurement import log_evidence
+from hiergp.edm.gpedm.state_space.measurement import log_predictive_density
 from hiergp.edm.gpedm.state_space.transitions import (
     JointObservations,
     System,
@@ -44,7 +44,7 @@ def run_filter(system: System, data: JointObservations) -> Filtered:
         age, g = data.age[t], min(data.group[t], system.mean.shape[1] - 1)
         now, m, v = age % system.depth * count, given[0, t], given[1, t]
         for k in range(inputs):
-            if is_tracked(system, k, age):
+            if is_tracked(system.source[k], system.lag[k], min(age, system.depth)):
                 i = place[k] = (age - system.lag[k]) % system.depth * count + system.source[k]
                 m[k], v[k] = state[i], cov[i, i]
             else:
@@ -78,9 +78,9 @@ def run_filter(system: System, data: JointObservations) -> Filtered:
             if math.isnan(data.values[t, s]):
                 continue
             own = now + s
-            _, first, second, _, _ = log_evidence(
+            _, first, second, _, _ = log_predictive_density(
                 data.values[t, s],
-                data.detail[t, s],
+                data.variance_or_offset[t, s],
                 data.count_scale[s],
                 state[own],
                 cov[own, own] + system.noise[s, g, 1],

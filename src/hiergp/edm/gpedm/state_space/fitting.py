@@ -16,9 +16,9 @@ from hiergp._utils.arrays import FloatArray, IntArray, spaced_positions
 from hiergp.edm.gpedm.state_space.basis import box_around
 from hiergp.edm.gpedm.state_space.filtering import run_filter
 from hiergp.edm.gpedm.state_space.laplace import Estimate
-from hiergp.edm.gpedm.state_space.likelihood import LEVEL, SPLIT
 from hiergp.edm.gpedm.state_space.noise import PredictiveNoise
 from hiergp.edm.gpedm.state_space.observed_series import History
+from hiergp.edm.gpedm.state_space.parameters import LEVEL, SPLIT
 from hiergp.edm.gpedm.state_space.posterior import (
     ResponsePosterior,
     StateSpacePosterior,
@@ -27,7 +27,7 @@ from hiergp.edm.gpedm.state_space.posterior import (
 from hiergp.edm.gpedm.state_space.prior import NO_ERROR, Assumptions, Structure
 from hiergp.edm.gpedm.state_space.scale import Scale
 from hiergp.edm.gpedm.state_space.search import (
-    Ladder,
+    NestedStructures,
     Search,
     candidate_log_weight,
     weighted,
@@ -42,13 +42,15 @@ from hiergp.edm.gpedm.state_space.transitions import (
 from hiergp.inference.model_weights import log_weight
 from hiergp.parallel import parallel_map
 
-_MAX_STEPS_SEARCHED = 3000
-_BLOCK = 300
-_MAX_SLOTS, _MIN_SLOTS, _SLOTS_OF_ALL_RESPONSES = 24, 6, 96
+_MAX_STEPS_SEARCHED = 3000  # dozens of candidates are fitted, and more steps seldom change the best
+_BLOCK = 300  # steps; the first few of each block are lost to the lags
+# A posterior is thinned to equally likely components. Each costs a joint filter and smoother, whose
+# work grows steeply with the responses, so those share a budget.
+_MAX_COMPONENTS, _MIN_COMPONENTS, _COMPONENTS_OF_ALL_RESPONSES = 24, 6, 96
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class FitInputs:
     """What to fit. `source` and `lag` are as in `Inputs`. Each sequence is by response."""
 
     history: History
@@ -57,10 +59,10 @@ class Problem:
     driver_log_spread: FloatArray
     """For each input that is the logarithm of a driver, its `Scale.log_spread`; else 0."""
     scales: Sequence[Sequence[Scale]]
-    ladders: Sequence[Ladder]
+    structures: Sequence[NestedStructures]
     rho: float | None = None
     raw_allowed: bool = True
-    blend: float = 0.0
+    least_linear_weight: float = 0.0
     """The least weight of the linear candidates, unless they are far worse."""
 
 
@@ -70,12 +72,12 @@ class Fitted(NamedTuple):
     """Each response's candidate with the most weight."""
 
 
-def fit_state_space(problem: Problem) -> Fitted:
+def fit_state_space(given: FitInputs) -> Fitted:
     """Choose each response's scale and lags on at most a sample, and estimate the rest on all."""
-    rows, responses = sample_rows(problem.history), range(len(problem.scales))
+    rows, responses = sample_rows(given.history), range(len(given.scales))
     each = partial(parallel_map, label="Fitting")
-    scales, fits = zip(*each(partial(_best_scale, problem, rows), responses), strict=True)
-    whole = _Standardised.of(problem, scales)
+    scales, fits = zip(*each(partial(_best_scale, given, rows), responses), strict=True)
+    whole = _Standardised.of(given, scales)
     sample, several = whole.take(rows), len(responses) > 1
     if several:
         # A start from exact inputs keeps what each response says of the others.
@@ -84,9 +86,10 @@ def fit_state_space(problem: Problem) -> Fitted:
     if sample is not whole:
         chosen = [candidates[:1] for candidates in chosen]
     tasks = whole.tasks([candidates[0] for candidates in chosen])
-    # Each slot costs a joint filter and smoother, whose work grows steeply with the responses.
-    slots = int(np.clip(_SLOTS_OF_ALL_RESPONSES // len(responses), _MIN_SLOTS, _MAX_SLOTS))
-    finish = partial(_finish, refit=several or sample is not whole, count=slots)
+    count = np.clip(
+        _COMPONENTS_OF_ALL_RESPONSES // len(responses), _MIN_COMPONENTS, _MAX_COMPONENTS
+    )
+    finish = partial(_finish, refit=several or sample is not whole, count=int(count))
     posteriors, best = zip(*each(finish, list(zip(tasks, chosen, strict=True))), strict=True)
     return Fitted(StateSpacePosterior(whole.inputs, posteriors), list(best))
 
@@ -113,44 +116,44 @@ class _Task(NamedTuple):
     response: int
     search: Search
     scale: Scale
-    ladder: Ladder
-    blend: float
+    nested: NestedStructures
+    least_linear_weight: float
 
 
 @dataclass(frozen=True, eq=False)
 class _Standardised:
-    problem: Problem
+    given: FitInputs
     scales: tuple[Scale, ...]
     inputs: Inputs
     data: JointObservations
 
     @classmethod
-    def of(cls, problem: Problem, scales: Sequence[Scale]) -> "_Standardised":
-        history, boxes, starts = problem.history, [], []
+    def of(cls, given: FitInputs, scales: Sequence[Scale]) -> "_Standardised":
+        history, boxes, starts = given.history, [], []
         for scale, readings in zip(scales, history.readings, strict=True):
             states = scale.rough_states(readings, history.group)
             boxes.append(box_around(states, scale.log_spread))
-            # Series often begin far from where they settle, as when they recover from a low.
+            # Series often begin far from where they burn_in, as when they recover from a low.
             first = states[(history.age == 0) & ~np.isnan(states)]
             initial = max(first @ first / max(len(first), 1), 1.0)
             starts.append((lag_correlation(states, history.age), initial))
-        inputs = zip(problem.source, history.drivers.T, problem.driver_log_spread, strict=True)
+        inputs = zip(given.source, history.drivers.T, given.driver_log_spread, strict=True)
         box = np.array([box_around(x, log) if s == DRIVER else boxes[s] for s, x, log in inputs])
-        lag = np.where(problem.source == DRIVER, 0, problem.lag)
-        described = Inputs(problem.source, lag, box, *np.array(starts).T.copy())
-        return cls(problem, tuple(scales), described, history.standardised(scales))
+        lag = np.where(given.source == DRIVER, 0, given.lag)
+        described = Inputs(given.source, lag, box, *np.array(starts).T.copy())
+        return cls(given, tuple(scales), described, history.standardised(scales))
 
     def take(self, rows: IntArray) -> "_Standardised":
         """Some of the steps, with their groups numbered afresh."""
         if len(rows) == len(self.data.age):
             return self
-        data = self.problem.history.take(rows).standardised(self.scales)
+        data = self.given.history.take(rows).standardised(self.scales)
         group = np.unique(data.group, return_inverse=True)[1]
         return replace(self, data=data._replace(group=group))
 
     def tasks(self, fits: Sequence[Estimate], *, exact: bool = False) -> list[_Task]:
         """Each response sees the others as filtered under `fits`; if `exact`, with no error."""
-        problem, data = self.problem, self.data
+        given, data = self.given, self.data
         mean, variance, groups = data.input_mean, data.input_variance, int(data.group.max()) + 1
         if len(self.scales) > 1:
             system = System.of(self.inputs, [_for_groups(fit, groups, exact) for fit in fits])
@@ -158,30 +161,30 @@ class _Standardised:
             mean, variance = run_filter(system, data).inputs
         tasks = []
         for s, scale in enumerate(self.scales):
-            known = problem.history.readings[s].cv is not None
-            given = np.count_nonzero(self.inputs.own_lag(s)[list(problem.ladders[s][0].linear)])
+            known = given.history.readings[s].cv is not None
+            lags = np.count_nonzero(self.inputs.own_lag(s)[list(given.structures[s][0].linear)])
             assumptions = Assumptions(
-                groups, scale.level_variance, known, problem.rho, problem.raw_allowed, int(given)
+                groups, scale.level_variance, known, given.rho, given.raw_allowed, int(lags)
             )
             search = Search(self.inputs.series(data, s, mean, variance), assumptions)
-            tasks.append(_Task(s, search, scale, problem.ladders[s], problem.blend))
+            tasks.append(_Task(s, search, scale, given.structures[s], given.least_linear_weight))
         return tasks
 
 
-def _best_scale(problem: Problem, rows: IntArray, s: int) -> tuple[Scale, Estimate]:
+def _best_scale(given: FitInputs, rows: IntArray, s: int) -> tuple[Scale, Estimate]:
     """The scale with the most weight, under a model of this response without the others."""
-    history, readings = problem.history, problem.history.readings[s]
+    history, readings = given.history, given.history.readings[s]
     alone = replace(
-        problem,
+        given,
         history=history._replace(readings=(readings,)),
-        source=np.where(problem.source == s, 0, DRIVER),
-        ladders=[problem.ladders[s]],
+        source=np.where(given.source == s, 0, DRIVER),
+        structures=[given.structures[s]],
     )
-    rung, own = problem.ladders[s][:2][-1], np.isin(problem.source, [s, DRIVER])
-    linear, nonlinear = (tuple(k for k in x if own[k]) for x in (rung.linear, rung.nonlinear))
+    small, own = given.structures[s][:2][-1], np.isin(given.source, [s, DRIVER])
+    linear, nonlinear = (tuple(k for k in x if own[k]) for x in (small.linear, small.nonlinear))
     structure = Structure(linear, nonlinear)
     found, group = [], history.group[rows]
-    for scale in problem.scales[s]:
+    for scale in given.scales[s]:
         pilot = _Standardised.of(alone, [scale]).take(rows).tasks([])[0].search.pilot(structure)
         evidence = pilot.log_evidence + scale.log_jacobian(readings.take(rows), group, pilot.score)
         evidence += scale.log_occam_factor(group)
@@ -191,28 +194,28 @@ def _best_scale(problem: Problem, rows: IntArray, s: int) -> tuple[Scale, Estima
 
 
 def _pilot(task: _Task) -> Estimate:
-    return task.search.pilot(task.ladder[0])
+    return task.search.pilot(task.nested[0])
 
 
 def _candidates(task: _Task) -> list[Estimate]:
-    return weighted(task.search.candidates(task.ladder), task.blend)[0]
+    return weighted(task.search.candidates(task.nested), task.least_linear_weight)[0]
 
 
 def _finish(
     job: tuple[_Task, list[Estimate]], refit: bool, count: int
 ) -> tuple[ResponsePosterior, Estimate]:
-    """Spread each candidate over the splits, and thin the mixture to `count` equal slots."""
+    """Spread each candidate over the splits, and thin the mixture to `count` components."""
     task, candidates = job
     search = task.search
     candidates, weights = weighted(
-        [search.refit(x) for x in candidates] if refit else candidates, task.blend
+        [search.refit(x) for x in candidates] if refit else candidates, task.least_linear_weight
     )
     fits, shares = [], []
     for candidate, weight in zip(candidates, weights, strict=True):
         nodes, node_weights = search.over_split(candidate)
         fits += nodes
         shares += list(weight * node_weights)
-    used, slots = np.unique(stratified(np.array(shares), count), return_inverse=True)
+    used, components = np.unique(stratified(np.array(shares), count), return_inverse=True)
     best, phi = max(candidates, key=candidate_log_weight), np.zeros(len(search.series.lag))
     hyper = {key: math.exp(value) for key, value in best.hyperparameters.items()}
     for k in best.prior.structure.nonlinear:
@@ -221,8 +224,8 @@ def _finish(
     posterior = ResponsePosterior(
         scale=task.scale,
         transitions=tuple(_transition(fits[i]) for i in used),
-        # The responses' posteriors are independent, so their slots are paired at random.
-        slots=np.random.default_rng(task.response).permutation(slots),
+        # The responses' posteriors are independent, so their components are paired at random.
+        components=np.random.default_rng(task.response).permutation(components),
         walk_weight=float(weights @ [x.prior.is_walk for x in candidates]),
         nonlinear_weight=float(weights @ [bool(x.prior.structure.nonlinear) for x in candidates]),
         phi=phi,

@@ -7,21 +7,16 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.edm.gpedm.state_space.hierarchy import NormalPosterior, by_group, times
-from hiergp.edm.gpedm.state_space.likelihood import (
-    LEVEL,
-    LOG_NOISE,
-    SPLIT,
-    WEIGHTS,
-    Score,
-    Series,
-    filter_score,
-)
+from hiergp.edm.gpedm.state_space.likelihood import Score, Series, filter_score
+from hiergp.edm.gpedm.state_space.parameters import LEVEL, LOG_NOISE, SPLIT, WEIGHTS
 from hiergp.edm.gpedm.state_space.prior import Key, TransitionPrior
 
-_MAX_ITERATIONS = 30
-_MAX_HALVINGS = 5
-_LONGEST_STEP = 1.5  # in a logarithm or logit
-_MAX_INFORMATION = 1e15
+_MAX_ITERATIONS = 30  # most searches take under ten
+_MAX_HALVINGS = 5  # a step that fails at 1/16 of its length is at the mode, but for rounding
+_LONGEST_STEP = 1.5  # in a logarithm or logit, where the quadratic is a poor guide further out
+_MAX_INFORMATION = 1e15  # beside it, double precision would lose the prior
+# A rise in the log posterior that changes no weight. Longer series have larger gaps in evidence.
+_TOLERANCE, _TOLERANCE_PER_STEP = 0.03, 2e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +70,20 @@ def estimate(
     *,
     split: float | None = None,
     hyper: FloatArray | None = None,
-    settle: int = 0,
+    burn_in: int = 0,
 ) -> Estimate:
     """Alternate scoring steps in the parameters, from `parts`, and in the hyperparameters.
 
-    `split` and `hyper` are held if they are given. The hyperparameters wait for `settle` steps.
+    `split` and `hyper` are held if they are given. The hyperparameters wait for `burn_in` steps.
     """
     search = _Scoring(series, prior, parts, split, prior.start if hyper is None else hyper)
-    tolerance, converged, iteration = 0.03 + 2e-4 * len(series.values), False, 0
+    tolerance = _TOLERANCE + _TOLERANCE_PER_STEP * len(series.values)
+    converged, iteration = False, 0
     while not converged and iteration < _MAX_ITERATIONS:
         search.approximate()
         gain = 0.0
         if hyper is None:
-            gain = search.step_hyperparameters(tolerance) if iteration >= settle else math.inf
+            gain = search.step_hyperparameters(tolerance) if iteration >= burn_in else math.inf
         rise = search.step_parameters(tolerance)
         converged = max(rise, gain) < tolerance and iteration > 0
         iteration += 1
@@ -115,14 +111,14 @@ class _Scoring:
             self.parts[:, LEVEL:] = 0
             self.score = self._run(self.parts)
         self._set_hyper(hyper)
-        self._freedom = np.zeros(len(self.score.gradient))
+        self._effective_parameters = np.zeros(len(self.score.gradient))
         self._occam, self._length = 0.0, 1.0
 
     def approximate(self) -> None:
         """The posterior under the likelihood's quadratic about the current parameters."""
         linear = self.score.gradient + times(self.score.information, by_group(self.parts))
         # Integrating out the weights raises the noise, as REML's degrees of freedom do.
-        linear[:, LOG_NOISE] += self._freedom
+        linear[:, LOG_NOISE] += self._effective_parameters
         self.posterior = NormalPosterior(self.score.information, linear, self._variance)
 
     def step_hyperparameters(self, tolerance: float) -> float:
@@ -150,8 +146,8 @@ class _Scoring:
                 break
             self._length /= 2
         determined = (1 - self.posterior.unexplained[:, LEVEL:]).sum(axis=1)
-        determined[0] /= len(self._freedom)
-        self._freedom = by_group(determined)
+        determined[0] /= len(self._effective_parameters)
+        self._effective_parameters = by_group(determined)
         return rise
 
     def log_evidence(self) -> float:
@@ -188,7 +184,7 @@ class _Scoring:
         )
 
     def _objective(self, score: Score, parts: FloatArray) -> float:
-        restricted = self._freedom @ by_group(parts[:, LOG_NOISE])
+        restricted = self._effective_parameters @ by_group(parts[:, LOG_NOISE])
         return float(score.log_density.sum() + restricted - self._penalty(parts))
 
     def _penalty(self, parts: FloatArray) -> float:

@@ -10,7 +10,8 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.edm.gpedm.state_space.hierarchy import NormalPosterior, by_group, times
-from hiergp.edm.gpedm.state_space.likelihood import LEVEL, Series, filter_score
+from hiergp.edm.gpedm.state_space.likelihood import Series, filter_score
+from hiergp.edm.gpedm.state_space.parameters import LEVEL
 from hiergp.edm.gpedm.state_space.transitions import Transition
 
 
@@ -41,10 +42,10 @@ class LinearisedFit:
         for own, rows in sets:
             g, root = self._group[rows[0]], np.sqrt(self._precision[rows])
             design = self.design[rows] * root[:, None]
-            spread = self._covariance[g] @ design.T
-            gain = spread @ np.linalg.inv(np.eye(len(rows)) - design @ spread)
+            cross = self._covariance[g] @ design.T
+            gain = cross @ np.linalg.inv(np.eye(len(rows)) - design @ cross)
             self.shift[own] = gain @ (design @ self._mean[g] - root * self._response[rows])
-            self.variance[own] = np.vecdot(self.design[own] @ gain, self.design[own] @ spread)
+            self.variance[own] = np.vecdot(self.design[own] @ gain, self.design[own] @ cross)
 
     def hide(self, sets: Iterable[tuple[IntArray, IntArray]]) -> None:
         """For any pairs of queried and hidden steps."""

@@ -19,12 +19,15 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.jit import compiled
 from hiergp.edm.gpedm.state_space.basis import CONSTANT, MAX_FACTORS, expand, new_table, tabulate
-from hiergp.edm.gpedm.state_space.measurement import log_evidence
-
-LOG_NOISE, SPLIT, LEVEL, WEIGHTS = range(4)
-"""Places in a parameter vector: the log sd of the two noises together, the logit of the share of
-that variance which is observation error, the group's level, and from there on the weights."""
-LEAST_VARIANCE = 1e-7
+from hiergp.edm.gpedm.state_space.measurement import log_predictive_density
+from hiergp.edm.gpedm.state_space.parameters import (
+    LEAST_VARIANCE,
+    LEVEL,
+    LOG_NOISE,
+    SPLIT,
+    WEIGHTS,
+    noise_variances,
+)
 
 
 class Series(NamedTuple):
@@ -32,9 +35,9 @@ class Series(NamedTuple):
 
     values: FloatArray
     """NaN where nothing was observed."""
-    detail: FloatArray
+    variance_or_offset: FloatArray
     count_scale: float
-    """`detail` and `count_scale` are as in `log_evidence`."""
+    """`variance_or_offset` and `count_scale` are as in `log_predictive_density`."""
     age: IntArray
     """Steps since the start of the row's run of consecutive steps."""
     group: IntArray
@@ -63,13 +66,6 @@ class Score(NamedTuple):
 
 
 @compiled
-def noise_variances(log_noise: float, split: float) -> tuple[float, float]:
-    """The variances of the process noise and of the observation error."""
-    total = math.exp(2 * log_noise)
-    return total / (1 + math.exp(split)) + LEAST_VARIANCE, total / (1 + math.exp(-split))
-
-
-@compiled
 def latest_lag(own_lag: IntArray) -> int:
     """The input that is the response's most recent lag."""
     latest = -1
@@ -89,7 +85,7 @@ def filter_score(
     theta: FloatArray,
 ) -> Score:
     """Run the filter with the parameters `theta`, which has a row for each group."""
-    values, detail, count_scale, age, group = series[:5]
+    values, variance_or_offset, count_scale, age, group = series[:5]
     autocorrelation, initial_variance, lag, own_lag, input_mean, input_variance, box = series[5:]
     steps, inputs, size, latest = len(values), len(lag), theta.shape[1], latest_lag(own_lag)
     depth = reach = own_lag[latest]
@@ -113,6 +109,7 @@ def filter_score(
     weights, process, error, share = theta[0, WEIGHTS:], 0.0, 0.0, 0.0
 
     for t in range(steps):
+        # Predict the state, and its covariance `cross` with the tracked ones.
         g, now = group[t], age[t] % depth
         for p in range(size):
             d_mean[p] = d_variance[p] = 0.0
@@ -126,7 +123,8 @@ def filter_score(
             process, error = noise_variances(theta[g, LOG_NOISE], theta[g, SPLIT])
             share = 1 / (1 + math.exp(-theta[g, SPLIT]))
         if age[t] < reach:
-            link, other = autocorrelation * (age[t] >= lag[latest]), (age[t] - lag[latest]) % depth
+            link = autocorrelation if age[t] >= lag[latest] else 0.0
+            other = (age[t] - lag[latest]) % depth
             mean, variance = link * state[other], 1 + link**2 * (cov[other, other] - 1)
             if age[t] < lag[latest]:
                 variance = initial_variance
@@ -207,11 +205,12 @@ def filter_score(
         if math.isnan(values[t]):
             continue
 
+        # Update on the observation. l0 to l4 are its log density and the derivatives in the mean.
         d_mean[LEVEL] += 1.0
         d_variance[LOG_NOISE] += 2 * error
         d_variance[SPLIT] += (1 - share) * error
-        l0, l1, l2, l3, l4 = log_evidence(
-            values[t], detail[t], count_scale, mean + theta[g, LEVEL], variance + error
+        l0, l1, l2, l3, l4 = log_predictive_density(
+            values[t], variance_or_offset[t], count_scale, mean + theta[g, LEVEL], variance + error
         )
         log_density[t], residual[t], precision[t] = l0, -l1 / l2, -l2
         for p in range(size):
@@ -273,11 +272,12 @@ def _term_derivatives(
             others = table[b, fb, 0] * table[c, fc, 0]
             first, second = table[a, fa, 1], table[a, fa, 2]
             d_variance[WEIGHTS + j] += others * (by_slope[a] * first + by_curvature[a] * second)
-            d_slope[a, WEIGHTS + j] = others * first
-            for order in range(3):
-                mixed[order, a, a] += weights[j] * others * table[a, fa, 2 + order]
+            if place[a] >= 0:
+                d_slope[a, WEIGHTS + j] = others * first
+                for order in range(3):
+                    mixed[order, a, a] += weights[j] * others * table[a, fa, 2 + order]
             for other, function, rest in ((b, fb, table[c, fc, 0]), (c, fc, table[b, fb, 0])):
-                if function != CONSTANT:
+                if function != CONSTANT and max(place[a], place[other]) >= 0:
                     weight = weights[j] * rest
                     mixed[0, a, other] += weight * first * table[other, function, 1]
                     mixed[1, a, other] += weight * first * table[other, function, 2]

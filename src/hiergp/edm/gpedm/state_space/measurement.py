@@ -9,20 +9,20 @@ _NODES, _WEIGHTS = normal_nodes(20)
 
 
 @compiled
-def log_evidence(
-    value: float, detail: float, count_scale: float, mean: float, variance: float
+def log_predictive_density(
+    value: float, variance_or_offset: float, count_scale: float, mean: float, variance: float
 ) -> tuple[float, float, float, float, float]:
     """log ∫ p(value | u) N(u; mean, variance) du, and its first four derivatives in `mean`.
 
-    If `count_scale` is 0, `value` is normal about u, with the known variance `detail`. Otherwise it
-    is a Poisson count whose rate has the logarithm `detail` + `count_scale` u.
+    If `count_scale` is 0, `value` is normal about u, with the known variance `variance_or_offset`.
+    Otherwise it is a Poisson count whose log rate is `variance_or_offset` + `count_scale` u.
     """
     if count_scale == 0:
-        total, error = variance + detail, value - mean
+        total, error = variance + variance_or_offset, value - mean
         log_density = -0.5 * (math.log(2 * math.pi * total) + error * error / total)
         return log_density, error / total, -1 / total, 0.0, 0.0
     s = count_scale
-    l0, l1, l2, l3, l4 = _poisson_lognormal(value, detail + s * mean, s * s * variance)
+    l0, l1, l2, l3, l4 = _poisson_lognormal(value, variance_or_offset + s * mean, s * s * variance)
     return l0, s * l1, s**2 * l2, s**3 * l3, s**4 * l4
 
 

@@ -29,16 +29,16 @@ class History(NamedTuple):
     def standardised(self, scales: Sequence[Scale]) -> JointObservations:
         """A missing driver becomes a standard normal variable."""
         shape = len(self.age), len(scales)
-        values, detail, centre, centre_variance = np.zeros((4, *shape))
+        values, variance_or_offset, centre, centre_variance = np.zeros((4, *shape))
         for s, (scale, readings) in enumerate(zip(scales, self.readings, strict=True)):
-            values[:, s], detail[:, s] = scale.measurements(readings, self.group)
+            values[:, s], variance_or_offset[:, s] = scale.measurements(readings, self.group)
             if (new := scale.lacks_centre(self.group)).any():
                 states = scale.rough_states(readings, self.group)
                 centre[new, s], count = _running_mean(states[new], self.group[new])
                 centre_variance[new, s] = 1 / (count + 1 / scale.level_variance)
         return JointObservations(
             values,
-            detail,
+            variance_or_offset,
             np.array([scale.log_spread if scale.counting else 0.0 for scale in scales]),
             self.age,
             self.group,

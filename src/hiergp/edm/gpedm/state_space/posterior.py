@@ -24,7 +24,7 @@ from hiergp.edm.gpedm.state_space.transitions import (
 
 PROBABLY_NONLINEAR = 0.4
 """A weight of the GPs, whose prior weight is about a third."""
-_NOISE_DRAWS = 40
+_NOISE_DRAWS = 40  # for each component, so hundreds in all: enough for a 95% interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class ResponsePosterior(Record, tag="response_posterior"):
 
     scale: Scale
     transitions: tuple[Transition, ...]
-    slots: IntArray
+    components: IntArray
     """Equally likely indices into `transitions`."""
     walk_weight: float
     nonlinear_weight: float
@@ -66,7 +66,7 @@ class ResponsePosterior(Record, tag="response_posterior"):
         rng = np.random.default_rng(0)
         each = [
             self.transitions[i].typical_noise(antithetic(rng, _NOISE_DRAWS, (2,)))
-            for i in self.slots
+            for i in self.components
         ]
         return np.concatenate(each)
 
@@ -156,15 +156,17 @@ class StateSpacePosterior:
 
     def typical(self, data: JointObservations, count: int) -> Draws:
         """`count` copies of the posterior means, under each response's likeliest transition."""
-        likeliest = [each.transitions[np.bincount(each.slots).argmax()] for each in self.responses]
+        likeliest = [
+            each.transitions[np.bincount(each.components).argmax()] for each in self.responses
+        ]
         system = System.of(self.inputs, likeliest)
         states = np.repeat(smooth(system, data).mean[None], count, axis=0)
         return Draws(system, data, np.repeat(system.mean[:, None], count, axis=1), states)
 
     @cached_property
     def _combinations(self) -> tuple[IntArray, IntArray]:
-        slots = np.column_stack([response.slots for response in self.responses])
-        return np.unique(slots, axis=0, return_counts=True)
+        components = np.column_stack([response.components for response in self.responses])
+        return np.unique(components, axis=0, return_counts=True)
 
     def _parameter_draws(self, c: int, count: int, rng: np.random.Generator) -> FloatArray:
         responses, groups, size = self.systems[c].mean.shape

@@ -21,38 +21,37 @@ from hiergp.edm.gpedm.state_space.basis import (
     spectral_decay,
     widths,
 )
-from hiergp.edm.gpedm.state_space.likelihood import (
-    LEVEL,
-    LOG_NOISE,
-    SPLIT,
-    WEIGHTS,
-    Series,
-    latest_lag,
-)
+from hiergp.edm.gpedm.state_space.likelihood import Series, latest_lag
+from hiergp.edm.gpedm.state_space.parameters import LEVEL, LOG_NOISE, SPLIT, WEIGHTS
 
 SHARED, DEVIATION = 0, 1
 NO_ERROR = -40.0
 """A split at which none of the estimated noise is observation error."""
 
-# Means and sds, for standardised data.
-_LOG_NOISE = (-1.0, 2.0)
-_SPLIT = (-1.0, 2.0)
-_LATEST_LAG = (0.7, 0.5)
-_INTERCEPT_SD = _LARGEST_STEP = 0.5
+# Means and sds of normal priors, for standardised data. They were settled on simulations and on
+# the annual populations of benchmarks/dynamics_forecasts.py.
+_LOG_NOISE = (-1.0, 2.0)  # from noise-free to all noise
+_SPLIT = (-1.0, 2.0)  # error is about a quarter of the noise's variance, but may be any share
+_LATEST_LAG = (0.7, 0.5)  # populations persist, yet may overcompensate
+_INTERCEPT_SD = _LARGEST_STEP = 0.5  # the states are centred, so an intercept is small
+# A short series seldom rules out a random walk. E lags have the odds E^-1.5 against one.
+_WALK_LOG_PRIOR, _LAGS_LOG_PRIOR = 1.1, -1.5
 # Most growth rates level off at low density, as a function of the raw lags does.
 _RAW_LOG_PRIOR, _LOGGED_LOG_PRIOR = 0.3, -1.2
+_PHI_FALL = 0.7  # the power of the number of inputs by which phi falls, but for the latest lag's
+# An sd of 2 in a log variance lets the data move the sd sevenfold either way.
 _HYPERPRIORS = {
-    "drift": (math.log(0.065**2), 2.0),
-    "linear": (math.log(0.2**2), 2.0),
-    "raw": (math.log(0.3**2), 2.0),
-    "gompertz": (math.log(0.012**2), 2.0),
-    "relevance": (0.0, 2.0),
-    "sigma2": (math.log(0.3), 2.5),
-    "phi": (math.log(0.15), 1.2),
-    "rho": (1.0, 1.5),
-    "noise_spread": (math.log(0.2**2), 2.0),
-    "intercept_spread": (math.log(0.13**2), 2.0),
-    "slope_spread": (math.log(0.15**2), 2.0),
+    "drift": (math.log(0.065**2), 2.0),  # of a random walk, in steps; past trends seldom last
+    "linear": (math.log(0.2**2), 2.0),  # slopes in other inputs than the latest lag
+    "raw": (math.log(0.3**2), 2.0),  # slopes of the growth rate in raw lags, as Ricker's
+    "gompertz": (math.log(0.012**2), 2.0),  # its slope in the logged lag beside those: about none
+    "relevance": (0.0, 2.0),  # each input's own factor on those variances
+    "sigma2": (math.log(0.3), 2.5),  # the GP's variance
+    "phi": (math.log(0.15), 1.2),  # a length of about two sds: one hump over the range
+    "rho": (1.0, 1.5),  # a logit: groups share most of their dynamics
+    "noise_spread": (math.log(0.2**2), 2.0),  # between groups, of the log noise,
+    "intercept_spread": (math.log(0.13**2), 2.0),  # of the intercept,
+    "slope_spread": (math.log(0.15**2), 2.0),  # and of the slope in the latest lag
 }
 
 Key = tuple[str, int]
@@ -203,7 +202,7 @@ class TransitionPrior:
         if family in ("drift", "intercept_spread", "slope_spread"):
             return mean + math.log(self._step_variance), sd
         if family == "phi" and k != self._latest:
-            return mean - math.log(len(self._gp)) * 0.7, sd
+            return mean - math.log(len(self._gp)) * _PHI_FALL, sd
         return mean, sd
 
     @cached_property

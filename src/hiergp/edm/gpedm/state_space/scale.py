@@ -15,10 +15,12 @@ from hiergp.edm.gpedm.candidates import UNLOGGED_LOG_PRIOR
 from hiergp.edm.gpedm.extrapolation import log_ceiling
 from hiergp.edm.gpedm.state_space.likelihood import Score
 
-_OWN_SIZE_LOG_PRIOR = 1.0
-_LEAST_COUNT, _LEAST_ROOT = 0.01, 0.1  # of an individual, and of the spread
+_OWN_SIZE_LOG_PRIOR = 1.0  # sites usually differ in size: odds of about 3 to 1
+# Floors under a value that slopes are divided by: of an individual, and of the spread.
+_LEAST_COUNT, _LEAST_ROOT = 0.01, 0.1
+_POOLED_RECORD_QUANTILE = 0.9  # of the groups; the very highest would let one freak set all means
 _ROUNDING = 1e-9
-_CONSTANT_FROM = 5  # readings
+_CONSTANT_FROM = 5  # readings; fewer can be equal by chance
 
 
 class Readings(NamedTuple):
@@ -58,7 +60,10 @@ class Scale(Record, tag="state_scale"):
     centres: FloatArray
     spreads: FloatArray
     records: FloatArray
-    """Each group's highest training reading, transformed; -inf if it had none."""
+    """Each group's highest training reading, transformed, or what other groups suggest for it.
+
+    Under local scaling it is -inf for a group that had no reading.
+    """
     constant: BoolArray
     """Which groups never changed. They are left out of the fit, and stay at their record."""
     level_variance: float = 0.0
@@ -91,9 +96,8 @@ class Scale(Record, tag="state_scale"):
         values, group = values[~constant[group]], group[~constant[group]]
         overall, sizes = values.std() or 1.0, np.bincount(group, minlength=groups + 1)
         if not local:
-            # On one scale, a group that happens to have stayed low may do as a typical one did.
-            records[~constant] = np.maximum(records[~constant], np.median(records[sizes > 0]))
             centre, spread = np.array([[values.mean()], [overall]])
+            records = _pooled_records(records, centre, constant | (sizes == 0), ~constant)
             return cls(transform, centre, spread, records, constant, 0.0, counting)
         centres = np.bincount(group, values, groups + 1) / np.maximum(sizes, 1)
         centres[sizes == 0] = centres[sizes > 0].mean()
@@ -105,6 +109,8 @@ class Scale(Record, tag="state_scale"):
             varies = (sizes > 2) & (own > _ROUNDING * np.abs(centres))
             spreads[varies] = own[varies]
         between = float(centres[sizes > 0].var() / spreads[-1] ** 2)
+        unread = constant | (sizes == 0)
+        records = _pooled_records(records, centres, unread, ~unread)
         return cls(transform, centres, spreads, records, constant, 1 + between, counting)
 
     @property
@@ -182,7 +188,7 @@ class Scale(Record, tag="state_scale"):
         return np.where(self.is_constant(group), np.nan, states)
 
     def measurements(self, readings: Readings, group: IntArray) -> tuple[FloatArray, FloatArray]:
-        """The `value` and `detail` that `log_evidence` takes."""
+        """The `value` and `variance_or_offset` that `log_predictive_density` takes."""
         if self.counting is not None:
             counts = np.round(readings.values / self.counting.increment(readings.effort))
             return counts, np.log(self.counting.exposure(readings.effort)) + self.centre(group)
@@ -241,6 +247,14 @@ class Scale(Record, tag="state_scale"):
         if self.transform.power != 0:
             return UNLOGGED_LOG_PRIOR
         return _OWN_SIZE_LOG_PRIOR if self.local else 0.0
+
+
+def _pooled_records(
+    records: FloatArray, centres: FloatArray, left_out: BoolArray, raised: BoolArray
+) -> FloatArray:
+    """A group that happens to have stayed low may yet rise as far above its centre as others."""
+    rise = np.quantile((records - centres)[~left_out], _POOLED_RECORD_QUANTILE)
+    return np.where(raised, np.maximum(records, centres + rise), records)
 
 
 def _rough_values(

@@ -15,8 +15,8 @@ from scipy.linalg.lapack import dtbtrs
 from hiergp._utils.arrays import FloatArray
 from hiergp._utils.jit import compiled
 from hiergp.edm.gpedm.state_space.filtering import run_filter
-from hiergp.edm.gpedm.state_space.likelihood import LEVEL
-from hiergp.edm.gpedm.state_space.measurement import log_evidence
+from hiergp.edm.gpedm.state_space.measurement import log_predictive_density
+from hiergp.edm.gpedm.state_space.parameters import LEVEL
 from hiergp.edm.gpedm.state_space.transitions import (
     JointObservations,
     System,
@@ -26,9 +26,9 @@ from hiergp.edm.gpedm.state_space.transitions import (
     unexplained_variance,
 )
 
-_STEP_LENGTHS = (1.0, 0.7, 0.5, 0.5, 0.5, 0.5)
+_STEP_LENGTHS = (1.0, 0.7, 0.5, 0.5, 0.5, 0.5)  # full steps would swing about a sharp bend
 _SETTLED = 0.1  # in posterior sds
-_LEAST_ERROR = 1e-12
+_LEAST_ERROR = 1e-12  # it keeps the precision of an exact reading finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,8 @@ class Smoothed:
 
         `normals` and the result are (draws, steps, responses).
         """
-        pull = _pull_of_parameters(self.system, self.data, self.mean, self.variance, theta)
-        half = dtbtrs(self.factor, pull.T, uplo="L")[0] + normals.reshape(len(normals), -1).T
+        shifts = _linear_term_shifts(self.system, self.data, self.mean, self.variance, theta)
+        half = dtbtrs(self.factor, shifts.T, uplo="L")[0] + normals.reshape(len(normals), -1).T
         return self.mean + dtbtrs(self.factor, half, uplo="L", trans="T")[0].T.reshape(
             normals.shape
         )
@@ -67,7 +67,7 @@ def smooth(system: System, data: JointObservations) -> Smoothed:
         about = about + length * (marginals - about)
         if data.count_scale.any():
             precision = np.maximum(1 / marginals[1] - sites[1], 1e-6)
-            cavity = np.stack([marginals[0] / marginals[1] - sites[0], precision * 0 + 1])
+            cavity = np.stack([marginals[0] / marginals[1] - sites[0], np.ones_like(precision)])
             sites += length * (_sites(system, data, cavity / precision) - sites)
     return Smoothed(system, data, marginals[0], marginals[1], factor)
 
@@ -79,16 +79,20 @@ def _sites(system: System, data: JointObservations, cavity: FloatArray) -> Float
     for t in range(cavity.shape[1]):
         g = min(data.group[t], system.mean.shape[1] - 1)
         for s in range(cavity.shape[2]):
-            value, detail, error = data.values[t, s], data.detail[t, s], system.noise[s, g, 1]
+            value, variance_or_offset, error = (
+                data.values[t, s],
+                data.variance_or_offset[t, s],
+                system.noise[s, g, 1],
+            )
             if math.isnan(value):
                 continue
             if data.count_scale[s] > 0:
                 mean, variance = cavity[0, t, s], cavity[1, t, s] + error
-                _, first, second, _, _ = log_evidence(
-                    value, detail, data.count_scale[s], mean, variance
+                _, first, second, _, _ = log_predictive_density(
+                    value, variance_or_offset, data.count_scale[s], mean, variance
                 )
-                value, detail = mean - first / second, max(-1 / second - variance, 0.0)
-            sites[1, t, s] = 1 / max(detail + error, _LEAST_ERROR)
+                value, variance_or_offset = mean - first / second, max(-1 / second - variance, 0.0)
+            sites[1, t, s] = 1 / max(variance_or_offset + error, _LEAST_ERROR)
             sites[0, t, s] = value * sites[1, t, s]
     return sites
 
@@ -105,7 +109,7 @@ def _input_marginals(
 ) -> None:
     """The means and variances of step t's inputs, and each one's place among the states or -1."""
     for k in range(len(place)):
-        if is_tracked(system, k, data.age[t]):
+        if is_tracked(system.source[k], system.lag[k], min(data.age[t], system.depth)):
             then, source = t - system.lag[k], system.source[k]
             place[k] = then * mean.shape[1] + source
             marginals[0, k], marginals[1, k] = mean[then, source], variance[then, source]
@@ -152,7 +156,7 @@ def _normal_equations(
 
 
 @compiled
-def _pull_of_parameters(
+def _linear_term_shifts(
     system: System,
     data: JointObservations,
     mean: FloatArray,
@@ -162,7 +166,7 @@ def _pull_of_parameters(
     """What each draw of the parameters adds to the precision times the mean: (draws, states)."""
     steps, count = mean.shape
     inputs, work = len(system.source), new_workspace(system)
-    pull = np.zeros((theta.shape[1], steps * count))
+    shifts = np.zeros((theta.shape[1], steps * count))
     given, place = np.zeros((2, inputs)), np.zeros(inputs, np.int64)
     for t in range(steps):
         g = min(data.group[t], system.mean.shape[1] - 1)
@@ -171,15 +175,15 @@ def _pull_of_parameters(
             centre = system.mean[s, g]
             transition(system, s, centre, data.age[t], data.centre[t], given[0], given[1], work)
             precision = 1 / unexplained_variance(system, data, t, s, given[1], work)
-            for draw in range(len(pull)):
+            for draw in range(len(shifts)):
                 shift = 0.0
                 for p in range(LEVEL, len(centre)):
                     shift += work.design[p] * (theta[s, draw, g, p] - centre[p])
-                pull[draw, t * count + s] += precision * shift
+                shifts[draw, t * count + s] += precision * shift
                 for k in range(inputs):
                     if place[k] >= 0:
-                        pull[draw, place[k]] -= precision * work.slope[k] * shift
-    return pull
+                        shifts[draw, place[k]] -= precision * work.slope[k] * shift
+    return shifts
 
 
 @compiled

@@ -11,13 +11,12 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.jit import compiled
 from hiergp._utils.records import Record
 from hiergp.edm.gpedm.state_space.basis import MAX_FACTORS, CosineBasis, expand, new_table, tabulate
-from hiergp.edm.gpedm.state_space.likelihood import (
+from hiergp.edm.gpedm.state_space.likelihood import Series, latest_lag
+from hiergp.edm.gpedm.state_space.parameters import (
     LEVEL,
     LOG_NOISE,
     SPLIT,
     WEIGHTS,
-    Series,
-    latest_lag,
     noise_variances,
 )
 
@@ -44,7 +43,11 @@ class Inputs(Record, tag="state_inputs"):
         self, data: "JointObservations", s: int, mean: FloatArray, variance: FloatArray
     ) -> Series:
         """Response s alone, whose other inputs have that mean and variance."""
-        own = data.values[:, s].copy(), data.detail[:, s].copy(), float(data.count_scale[s])
+        own = (
+            data.values[:, s].copy(),
+            data.variance_or_offset[:, s].copy(),
+            float(data.count_scale[s]),
+        )
         link, initial = float(self.autocorrelation[s]), float(self.initial_variance[s])
         inputs = self.lag, self.own_lag(s), mean, variance, self.box
         return Series(*own, data.age, data.group, link, initial, *inputs)
@@ -68,8 +71,8 @@ class Transition(Record, tag="transition"):
     @cached_property
     def noise(self) -> FloatArray:
         """(groups, 2): the expected variances of the process noise and the observation error."""
-        spread = 2 * self.covariance[:, LOG_NOISE, LOG_NOISE]  # 1 / the degrees of freedom
-        log_noise = self.mean[:, LOG_NOISE] + np.log1p(spread / (1 + spread)) / 2
+        degrees = 1 / (2 * self.covariance[:, LOG_NOISE, LOG_NOISE] + 1e-300)  # of freedom
+        log_noise = self.mean[:, LOG_NOISE] + np.log1p(1 / (1 + degrees)) / 2
         return np.array(list(map(noise_variances, log_noise, self.mean[:, SPLIT])))
 
     def typical_noise(self, normals: FloatArray) -> FloatArray:
@@ -95,7 +98,7 @@ class JointObservations(NamedTuple):
     """All responses on runs of consecutive steps. The first fields are as in `Series`."""
 
     values: FloatArray
-    detail: FloatArray
+    variance_or_offset: FloatArray
     """(steps, responses)."""
     count_scale: FloatArray
     age: IntArray
@@ -190,7 +193,7 @@ def transition(
     source, terms, latest = system.source, system.terms[s], system.latest[s]
     if age < system.reach[s]:
         slope[:] = curvature[:] = design[:] = 0.0
-        slope[latest] = system.autocorrelation[s] * (age >= system.lag[latest])
+        slope[latest] = system.autocorrelation[s] if age >= system.lag[latest] else 0.0
         design[LEVEL] = 1 - slope[latest]
         return design[LEVEL] * (centre[s] + theta[LEVEL]) + slope[latest] * mean[latest]
     for k in range(len(source)):
@@ -229,10 +232,12 @@ def unexplained_variance(
     if data.age[t] < system.reach[s]:
         return total + 1 - work.slope[system.latest[s]] ** 2
     total += system.noise[s, g, 0]
+    source, lag, tracked_steps = system.source, system.lag, min(data.age[t], system.depth)
+    slope, curvature = work.slope, work.curvature
     for k in range(len(variance)):
-        total += (work.curvature[k] * variance[k]) ** 2 / 2
-        if not is_tracked(system, k, data.age[t]):
-            total += work.slope[k] ** 2 * variance[k]
+        total += (curvature[k] * variance[k]) ** 2 / 2
+        if not is_tracked(source[k], lag[k], tracked_steps):
+            total += slope[k] ** 2 * variance[k]
     return total + _parameter_variance(system, s, g, work.design)
 
 
@@ -241,16 +246,19 @@ def _parameter_variance(system: System, s: int, g: int, design: FloatArray) -> f
     total, covariance = 0.0, system.covariance[s, g]
     for i in range(LEVEL, WEIGHTS + system.terms[s]):
         row = 0.0
-        for j in range(LEVEL, WEIGHTS + system.terms[s]):
+        for j in range(LEVEL, i):
             row += covariance[i, j] * design[j]
-        total += row * design[i]
+        total += (2 * row + covariance[i, i] * design[i]) * design[i]
     return total
 
 
 @compiled
-def is_tracked(system: System, k: int, age: int) -> bool:
-    """Whether input k is a latent state of the same run, rather than given."""
-    return system.source[k] != DRIVER and system.lag[k] <= min(age, system.depth)
+def is_tracked(source: int, lag: int, tracked_steps: int) -> bool:
+    """Whether an input is a latent state of the same run, rather than given.
+
+    It takes plain numbers, since Numba counts a reference to every array of a tuple at each call.
+    """
+    return source != DRIVER and lag <= tracked_steps
 
 
 @compiled
