@@ -12,9 +12,9 @@ from hiergp.predictive import central_levels
 from hiergp.report.content import Section
 from hiergp.trajectories import report
 from hiergp.trajectories.design import Design, read
-from hiergp.trajectories.draws import MOST_REPLICATES
 from hiergp.trajectories.functionals import Threshold
 from hiergp.trajectories.model import TrajectoryGP
+from hiergp.trajectories.predictive_checks import MOST_REPLICATES
 from hiergp.trajectories.responses import Criteria
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 from hiergp.trajectories.synergy import SynergyModel

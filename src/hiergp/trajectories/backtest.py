@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.blas import one_blas_thread
 from hiergp.data.table import with_keys
 from hiergp.errors import DataError, SettingError, require_choice, require_count
 from hiergp.inference.sampling import Sampling
 from hiergp.parallel import parallel_map
-from hiergp.predictive import CRPS_LEVELS, crps_of_quantiles
+from hiergp.predictive import CRPS_LEVELS, central_levels, crps_of_quantiles
 from hiergp.scoring import BASELINE
 from hiergp.trajectories.design import Design
 from hiergp.trajectories.estimation import Estimator
@@ -23,8 +24,8 @@ HoldOut: TypeAlias = Literal["visits", "individuals", "every_visit", "landmark"]
 
 CARRY_FORWARD = f"{BASELINE}carry_forward"
 _FOLDS = 5
-_MOST_STAGES = 100
-_LANDMARK = 2 / 3
+_MOST_STAGES = 100  # each conditions on the whole cohort again
+_LANDMARK = 2 / 3  # of the readings: enough to learn from, and a long way left to forecast
 _OPTIONS = {
     "visits": {"last"},
     "individuals": {"folds", "known"},
@@ -77,10 +78,16 @@ def choose_splits(
     known = 1 if known is None else known
     require_count("folds", folds, 2)
     require_count("known", known, 0)
+    if kinds[0] == "every_visit":
+        return next_visits(design, folds, seed)
     before = observations.visits_around[0]
-    if kinds[0] == "individuals":
-        return whole_individuals(design, folds, seed, [(before < known, before >= known)])
-    numbers = np.unique(np.linspace(1, before.max(), _MOST_STAGES).round())
+    return whole_individuals(design, folds, seed, [(before < known, before >= known)])
+
+
+def next_visits(design: Design, folds: int, seed: int, most: int = _MOST_STAGES) -> list[Split]:
+    """Each visit of held-out individuals from those before it, for `most` evenly spaced visits."""
+    before = design.observations.visits_around[0]
+    numbers = np.unique(np.linspace(1, before.max(), most).round())
     stages = [(before < number, before == number) for number in numbers[numbers > 0]]
     return whole_individuals(design, folds, seed, stages)
 
@@ -128,26 +135,35 @@ def whole_individuals(
     return splits
 
 
+def backtest_table(
+    design: Design, splits: list[Split], sampling: Sampling, level: float
+) -> pd.DataFrame:
+    """A validation table, indexed by position in the training table."""
+    central_levels(level)
+    observations = design.observations
+    usable = [
+        stages[0].test.any() and np.unique(observations.visits.time[train]).size > 1
+        for train, stages in splits
+    ]
+    if not (splits and all(usable)):
+        raise DataError("Too few visits would be left to learn from or test on. Hold out less.")
+    refit = _Refit(TrajectorySelector.for_design(design), observations, sampling, level)
+    with one_blas_thread():
+        scored = pd.concat(parallel_map(refit.run, splits, "Backtesting")).sort_index()
+    keys = design.keys(design.table).iloc[scored.index].set_axis(scored.index)
+    return with_keys(keys, dict(scored.items()))
+
+
 @dataclass(frozen=True)
-class Backtest:
+class _Refit:
+    """All that a worker needs for a split."""
+
     selector: TrajectorySelector
     observations: Observations
     sampling: Sampling
     level: float
 
-    def table(self, design: Design, splits: list[Split]) -> pd.DataFrame:
-        """A validation table, indexed by position in the training table."""
-        usable = [
-            stages[0].test.any() and np.unique(self.observations.visits.time[train]).size > 1
-            for train, stages in splits
-        ]
-        if not (splits and all(usable)):
-            raise DataError("Too few visits would be left to learn from or test on. Hold out less.")
-        scored = pd.concat(parallel_map(self._run, splits, "Backtesting")).sort_index()
-        keys = design.keys(design.table).iloc[scored.index].set_axis(scored.index)
-        return with_keys(keys, dict(scored.items()))
-
-    def _run(self, split: Split) -> pd.DataFrame:
+    def run(self, split: Split) -> pd.DataFrame:
         train = self.observations.take(split.train)
         resolved, solver_options = self.selector.choose(train)[0], self.selector.solver_options
         posterior = Estimator(resolved, train, solver_options).posterior(self.sampling)

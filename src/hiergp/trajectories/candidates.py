@@ -33,12 +33,16 @@ _ODDS_OF_THE_FIRST = 5.0
 class TrajectoryCandidate(NamedTuple):
     transform: Transform
     kernel: str
+    mean_fits: bool = False
+    """Whether a parametric mean is taken to have about the right shape."""
 
     def resolve(
         self, model: "TrajectoryGP", observations: Observations, dated: bool
     ) -> ResolvedModel:
         kernel = model.individual or _KERNELS.get(self.kernel, Constant())
         resolved = ResolvedModel.resolve(model, observations, dated, self.transform, kernel)
+        if self.mean_fits and resolved.mean_arms and model.population is None:
+            resolved = resolved.with_small_departure()
         return (
             resolved.with_random_effects(observations)
             if self.kernel == RANDOM_EFFECTS

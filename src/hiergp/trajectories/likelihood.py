@@ -179,8 +179,11 @@ class TrajectoryLogPosterior:
         threads = len(likelihood.z) > _ROWS_FOR_THREADS
         resolved = likelihood.resolved
         levels = [f"level {k}" for k in range(len(resolved.levels))]
-        parts = ["individual", "spread", *levels, "arm", "population", "mean"]
-        groups = tuple(g for part in parts if (g := np.flatnonzero(resolved.free_in(part))).size)
+        parts = ["individual", "spread", *levels, "arm", "population"]
+        # Each arm's parameters of the mean trade off among themselves, along a curve.
+        means = np.split(np.flatnonzero(resolved.free_in("mean")), len(resolved.mean_arms) or 1)
+        kernels = [np.flatnonzero(resolved.free_in(part)) for part in parts]
+        groups = tuple(group for group in kernels + means if group.size)
         return Target(names, gradient, self.constrain, self._values, threads=threads, groups=groups)
 
     def hold_sites(self, u: FloatArray) -> None:

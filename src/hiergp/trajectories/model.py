@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
+from hiergp._utils.blas import one_blas_thread
 from hiergp._utils.records import Record, as_call
 from hiergp.data.table import Names, Source, as_names
 from hiergp.data.transforms import Transform, TransformName
@@ -17,7 +18,6 @@ from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.means import Mean
 from hiergp.gp.priors import Prior, PriorOrValue
 from hiergp.inference.sampling import Method, Sampling
-from hiergp.parallel import one_blas_thread
 from hiergp.trajectories.design import Design, Time, read
 from hiergp.trajectories.estimation import Estimator
 from hiergp.trajectories.results import TrajectoryFit

@@ -24,7 +24,7 @@ from hiergp.trajectories.scale_factors import FEWEST_NODES, FactorPosterior, eve
 from hiergp.trajectories.solver_options import FEWEST_DRAWS, MOST_DRAWS, SolverOptions
 
 _MOST_ROWS_TO_UPDATE = 150
-_TOLERATED_ERROR = 1e-3
+_TOLERATED_ERROR = 1e-3  # on the standardised scale, however little noise there is
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ class PosteriorCurves:
     def inducing_cautions(self) -> list[str]:
         """A caution if the inducing times miss a notable part of the shared curves."""
         noise = np.median(self.conditional.noise(np.zeros(1, np.intp)))
-        if self.error <= _TOLERATED_ERROR * max(1, 10 * noise):
+        if self.error <= max(_TOLERATED_ERROR, self.solver_options.tolerated_error * noise):
             return []
         set_by_user = self.solver_options.most is not None or self.solver_options.times is not None
         remedy = "Set more, or leave inducing out" if set_by_user else "Round the times"

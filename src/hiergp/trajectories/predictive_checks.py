@@ -1,4 +1,4 @@
-"""Prior and posterior predictive checks, and conflicts between priors and data."""
+"""Simulated data sets, the predictive checks on them, and conflicts between priors and data."""
 
 from typing import Literal, TypeAlias
 
@@ -6,11 +6,17 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.blas import one_blas_thread
 from hiergp._utils.memory import require_memory
 from hiergp._utils.progress import track
+from hiergp.data.table import with_keys
+from hiergp.errors import require_count, require_within_limit
 from hiergp.gp.hierarchical.inducing import choose_basis, extremes
 from hiergp.gp.hierarchical.sampling import posterior_curves, prior_curves
+from hiergp.inference.posterior import Posterior
 from hiergp.predictive import summarise_draws
+from hiergp.trajectories.design import Design
+from hiergp.trajectories.draws import MOST_VALUES
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.outliers import HIDING_VARIANCE
@@ -20,14 +26,55 @@ from hiergp.trajectories.solver_options import SolverOptions, block_solver
 
 ReplicateSource: TypeAlias = Literal["same", "new", "prior"]
 
-CONFLICT_TAIL = 0.001
+MOST_REPLICATES = 100_000
+CONFLICT_TAIL = 0.001  # so that one of a dozen sound priors is seldom blamed
 _PERCENTILES = (10, 50, 90)
 _MOST_BINS = 10
 
 
-def replicated(
+def replicate_table(
+    design: Design,
     resolved: ResolvedModel,
-    observations: Observations,
+    posterior: Posterior,
+    count: int,
+    source: ReplicateSource,
+    seed: int,
+) -> pd.DataFrame:
+    """`count` data sets at the training visits."""
+    observations = design.observations
+    order = np.argsort(observations.rows)
+    values = simulate(design, resolved, posterior, count, source, seed)[:, order]
+    keys = design.keys(design.table).iloc[np.tile(observations.rows[order], count)]
+    numbers = np.arange(1, count + 1).repeat(len(observations))
+    columns = {"replicate": numbers, design.model.y: values.ravel()}
+    return with_keys(keys.reset_index(drop=True), columns)
+
+
+def simulate(
+    design: Design,
+    resolved: ResolvedModel,
+    posterior: Posterior,
+    count: int,
+    source: ReplicateSource,
+    seed: int,
+) -> FloatArray:
+    """(count, rows) readings."""
+    observations = design.observations
+    require_count("count", count, most=MOST_REPLICATES)
+    job, remedy = "Replicating the data", "Ask for fewer replicates."
+    require_within_limit(count * len(observations), MOST_VALUES, job, "values", remedy)
+    rng, draws = np.random.default_rng(seed), posterior.draws
+    if source == "prior":
+        thetas = resolved.parameters.draw(rng, count)
+    else:
+        thetas = resolved.thetas(draws[rng.integers(len(draws), size=count)])
+    with one_blas_thread():
+        return replicated(design, resolved, thetas, source, rng)
+
+
+def replicated(
+    design: Design,
+    resolved: ResolvedModel,
     thetas: FloatArray,
     source: ReplicateSource,
     rng: np.random.Generator,
@@ -37,6 +84,7 @@ def replicated(
     The curves are those of the 'same' individuals, of 'new' ones around the fitted population, or
     all from the 'prior'.
     """
+    observations = design.observations
     require_memory(
         100.0 * len(thetas) * len(observations), "Replicating the data", "Ask for fewer."
     )
@@ -44,7 +92,8 @@ def replicated(
     if source == "prior":  # with no data to amplify it, an error far below the scatter will do
         basis = choose_basis(structure, extremes(structure, thetas), observations.times, 1e-2, 200)
     else:
-        basis = SolverOptions().basis(resolved, observations, thetas)
+        options = SolverOptions(default_population=design.solver_options.default_population)
+        basis = options.basis(resolved, observations, thetas)
     outliers = np.zeros(len(observations), dtype=bool)
     if resolved.outliers is not None:
         outliers = observations.among(resolved.outliers)
@@ -107,8 +156,9 @@ def compared_by_time(
     for rows in (bins == place for place in np.unique(bins)):
         middles.append(np.quantile(time[rows], 0.5, method="lower"))
         found = np.percentile(both[:, rows], _PERCENTILES, axis=1)
-        share = censored[:, rows].mean(axis=1)
-        statistics.extend([*found, share][: len(names)])
+        statistics.extend(found)
+        if observations.censored.any():
+            statistics.append(censored[:, rows].mean(axis=1))
     observed, *draws = np.array(statistics).T
     columns = {"statistic": np.tile(names, len(middles)), **summarise_draws(np.array(draws), level)}
     return np.repeat(middles, len(names)), columns | {"observed": observed}

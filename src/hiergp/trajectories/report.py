@@ -11,10 +11,11 @@ import pandas as pd
 
 from hiergp.data.table import with_keys
 from hiergp.errors import DataError, plural
+from hiergp.inference.sampling import Sampling
 from hiergp.report.content import Overview, Section
 from hiergp.scoring import score
 from hiergp.trajectories.arm_labels import find_combinations, find_reference
-from hiergp.trajectories.backtest import default_landmark
+from hiergp.trajectories.backtest import backtest_table, default_landmark, next_visits
 from hiergp.trajectories.cautions import cautions
 from hiergp.trajectories.design import Time, Times
 from hiergp.trajectories.efficacy import start_time
@@ -40,7 +41,8 @@ from hiergp.trajectories.synergy import SynergyModel
 from hiergp.trajectories.terms import term_choices
 
 _LONGEST_SHOWN_TABLE = 50
-_MOST_ROWS_FOR_THREE_FOLDS = 5000  # each fold costs a fit, and a large cohort can spare half
+_LARGE_COHORT_ROWS = 5000
+_VISITS_OF_LARGE_COHORT = 12  # they still give a thousand forecasts, so coverage to within 1%
 # Measures of efficacy and response are reported unasked where the column's name is a tumour's.
 _VOLUME = re.compile(r"(?i)vol|mm\^?[3³]|\btv\b")
 _DIAMETER = re.compile(r"(?i)diam|\bsl?d\b|\bsod\b|\b[cm]m\b")
@@ -202,7 +204,7 @@ def efficacy_sections(
     return [
         Section("efficacy_table", "Efficacy", caption, paper, finding=finding),
         Section(
-            "efficacy", "Efficacy by arm", "Medians and intervals.", table, figure, None, False
+            "efficacy", "Efficacy by arm", "Medians and intervals.", table, figure, show_table=False
         ),
     ]
 
@@ -259,14 +261,16 @@ def backtest_sections(
     elif folds is not None:
         tables["new individuals from their first visit"] = backtest(folds=folds)
     else:
-        folds = 3 if len(design.observations) <= _MOST_ROWS_FOR_THREE_FOLDS else 2
         with suppress(DataError):
-            tables["each next visit"] = backtest(hold_out="every_visit", folds=folds)
+            tables["each next visit"] = _next_visit_backtest(fit, level)
         time = design.time_value(landmark)
         time = default_landmark(design.observations) if time is None else time
-        with suppress(*([DataError] if landmark is None else [])):
-            subject = f"all visits after {format_time(design, time)}"
+        subject = f"all visits after {format_time(design, time)}"
+        try:
             tables[subject] = backtest(hold_out="landmark", landmark=landmark)
+        except DataError:
+            if landmark is not None:
+                raise
     if not tables:
         return []
     finding, caution = verdict(design, tables, level)
@@ -280,6 +284,16 @@ def backtest_sections(
     caption, figure = "Dots on the line are exact.", partial(fit.plot, "backtest", table=table)
     readings = Section("backtest", "Held-out readings", caption, table, figure, show_table=False)
     return [skill, readings]
+
+
+def _next_visit_backtest(fit: TrajectoryFit, level: float) -> pd.DataFrame:
+    """Each fold costs a fit, and each visit a prediction. A large cohort can spare some of both."""
+    design, seed = fit._design, fit._sampling.seed or 0
+    if len(design.observations) <= _LARGE_COHORT_ROWS:
+        splits = next_visits(design, folds=3, seed=seed)
+    else:
+        splits = next_visits(design, folds=2, seed=seed, most=_VISITS_OF_LARGE_COHORT)
+    return backtest_table(design, splits, Sampling("map", seed=seed), level)
 
 
 def predictive_check_section(

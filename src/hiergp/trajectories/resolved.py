@@ -38,8 +38,8 @@ _TREND_SIGMA = 2.0
 _SHARED_SIGMA = 0.7
 _INDIVIDUAL_SIGMA = 0.4
 _DEPARTURE_SIGMA = 0.1  # around a parametric mean
-# A wider one would let an arm's curve stand in for its own parameters of the mean.
-_ARM_DEPARTURE = LogNormal(median=_DEPARTURE_SIGMA, log_sd=0.6)
+# A wider one would let a shared curve stand in for the mean, whose parameters then mean little.
+_SMALL_DEPARTURE = LogNormal(median=_DEPARTURE_SIGMA, log_sd=0.4)
 _TRANSIENT_SIGMA = 0.5
 _NOISE_FLOOR = 1e-3
 _FEWEST_PSEUDO_RESIDUALS = 5
@@ -96,7 +96,7 @@ class ResolvedModel(Record, tag="resolved_model"):
         arm, own_means = None, False
         if observations.arm_count > 1:
             own_means = bool(model.mean and not model.arm_kernel) and _has_priors(model.mean)
-            default = RBF(sigma=_ARM_DEPARTURE) if own_means else _line(observations) + RBF()
+            default = RBF(sigma=_SMALL_DEPARTURE) if own_means else _line(observations) + RBF()
             arm = (model.arm_kernel or default).with_defaults(_scales(observations, _SHARED_SIGMA))
         own_scales = _scales(observations, _INDIVIDUAL_SIGMA)
         levels = [
@@ -125,6 +125,11 @@ class ResolvedModel(Record, tag="resolved_model"):
         drift = Constant() + IntegratedOU() if isinstance(self.mean, Custom) else IntegratedOU()
         drift = drift.with_defaults(_scales(observations, _DEPARTURE_SIGMA))
         return replace(self, individual=random_effects + drift)
+
+    def with_small_departure(self) -> "ResolvedModel":
+        """The population's default curve stays close to the mean, as the arms' do."""
+        assert isinstance(self.population, RBF)
+        return replace(self, population=replace(self.population, sigma=_SMALL_DEPARTURE))
 
     def with_linearised_mean(self, theta: FloatArray) -> "ResolvedModel":
         """At a mode: adds the uncertainty of the mean's parameters to the shared curves."""

@@ -13,24 +13,21 @@ from hiergp.data.table import Source, with_keys
 from hiergp.errors import SettingError, require_between, require_choice
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Method, Sampling
-from hiergp.parallel import one_blas_thread
-from hiergp.predictive import central_levels
 from hiergp.trajectories import functionals, predictive_checks, proportions
 from hiergp.trajectories.arm_labels import find_reference
-from hiergp.trajectories.backtest import Backtest, HoldOut, choose_splits
+from hiergp.trajectories.backtest import HoldOut, backtest_table, choose_splits
 from hiergp.trajectories.design import Design, Time, Times
-from hiergp.trajectories.draws import curve_table, replicate_table, simulate
+from hiergp.trajectories.draws import curve_table
 from hiergp.trajectories.efficacy import Measure, efficacy_table
 from hiergp.trajectories.functionals import NadirQuantity, Threshold, require_one_sign
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.parameter_tables import arm_parameter_table, individual_factors
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.predictions import predict_rows
-from hiergp.trajectories.predictive_checks import ReplicateSource
+from hiergp.trajectories.predictive_checks import ReplicateSource, replicate_table, simulate
 from hiergp.trajectories.query import IDs, Label, Query, condition_on
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.responses import CATEGORIES, Criteria, Responses
-from hiergp.trajectories.selection import TrajectorySelector
 from hiergp.trajectories.synergy import SynergyModel, synergy_table
 
 if TYPE_CHECKING:
@@ -873,13 +870,8 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         design, seed = self._design, self._sampling.seed or 0
         time = design.time_value(landmark)
         splits = choose_splits(design, hold_out, last, folds, known, time, seed)
-        central_levels(level)
         sampling = replace(self._sampling, method=method or self._sampling.method, seed=seed)
-        backtest = Backtest(
-            TrajectorySelector.for_design(design), design.observations, sampling, level
-        )
-        with one_blas_thread():
-            return backtest.table(design, splits)
+        return backtest_table(design, splits, sampling, level)
 
     def replicates(self, count: int = 100, *, new: bool = False, seed: int = 0) -> pd.DataFrame:
         """Simulate data sets from the posterior, at the training visits.
@@ -941,7 +933,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         """
         observations = self._design.observations.subsample()
         source: ReplicateSource = "prior" if prior else "new"
-        replicates = simulate(self._resolved, self._posterior, observations, count, source, seed)
+        replicates = simulate(self._design, self._resolved, self._posterior, count, source, seed)
         times, columns = predictive_checks.compared_by_time(observations, replicates, level)
         return with_keys(self._design.axis.keys(times), columns)
 

@@ -72,14 +72,15 @@ class TrajectorySelector:
         """The chosen model, and the scores: of the transforms, then of the kernels."""
         model, options = self.model, self.solver_options
         transforms, kernels = transforms_for(model, observations), kernels_for(model, observations)
-        best, sample = TrajectoryCandidate(transforms[0], kernels[0]), observations.subsample()
+        best = TrajectoryCandidate(transforms[0], kernels[0], kernels[0] == RANDOM_EFFECTS)
+        sample = observations.subsample()
         pilot = self._robust_mode(best, sample, None)
         sample = sample.without(self._outliers(pilot, sample, _SUSPECTS))
 
         comparison = _Comparison(self, sample, pilot, {}, [])
         best = comparison.best("transform", [best._replace(transform=t) for t in transforms])
-        if best.kernel == RANDOM_EFFECTS and comparison.has_biased_mean(best):
-            kernels = kernels[1:]
+        if best.mean_fits and comparison.has_biased_mean(best):
+            best, kernels = best._replace(mean_fits=False), kernels[1:]
         best = comparison.best("individual", [best._replace(kernel=k) for k in kernels])
 
         pilot = self._robust_mode(best, sample, pilot)

@@ -18,14 +18,29 @@ from hiergp.trajectories.resolved import ResolvedModel
 
 SolverName: TypeAlias = Literal["auto", "blocks", "dense"]
 
-FEWEST_DRAWS = 12
-MOST_DRAWS = 128
-_MANY_ROWS = 5_000
-_FEWEST_POINTS = 16
-_USUAL_POINTS = 300
-_MOST_POINTS = 2500
-_MOST_DESIGN_CELLS = 6e7
-_LONG_SERIES = 500
+FEWEST_DRAWS = 12  # shifted to the mean of all, so few are enough where the data are many
+MOST_DRAWS = 128  # their Monte Carlo error is then a few percent of an interval's width
+_DRAWS_BY_SIZE = ((2_000, 150, MOST_DRAWS), (20_000, 300, 32))
+"""The most rows, the largest matrix, and how many draws are then quick to predict with."""
+
+# What the inducing times may miss, as a share of the noise's sd. The errors are bounds, at the most
+# extreme parameters.
+_PREDICTION_ERROR = 1e-4  # smooth kernels reach it with few times
+_LEAST_LIKELIHOOD_ERROR = 1e-3
+_SUMMED_VARIANCE = 0.05  # of that share over all rows, which is about the error of a log likelihood
+_ROUGH_KERNEL_ERROR = 0.3  # beyond it, a rough kernel gets more than the usual inducing times
+_DEFAULT_KERNEL_ERROR = 0.1  # its curves are then within about 0.001 on the standardised scale
+_CAUTION_MARGIN = 2  # the noise that an error is judged by varies from draw to draw
+_NOTABLE_ERROR = 0.01  # of inducing times that the user has set, or a kernel of the user's
+
+# Numbers of inducing times.
+_FOR_PREDICTIONS, _FOR_PARAMETERS = 48, 32  # of the default kernel; they cost next to nothing
+_FOR_MANY_ROWS, _MANY_ROWS = 16, 5_000  # there each further time is costly
+_USUAL_POINTS = 300  # a value of the likelihood takes milliseconds
+_POINTS_ALLOWED = 60, 2500  # the second takes seconds
+_MOST_DESIGN_CELLS = 6e7  # rows times inducing times: about a gigabyte of work arrays
+
+_LONG_SERIES = 500  # visits, from which the Kalman filter is quicker than a Cholesky factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +53,20 @@ class SolverOptions:
     format_1: bool = False
     """Whether to choose the solver and the draws as a fit saved in format 1 did."""
     default_population: bool = False
-    """Its drifting slope would ask for every distinct time, long after that stops mattering."""
+    """The default kernel's drifting slope would ask for every distinct time, to no purpose."""
     held_basis: Basis | None = None
     """Inducing times that were chosen for a like model, and for these rows or more."""
 
     @property
     def is_automatic(self) -> bool:
         return self.solver == "auto" and self.most is None and self.times is None
+
+    @property
+    def tolerated_error(self) -> float:
+        """As a share of the noise, the error of the inducing times that calls for no caution."""
+        if self.default_population and self.most is None:
+            return _CAUTION_MARGIN * _DEFAULT_KERNEL_ERROR
+        return _NOTABLE_ERROR
 
     def basis(
         self,
@@ -64,24 +86,26 @@ class SolverOptions:
         structure = resolved.structure
         noise = np.median(thetas[:, structure.slices["individual"].stop - 1])
         noise = np.hypot(noise, structure.noise_floor)
-        share = 1e-4 if predicting else max(1e-3, (0.05 / len(observations)) ** 0.5)
+        share = max(_LEAST_LIKELIHOOD_ERROR, (_SUMMED_VARIANCE / len(observations)) ** 0.5)
+        share = _PREDICTION_ERROR if predicting else share
         tolerance = 0.0 if self.most or self.times is not None else share * noise
         among = partial(choose_basis, structure, extremes(structure, thetas), observations.times)
         choose = partial(among, tolerance)
         if self.times is not None:
             return choose(len(self.times), self.times)
-        most = self.most or int(np.clip(_MOST_DESIGN_CELLS / len(observations), 60, _MOST_POINTS))
-        if self.default_population and not self.most:
-            enough, error = (64, 0.01 * noise) if predicting else (32, 0.05 * noise)
-            if len(observations) > _MANY_ROWS:  # each further time is costly
-                enough = _FEWEST_POINTS
-            if (basis := choose(min(enough, most))).error <= error:
+        if self.most:
+            return choose(self.most)
+        most = int(np.clip(_MOST_DESIGN_CELLS / len(observations), *_POINTS_ALLOWED))
+        if self.default_population:
+            enough = _FOR_MANY_ROWS if len(observations) > _MANY_ROWS else _FOR_PARAMETERS
+            basis = choose(_FOR_PREDICTIONS if predicting else enough)
+            if basis.error <= _DEFAULT_KERNEL_ERROR * noise:
                 return basis
-            choose = partial(among, error)
-        if self.most or predicting or most <= _USUAL_POINTS:
+            choose = partial(among, _DEFAULT_KERNEL_ERROR * noise)
+        if predicting or most <= _USUAL_POINTS:
             return choose(most)
         basis = choose(_USUAL_POINTS)
-        return basis if basis.error < 0.3 * noise else choose(most)
+        return basis if basis.error < _ROUGH_KERNEL_ERROR * noise else choose(most)
 
     def build(
         self, resolved: ResolvedModel, observations: Observations, basis: Basis
@@ -117,10 +141,9 @@ class SolverOptions:
         rows = len(observations)
         longest_series = np.bincount(observations.visits.individual).max()
         order = rows if self.solver == "dense" else max(longest_series, len(basis))
-        if rows <= 2_000 and order <= 150:
-            return MOST_DRAWS
-        if rows <= 20_000 and order <= 300:
-            return 32
+        for most_rows, largest, count in _DRAWS_BY_SIZE:
+            if rows <= most_rows and order <= largest:
+                return count
         return FEWEST_DRAWS
 
 

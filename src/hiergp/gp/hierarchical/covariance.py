@@ -185,10 +185,11 @@ class HierarchicalCovariance:
         values = self.part(theta, "individual", individual.ndim)
         scalings = []
         for index, members in enumerate(() if arm is None else self.by_arm):
-            scalings.append((members, np.exp(theta[..., self.arm_factors(index)])[..., arm]))
+            scalings.append((members, np.exp(theta[..., self.arm_factors(index)]).take(arm, -1)))
         for index, members in enumerate(self.varying):
             factors = np.exp(self.part(theta, "spread", 1)[index] * self._deviates(theta, index))
-            scalings.append((members, factors[..., np.minimum(individual, factors.shape[-1] - 1)]))
+            codes = np.minimum(individual, factors.shape[-1] - 1)
+            scalings.append((members, factors.take(codes, -1)))
         for members, factor in scalings:
             for member in members:
                 values[member] = values[member] * factor
