@@ -4,7 +4,8 @@ It needs no gradient and no starting point, and follows curved ridges and severa
 is standard normal; any other is reached through its quantile function.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,9 @@ _STUCK, _UNSETTLED = 0.9, 0.5
 _MAX_MOVES = 60
 _MAX_STAGES = 100
 _LOG_ZERO = -1e30
+_MIN_PARTICLES = 200  # to fit a proposal; before the last stage there are only half of the draws
+
+LogLikelihood = Callable[[FloatArray], FloatArray]
 
 
 class Particles(NamedTuple):
@@ -37,50 +41,82 @@ class Particles(NamedTuple):
 
 
 def run_smc(
-    log_likelihood: Callable[[FloatArray], FloatArray],
+    log_likelihood: LogLikelihood,
     dimension: int,
     count: int,
     rng: np.random.Generator,
+    bridges: Sequence[LogLikelihood] = (),
 ) -> Particles:
-    """Draws from N(0, I) x likelihood. `log_likelihood` takes one point in each row."""
+    """Draw from prior x likelihood. `log_likelihood` takes one point in each row.
 
-    def evaluate(points: FloatArray) -> FloatArray:
-        values = log_likelihood(points)
-        return np.where(values > _LOG_ZERO, values, _LOG_ZERO)
+    Most stages only lead from the prior to the neighbourhood of the posterior. They are cheaper by
+    way of `bridges`, the log likelihoods of ever larger samples of the data.
+    """
+    likelihoods = [lambda points: np.zeros(len(points)), *bridges, log_likelihood]
+    points = rng.standard_normal((max(count // 2, _MIN_PARTICLES), dimension))
+    step, log_evidence, stages, values = 0.8, 0.0, 0, np.zeros((2, len(points)))
+    for old, new in pairwise(likelihoods):
+        power, values = 0.0, np.array([values[1], _floored(new, points)])
+        while power < 1:
+            if stages == _MAX_STAGES:
+                return Particles(rng.choice(points, count), log_evidence, stages, False)
+            earlier, power, stages = power, _next_power(values[1] - values[0], power), stages + 1
+            log_weights = (power - earlier) * (values[1] - values[0])
+            log_evidence += float(np.logaddexp.reduce(log_weights) - np.log(len(points)))
+            weights, last = softmax(log_weights), power == 1 and new is log_likelihood
+            reference, size = _StudentT.fitted(points, weights), count if last else len(points)
+            kept = np.searchsorted(np.cumsum(weights)[:-1], (np.arange(size) + rng.random()) / size)
+            points, values = points[kept], values[:, kept]
+            target, wanted = _Tempered(old, new, power), _LAST_MEMORY if last else _MEMORY
+            step, settled = _move(points, values, target, reference, step, wanted, rng)
+    return Particles(rng.permutation(points), log_evidence, stages, settled)
 
-    points = rng.standard_normal((count, dimension))
-    values, power, step, log_evidence = evaluate(points), 0.0, 0.8, 0.0
-    for stage in range(1, _MAX_STAGES + 1):
-        earlier, power = power, _next_power(values, power)
-        log_weights = (power - earlier) * values
-        log_evidence += float(np.logaddexp.reduce(log_weights) - np.log(count))
-        weights = softmax(log_weights)
-        reference = _StudentT.fitted(points, weights)
-        kept = np.searchsorted(np.cumsum(weights)[:-1], (np.arange(count) + rng.random()) / count)
-        points, values = points[kept], values[kept]
-        start, wanted = np.column_stack([points, values]), _LAST_MEMORY if power == 1 else _MEMORY
-        means = [power * values.mean()]
-        for _ in range(_MAX_MOVES):
-            proposed, log_ratio = reference.propose(points, step, rng)
-            new_values = evaluate(proposed)
-            log_ratio += power * (new_values - values)
-            log_ratio += (np.vecdot(points, points) - np.vecdot(proposed, proposed)) / 2
-            accepted = log_ratio > -rng.exponential(size=count)
-            points[accepted], values[accepted] = proposed[accepted], new_values[accepted]
-            step = min(step * np.exp(accepted.mean() - _ACCEPTANCE), 1.0)
-            means.append(power * values.mean())
-            memory = _correlation(start, np.column_stack([points, values]))
-            rise = means[-1] - means[-_SETTLING_MOVES:][0]
-            if rise < _SETTLED / np.sqrt(count) and memory < wanted:
-                break
-        if power == 1:
-            return Particles(
-                rng.permutation(points),
-                log_evidence,
-                stage,
-                bool(rise < _UNSETTLED and memory < _STUCK),
-            )
-    return Particles(points, log_evidence, _MAX_STAGES, False)
+
+class _Tempered(NamedTuple):
+    """The likelihood `old` to the power 1 - `power`, times `new` to the `power`."""
+
+    old: LogLikelihood
+    new: LogLikelihood
+    power: float
+
+    def values(self, points: FloatArray) -> FloatArray:
+        old = _floored(self.old, points) if self.power < 1 else np.zeros(len(points))
+        return np.array([old, _floored(self.new, points)])
+
+    def log_density(self, values: FloatArray) -> FloatArray:
+        return (1 - self.power) * values[0] + self.power * values[1]
+
+
+def _floored(log_likelihood: LogLikelihood, points: FloatArray) -> FloatArray:
+    values = log_likelihood(points)
+    return np.where(values > _LOG_ZERO, values, _LOG_ZERO)
+
+
+def _move(
+    points: FloatArray,
+    values: FloatArray,
+    target: _Tempered,
+    reference: "_StudentT",
+    step: float,
+    wanted: float,
+    rng: np.random.Generator,
+) -> tuple[float, bool]:
+    """Metropolis moves in place. Returns the adapted step, and whether the moves succeeded."""
+    start, means = np.column_stack([points, values[1]]), [target.log_density(values).mean()]
+    for _ in range(_MAX_MOVES):
+        proposed, log_ratio = reference.propose(points, step, rng)
+        new_values = target.values(proposed)
+        log_ratio += target.log_density(new_values - values)
+        log_ratio += (np.vecdot(points, points) - np.vecdot(proposed, proposed)) / 2
+        accepted = log_ratio > -rng.exponential(size=len(points))
+        points[accepted], values[:, accepted] = proposed[accepted], new_values[:, accepted]
+        step = min(step * np.exp(accepted.mean() - _ACCEPTANCE), 1.0)
+        means.append(target.log_density(values).mean())
+        memory = _correlation(start, np.column_stack([points, values[1]]))
+        rise = means[-1] - means[-_SETTLING_MOVES:][0]
+        if rise < _SETTLED / np.sqrt(len(points)) and memory < wanted:
+            break
+    return step, bool(rise < _UNSETTLED and memory < _STUCK)
 
 
 def _next_power(values: FloatArray, power: float) -> float:
