@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from hiergp.edm.model import Embedding
 from hiergp.edm.scaling import (
     Scaling,
-    constant_groups,
     constant_levels,
     mean_and_sd,
     resolve_scaling,
@@ -24,11 +23,12 @@ def test_an_empty_group_borrows_the_pooled_figures_and_a_constant_one_the_typica
     expected = pd.Series(VALUES).groupby(GROUP).agg(["mean", "std"]).reindex(range(5))
     expected.loc[3, "std"] = 0.1 * (expected["std"] / expected["mean"])[:2].median()
     assert_allclose(mean_and_sd(VALUES, GROUP, 5, "local").T, expected.fillna(pooled))
-    assert list(constant_groups(VALUES, GROUP)) == [False, False, False, True]
 
 
 def test_each_column_is_scaled_in_its_own_way():
-    scaling = Scaling.of(np.tile(VALUES[:, None], 3), GROUP, ["local", "global", "none"])
+    scaling = Scaling.of(
+        np.tile(VALUES[:, None], 3), GROUP, ["local", "global", "none"], [False] * 3
+    )
     first, unseen = scaling.scale(np.array([0, 9]))
     pooled = np.nanstd(VALUES, ddof=1)
     assert_allclose(first, [np.nanstd(VALUES[:6], ddof=1), pooled, 1])

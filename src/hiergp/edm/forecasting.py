@@ -244,7 +244,7 @@ class ForecastPaths:
         if weights is not None:
             weights = np.broadcast_to(weights, predictive.loc.shape).reshape(shape) / self.paths
         loc, scale = predictive.loc.reshape(shape), predictive.scale.reshape(shape)
-        return replace(predictive, loc=loc, scale=scale, weights=weights)
+        return replace(predictive.take(slice(groups)), loc=loc, scale=scale, weights=weights)
 
     def _missing_lag_error(self, step_model: OneStepModel, states: States, index: int) -> DataError:
         rows, columns = np.nonzero(np.isnan(states.values))

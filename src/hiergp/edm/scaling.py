@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.panel import Panel
 
@@ -14,7 +14,8 @@ ScalingName: TypeAlias = Literal["auto", "global", "local", "none"]
 SCALINGS = get_args(ScalingName)
 
 _ROUNDING = 1e-12  # the sd of a constant such as 0.1 comes out as rounding error, not as zero
-_FEWEST_VALUES = 5  # for a group's own sd, or to call it constant
+# For a group's own sd, or to call it constant. By their own sd, any two values become the same.
+_FEWEST_VALUES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,16 +26,19 @@ class Scaling(Record, tag="scaling"):
     scales: FloatArray
 
     @classmethod
-    def of(cls, values: FloatArray, group: IntArray, scalings: Sequence[str]) -> "Scaling":
+    def of(
+        cls, values: FloatArray, group: IntArray, scalings: Sequence[str], logged: Sequence[bool]
+    ) -> "Scaling":
         """Scale each column in its own way, by all its values, in complete rows or not."""
-        by_group = "local" in scalings
-        centres, sds = _column_moments(values, group if by_group else np.zeros_like(group))
-        # A group that is too short or constant borrows the pooled sd.
-        scales = np.where(sds > 0, sds, np.where(sds[-1] > 0, sds[-1], 1))
-        pooled, unscaled = np.isin(scalings, "global"), np.isin(scalings, "none")
-        centres[:, pooled], scales[:, pooled] = centres[-1, pooled], scales[-1, pooled]
-        centres[:, unscaled], scales[:, unscaled] = 0, 1
-        return cls(centres, scales) if by_group else cls(centres[-1:], scales[-1:])
+        size = group.max() + 2 if "local" in scalings else 1
+        moments = np.empty((2, size, len(scalings)))
+        for k, (column, scaling) in enumerate(zip(values.T, scalings, strict=True)):
+            moments[:, :, k] = mean_and_sd(column, group, size, scaling, logged=logged[k])
+        for k in (k for k, scaling in enumerate(scalings) if scaling == "local"):
+            # Centred on itself, a group with one row to learn from would be fitted whatever it did.
+            single = np.bincount(group, ~np.isnan(values[:, k]), size) == 1
+            moments[:, single] = moments[:, -1:]
+        return cls(*moments)
 
     def centre(self, group: IntArray) -> FloatArray:
         return of_group(self.centres, group)
@@ -43,11 +47,13 @@ class Scaling(Record, tag="scaling"):
         return of_group(self.scales, group)
 
 
-def mean_and_sd(values: FloatArray, group: IntArray, groups: int, scaling: str) -> FloatArray:
+def mean_and_sd(
+    values: FloatArray, group: IntArray, groups: int, scaling: str, *, logged: bool = False
+) -> FloatArray:
     """The mean and sample sd of the values present: (2, `groups`) if local, else (2, 1).
 
     A constant column has sd 1. An empty group gets the pooled figures, and a constant or very short
-    one the sd that is typical of groups of its size.
+    one the sd that is typical of groups of its size; or of all groups, if the values are `logged`.
     """
     known = ~np.isnan(values)
     if scaling == "none" or known.sum() < 2:
@@ -59,12 +65,14 @@ def mean_and_sd(values: FloatArray, group: IntArray, groups: int, scaling: str) 
     if scaling == "global":
         return np.array([[mean], [sd]])
     means, sds, counts = _group_moments(values, group[known], groups)
-    own = (sds > 0) & (counts >= min(_FEWEST_VALUES, counts.max()))
-    if not own.any():
+    longest = (sds > 0) & (counts >= min(_FEWEST_VALUES, counts.max()))
+    if not longest.any():
         return np.array([means, np.full(groups, sd)])
-    typical = np.full(groups, np.median(sds[own]))
-    if values.min() >= 0:
-        typical = np.where(means > 0, means * np.median(sds[own] / means[own]), sds[own].min())
+    typical = np.full(groups, np.median(sds[longest]))
+    if values.min() >= 0 and not logged:
+        relative = np.median(sds[longest] / means[longest])
+        typical = np.where(means > 0, means * relative, sds[longest].min())
+    own = longest & (counts >= _FEWEST_VALUES)
     return np.array([means, np.where(own, sds, np.where(counts > 0, typical, sd))])
 
 
@@ -133,13 +141,6 @@ def scaled_column(panel: Panel, column: str, scaling: str) -> FloatArray:
     return (panel.columns[column] - centre) / scale
 
 
-def constant_groups(values: FloatArray, group: IntArray) -> BoolArray:
-    """For each group code, whether it has three or more values and all are equal."""
-    known = ~np.isnan(values)
-    _, sds, counts = _group_moments(values[known], group[known], group.max() + 1)
-    return (sds == 0) & (counts > 2)
-
-
 def of_group(table: FloatArray, group: IntArray) -> FloatArray:
     """Each row's entry of a table by group code. The last entry serves all later codes."""
     return table[np.minimum(group, len(table) - 1)]
@@ -176,14 +177,3 @@ def _group_moments(
     squares = np.bincount(group, (values - means[group]) ** 2, groups)
     sds = np.sqrt(squares / np.maximum(counts - 1, 1))
     return means, np.where(sds > _ROUNDING * np.abs(means), sds, 0), counts
-
-
-def _column_moments(values: FloatArray, group: IntArray) -> tuple[FloatArray, FloatArray]:
-    """The columns' means and sample sds: a row for each group code, then one for all."""
-    known = ~np.isnan(values)
-    means = group_means(values, group)
-    counts = np.array([np.bincount(group, column, len(means)) for column in known.T]).T
-    squares = group_means((values - means[group]) ** 2, group)
-    counts[-1], squares[-1] = known.sum(axis=0), np.nanmean((values - means[-1]) ** 2, axis=0)
-    sds = np.sqrt(squares * counts / np.maximum(counts - 1, 1))
-    return means, np.where((sds > _ROUNDING * np.abs(means)) & (counts > 1), sds, 0)

@@ -139,11 +139,6 @@ def test_bad_settings(settings, message):
         (LAKES[:3], {}, "Only 2 of 3 rows"),
         (LAKES.assign(abundance=np.nan), {}, "Only 0 of 80 rows"),
         (
-            LAKES.assign(abundance=LAKES["abundance"].mask(LAKES.index < 40, 1)),
-            {"scaling": "local", "observation_noise": 0},
-            "constant within",
-        ),
-        (
             LAKES.assign(abundance=LAKES["abundance"].mask(LAKES.index == 5, 0)),
             {"transform": "log"},
             r"row 5.*log1p",

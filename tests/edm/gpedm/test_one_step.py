@@ -83,8 +83,8 @@ def test_a_sparse_approximation_gives_the_exact_intervals_of_slopes_and_forecast
 
 def test_the_jacobian_knows_of_the_floor_at_zero():
     rng = np.random.default_rng(0)
-    data = pd.DataFrame({"time": range(80), "rain": rng.uniform(1, 3, 80)})
-    data["y"] = np.abs(data["rain"].shift() - 1 + rng.normal(0, 0.4, 80))
+    data = pd.DataFrame({"time": range(200), "rain": rng.uniform(1, 4, 200)})
+    data["y"] = np.abs(data["rain"].shift() - 1 + rng.normal(0, 0.4, 200))
     fit = hg.GPEDM(y="y", x={"rain": [1]}, time="time").fit(data)
     row = data["rain"][:-1].idxmin() + 1
     assert str(step_model_of(fit).response) == "none"
@@ -97,16 +97,19 @@ def test_means_stay_plausible_where_nothing_is_known():
     data = hg.simulate.theta_logistic(50)
     late = data[(data["population"] == data["population"][0]) | (data["time"] > 40)]
     fit = hg.GPEDM(y="abundance", time="time", group="population", transform="growth").fit(late)
-    for scheme in ("forward", "sequential"):
-        assert fit.cross_validate(scheme)["mean"].max() < 3 * data["abundance"].max()
+    record = data["abundance"].max()
+    assert fit.cross_validate()["mean"].max() < 3 * record
+    early = fit.cross_validate("sequential").dropna()
+    assert (early["upper"] <= np.maximum(3 * record, 10 * early["median"]) * (1 + 1e-9)).all()
 
 
-def test_forecasts_of_counts_do_not_run_away_past_the_highest_value():
+@pytest.mark.parametrize("noise", [0, "auto"])
+def test_forecasts_of_counts_do_not_run_away_past_the_highest_value(noise):
     worst = []
     for seed in range(20):
         density = hg.simulate.ricker(40, seed=seed)["abundance"]
         counts = np.random.default_rng(seed).poisson(10 * density / density.mean())
-        model = hg.GPEDM(y="count", time="time", E=1, transform="growth")
+        model = hg.GPEDM(y="count", time="time", E=1, transform="growth", observation_noise=noise)
         ahead = model.fit({"time": range(40), "count": counts}).forecast(10, paths=300, seed=1)
         worst.append(ahead["mean"].max() / counts.max())
     assert max(worst) < 1.2
@@ -135,7 +138,39 @@ def test_a_line_under_a_transform_does_not_carry_a_community_away():
 )
 def test_steady_growth_goes_on_past_the_highest_value(settings):
     growing = np.exp(np.random.default_rng(0).normal(0.5, 0.01, 40).cumsum())
-    model = hg.GPEDM(y="y", time="time", E=1, **settings)
+    model = hg.GPEDM(y="y", time="time", E=1, observation_noise=0, **settings)
     fit = model.fit({"time": range(30), "y": growing[:30]})
     assert_allclose(fit.forecast(10, paths=200, seed=1)["median"], growing[30:], rtol=0.15)
     assert fit.skeleton(1000)["value"].notna().all()
+
+
+@pytest.mark.parametrize("transform", ["log", "growth", "difference"])
+def test_beyond_the_data_only_the_persistence_acts(transform):
+    rng, logs = np.random.default_rng(0), [0.0]
+    for _ in range(80):
+        logs.append(0.6 * logs[-1] + rng.normal(0, 0.2))
+    data = pd.DataFrame({"time": range(81), "y": np.exp(logs), "rain": rng.random(81)})
+    settings = {"x": {"y": [1], "rain": [1]}, "transform": transform, "observation_noise": 0}
+    fit = hg.GPEDM(y="y", time="time", **settings).fit(data)
+    far = pd.DataFrame({"time": range(100, 104), "y": [10, 20, 40, 40], "rain": [5, 50, -9, 0]})
+    scale = np.asarray if transform == "difference" else np.log
+    median = fit.predict(far)["median"]
+    assert 0.4 < np.diff(scale(median[1:3])) / np.diff(scale([10, 20])) < 0.8
+    assert_allclose(fit.predict(far.assign(rain=[9, 9, -5, 0]))["median"], median)
+    for link in fit.jacobian(far).query("time == 102").itertuples():
+        nudged = far.assign(**{link.source: far[link.source] + 1e-4})
+        slope = (fit.predict(nudged)["mean"][2] - fit.predict(far)["mean"][2]) / 1e-4
+        assert_allclose(link.mean, slope, rtol=0.01, atol=1e-9)
+
+
+def test_shared_variances_give_the_forecast_of_every_state_s_own(monkeypatch):
+    data = hg.simulate.theta_logistic(15, theta=np.linspace(2.5, 3.5, 12))
+    keys = {"y": "abundance", "time": "time", "group": "population"}
+    fit = hg.GPEDM(**keys, E=2, transform="growth", observation_noise=0).fit(data)
+    own = fit.forecast(5, paths=300, seed=1)
+    monkeypatch.setattr("hiergp.edm.gpedm.representatives._MOST_IN_ALL", 100)
+    shared = fit.forecast(5, paths=300, seed=1)
+    widths = [table["upper"] - table["lower"] for table in (shared, own)]
+    assert not shared.equals(own)
+    assert_allclose(*widths, rtol=0.15)
+    assert 0.99 < np.mean(widths[0] / widths[1]) < 1.03

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import norm
+from support import shared
 
 import hiergp as hg
 from hiergp.edm.results import step_model_of
@@ -63,3 +65,48 @@ def test_a_season_helps_and_with_exact_lags_brings_a_linear_blend(noise):
     assert 0.88 < seasonal["coverage"] <= 1
     peak = fits[0].conditional("season").set_index("season")["mean"].idxmax()
     assert 2.5 < peak < 5.5  # April
+
+
+EXACT = {"y": "y", "time": "time", "observation_noise": 0}
+
+
+@pytest.mark.parametrize(("groups", "times", "series"), [(1, 40, 25), (20, 5, 4)])
+def test_with_exact_lags_intervals_hold_random_walks(groups, times, series):
+    held = []
+    for seed in range(series):
+        rng = np.random.default_rng(seed)
+        logs = rng.normal(0, 0.2, (groups, times)).cumsum(axis=1) + rng.normal(0, 2, (groups, 1))
+        site, time = np.indices(logs.shape).reshape(2, -1)
+        table = {"site": site, "time": time, "y": np.exp(logs).ravel()}
+        ahead = hg.GPEDM(**EXACT, group="site").fit(table).forecast(10, paths=200, seed=seed)
+        bounds = np.log(ahead.query("step == 10")[["lower", "upper"]].to_numpy())
+        held.append(np.diff(norm.cdf(bounds, logs[:, -1:], 0.2 * np.sqrt(10))))
+    assert np.mean(held) > 0.9
+
+
+@pytest.mark.parametrize("series", [9950, 9518])
+def test_with_exact_lags_real_counts_get_plausible_forecasts(series):
+    counts = pd.read_csv(shared("data/gpdd.csv")).query("series == @series")["abundance"]
+    for y in (counts[:28], counts):
+        ahead = (
+            hg.GPEDM(**EXACT).fit({"time": range(len(y)), "y": y.to_numpy()}).forecast(5, seed=0)
+        )
+        assert ahead["mean"].max() < 10 * y.max()
+        assert (ahead["lower"] > 0).all()
+
+
+@pytest.mark.parametrize(("sizes", "local"), [([1, 1, 1], False), ([1, 30, 1000], True)])
+def test_the_scaling_is_local_where_sites_differ_in_size(sizes, local):
+    sites = [hg.simulate.ricker(30, seed=k).assign(site=k) for k in range(3)]
+    data = pd.concat(
+        x.assign(y=size * x["abundance"]) for x, size in zip(sites, sizes, strict=True)
+    )
+    assert step_model_of(hg.GPEDM(**EXACT, group="site").fit(data)).is_local == local
+
+
+def test_a_smooth_series_gets_spaced_lags():
+    time = np.arange(230)
+    y = np.sin(time / 5) + np.cos(time / 5) ** 2
+    fit = hg.GPEDM(**EXACT).fit({"time": time[:200], "y": y[:200]})
+    assert step_model_of(fit).lags[-1].lag > 10
+    assert_allclose(fit.forecast(30, paths=100, seed=0)["median"], y[200:], atol=0.1)

@@ -49,6 +49,12 @@ class CatchabilitySelector(GPEDMSelector):
     model: "Fishery"
 
     def complete(self, candidate: GPCandidate) -> GPCandidate:
+        names, levels = self.panel.panel_index.groups.names, self.trainer.constant_levels
+        if constant := [names[code] for code in np.flatnonzero(~np.isnan(levels))]:
+            raise DataError(
+                f"Column {self.target!r} is constant within {in_words(constant)}, so it says "
+                "nothing of what the catch does. Remove those rows."
+            )
         given = given_catchability(self.model, self.panel.panel_index.groups)
         if given is not None:
             return self._with_catchability(candidate, given)

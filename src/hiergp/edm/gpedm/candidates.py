@@ -16,12 +16,10 @@ if TYPE_CHECKING:
     from hiergp.edm.gpedm.model import GPEDM
 
 # Logarithms of prior probabilities, beside a linear model of the logarithm on its latest lag.
-WALK_LOG_PRIOR = 1.1
 LAGS_LOG_PRIOR = -1.5  # times the logarithm of E
 UNLOGGED_LOG_PRIOR = -2.0  # abundances change by factors
 
 _DIMENSIONS = (1, 2, 3, 4, 5, 6, 8)
-_SPACED_LAGS = (1, 2, 3, 5, 8, 12)
 _MAX_AUTOMATIC_LAGS = 24
 _ROWS_PER_LAG, _SHARE_OF_ROWS = 6, 0.7
 _SMOOTH_FROM, _SMOOTH_ROWS = 0.7, 150
@@ -30,13 +28,15 @@ RowCounter = Callable[[Sequence[Lag]], int]
 """How many rows a model on these lags can learn from."""
 
 
-def lag_sets(model: "GPEDM", panel: Panel, rows_for: RowCounter) -> list[tuple[Lag, ...]]:
-    """Ever more lags, as far as there are several rows for each."""
+def lag_sets(
+    model: "GPEDM", panel: Panel, rows_for: RowCounter, spaced: Sequence[int]
+) -> list[tuple[Lag, ...]]:
+    """Ever more lags, as far as there are several rows for each. A smooth series gets `spaced`."""
     if not model._chooses_E:
         return [model._lags()]
     if _is_smooth(model, panel):
         # One step ahead a few close lags would do as well, but they lose the orbit further on.
-        larger = [_spaced_lags(model)]
+        larger = [_spaced_lags(model, spaced)]
     else:
         larger = [model._lags(E) for E in _DIMENSIONS[1:]]
     return [model._lags(1), *(lags for lags in larger if affordable(model, lags, rows_for))]
@@ -50,11 +50,11 @@ def affordable(model: "GPEDM", lags: Sequence[Lag], rows_for: RowCounter) -> boo
     )
 
 
-def automatic_transforms(values: FloatArray) -> list[Transform]:
-    """Those that suit `values`. The square root is for counts with many zeros."""
+def automatic_transforms(values: FloatArray, *, root: bool = False) -> list[Transform]:
+    """Those that suit `values`. The square root is among them if there are zeros, or `root`."""
     if values.min() < 0:
         return [Transform()]
-    powers = (1.0,) if values.min() > 0 else (1.0, 0.5)
+    powers = (1.0, 0.5) if root or values.min() == 0 else (1.0,)
     return [logarithm_for(values), *(Transform(power, floored=True) for power in powers)]
 
 
@@ -79,7 +79,7 @@ def _is_smooth(model: "GPEDM", panel: Panel) -> bool:
     return True
 
 
-def _spaced_lags(model: "GPEDM") -> tuple[Lag, ...]:
-    steps = list(_SPACED_LAGS[: max(_MAX_AUTOMATIC_LAGS // len(model._embedded), 1)])
+def _spaced_lags(model: "GPEDM", spaced: Sequence[int]) -> tuple[Lag, ...]:
+    steps = list(spaced[: max(_MAX_AUTOMATIC_LAGS // len(model._embedded), 1)])
     x = {column: model._listed.get(column, steps) for column in model._sources}
     return replace(model, x=x)._lags()

@@ -117,6 +117,10 @@ class Response(Record, tag="response"):
             return f"{self.transform} growth rate"
         return f"{self.transform} growth rate from escapement"
 
+    def latest(self, features: Features, states: States) -> FloatArray:
+        """The response's latest lag, transformed."""
+        return self.transform.forward(features.in_domain(self.transform, states.values, self.base))
+
     def offset(self, features: Features, states: States) -> FloatArray:
         if self.growth is None:
             return np.zeros(len(states))

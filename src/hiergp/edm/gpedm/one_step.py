@@ -1,32 +1,34 @@
 """What GP-EDM learns for one response, and its predictions and slopes in the user's units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import methodcaller
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.data.lags import Lag, States, TrainingSet
+from hiergp._utils.arrays import FloatArray, IntArray, spaced_positions
+from hiergp.data.lags import Lag, States, TrainingSet, latest_own_lag
 from hiergp.data.transforms import Transform
 from hiergp.edm.baselines import Autoregression
+from hiergp.edm.gpedm.extrapolation import log_ceiling, with_margins
 from hiergp.edm.gpedm.features import GROWTH, Features, Response
 from hiergp.edm.gpedm.linear_prior import LinearPrior
 from hiergp.edm.gpedm.parameters import phi_names
+from hiergp.edm.gpedm.representatives import representatives
+from hiergp.edm.gpedm.state_space.predictive import CensoredLognormal
 from hiergp.edm.leave_one_out import Holdout
 from hiergp.edm.one_step import OneStepModel
-from hiergp.edm.scaling import Scaling, of_group
+from hiergp.edm.scaling import Scaling, centred_within, group_means, of_group
 from hiergp.gp.pairs import Points
 from hiergp.gp.solvers.base import Moments, Solver
 from hiergp.predictive import Predictive
 from hiergp.regression.posterior import GPPosterior
 from hiergp.regression.slopes import through_transform
 
-_VAGUE_LOG_SD = 0.5
 _POWERS = np.array([1, 2, 1])[:, None, None]  # of a factor, in a mean, variance and covariance
-_NORMAL_QUANTILES = ndtri((np.arange(15) + 0.5) / 15)
+_ROWS_FOR_PERSISTENCE = 500
+_NO_NOISE, _ROUNDING = 1e-300, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,13 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
     blend: float = 0.0
     new_group_refusal: str | None = None
     """Why a group that was not in the fit cannot be predicted, if so."""
+    constant_levels: FloatArray = field(default_factory=lambda: np.empty(0))
+    """By group code, the response of each group that never changed, and else NaN."""
+    plain: bool = False
+    """Whether only forecasts follow the policy in `extrapolation`, and not predictions.
+
+    So it is with `transform=None`, which predicts as R's GPEDM does, and in fits of format 1.
+    """
 
     @property
     def phi(self) -> pd.Series:
@@ -71,31 +80,30 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
         self, states: States, *, noise: bool = True, holdout: Holdout | None = None
     ) -> Predictive:
         mean, variance, _ = self._latent(states, holdout=holdout)
-        loc, sd = mean[:, 0], np.sqrt(variance[:, 0])
-        noise_variance = self._noise_variance(states) if noise else 0.0
-        upper_bound = self._upper_bound(loc, sd)
-        if np.isinf(upper_bound).all():
-            return Predictive(loc, np.sqrt(sd**2 + noise_variance), self.response.transform)
-        # A mixture of narrow normals can be cut off above; other rows just repeat their normal.
-        offsets = np.where(np.isinf(upper_bound), 0, sd) * _NORMAL_QUANTILES[:, None, None]
-        scale = np.sqrt(sd**2 - offsets.var(axis=0) + noise_variance) + 0 * offsets
-        shape = -1, len(states)
-        locs = np.minimum(loc + offsets, upper_bound).reshape(shape)
-        return Predictive(locs, scale.reshape(shape), self.response.transform)
+        loc = mean[:, 0]
+        sd = np.sqrt(variance[:, 0] + (self._noise_variance(states) if noise else 0))
+        if self.plain:
+            return Predictive(loc, sd, self.response.transform)
+        return self._predictive(loc, sd, states.group, loc.mean(axis=0))
+
+    def first_step(self, states: States) -> Predictive:
+        return replace(self, plain=False).predict(states)
 
     def along_paths(self, states: States, path: IntArray, path_noise: FloatArray) -> Predictive:
-        component = path % len(self.gp.thetas)
-        loc = self._path_value(states, component, path_noise)
-        beyond = np.flatnonzero(
-            (states.values > of_group(self._training_maxima, states.group)).any(axis=1)
-        )
-        if self.response.transform.power != 1 and not self.features.escapement and beyond.size:
-            ceiling = self._extrapolation_ceiling(
-                states.take(beyond), component[beyond], path_noise[beyond]
-            )
-            loc[beyond] = np.minimum(loc[beyond], ceiling)
-        noise = self._noise_variance(states)[component, np.arange(len(states))]
-        return Predictive.normal(loc, np.sqrt(noise), self.response.transform)
+        """The function's variance costs far more than its mean, so similar states share one."""
+        model, component = self._for_paths, path % len(self.gp.thetas)
+        x = self.features.predictors(self.features.transformed(states), states.step)
+        x *= np.sqrt(self.phi.to_numpy()) / self.scaling.scale(states.group)[:, :-1]
+        chosen, nearest = representatives(x, states.group)
+        mean, variance, _ = (part[:, 0, nearest] for part in model._latent(states.take(chosen)))
+        others = (states.values != states.values[chosen[nearest]]).any(axis=1)
+        if others.any():
+            mean[:, others] = model._latent(states.take(others), means_only=True).mean[:, 0]
+        own = component, np.arange(len(states))
+        loc = (mean[own] + path_noise * np.sqrt(variance[own]))[None]
+        noise = self._noise_variance(states)[own]
+        typical = group_means(loc.T, states.group)[states.group, 0]
+        return self._predictive(loc, np.sqrt(noise)[None], states.group, typical)
 
     def point_prediction(self, states: States) -> FloatArray:
         mean = self._latent(states, means_only=True).mean
@@ -126,9 +134,9 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
         return np.flatnonzero([lag.dynamic for lag in self.lags])
 
     @cached_property
-    def _sparse_approximation(self) -> "GPOneStep":
-        """For the many states of a simulation, whose own variance dwarfs the error in it."""
-        return replace(self, gp=self.gp.sparse_approximation())
+    def _for_paths(self) -> "GPOneStep":
+        """On inducing points: the variance between paths dwarfs the error in that."""
+        return replace(self, gp=self.gp.sparse_approximation(), plain=False)
 
     @cached_property
     def _linear_features(self) -> Features:
@@ -144,72 +152,67 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
                 transforms[at] = Transform(transform.power, float(shift))
         return replace(features, transforms=tuple(transforms))
 
+    def _predictive(
+        self, loc: FloatArray, sd: FloatArray, group: IntArray, typical: FloatArray
+    ) -> Predictive:
+        transform = self.response.transform
+        if transform.power != 0:
+            return Predictive(loc, sd, transform)
+        ceiling = log_ceiling(transform.forward(of_group(self._records, group)), typical)
+        return CensoredLognormal(loc, sd, transform, ceiling=ceiling)
+
     @cached_property
-    def _training_maxima(self) -> FloatArray:
-        """The highest training value of each lag of a response; by group if the fit is local."""
-        local = max(
-            len(self.scaling.centres), len(self.linear_prior.slopes) if self.linear_prior else 1
-        )
-        maxima = np.full((local, len(self.lags)), np.nan)
-        np.fmax.at(maxima, np.minimum(self.library.group, local - 1), self.library.values)
-        response_lags = np.isin(np.arange(len(self.lags)), self.features.response_lags)
-        return np.where(response_lags & ~np.isnan(maxima), maxima, np.inf)
+    def _records(self) -> FloatArray:
+        """Each group's highest response; then the median of those, for a group that had none."""
+        library = self.library
+        records = np.full(library.group.max() + 2, np.nan)
+        np.fmax.at(records, library.group, library.y)
+        return np.where(np.isnan(records), np.nanmedian(records), records)
 
-    def _path_value(
-        self, states: States, component: IntArray, path_noise: FloatArray
-    ) -> FloatArray:
-        mean, variance, _ = self._sparse_approximation._latent(states)
-        own = component, 0, np.arange(len(states))
-        loc, sd = mean[own], np.sqrt(variance[own])
-        return np.minimum(loc + path_noise * sd, self._upper_bound(loc, sd))
+    @cached_property
+    def _bounds(self) -> FloatArray:
+        """Where the function levels off in each lag, in the user's units: (2, groups, lags).
 
-    def _extrapolation_ceiling(
-        self, states: States, component: IntArray, path_noise: FloatArray
-    ) -> FloatArray:
-        """The function at the highest training value, plus the share of the excess that persists.
-
-        Past its data the GP forgets what checks growth, and a transformed error compounds.
+        A fishery has no bounds, since its yields rest on stocks larger and smaller than any seen.
         """
-        maxima = of_group(self._training_maxima, states.group)
-        clipped = replace(states, values=np.minimum(states.values, maxima))
-        ceiling = self._path_value(clipped, component, path_noise)
-        if not self._persistence:
-            return ceiling
-        return ceiling + self._persistence * (self._latest_lag(states) - self._latest_lag(clipped))
+        features, scaling = self.features, self.scaling
+        bounds = np.tile([[[-np.inf]], [[np.inf]]], (1, len(scaling.centres), len(self.lags)))
+        ends = np.array(with_margins(self.gp.x))[:, None]
+        ends = scaling.centres[:, :-1] + scaling.scales[:, :-1] * ends
+        for column, at in enumerate(features.gp_lags):
+            if self.lags[at].dynamic and not features.escapement:
+                bounds[..., at] = features.transforms[at].inverse(ends[..., column])
+        for at in set(range(len(self.lags))) - set(features.gp_lags):
+            bounds[..., at] = bounds[..., self.response.base]
+        return bounds
 
     @cached_property
     def _persistence(self) -> float:
-        """The slope of the response on its latest lag, if the model can follow a trend in it."""
-        base = self.response.base
-        can_trend = self.response.growth or self.features.transforms[base].power != 1
-        if not (can_trend and self.lags[base].column == self.target):
-            return 0.0
-        before = self._latest_lag(self.library)
-        after = self.response.transform.forward(self.library.y)
-        (variance, covariance), _ = np.cov(before, after)
-        slope = covariance / (variance or 1)
-        return np.clip(slope + (1 + 3 * slope) / len(before), 0, 1)  # Kendall's correction
+        """The slope of the fitted values on the response's latest lag, held between 0 and 1."""
+        rows = self.library.take(self.library.complete)
+        rows = rows.take(spaced_positions(len(rows), _ROWS_FOR_PERSISTENCE))
+        fitted = self._within_bounds(rows, means_only=True)[0, :, 0].mean(axis=0)
+        pairs = np.column_stack([self.response.latest(self.features, rows), fitted])
+        before, after = centred_within(pairs, rows.group if self.is_local else 0 * rows.group).T
+        return float(np.clip(before @ after / (before @ before or 1), 0, 1))
 
-    def _latest_lag(self, states: States) -> FloatArray:
-        """The response's latest lag, on the response's scale."""
-        transform, base = self.response.transform, self.response.base
-        return transform.forward(self.features.in_domain(transform, states.values, base))
+    def _constant_level(self, states: States) -> FloatArray:
+        """That of a group that never changed, until its latest lag leaves it; else NaN."""
+        level = of_group(np.append(self.constant_levels, np.nan), states.group)
+        if self._has_own_lag:
+            moved = np.abs(states.values[:, self.response.base] - level)
+            level[moved > _ROUNDING * (np.abs(level) + np.ptp(self.library.y))] = np.nan
+        return level
 
-    def _upper_bound(self, loc: FloatArray, sd: FloatArray) -> FloatArray:
-        """How high the function may be where a logarithm is all but unknown; infinite elsewhere.
-
-        Far from the data the prior spans many orders of magnitude, and its upper tail would make
-        the mean thousands of times anything seen. So uncertainty alone cannot lift it past the
-        highest observation.
-        """
-        transform = self.response.transform
-        upper_bound = np.maximum(transform.forward(self.library.y.max()), loc)
-        vague = (transform.power == 0) & (sd > _VAGUE_LOG_SD) & (loc + sd * (2 + sd) > upper_bound)
-        return np.where(vague, upper_bound, np.inf)
+    @property
+    def _has_own_lag(self) -> bool:
+        return latest_own_lag(self.lags, self.target) is not None
 
     def _noise_variance(self, states: States) -> FloatArray:
-        own = self.gp.noise[:, None] * self.scaling.scale(states.group)[:, -1] ** 2
-        return (1 - self.blend) * own + self.blend * self.linear_model.noise if self.blend else own
+        noise = self.gp.noise[:, None] * self.scaling.scale(states.group)[:, -1] ** 2
+        if self.blend:
+            noise = (1 - self.blend) * noise + self.blend * self.linear_model.noise
+        return np.where(np.isnan(self._constant_level(states)), noise, _NO_NOISE)
 
     def _latent(
         self,
@@ -220,6 +223,43 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
         means_only: bool = False,
     ) -> Moments:
         """The transformed function, then its slope in each lag: (components, 1 + lags, n)."""
+        level = self._constant_level(states)
+        varying = np.isnan(level)
+        if not varying.all():
+            states = states.take(varying)
+        inside = states
+        if not self.plain:
+            lowest, highest = (of_group(bound, states.group) for bound in self._bounds)
+            inside = replace(states, values=np.clip(states.values, lowest, highest))
+        moments = self._within_bounds(inside, slopes, holdout, means_only)
+        self._extrapolate(moments, inside, states)
+        if varying.all():
+            return Moments(*moments)
+        whole = np.zeros((*moments.shape[:-1], len(level)))
+        whole[0, :, 0] = self.response.transform.forward(level)
+        whole[..., varying] = moments
+        return Moments(*whole)
+
+    def _extrapolate(self, moments: FloatArray, inside: States, states: States) -> None:
+        """Carry the moments at `inside` on to `states`, by the persistence alone."""
+        response, beyond = self.response, inside.values != states.values
+        if slopes := moments.shape[2] > 1:
+            moments[:, :, 1:] *= ~beyond.T
+        rows = np.flatnonzero(beyond[:, response.base])
+        if rows.size and self._has_own_lag:
+            near, far = (response.latest(self.features, x.take(rows)) for x in (inside, states))
+            moments[0, :, 0][:, rows] += self._persistence * (far - near)
+            if slopes:
+                rate = np.maximum(response.transform.inverse_slope(far), 1e-300)
+                moments[0, :, 1 + response.base][:, rows] = self._persistence / rate
+
+    def _within_bounds(
+        self,
+        states: States,
+        slopes: bool = False,
+        holdout: Holdout | None = None,
+        means_only: bool = False,
+    ) -> FloatArray:
         transformed = States(self.features.transformed(states), states.group, states.step)
         moments = self._gp_moments(transformed, slopes, holdout, means_only)
         if self.blend:
@@ -228,7 +268,7 @@ class GPOneStep(OneStepModel, tag="gp_one_step"):
         moments[0, :, 0] += self.response.offset(self.features, states)
         if slopes:
             self._apply_chain_rule(moments[:, :, 1:], states)
-        return Moments(*moments)
+        return moments
 
     def _linear_moments(self, states: States, slopes: bool, holdout: Holdout | None) -> FloatArray:
         """The linear model's counterpart of `_gp_moments`, with slopes in the GP's features."""

@@ -6,24 +6,25 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray
 from hiergp.data.lags import Lag, TrainingSet, latest_own_lag, require_usable, training_set
 from hiergp.data.panel import Panel
-from hiergp.data.transforms import Transform, TransformName
+from hiergp.data.transforms import Transform
 from hiergp.edm.gpedm.augmentation import given_rows, skipping_rows
+from hiergp.edm.gpedm.candidates import logarithm_for
 from hiergp.edm.gpedm.correlation import given_matrix, nearest_correlation, pairwise_matrix
-from hiergp.edm.gpedm.features import DIFFERENCE, ESCAPEMENT_GROWTH, Escapement, Features, Response
+from hiergp.edm.gpedm.features import ESCAPEMENT_GROWTH, Escapement, Features, Response
 from hiergp.edm.gpedm.linear_prior import LinearPrior
 from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.gpedm.parameters import prior_or_value, require_parameters
 from hiergp.edm.gpedm.start import MAX_ROWS_FOR_TWO_STARTS, even_start, starting_point
-from hiergp.edm.scaling import Scaling, constant_groups
+from hiergp.edm.scaling import Scaling, constant_levels
 from hiergp.errors import DataError, SettingError, in_words
 from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.kernels.edm import ARD, GroupCorrelation, GroupedKernel
 from hiergp.gp.pairs import Points
+from hiergp.gp.priors import HalfNormal
 from hiergp.regression.fitting import FitOptions, fit_gp
 from hiergp.regression.objective import GPPrior, LogPosterior
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from hiergp.edm.gpedm.model import GPEDM
 
 MIN_ROWS = 5
-_UNEQUAL_SPREAD, _ROWS_FOR_SPREAD = 5.0, 10
+_WALK_PHI = HalfNormal(1e-3)  # so near zero that the change does not depend on the lag
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,13 @@ class GPCandidate:
     """One set of the choices that the specification may leave open."""
 
     lags: tuple[Lag, ...]
-    transform: TransformName
+    transform: Transform
+    growth: str | None
+    """As in `Response`."""
+    scaling: str
+    logged_lags: bool = False
+    """Whether the GP sees the logarithms of the responses' lags, in place of their raw values."""
+    random_walk: bool = False
     linear_lags: tuple[Lag, ...] = ()
     """Further lags, which only the blended linear model sees."""
     blend: float = 0.0
@@ -61,19 +68,18 @@ class Trainer:
     fit_options: FitOptions
 
     @cached_property
-    def rows(self) -> TrainingSet:
-        return training_set(self.panel, self.target, self.lags, gaps=True)
+    def constant_levels(self) -> FloatArray:
+        return constant_levels(self.panel, self.target)
 
     @cached_property
-    def scaling(self) -> str:
-        """'auto' is GPEDM's 'global', unless the largest groups would then rule the fit."""
-        if self.model.scaling != "auto":
-            return self.model.scaling or "none"
-        if not self.panel.group.any():
-            return "global"
-        by_group = pd.Series(self.panel.columns[self.target]).groupby(self.panel.group)
-        sds = by_group.std()[by_group.count() >= _ROWS_FOR_SPREAD]
-        return "local" if sds.max() > _UNEQUAL_SPREAD * sds[sds > 0].min() else "global"
+    def rows(self) -> TrainingSet:
+        """Without constant groups: their rows repeat exactly, which would say there is no noise."""
+        rows = training_set(self.panel, self.target, self.lags, gaps=True)
+        return rows.take(np.isnan(self.constant_levels)[rows.group])
+
+    def require_usable(self, lags: tuple[Lag, ...]) -> None:
+        rows = self.with_lags(lags)
+        require_usable(self.panel, rows.take(rows.complete), self.target, lags, MIN_ROWS)
 
     def with_lags(self, lags: tuple[Lag, ...]) -> TrainingSet:
         return replace(self.rows, values=self.rows.values[:, [self.lags.index(x) for x in lags]])
@@ -107,11 +113,11 @@ class Trainer:
             linear_prior = LinearPrior.of(x[:, 0], y, rows.group, model.linear_prior)
             y = y - linear_prior.at(x[:, 0], rows.group)
         values = np.column_stack([x, y])
-        scaling, library = self._scaling(features, values, rows), rows.take(chosen)
+        scaling, library = self._scaling(candidate, features, values, rows), rows.take(chosen)
         scaled = (values[chosen] - scaling.centre(library.group)) / scaling.scale(library.group)
         points = Points(np.ascontiguousarray(scaled[:, :-1]), library.group)
         density = self._log_posterior(
-            features, points, scaled[:, -1].copy(), trial=subset is not None
+            candidate, features, points, scaled[:, -1].copy(), trial=subset is not None
         )
         fit_options = self.fit_options
         if subset is not None:
@@ -131,11 +137,15 @@ class Trainer:
             gp,
             candidate.blend,
             self._new_group_refusal(candidate),
+            self.constant_levels,
+            plain=model.transform != "auto"
+            and response.transform.power == 1
+            and not response.growth,
         )
 
     def _features(self, candidate: GPCandidate, rows: TrainingSet) -> Features:
         lags, escapement = candidate.all_lags, candidate.escapement
-        transforms = self.model._x_transforms(lags)
+        transforms = list(self.model._x_transforms(lags))
         positive = np.where(rows.values > 0, rows.values, np.inf).min(axis=0)
         catch = escapement.catch if escapement else None
         gp_lags = tuple(at for at, lag in enumerate(candidate.lags) if lag.column != catch)
@@ -143,8 +153,12 @@ class Trainer:
         response_lags = tuple(
             at for at, lag in enumerate(lags) if lag.column in self.model._targets
         )
+        for at in response_lags if candidate.logged_lags else ():
+            values = self.panel.columns[lags[at].column]
+            if lags[at].dynamic and np.nanmin(values) >= 0 < np.nanmax(values):
+                transforms[at] = logarithm_for(values[~np.isnan(values)])
         return Features(
-            lags, gp_lags, response_lags, transforms, floors, self.model.season, escapement
+            lags, gp_lags, response_lags, tuple(transforms), floors, self.model.season, escapement
         )
 
     def _augmentation(self, library: TrainingSet, lags: tuple[Lag, ...]) -> TrainingSet:
@@ -155,27 +169,17 @@ class Trainer:
     def _response(self, candidate: GPCandidate, rows: TrainingSet) -> Response:
         values = np.append(self.panel.columns[self.target], rows.y)
         base = latest_own_lag(candidate.lags, self.target)
-        growth = (
-            str(candidate.transform) if candidate.transform in self.model._growth_names else None
-        )
+        transform, growth = candidate.transform, candidate.growth
         if growth and base is None:
             raise SettingError(
                 f"A growth rate needs a lag of {self.target!r} among the predictors."
             )
-        if growth is None:
-            transform = Transform.named(candidate.transform)
-        elif growth == DIFFERENCE:
-            transform = Transform.named(None)
-        else:
-            transform = Transform.named("log" if np.nanmin(values) > 0 else "log1p")
         if transform.outside(values).any():
             raise DataError(
                 f"Column {self.target!r} goes down to {np.nanmin(values):g}, which the transform "
                 f"{transform} cannot take. Choose another transform."
             )
-        # With no transform asked for, the predictions are GPEDM's own, which may be negative.
-        plain = self.model.transform != "auto" and transform.power == 1
-        return Response(transform if plain else transform.floored_for(values), growth, base or 0)
+        return Response(transform, growth, base or 0)
 
     def _require_escapement(
         self, response: Response, features: Features, rows: TrainingSet
@@ -187,30 +191,28 @@ class Trainer:
                 f"{gone.sum()} rows, and yet the stock goes on. Lower it, or let it be fitted."
             )
 
-    def _scaling(self, features: Features, values: FloatArray, rows: TrainingSet) -> Scaling:
+    def _scaling(
+        self, candidate: GPCandidate, features: Features, values: FloatArray, rows: TrainingSet
+    ) -> Scaling:
         """Of the GP's predictors and then the response, which are the columns of `values`."""
-        scaling, lags = self.scaling, [features.lags[at] for at in features.gp_lags]
-        if self.model.scaling == "local":
-            self._require_variation(self.target, values[:, -1], rows)
-            for lag, column in zip(lags, values.T, strict=False):
-                if lag.dynamic:
-                    self._require_variation(lag.column, column, rows)
+        scaling, waves = candidate.scaling, 2 if features.season else 0
         # A covariate has one value in each group, and the season's waves have unit variance.
-        scalings = ["global" if x.kind == "trait" and scaling == "local" else scaling for x in lags]
-        if features.season:
-            scalings += ["none", "none"]
-        return Scaling.of(values, rows.group, [*scalings, scaling])
-
-    def _require_variation(self, name: str, values: FloatArray, rows: TrainingSet) -> None:
-        names = self.panel.panel_index.groups.names
-        if groups := [names[code] for code in np.flatnonzero(constant_groups(values, rows.group))]:
-            raise DataError(
-                f"Column {name!r} is constant within {in_words(groups)}, so it cannot be "
-                "scaled group by group. Remove those rows, or set the scaling to 'global'."
-            )
+        scalings = [
+            "global" if features.lags[at].kind == "trait" and scaling == "local" else scaling
+            for at in features.gp_lags
+        ]
+        transforms = [features.transforms[at] for at in features.gp_lags] + [Transform()] * waves
+        logged = [transform.power == 0 for transform in (*transforms, candidate.transform)]
+        return Scaling.of(values, rows.group, [*scalings, *["none"] * waves, scaling], logged)
 
     def _log_posterior(
-        self, features: Features, points: Points, y: FloatArray, *, trial: bool
+        self,
+        candidate: GPCandidate,
+        features: Features,
+        points: Points,
+        y: FloatArray,
+        *,
+        trial: bool,
     ) -> LogPosterior:
         model, groups = self.model, self.panel.panel_index.groups
         require_parameters(model, features.names)
@@ -219,6 +221,9 @@ class Trainer:
                 f"Two predictors share a name among {in_words(features.names)}. Rename one."
             )
         phi = {name: prior_or_value(model, f"phi.{name}") for name in features.names}
+        for name, at in zip(features.names, features.gp_lags, strict=False):
+            if candidate.random_walk and features.lags[at].column == self.target:
+                phi[name] = _WALK_PHI
         kernel = ARD(phi, prior_or_value(model, "sigma2"))
 
         def with_kernel(kernel: Kernel) -> LogPosterior:
@@ -243,7 +248,7 @@ class Trainer:
 
     def _new_group_refusal(self, candidate: GPCandidate) -> str | None:
         model = self.model
-        if self.scaling == "local" or model.linear_prior == "local":
+        if candidate.scaling == "local" or model.linear_prior == "local":
             return "A 'local' scaling or line needs its own rows. Refit with them, or use 'global'."
         if not (model.rho is None or isinstance(model.rho, Real)):
             return "The rho matrix has no entry for it. Refit with its rows, or with a single rho."

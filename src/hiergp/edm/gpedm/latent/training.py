@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 MAX_LAG, MAX_INPUTS = 40, 200
 """Past these a filter is too slow."""
+_SPACED_LAGS = (1, 2, 3, 5, 8, 12)  # the close ones average out the error
 _MAX_LEAST_COUNT = 10  # counts that reach zero also come near it, which shows their unit
 _SEASONAL_LAG_SETS = 3  # a whole season's lags act linearly already, so the GP needs few
 _MAX_SEASONAL_STATES = 60  # a step of the joint filter costs the square of the states it tracks
@@ -104,7 +105,7 @@ class LatentTrainer:
 
     @cached_property
     def _lag_sets(self) -> list[tuple[Lag, ...]]:
-        first, *larger = lag_sets(self.model, self.panel, self._readings_after)
+        first, *larger = lag_sets(self.model, self.panel, self._readings_after, _SPACED_LAGS)
         return [first, *filter(self._within_reach, larger)]
 
     def _within_reach(self, lags: Sequence[Lag]) -> bool:

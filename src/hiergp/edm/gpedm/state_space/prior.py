@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp.edm.gpedm.candidates import LAGS_LOG_PRIOR, WALK_LOG_PRIOR
+from hiergp.edm.gpedm.candidates import LAGS_LOG_PRIOR
 from hiergp.edm.gpedm.state_space.basis import (
     LINEAR,
     RATE,
@@ -34,8 +34,7 @@ _LOG_NOISE = (-1.0, 2.0)  # from noise-free to all noise
 _SPLIT = (-1.0, 2.0)  # error is about a quarter of the noise's variance, but may be any share
 _LATEST_LAG = (0.7, 0.5)  # populations persist, yet may overcompensate
 _INTERCEPT_SD = _LARGEST_STEP = 0.5  # the states are centred, so an intercept is small
-# A short series seldom rules out a random walk. E lags have the odds E^-1.5 against one.
-_WALK_LOG_PRIOR, _LAGS_LOG_PRIOR = 1.1, -1.5
+_WALK_LOG_PRIOR = 1.1  # a short series seldom rules out a random walk
 # Most growth rates level off at low density, as a function of the raw lags does.
 _RAW_LOG_PRIOR, _LOGGED_LOG_PRIOR = 0.3, -1.2
 _PHI_FALL = 0.7  # the power of the number of inputs by which phi falls, but for the latest lag's
@@ -146,7 +145,7 @@ class TransitionPrior:
     def log_probability(self) -> float:
         """Of the candidate before the data, up to a constant."""
         if self.is_walk:
-            return WALK_LOG_PRIOR
+            return _WALK_LOG_PRIOR
         lags = LAGS_LOG_PRIOR * math.log(self._own_lags / self.assumptions.given_lags)
         if not (self._gp and self._is_logarithm and self.assumptions.raw_allowed):
             return lags
