@@ -30,19 +30,20 @@ class Points:
         """All against all. A search asks for it at every step."""
         return Grid(Points(self.x, self.group), Points(self.x, self.group))
 
+    def grid_with(self, other: "Points", dtype: Any = np.float64) -> "Grid":
+        """These against `other`. The latest is kept, since a search asks for it at every step."""
+        if (grid := self._latest_grid.get((other, dtype))) is None:
+            self._latest_grid.clear()
+            sides = Points(self.x, self.group), Points(other.x, other.group)
+            grid = self._latest_grid[other, dtype] = Grid(*sides, dtype)
+        return grid
+
     @cached_property
     def single_precision_grid(self) -> "Grid":
         return Grid(*self.grid.sides, dtype=np.float32)
 
-    def grid_with(self, other: "Points") -> "Grid":
-        """These against `other`. The latest is kept, since a search asks for it at every step."""
-        if (grid := self._latest_grid.get(other)) is None:
-            self._latest_grid.clear()
-            grid = self._latest_grid[other] = Grid(Points(self.x, self.group), other)
-        return grid
-
     @cached_property
-    def _latest_grid(self) -> dict["Points", "Grid"]:
+    def _latest_grid(self) -> dict[tuple["Points", Any], "Grid"]:
         return {}
 
     def take(self, rows: Any) -> "Points":
@@ -130,14 +131,14 @@ class Grid(Pairs):
     @cached_property
     def flipped(self) -> "Grid":
         """The grid of the transposed matrix."""
-        return Grid(*self.sides[::-1])
+        return Grid(self.sides[1], self.sides[0], self.dtype)
 
     def dot(self, centres: FloatArray, weights: FloatArray) -> FloatArray:
         return (self.sides[0].x - centres) @ ((self.sides[1].x - centres) * weights).T
 
     def squared_distance(self, weights: Sequence[Any]) -> FloatArray:
         (a, b), d, w = self._powers, self._width, np.asarray(weights, dtype=self.dtype)
-        left, right = a[d - 1 :].copy(), b[d - 1 :].copy()
+        left, right = a[d - 1 : 2 * d + 1].copy(), b[d - 1 : 2 * d + 1].copy()
         left[0], left[-1], right[0] = 1, w @ a[:d], w @ b[:d]
         left[1:-1] *= -2 * w[:, None]
         squared = left.T @ right
@@ -146,13 +147,13 @@ class Grid(Pairs):
     def contract(self, matrix: FloatArray) -> FloatArray:
         (a, b), d = self._powers, self._width
         sums = (b @ matrix.T) @ a.T  # Σ_ij matrix_ij times each power of b_j and each of a_i
-        return sums[-1, :d] - 2 * sums.diagonal()[d:-1] + sums[:d, -1]
+        return sums[-1, :d] - 2 * sums.diagonal()[d : 2 * d] + sums[:d, -1]
 
     def apply(self, matrix: FloatArray, vector: FloatArray) -> FloatArray:
         """(matrix ∘ gap_k²) @ vector for each column k, as an (n, d) array."""
         (a, b), d = self._powers, self._width
         sums = (b * vector) @ matrix.T  # Σ_j matrix_ij vector_j times each power of b_j
-        return (a[:d] * sums[-1] - 2 * a[d:-1] * sums[d:-1] + sums[:d]).T
+        return (a[:d] * sums[-1] - 2 * a[d : 2 * d] * sums[d : 2 * d] + sums[:d]).T
 
     @cached_property
     def _powers(self) -> list[FloatArray]:
@@ -160,6 +161,9 @@ class Grid(Pairs):
         a, b = (np.ascontiguousarray(side.x.T) for side in self.sides)
         centre = b.sum(axis=1, keepdims=True) / b.shape[1]
         centred = a - centre, b - centre
+        count = 4 - 2 * self._width % 4  # BLAS is quickest on a multiple of four rows
+        ones = [np.ones((count, side.shape[1])) for side in centred]
         return [
-            np.concatenate([x * x, x, np.ones((1, x.shape[1]))], dtype=self.dtype) for x in centred
+            np.concatenate([x * x, x, one], dtype=self.dtype)
+            for x, one in zip(centred, ones, strict=True)
         ]

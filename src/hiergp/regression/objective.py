@@ -78,7 +78,7 @@ class LogPosterior:
         arguments = self.prior.kernel, theta[:-1], noise, self.points, self.y
         if self.inducing_points is None:
             return ExactSolver(*arguments, single_precision)
-        return SparseSolver(*arguments, self.inducing_points, self.bound)
+        return SparseSolver(*arguments, self.inducing_points, self.bound, single_precision)
 
     def evaluate(
         self, u: FloatArray, *, jacobian: bool = False, approximate: bool = False
@@ -126,7 +126,8 @@ class LogPosterior:
     def _single_precision_error(self, theta: FloatArray) -> float:
         """Errors E in the kernel move the density by alphaᵀ E alpha, and |alpha|² ≈ N / noise."""
         rows, noise = len(self.y), theta[-1] ** self.prior.noise_power
-        worthwhile = self.inducing_points is None and rows >= _MIN_ROWS_FOR_SINGLE_PRECISION
+        final = self.inducing_points is not None and self.bound  # no exact step would follow
+        worthwhile = not final and rows >= _MIN_ROWS_FOR_SINGLE_PRECISION
         if not (worthwhile and 1e-9 < noise < 1e9):  # unscaled data could overflow
             return math.inf
         scale = self.prior.kernel._rounding_scale(theta[:-1], self._predictor_variances)

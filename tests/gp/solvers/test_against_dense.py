@@ -85,6 +85,18 @@ def test_likelihood_and_its_gradient(dense):
     assert_allclose(solver.curvature().gradient, expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("bound", [False, True])
+def test_sparse_curvature_is_the_same_in_chunks_and_in_single_precision(bound, monkeypatch):
+    given = ARD(LENGTHS, 1), np.array([0.6, 0.2, 1.3]), 0.1, POINTS, Y, INDUCING, bound
+    expected, single = SparseSolver(*given).curvature(), SparseSolver(*given, True)
+    assert single._cached_features.dtype == np.float32
+    halves = [slice(0, 25), slice(25, 40)]
+    monkeypatch.setattr(SparseSolver, "_chunks", lambda _: iter(halves))
+    for solver, tolerance in ((SparseSolver(*given), 1e-7), (single, 2e-3)):
+        for found, exact in zip(solver.curvature(), expected, strict=True):
+            assert_allclose(found, exact, rtol=tolerance, atol=tolerance)
+
+
 def test_average_information(dense):
     dense, key = dense
     moved = finite_differences(lambda v: Dense(*key, v).S, dense.values) @ np.linalg.solve(

@@ -23,10 +23,12 @@ from hiergp.gp.solvers.base import (
     condition_on_earlier_rows,
     derivative_products,
 )
-from hiergp.gp.solvers.linalg import cholesky, invert_lower
+from hiergp.gp.solvers.linalg import cholesky, invert_lower, routine
 
 _JITTER = 1e-9  # relative; keeps K_zz invertible, and is far below the least noise
 _SEQUENTIAL_ROWS = 256  # a window's own Cholesky factor then costs about as much as the update
+# Of K_zz's Cholesky factor, squared and relative. Below it, single precision spoils the gradient.
+_MIN_PIVOT_FOR_SINGLE_PRECISION = 2e-5
 
 
 class SparseSolver(Solver):
@@ -41,19 +43,29 @@ class SparseSolver(Solver):
         y: FloatArray,
         inducing_points: Points,
         bound: bool = True,
+        single_precision: bool = False,
     ) -> None:
-        """Without `bound` the trace is left out: no bound then, but closer to the exact value."""
+        """Without `bound` the trace is left out: no bound then, but closer to the exact value.
+
+        `single_precision` lets the work on the rows be done in it, to guide a search.
+        """
         super().__init__(kernel, theta, noise, points, y)
         self.inducing_points, self._penalty = inducing_points, float(bound)
         k_zz, self._k_zz_terms = kernel.value_and_gradient(theta, inducing_points.grid)
-        self._inverse_factor = invert_lower(cholesky(k_zz, _JITTER * k_zz.diagonal()))
+        factor = cholesky(k_zz, _JITTER * k_zz.diagonal())
+        self._inverse_factor = invert_lower(factor)
         self._gram, projected = np.zeros(k_zz.shape), np.zeros(len(k_zz))
-        # A single chunk is kept for the gradient.
-        self._cached_chunks = [self._chunk(slice(None))] if len(list(self._chunks())) == 1 else []
+        one_chunk = len(list(self._chunks())) == 1
+        pivot = (factor.diagonal() ** 2 / k_zz.diagonal()).min()
+        single_precision &= one_chunk and pivot > _MIN_PIVOT_FOR_SINGLE_PRECISION
+        self._dtype = np.float32 if single_precision else np.float64
+        # A single chunk is kept for the gradient, with its F.
+        self._cached_chunks = [self._chunk(slice(None))] if one_chunk else []
         for rows, _, cross, _ in self._cached_chunks or map(self._chunk, self._chunks()):
-            features = blas.dtrmm(1.0, self._inverse_factor, cross.T, lower=1)
+            features = routine("trmm", cross.dtype)(1.0, self._inverse_factor, cross.T, lower=1)
             self._gram += features @ features.T
-            projected += features @ y[rows]
+            projected += features @ y[rows].astype(cross.dtype)
+        self._cached_features = features.T if one_chunk else None
         self._factor = cholesky(self._gram / noise, 1.0)
         self._coefficients = lapack.dpotrs(self._factor, projected / noise, lower=1)[0]
         self.unexplained = 0.0
@@ -66,44 +78,51 @@ class SparseSolver(Solver):
     def reordered(self, order: IntArray) -> Solver:
         solver = copy.copy(self)  # the sums over rows do not depend on their order
         solver.points, solver.y = self.points.take(order), self.y[order]
-        solver.alpha, solver._cached_chunks = self.alpha[order], []
+        solver.alpha, solver._cached_chunks, solver._cached_features = self.alpha[order], [], None
         return solver
 
     def curvature(self) -> Curvature:
-        kernel, theta, noise, inverse_factor = (
-            self.kernel,
-            self.theta,
-            self.noise,
-            self._inverse_factor,
-        )
-        size, weights = len(inverse_factor), self.weights
-        root = invert_lower(self._factor)
-        whitener = blas.dtrmm(1.0, root, inverse_factor, lower=1)
-        covariance = whitener.T @ whitener  # of the weights: (K_zz + K_zx K_xz / noise)⁻¹
-        k_zz_inverse = inverse_factor.T @ inverse_factor
-        cross_gain = (self._penalty * k_zz_inverse - covariance) / noise
+        noise, inverse_factor, weights = self.noise, self._inverse_factor, self.weights
+        size, root = len(inverse_factor), invert_lower(self._factor)
+        solved = blas.dtrmm(1.0, root, inverse_factor, lower=1)
+        solved = blas.dtrmm(1.0, root, solved, lower=1, trans_a=1)  # A⁻¹ L⁻¹
+
+        def unwhitened(matrix: FloatArray) -> FloatArray:
+            return blas.dtrmm(1.0, inverse_factor, matrix, lower=1, trans_a=1)
+
+        # dL/dK_xz = alpha weightsᵀ + F gain. Where F was not kept, K_xz serves with L⁻ᵀ gain.
+        features, coefficients = self._cached_features, self._coefficients
+        gain = (self._penalty * inverse_factor - solved) / noise
+        if features is None:
+            coefficients, gain = weights, unwhitened(gain)
+        coefficients, gain = coefficients.astype(self._dtype), gain.astype(self._dtype)
 
         grid_zz, terms = self.inducing_points.grid, self._k_zz_terms
-        by_k_zz = k_zz_inverse - covariance - np.outer(weights, weights)
+        inner = inverse_factor - solved
         if self._penalty:
-            by_k_zz -= inverse_factor.T @ self._gram @ inverse_factor / noise
+            inner -= self._gram @ inverse_factor / noise
+        by_k_zz = unwhitened(inner).T - np.outer(weights, weights)
         by_k_zz.flat[:: size + 1] *= 1 + _JITTER
         gradient = contract(terms, grid_zz, by_k_zz) / 2
         if self._penalty:
             same = self.points.with_itself()
             by_diagonal = np.full(len(self.y), -0.5 / noise)
-            gradient += contract(kernel.value_and_gradient(theta, same)[1], same, by_diagonal)
+            diagonal_terms = self.kernel.value_and_gradient(self.theta, same)[1]
+            gradient += contract(diagonal_terms, same, by_diagonal)
 
         # dS alpha = direct + K_xz K_zz⁻¹ carried: the first part is known row by row.
         indirect = -derivative_products(terms, grid_zz, weights)
         direct_gram, direct_cross = np.zeros(2 * [len(gradient) + 1]), 0.0
         for rows, grid, cross, terms in self._cached_chunks or map(self._chunk, self._chunks()):
-            alpha = (self.y[rows] - cross @ weights) / noise
-            by_cross = blas.dger(1.0, weights, alpha, a=(cross @ cross_gain).T, overwrite_a=1).T
+            basis = cross if features is None else features
+            alpha = ((self.y[rows] - basis @ coefficients) / noise).astype(self._dtype)
+            add_outer = routine("ger", gain.dtype)
+            by_cross = add_outer(1.0, weights, alpha, a=(basis @ gain).T, overwrite_a=1).T
             gradient += contract(terms, grid, by_cross)
             flipped = [term._replace(base=term.base.T) for term in terms]
             indirect += derivative_products(flipped, grid.flipped, alpha)
-            direct = np.column_stack([derivative_products(terms, grid, weights), alpha])
+            products = derivative_products(terms, grid, weights.astype(self._dtype))
+            direct = np.column_stack([products, alpha])
             direct_gram += direct.T @ direct
             direct_cross += cross.T @ direct
 
@@ -190,8 +209,8 @@ class SparseSolver(Solver):
     def _chunk(self, rows: slice) -> tuple[slice, Grid, FloatArray, list[Term]]:
         """Some rows, their grid with the inducing points, and K_xz with its derivatives."""
         points = self.points if rows == slice(None) else self.points.take(rows)
-        grid = points.grid_with(self.inducing_points)
-        return rows, grid, *self.kernel.value_and_gradient(self.theta, grid)
+        grid = points.grid_with(self.inducing_points, self._dtype)
+        return rows, grid, *self.kernel.value_and_gradient(self.theta.astype(self._dtype), grid)
 
 
 def choose_inducing_points(
