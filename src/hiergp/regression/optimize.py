@@ -17,7 +17,9 @@ from hiergp.regression.objective import LogPosterior
 # That step leaves about a tenth as much.
 TOLERANCE = 0.003
 _ROUGH_TOLERANCE = 0.05  # trial fits are compared by differences of 0.7 or more
-_SPARSE_TOLERANCE = 0.1  # with thousands of rows, the bound itself errs by more
+# With thousands of rows the bound itself errs by more. Its pilots need as much, since the last of
+# them decides how many inducing points the fit gets.
+_SPARSE_TOLERANCE = 0.1
 _PILOT_TOLERANCE = 1.0  # the mode of all the rows lies further than this from a subsample's
 _MAX_UNEXPLAINED = 0.15  # of a standardised response's variance; more would move the mode
 _MAX_CANDIDATES = 2400  # choosing among them takes a Cholesky factor of this size
@@ -119,7 +121,7 @@ def _stages(rows: int, inducing_points: int | None, warm: bool) -> list[Stage]:
     if inducing_points is not None:
         rows = min(rows, MAX_ROWS_FOR_MODE)
         pilots = [
-            Stage(n, _PILOT_TOLERANCE, min(inducing_points, m), 0.003)
+            Stage(n, _SPARSE_TOLERANCE, min(inducing_points, m), 0.003)
             for n, m in _PILOT_SIZES
             if 1.5 * n < rows
         ]
