@@ -75,3 +75,12 @@ def test_the_command_reaches_efficacy_responses_and_draws(run, tmp_path):
     assert tables["skill"]["n"].tolist() == [240, 240, 72, 72]
     assert set(tables["response_rates"]["category"]) == {"CR", "PR", "SD", "PD", "NE"}
     assert "At time 80, T/C against control" in result.output
+
+
+def test_a_dose_names_its_arm_however_it_is_spelt(run, tmp_path):
+    table = pd.read_csv(tmp_path / "trial.csv")
+    table["dose"] = table["arm"].map({"control": 0.0, "treated": 2.0})
+    table.to_csv(tmp_path / "trial.csv", index=False)
+    result = run("--arm", "dose", "--reference", "2", "--last", "1")
+    assert result.exit_code == 0, result.output
+    assert set(pd.read_csv(tmp_path / "out" / "contrast.csv")["dose"]) == {0.0}

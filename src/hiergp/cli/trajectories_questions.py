@@ -1,7 +1,7 @@
 """What the options of `hiergp trajectories` ask of a fit, as sections of its report."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -81,6 +81,11 @@ class ReportRequest:
 
     def sections(self, fit: TrajectoryFit) -> Iterator[Section]:
         """Each replaces any section of the usual report that has its name."""
+        label = partial(_arm_label, fit)
+        arms = {"reference": label(self.reference), "combination": label(self.combination)}
+        return replace(self, singles=list(map(label, self.singles)), **arms)._all_sections(fit)
+
+    def _all_sections(self, fit: TrajectoryFit) -> Iterator[Section]:
         times = [number_or_text(time) for time in self.at] if self.at else None
         replaces_defaults = times is not None or self.level != 0.95
         if replaces_defaults:
@@ -154,6 +159,15 @@ class ReportRequest:
         else:
             caption = "Chains that mix well fill each row evenly."
             yield Section("traces", "Chains", caption, figure=partial(fit.plot, "traces"))
+
+
+def _arm_label(fit: TrajectoryFit, text: str | None) -> Any:
+    """The arm's label as the file spells it: 0 finds 0.0, unless another arm is called 0."""
+    names = fit._design.individuals.arms.names
+    if text is None or text in names:
+        return text
+    alike = [name for name in names if number_or_text(name) == number_or_text(text)]
+    return alike[0] if len(alike) == 1 else text
 
 
 def _is_set(*options: object) -> bool:
