@@ -7,39 +7,30 @@ import sys
 import time
 import warnings
 from functools import partial
-from pathlib import Path
 
 from timing import seconds, show, use_one_core
 
 use_one_core()
 
-import pandas as pd
+from studies import COHORTS, read
 
 import hiergp as hg
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-MICE, TUMOURS = ("volume_mm3", "day", "mouse", "arm"), ("volume", "time", "patient")
-REAL = {
-    "milk": ("protein", "week", "cow", "diet"),
-    "theophylline": ("concentration", "hour", "subject"),
-    "soybean": ("weight", "day", "plot", "variety"),
-    "chickweight": ("weight_g", "day", "chick", "diet"),
-    "colorectal_trial": ("size_cm", "year", "patient", "arm"),
-    "pbcseq": ("bili", "day", "patient", "trt"),
-    "mouse_breast": MICE[:3],
-    "mouse_melanoma": MICE,
-    "mouse_vismodegib": MICE,
-    "mouse_paxalisib_temozolomide": MICE,
-    "laleh2022_lesions": ("volume_mm3", "day", "patient"),
-    "pdx_breast": MICE,
+TUMOURS = ("volume", "time", "patient")
+MEANS = {
+    "gompertz": ("chickweight", hg.means.Gompertz()),
+    "logistic": ("soybean", hg.means.Logistic()),
 }
 OTHERS = ("vary", "large", "large_with_arms")
 cpu_seconds = partial(seconds, repeats=1, clock=time.process_time)
 
 
 def study(name):
-    if name in REAL:
-        return hg.TrajectoryGP(*REAL[name]), pd.read_csv(DATA / f"{name}.csv")
+    if name in COHORTS:
+        return hg.TrajectoryGP(**COHORTS[name]), read(name)
+    if name in MEANS:
+        cohort, mean = MEANS[name]
+        return hg.TrajectoryGP(**COHORTS[cohort], mean=mean), read(cohort)
     if name == "vary":
         return hg.TrajectoryGP(*TUMOURS, vary="sigma"), hg.simulate.tumours(100, 10, seed=2)
     arms = {"control": 1, "treated": 0.7} if name == "large_with_arms" else None
@@ -62,4 +53,4 @@ def measure(name):
 
 if __name__ == "__main__":
     hg.TrajectoryGP(*TUMOURS).fit(hg.simulate.tumours(8, 6), seed=0)  # loads the compiled code
-    show([measure(name) for name in sys.argv[1:] or [*REAL, *OTHERS]])
+    show([measure(name) for name in sys.argv[1:] or [*COHORTS, *MEANS, *OTHERS]])

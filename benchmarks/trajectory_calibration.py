@@ -23,7 +23,7 @@ from hiergp.parallel import parallel_map
 from hiergp.priors import HalfNormal, LogNormal
 from hiergp.trajectories.estimation import Estimator
 from hiergp.trajectories.posterior_curves import PosteriorCurves
-from hiergp.trajectories.scale_factor_estimation import ARM_SPREAD, with_factors
+from hiergp.trajectories.scale_factor_estimation import ARM_SPREAD, estimate_factors
 
 DRAWS, BINS = 99, 10
 MODELS = {
@@ -63,7 +63,9 @@ def replicate(estimator, seed):
     y = rng.multivariate_normal(0 * visits.time, covariance + noise**2 * np.eye(len(covariance)))
     observations, options = replace(observations, y=y), estimator.solver_options
     if resolved.factors:
-        resolved = with_factors(resolved, observations, options, by_arm=True, try_volatility=False)
+        resolved = estimate_factors(
+            resolved, observations, options, by_arm=True, try_volatility=False
+        )
     posterior = Estimator(resolved, observations, options).posterior(Sampling(seed=seed))
     if resolved.factors:
         draws = PosteriorCurves.fitted(resolved, observations, options, posterior).thetas[:DRAWS]

@@ -6,32 +6,16 @@ Usage: python benchmarks/trajectory_cohorts.py [STUDY ...] [--method M] [--parts
 import argparse
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 from statsmodels.regression.mixed_linear_model import MixedLM
+from studies import COHORTS, read
 from timing import show
 
 import hiergp as hg
 from hiergp.predictive import CRPS_LEVELS, crps_of_quantiles
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-STUDIES = {
-    "mouse_paxalisib_temozolomide": ("volume_mm3", "day", "mouse", "arm"),
-    "mouse_vismodegib": ("volume_mm3", "day", "mouse", "arm"),
-    "mouse_melanoma": ("volume_mm3", "day", "mouse", "arm"),
-    "mouse_breast": ("volume_mm3", "day", "mouse"),
-    "pdx_breast": ("volume_mm3", "day", "mouse", "arm"),
-    "laleh2022_lesions": ("volume_mm3", "day", "patient", "arm"),
-    "colorectal_trial": ("size_cm", "year", "patient", "arm"),
-    "chickweight": ("weight_g", "day", "chick", "diet"),
-    "pbcseq": ("bili", "day", "patient", "trt"),
-    "milk": ("protein", "week", "cow", "diet"),
-    "soybean": ("weight", "day", "plot", "variety"),
-    "theophylline": ("concentration", "hour", "subject"),
-}
 
 
 def mixed_model_crps(model, train, test, log):
@@ -109,13 +93,13 @@ PARTS = {"next": next_visit, "landmark": landmark, "fit": default_fit}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("studies", nargs="*", default=list(STUDIES))
+    parser.add_argument("studies", nargs="*", default=list(COHORTS))
     parser.add_argument("--method", default="auto")
     parser.add_argument("--parts", nargs="*", default=list(PARTS))
     args, results = parser.parse_args(), []
     for name in args.studies:
-        model = hg.TrajectoryGP(*STUDIES[name])
-        table = pd.read_csv(DATA / f"{name}.csv").dropna(subset=model.y)
+        model = hg.TrajectoryGP(**COHORTS[name])
+        table = read(name).dropna(subset=model.y)
         results.append({"study": name})
         for part in args.parts:
             results[-1] |= PARTS[part](model, table, args.method)

@@ -1,4 +1,4 @@
-"""Rows entered twice, piles at a limit, and readings with no noise at all."""
+"""Rows entered twice, heaping at a limit, and readings with no noise at all."""
 
 from dataclasses import replace
 
@@ -15,9 +15,9 @@ MODEL = hg.TrajectoryGP("v", "day", "mouse", "arm")
 TABLE = mice(0.14, 0.1)
 
 
-def piles(table, **settings):
+def apparent_limits(table, **settings):
     model = replace(MODEL, **settings)
-    return Design(model, read(model, table)).piles
+    return Design(model, read(model, table)).apparent_limits
 
 
 def test_rows_entered_twice_give_the_clean_result_and_are_counted():
@@ -44,11 +44,15 @@ def test_a_ceiling_counts_as_censored_and_the_printout_says_so():
 
 def test_what_is_a_pile():
     floored = TABLE.assign(v=TABLE["v"].clip(lower=250))
-    assert piles(floored) == (250, np.inf)
+    assert apparent_limits(floored) == (250, np.inf)
     none = -np.inf, np.inf
-    assert piles(floored, detection_limit=-np.inf) == piles(floored, noise=0.1) == none
-    assert piles(relative(TABLE)) == piles(TABLE.round(-1)) == none
-    assert piles(floored.assign(v=floored["v"] - 250)) == none
+    assert (
+        apparent_limits(floored, detection_limit=-np.inf)
+        == apparent_limits(floored, noise=0.1)
+        == none
+    )
+    assert apparent_limits(relative(TABLE)) == apparent_limits(TABLE.round(-1)) == none
+    assert apparent_limits(floored.assign(v=floored["v"] - 250)) == none
 
 
 @pytest.mark.parametrize("factor", [1, 2], ids=["constant", "doubling"])

@@ -63,3 +63,16 @@ def test_each_arm_has_its_own_rate():
     assert holds(rates, np.array([0.04, 0.12, -0.08])).all()
     assert (rates["upper"] - rates["lower"] < 0.06).all()
     assert "mean.rate[drug]" in fit.summary().index
+
+
+def test_an_ordinary_dip_is_no_gross_error_under_a_mean():
+    chicks = pd.read_csv(shared("data/chickweight.csv"))
+    model = hg.TrajectoryGP("weight_g", "day", "chick", "diet", mean=means.Gompertz())
+    assert model.fit(chicks, method="map")._resolved.outliers is None
+
+
+def test_a_mean_of_the_wrong_shape_leaves_the_arms_curves_among_the_readings(tumours):
+    table = tumours.assign(arm=pd.factorize(tumours["patient"])[0] % 2)
+    fit = hg.TrajectoryGP(*COLUMNS, "arm", mean=means.Gompertz()).fit(table, method="map")
+    last = table.query("time == 100")["observed_total"]
+    assert fit.population(100)["median"].between(last.min(), last.max()).all()

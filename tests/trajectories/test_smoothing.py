@@ -4,7 +4,7 @@ import pytest
 from support import shared
 
 import hiergp as hg
-from hiergp.trajectories.functionals import Threshold
+from hiergp.trajectories.thresholds import Threshold
 
 
 def test_a_rise_counts_once_it_lasts():

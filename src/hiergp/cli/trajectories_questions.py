@@ -12,12 +12,13 @@ from hiergp.predictive import central_levels
 from hiergp.report.content import Section
 from hiergp.trajectories import report
 from hiergp.trajectories.design import Design, read
-from hiergp.trajectories.functionals import Threshold
 from hiergp.trajectories.model import TrajectoryGP
 from hiergp.trajectories.predictive_checks import MOST_REPLICATES
 from hiergp.trajectories.responses import Criteria
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 from hiergp.trajectories.synergy import SynergyModel
+from hiergp.trajectories.thresholds import Threshold
+from hiergp.trajectories.usual_questions import criteria_by_name, usual_questions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +98,7 @@ class ReportRequest:
             yield from report.backtest_sections(fit, self.last, self.folds, landmark, self.level)
         asked = self._asked
         if replaces_defaults or _is_set(self.reference, self.start):
-            asked += report.usual_questions(fit)
+            asked += usual_questions(fit)
         for question in dict.fromkeys(asked):
             yield from self._sections(fit, question, times)
 
@@ -143,7 +144,7 @@ class ReportRequest:
             model = self.synergy or "bliss"
             yield report.synergy_section(fit, times, model, level, reference=self.reference, **arms)
         elif question == "responses":
-            criteria = self.criteria or report.criteria_by_name(fit) or "mrecist"
+            criteria = self.criteria or criteria_by_name(fit) or "mrecist"
             rules = {"after": self.after, "min_increase": self.min_increase or 0.0}
             yield from report.response_sections(fit, criteria, start, level=level, **rules)
         elif question == "draws":

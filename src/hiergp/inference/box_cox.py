@@ -8,8 +8,8 @@ from hiergp._utils.arrays import FloatArray
 
 _LOG_POWER = 1e-9  # stands for zero, where the formulas would divide by it
 _POWER_GRID = np.linspace(-1, 1, 15) + _LOG_POWER  # in units of 1 / sd
-_POWER_PRIOR_SD = 0.4
-_MAX_EXPONENT = 50
+_POWER_PRIOR_SD = 0.4  # in units of 1 / sd; few points leave a coordinate nearly as it is
+_MAX_EXPONENT = 50  # prevents overflow
 
 
 class BoxCox(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray
 
 _SIGNIFICANT = 6.0  # a squared z-score
-_MAX_LOG_SCALE = 2.0
+_MAX_LOG_SCALE = 2.0  # a linear trend in log scale is not to be trusted further
 
 
 @dataclass(frozen=True)

@@ -21,21 +21,21 @@ from hiergp.inference.diagnostics import (
 from hiergp.inference.metropolis_proposal import Proposal
 from hiergp.inference.target import Target
 
-_WARM_UP = 12
+_WARM_UP = 12  # draws; a chain forgets its start at the first accepted proposal
 _GOOD_EFFICIENCY = 0.6  # the effective share of the proposed points, at which adaptation ends
-_EFFECTIVE_POINTS_PER_DRAW = 0.9
-_MAX_THINNING = 5
-_MIN_EFFICIENCY = 0.03
+_EFFECTIVE_POINTS_PER_DRAW = 0.9  # the ESS is then about half of the draws, so R-hat passes
+_MAX_THINNING = 5  # a worse proposal is better refitted than run for longer
+_MIN_EFFICIENCY = 0.03  # below it, NUTS is quicker
 _ADAPTATION_SHARE = 0.5
 """Adaptation ends once it has cost this share of the run that its proposal would need."""
-_USUAL_DRAWS = 4000
-_RUN_LENGTHS = (1, 0.7, 1, 1.5, 2, 3, 4)
-_MAX_SAFE_WEIGHT = 4.0
+_USUAL_DRAWS = 4000  # four chains of the default length
+_RUN_LENGTHS = (1, 0.7, 1, 1.5, 2, 3, 4)  # a short second run often suffices
+_MAX_SAFE_WEIGHT = 4.0  # times the mean weight; no chain sticks at such a point
 _LOG_ZERO = -1e299  # a log density of zero is kept finite, below this
 _TEMPERING = 0.5
 """Proposals are fitted to a power of the density, 1 - this / √dimension, which has longer tails."""
-_CAPPED_WEIGHTS = 10
-_LEAST_ESS_PER_DIMENSION = 10
+_CAPPED_WEIGHTS = 10  # so that no single point decides the next proposal
+_LEAST_ESS_PER_DIMENSION = 10  # fewer points give no usable covariance
 _MAX_KEPT = 20_000  # points of each round
 
 

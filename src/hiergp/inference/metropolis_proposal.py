@@ -17,16 +17,16 @@ from hiergp.inference.location_scale import LocationScale
 from hiergp.inference.optimize import Laplace
 from hiergp.inference.student_mixture import StudentMixture
 
-_COMPONENT_DF = 12.0
+_COMPONENT_DF = 12.0  # tails a little heavier than normal
 _DF_PER_DIMENSION = 2.0  # in many dimensions, heavy tails waste most proposals
-_DEFENSIVE_DF = 3.0
-_DEFENSIVE_WEIGHT = 0.18
-_DEFENSIVE_SCALE = 1.1
-_MAX_COMPONENTS = 8
+_DEFENSIVE_DF = 3.0  # the heaviest tails that have a variance
+_DEFENSIVE_WEIGHT = 0.18  # bounds the importance weights, at the price of so many proposals
+_DEFENSIVE_SCALE = 1.1  # its tails do the covering, so it need hardly be wider
+_MAX_COMPONENTS = 8  # more cost more to evaluate than they save
 _POINTS_PER_MOMENT = 4  # effective points for each mean and covariance of a component
-_MAX_ADDED_COMPONENTS = 12
-_ADDED_WEIGHT = 0.012
-_OUTLIER_WEIGHT = 6.0
+_MAX_ADDED_COMPONENTS = 12  # in a round, for the same reason
+_ADDED_WEIGHT = 0.012  # all of them together take about a seventh of the proposals
+_OUTLIER_WEIGHT = 6.0  # times the typical weight; a chain stays about so many steps there
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,16 @@
 """The one rule that weighs candidate models, for every automatic choice."""
 
-_EVIDENCE_POWER, READINGS_FOR_FULL_POWER = 1 / 3, 70
+from typing import TypeVar
+
+from hiergp._utils.arrays import FloatArray
+
+_Evidence = TypeVar("_Evidence", float, FloatArray)
+
+_EVIDENCE_POWER = 1 / 3  # readings are not the independent draws from a candidate that it assumes
+READINGS_FOR_FULL_POWER = 70  # about the longest annual surveys; shorter ones lean on the prior
 
 
-def log_weight(log_evidence: float, log_prior: float, readings: int) -> float:
+def log_weight(log_evidence: _Evidence, log_prior: _Evidence | float, readings: int) -> _Evidence:
     """The log of the prior probability times a power of the evidence.
 
     No candidate is the truth, and the full evidence would be too sure of the one that happens to

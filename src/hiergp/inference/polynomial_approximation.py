@@ -17,8 +17,8 @@ from hiergp.inference.optimize import Laplace
 from hiergp.inference.target import Target, by_differences
 from hiergp.parallel import parallel_map
 
-_SLOPES_PER_COEFFICIENT = 2
-_OVERDISPERSION = 1.3
+_SLOPES_PER_COEFFICIENT = 2  # twice what determines the polynomial, to average its errors
+_OVERDISPERSION = 1.3  # so that the polynomial also holds in the tails
 _CUBIC_RANGE = 5.0  # in sds; cubic terms fade beyond it, so that the quadratic rules the tails
 
 

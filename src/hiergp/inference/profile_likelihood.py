@@ -13,16 +13,16 @@ from hiergp.inference.optimize import Laplace, find_mode, laplace_cov_factor
 from hiergp.inference.target import Target
 
 _FIRST_STEP = 4.5  # in sds, where a normal log density has fallen by 10
-_GROWTH = 1.7
+_GROWTH = 1.7  # few steps, whose normal approximations still overlap
 _MAX_DISTANCE = 4.0  # on the unconstrained scale
-_NEGLIGIBLE = 8.0  # in log density, below the mode
-_TOLERANCE = 0.1
-_CURVATURE_STEP = 5e-3
+NEGLIGIBLE_DROP = 8.0  # in log density below the mode: a 3,000th of its height
+_TOLERANCE = 0.1  # in log density; a proposal needs no more
+CURVATURE_STEP = 5e-3  # large enough that the error which censoring leaves in a gradient is small
 
 
 def along_ridges(target: Target, mode: Laplace) -> list[Laplace]:
     """Local normal approximations, wherever a profile stays high far from the mode."""
-    lowest = target.at(mode.centre)[0] - _NEGLIGIBLE
+    lowest = target.at(mode.centre)[0] - NEGLIGIBLE_DROP
     return [
         found
         for index in range(len(mode.centre))
@@ -41,7 +41,7 @@ def _profile(
         found = find_mode(target, *start, _TOLERANCE)
         if not found.value > lowest:
             return
-        local = Laplace(found.point, laplace_cov_factor(target, found.point, _CURVATURE_STEP))
+        local = Laplace(found.point, laplace_cov_factor(target, found.point, CURVATURE_STEP))
         local = _given(local, index, found.point[index], distance / 3)  # the ridge may bend
         yield local
         distance *= _GROWTH

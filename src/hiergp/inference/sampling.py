@@ -22,10 +22,10 @@ from hiergp.inference.target import Target
 Method: TypeAlias = Literal["auto", "nuts", "map"]
 
 _DEFAULT_DRAWS = 1000
-_CHECKED_DRAWS = 50
+_CHECKED_DRAWS = 50  # they give a surrogate's error to about 10%
 _MAX_CHAINS = 1000
 _MAX_TOTAL_DRAWS = 2_000_000
-_MAX_METROPOLIS_DIMENSION = 60
+_MAX_METROPOLIS_DIMENSION = 60  # in more, hardly any independent proposal is accepted
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,17 @@ from scipy.special import softmax
 from hiergp._utils.arrays import FloatArray
 
 _EFFICIENCY = 0.5  # the share of effective draws that each rise in temperature leaves
-_ACCEPTANCE = 0.3
-_DEGREES_OF_FREEDOM = 8.0
+_ACCEPTANCE = 0.3  # the rate aimed at, near the best for a random walk
+_DEGREES_OF_FREEDOM = 8.0  # of the proposal: tails heavier than the posterior's
 _MEMORY, _LAST_MEMORY = 0.6, 0.3
 """Moves go on until the draws' correlation with where they began has fallen to this."""
 _SETTLED, _SETTLING_MOVES = 3.0, 6
 """And until the mean log likelihood rises by less than this / √count over so many moves."""
 _STUCK, _UNSETTLED = 0.9, 0.5
 """The correlation and the rise at which the last moves have failed."""
-_MAX_MOVES = 60
-_MAX_STAGES = 100
-_LOG_ZERO = -1e30
+_MAX_MOVES = 60  # in a stage; a backstop
+_MAX_STAGES = 100  # likewise
+_LOG_ZERO = -1e30  # finite, so that differences of log densities are defined
 _MIN_PARTICLES = 200  # to fit a proposal; before the last stage there are only half of the draws
 
 LogLikelihood = Callable[[FloatArray], FloatArray]

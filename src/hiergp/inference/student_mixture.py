@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from hiergp._utils.arrays import FloatArray
 
-_EM_STEPS = 8
+_EM_STEPS = 8  # a proposal needs a rough fit only
 _COMPONENT_SCALE = 0.7  # of the whole sample: where components start, and what small ones lean on
 
 

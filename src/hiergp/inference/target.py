@@ -11,8 +11,8 @@ from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.parallel import parallel_map
 
 _MIN_BATCHES = 16  # enough to share among cores
-_MAX_BATCH_SIZE = 256
-_DIFFERENCE_STEP = 1e-4
+_MAX_BATCH_SIZE = 256  # keeps the progress bar moving, and the arrays small
+_DIFFERENCE_STEP = 1e-4  # on the unconstrained scale, well above a likelihood's rounding
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,33 @@ from hiergp._utils.arrays import robust_sd
 from hiergp.errors import in_words
 from hiergp.trajectories.design import Design
 from hiergp.trajectories.formatting import format_arm, format_number, format_time
+from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.results import TrajectoryFit
-from hiergp.trajectories.terms import outlier_cautions
 
-_EARLY_DROPOUT = 0.75
-_OUTLIER_SDS = 8.0
-_MOST_OUTLIERS = 3
+_EARLY_DROPOUT = 0.75  # of the study's span; later dropout leaves little of the curve in doubt
+_OUTLIER_SDS = 8.0  # far beyond what normal noise gives in any study
+_MOST_OUTLIERS = 3  # more than these are the study's nature, and no typing errors
 
 
 def cautions(fit: TrajectoryFit) -> list[str]:
     found = fit._posterior.cautions() + fit._curves.inducing_cautions()
-    found += outlier_cautions(fit._design, fit._resolved) + _jump_cautions(fit)
+    found += _outlier_cautions(fit._design, fit._resolved) + _jump_cautions(fit)
     found += _prior_cautions(fit) + _mean_cautions(fit)
     return found + (_enrolment_cautions(fit._design) or _dropout_cautions(fit._design))
+
+
+def _outlier_cautions(design: Design, resolved: ResolvedModel) -> list[str]:
+    if resolved.outliers is None:
+        return []
+    observations = design.observations
+    rows = np.sort(observations.rows[observations.among(resolved.outliers)])
+    values = in_words([f"{value:g}" for value in design.table.numbers(design.model.y)[rows]])
+    subject = "It is taken as a gross error" if len(rows) == 1 else "They are taken as gross errors"
+    return [
+        f"{design.model.y} jumps far more than elsewhere at {design.table.where(rows)} ({values}). "
+        f"{subject}, with no say in the curves. Check for a typing error or a code for a missing "
+        "value; keep_outliers uses every reading."
+    ]
 
 
 def _jump_cautions(fit: TrajectoryFit) -> list[str]:

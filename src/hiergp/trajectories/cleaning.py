@@ -1,12 +1,12 @@
-"""What a table's readings show before any model: rows entered twice, and piles at a limit."""
+"""What a table's readings show before any model: rows entered twice, and heaping at a limit."""
 
 import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 
-_LEAST_PILE = 4  # rows, and also times the usual count of the nearby values
-_NEARBY_VALUES = 5
+_LEAST_HEAP = 4  # rows, and also times the usual count of the nearby values
+_NEARBY_VALUES = 5  # enough to tell how often a rounded value usually comes up
 
 
 def copied_rows(individual: IntArray, time: FloatArray, y: FloatArray) -> BoolArray:
@@ -30,10 +30,10 @@ def floor_of(individual: IntArray, time: FloatArray, y: FloatArray) -> float:
     First visits do not count, since a baseline may be set. Zero is a size, and no limit.
     """
     values, counts = np.unique(y, return_counts=True)
-    if len(values) <= _NEARBY_VALUES or values[0] == 0 or counts[0] < _LEAST_PILE:
+    if len(values) <= _NEARBY_VALUES or values[0] == 0 or counts[0] < _LEAST_HEAP:
         return -np.inf
     first = pd.Series(time).groupby(individual).transform("min").to_numpy()
-    piled = individual[(y == values[0]) & (time > first)]
+    heaped = individual[(y == values[0]) & (time > first)]
     usual = max(counts[1 : 1 + _NEARBY_VALUES].mean(), counts[1] / 2)
-    unmistakable = len(piled) >= _LEAST_PILE * usual and np.ptp(piled) > 0
+    unmistakable = len(heaped) >= _LEAST_HEAP * usual and np.ptp(heaped) > 0
     return float(values[0]) if unmistakable else -np.inf

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias, cast
 
@@ -13,7 +12,7 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.records import Record
 from hiergp.data.groups import MISSING
 from hiergp.data.table import Source, Table, as_names, left_out, select
-from hiergp.data.time_axis import TimeAxis
+from hiergp.data.time_axis import Time, TimeAxis
 from hiergp.data.transforms import Transform
 from hiergp.errors import DataError, SettingError, in_words
 from hiergp.trajectories.cleaning import copied_rows, floor_of
@@ -24,14 +23,13 @@ from hiergp.trajectories.solver_options import SolverOptions
 if TYPE_CHECKING:
     from hiergp.trajectories.model import TrajectoryGP
 
-Time: TypeAlias = float | str | date | np.datetime64 | tuple[float | str, ...]
-"""A number or a date; a tuple where time has several columns."""
+
 Times: TypeAlias = Time | Sequence[Time] | np.ndarray | pd.Series | pd.Index | pd.DataFrame
 
-_GRID_SIZE = 101
+_GRID_SIZE = 101  # times in a curve's table: smooth in a figure, and at round shares of the span
 MOST_VISITS = 10_000
 MOST_ARMS = 500
-_LEAST_ROWS = 4
+_LEAST_ROWS = 4  # fewer cannot tell a curve from noise
 
 
 def read(model: "TrajectoryGP", source: Source, optional: tuple[str, ...] = ()) -> Table:
@@ -71,7 +69,7 @@ class Design(Record, tag="trajectory_design"):
     model: "TrajectoryGP"
     table: Table
     format_1: bool = False
-    """Whether the fit was saved in format 1, which had no implied levels, copies or piles."""
+    """Whether the fit was saved in format 1, without implied levels, copies or apparent limits."""
 
     @cached_property
     def axis(self) -> TimeAxis:
@@ -95,7 +93,7 @@ class Design(Record, tag="trajectory_design"):
         return self.readings(self.rows)
 
     @cached_property
-    def piles(self) -> tuple[float, float]:
+    def apparent_limits(self) -> tuple[float, float]:
         """The floor and the ceiling that the readings show, where the model names none."""
         model, rows = self.model, self.rows
         if self.format_1 or model.noise is not None:
@@ -270,7 +268,7 @@ class Design(Record, tag="trajectory_design"):
 
     def _limits(self, table: Table) -> tuple[FloatArray, FloatArray]:
         """Of each row, below and above. A later reading beyond a pile was measured after all."""
-        y, (floor, ceiling) = table.numbers(self.model.y), self.piles
+        y, (floor, ceiling) = table.numbers(self.model.y), self.apparent_limits
         lower = _limit(table, self.model.detection_limit, np.where(y < floor, -np.inf, floor))
         upper = _limit(table, self.model.upper_limit, np.where(y > ceiling, np.inf, ceiling))
         if (crossed := lower >= upper).any():

@@ -8,19 +8,15 @@ import pandas as pd
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.data.table import with_keys
+from hiergp.data.time_axis import Time
 from hiergp.errors import SettingError, require_between, require_within_limit
 from hiergp.predictive import central_levels, overflow_to_inf, summarise_draws
 from hiergp.trajectories.arm_labels import find_reference
-from hiergp.trajectories.design import Design, Time, Times
-from hiergp.trajectories.functionals import (
-    Threshold,
-    joint_paths,
-    log_size,
-    ratio,
-    require_one_sign,
-)
+from hiergp.trajectories.design import Design, Times
+from hiergp.trajectories.functionals import joint_paths, log_size, ratio
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.query import Columns, Label, Query, joined
+from hiergp.trajectories.thresholds import Threshold, require_one_sign
 
 Measure: TypeAlias = Literal[
     "t_over_c", "tgi", "auc_ratio", "growth_rate", "doubling_time", "growth_delay"
@@ -30,7 +26,7 @@ MEASURES: tuple[Measure, ...] = get_args(Measure)
 OWN_MEASURES: tuple[Measure, ...] = ("growth_rate", "doubling_time")
 """Those that need no reference arm."""
 MOST_COMPARISONS = 5000
-_STEPS = 24
+_STEPS = 24  # times along a curve: enough for its area, and few enough to draw all arms jointly
 
 
 def start_time(design: Design, start: Time | None) -> float:

@@ -12,6 +12,7 @@ from hiergp.gp.hierarchical.inducing import Basis
 from hiergp.inference.diagnostics import MAX_SURROGATE_ERROR, surrogate_error
 from hiergp.inference.optimize import Laplace, Mode, find_mode, laplace_cov_factor
 from hiergp.inference.posterior import Posterior
+from hiergp.inference.profile_likelihood import CURVATURE_STEP, NEGLIGIBLE_DROP
 from hiergp.inference.sampling import Sampling
 from hiergp.trajectories.likelihood import Likelihood, TrajectoryLogPosterior
 from hiergp.trajectories.mean_kernels import least_squares
@@ -21,12 +22,12 @@ from hiergp.trajectories.solver_options import SolverOptions
 
 _TIGHT = 1e-6  # in log density: a reported mode is then within 0.002 posterior sds
 _ROUGH = 1e-3  # from this tolerance on, a mode only guides a choice
-_ROUNDS_WITH_SITES_HELD = 3  # by then the pseudo-observations hardly move
+_ROUNDS_WITH_SITES_FIXED = 3  # by then the pseudo-observations hardly move
 _NEARBY = 0.4  # on the unconstrained scale; about a posterior sd of a shared kernel's parameter
 _LOG_LENGTHSCALE_SHIFTS = (-1.8, 1.0)  # the further starts of the search
-_NEGLIGIBLE = 8.0  # in log density, below the highest mode
-_CURVATURE_STEP = 5e-3  # large enough that the error which censoring leaves in a gradient is small
-_INDUCING_COUNTS = (12, 16, 24, 32, 48, 64, 96)
+_MOST_SEARCHES, _MOST_RUNS = 6, 3  # backstops; the inducing times seldom grow twice
+_TOLERATED_GROWTH = 1.3  # of the inducing times that the draws ask for; their error is a bound
+_INDUCING_COUNTS = (12, 16, 24, 32, 48, 64, 96)  # each about doubles the cost of the one before
 _WORTHWHILE_SHARE = 0.75  # of the inducing times; it about halves the cost of a value
 _TRIAL_ERROR = MAX_SURROGATE_ERROR / 3  # the draws reach further than the points of the trial
 
@@ -47,7 +48,7 @@ class LocalMode(NamedTuple):
 
     def laplace(self) -> Laplace:
         point = self.mode.point
-        return Laplace(point, laplace_cov_factor(self.density.target(), point, _CURVATURE_STEP))
+        return Laplace(point, laplace_cov_factor(self.density.target(), point, CURVATURE_STEP))
 
 
 @dataclass(frozen=True)
@@ -58,20 +59,22 @@ class Estimator:
     jacobian: bool = True
 
     def posterior(self, sampling: Sampling) -> Posterior:
-        """Without the gross errors, and with the scale factors held."""
-        held = replace(
+        """Without the gross errors, and with the scale factors fixed."""
+        fixed = replace(
             self,
             resolved=replace(self.resolved, spread=1.0),
             observations=self.observations.without(self.resolved.outliers),
             jacobian=sampling.method != "map",
         )
-        local_mode, *others = held.modes()
-        names = tuple(held.resolved.parameters.priors)
+        local_mode, *others = fixed.modes()
+        names = tuple(fixed.resolved.parameters.priors)
         if sampling.method == "map" or not names:
             values = local_mode.density.constrain(local_mode.mode.point)
             posterior = Posterior.at_mode(names, values, local_mode.mode.converged)
         else:
-            posterior = held._sample([found.laplace() for found in (local_mode, *others)], sampling)
+            posterior = fixed._sample(
+                [found.laplace() for found in (local_mode, *others)], sampling
+            )
         return self._with_spreads(posterior, sampling.seed)
 
     def modes(self) -> list[LocalMode]:
@@ -88,7 +91,9 @@ class Estimator:
         modes.sort(key=lambda found: -found.mode.value)
         best = modes[0]
         if pilot.observations is self.observations or not len(best.mode.point):
-            return [found for found in modes if found.mode.value > best.mode.value - _NEGLIGIBLE]
+            return [
+                found for found in modes if found.mode.value > best.mode.value - NEGLIGIBLE_DROP
+            ]
         # More rows tell more of the individuals' parameters, but little of the one shared curve.
         row_ratio = len(self.observations) / len(pilot.observations)
         information = np.where(self.resolved.free_in("individual"), row_ratio, 1)
@@ -120,7 +125,7 @@ class Estimator:
         """The nearest mode. If it needs more inducing times than the start did, search on."""
         basis, tolerance = self._basis_near(start), max(tolerance, 1e-8 * len(self.observations))
         cov_factor = self._rough_cov_factor() if cov_factor is None else cov_factor
-        for _ in range(6):
+        for _ in range(_MOST_SEARCHES):
             density = self._density(basis, tolerance)
             mode = _find_mode(density, start, cov_factor, tolerance)
             if not np.isfinite(mode.value):
@@ -159,14 +164,17 @@ class Estimator:
         normal = np.random.default_rng(0).standard_normal((20, len(cov_factor)))
         likely = np.concatenate([at[: len(factor)] + normal @ factor.T for at, factor in modes])
         basis = self._basis(self.resolved.parameters.constrain(likely))
-        for _ in range(3):
+        for _ in range(_MOST_RUNS):
             density = self._density(basis)
-            density.hold_sites(centre)
+            density.fix_sites(centre)
             rough = self._with_fewer_inducing_times(density, len(basis), centre, likely)
             surrogate = (rough or density).surrogate(modes[0]) or (rough.target if rough else None)
             posterior = sampling.sample(density.target(), centre, cov_factor, others, surrogate)
             needed = self._basis(self.resolved.thetas(posterior.thinned(20)))
-            if len(needed) <= 1.3 * len(basis) or self.solver_options.solver == "dense":
+            if (
+                len(needed) <= _TOLERATED_GROWTH * len(basis)
+                or self.solver_options.solver == "dense"
+            ):
                 break
             basis = self._basis(self.resolved.thetas(posterior.thinned(100)))
         return posterior
@@ -188,7 +196,7 @@ class Estimator:
             options = replace(self.solver_options, most=fewer)
             basis = options.basis(self.resolved, self.observations, thetas)
             rough = replace(self, solver_options=options)._density(basis)
-            rough.hold_sites(centre)
+            rough.fix_sites(centre)
             if surrogate_error(rough.target().at_each(likely), exact) < _TRIAL_ERROR:
                 return rough
         return None
@@ -234,9 +242,9 @@ def _find_mode(
     target = density.target()
     if density.likelihood.ep_sites is None or tolerance < _ROUGH:
         return find_mode(target, start, cov_factor, tolerance)
-    for _ in range(_ROUNDS_WITH_SITES_HELD):
-        density.hold_sites(start)
+    for _ in range(_ROUNDS_WITH_SITES_FIXED):
+        density.fix_sites(start)
         mode = find_mode(target, start, cov_factor, 10 * tolerance)
         start = mode.point
-    density.likelihood.sites_held = False
+    density.likelihood.sites_fixed = False
     return mode._replace(value=target.at(start)[0])

@@ -22,13 +22,12 @@ from hiergp.trajectories.key_columns import arms_of, times_of
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.query import Label, Query
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
-from hiergp.trajectories.terms import term_findings
 
 MOST_ARMS_IN_SENTENCES = 5
-_NOTABLE_CHANGE = 0.05
-_SURE = 0.975
-_LEAST_GROUP_SHARE = 0.15
-_LEAST_GROUP_RATIO = 4.0
+_NOTABLE_CHANGE = 0.05  # in sds of the readings; a smaller rise or fall is not worth a sentence
+_SURE = 0.975  # the side of a 95% interval
+_LEAST_GROUP_SHARE = 0.15  # fewer individuals are outliers, not a group of their own
+_LEAST_GROUP_RATIO = 4.0  # of sizes after the usual follow-up; nearer groups share a course
 _LEAST_GROUP_GAP = 2.5  # in sds within the groups
 
 
@@ -73,7 +72,7 @@ def findings(fit: TrajectoryFit) -> tuple[list[str], pd.DataFrame | None]:
         table = pd.DataFrame({"arm": names, "individuals": sizes, "course": courses})
     sentences = [
         _describe_study(design),
-        *term_findings(design),
+        *_describe_design(design),
         *_describe_reference(design),
         *_describe_effects(fit),
     ]
@@ -292,4 +291,40 @@ def _describe_effects(fit: TrajectoryFit) -> list[str]:
     ]
     if len(clear) > len(sentences):
         sentences.append(f"The summary has {len(clear) - len(sentences)} more clear effects.")
+    return sentences
+
+
+def _describe_design(design: Design) -> list[str]:
+    return [*_describe_levels(design), *_describe_limits(design)]
+
+
+def _describe_levels(design: Design) -> list[str]:
+    individuals, sentences = design.individuals, []
+    for level in individuals.levels:
+        relation = ""
+        if len(individuals.arms) > 1:
+            nested = level.is_nested_in(individuals.arm)
+            relation = ", nested in the arms" if nested else ", crossed with the arms"
+        sentences.append(
+            f"Individuals of the same {level.name} share a curve "
+            f"({len(level.labels):,} {plural('group', len(level.labels))}{relation})."
+        )
+    return sentences
+
+
+def _describe_limits(design: Design) -> list[str]:
+    observations, sentences = design.observations, []
+    sides = (
+        (observations.below_limit, "below the detection limit", "most", "detection_limit to -inf"),
+        (observations.above_limit, "above the upper limit", "least", "upper_limit to inf"),
+    )
+    for pile, (rows, beyond, bound, remedy) in zip(design.apparent_limits, sides, strict=True):
+        if np.isfinite(pile):
+            sentences.append(
+                f"{rows.sum():,} readings are piled at {pile:,g}, so they count as censored: the "
+                f"true value is at {bound} that. If they are exact, set {remedy}."
+            )
+        elif rows.any():
+            verb = "reading lies" if rows.sum() == 1 else "readings lie"
+            sentences.append(f"{rows.sum():,} {verb} at or {beyond}.")
     return sentences

@@ -1,12 +1,10 @@
 """Functionals of the posterior curves, such as slopes and nadirs, as columns of a table."""
 
-from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from hiergp._utils.arrays import BoolArray, FloatArray, IntArray, normal_nodes
-from hiergp.errors import SettingError, require_between
+from hiergp._utils.arrays import FloatArray, IntArray, normal_nodes
 from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs
 from hiergp.gp.hierarchical.posterior import JointPrediction
 from hiergp.predictive import (
@@ -19,81 +17,13 @@ from hiergp.predictive import (
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.query import Columns, Query
-from hiergp.trajectories.resolved import ResolvedModel
-from hiergp.trajectories.smoothing import CONFIRMING_VISITS, PATHS, SmoothedCurves
+from hiergp.trajectories.smoothing import PATHS, SmoothedCurves
+from hiergp.trajectories.thresholds import Threshold, entry_at
 
 NadirQuantity: TypeAlias = Literal["time", "value", "depth"]
 
 NADIR_QUANTITIES = get_args(NadirQuantity)
 _NODES, _NODE_WEIGHTS = normal_nodes(9)
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """A level to pass: `above` or `below` a value, or a share above the lowest value so far."""
-
-    above_nadir: float | None = None
-    above: float | None = None
-    below: float | None = None
-    measurable: float = -np.inf
-    """A rise from the nadir must also reach this: any rise from zero is a large share."""
-
-    @classmethod
-    def of(cls, above_nadir: float | None, above: float | None, below: float | None) -> "Threshold":
-        named = {"above_nadir": above_nadir, "above": above, "below": below}
-        given = {name: value for name, value in named.items() if value is not None}
-        if len(given) > 1:
-            raise SettingError("Give only one of above_nadir, above and below.")
-        for name, value in given.items():
-            require_between(name, value, 0 if name == "above_nadir" else -np.inf)
-        return cls(**given) if given else cls(above_nadir=0.2)
-
-    def for_curves(self, curves: PosteriorCurves) -> "Threshold":
-        """With the least size that their readings can show."""
-        if self.above_nadir is not None:
-            remedy = "Ask for a crossing above a value."
-            require_one_sign(curves.resolved, "A share above the nadir", remedy)
-        return replace(self, measurable=curves.observations.least_measurable)
-
-    def excess(self, paths: FloatArray) -> FloatArray:
-        """Positive where a curve is past the level."""
-        if self.above_nadir is not None:
-            lowest = np.minimum.accumulate(paths, axis=-1)
-            return paths - np.maximum((1 + self.above_nadir) * lowest, self.measurable)
-        return paths - self.above if self.above is not None else self.below - paths
-
-    def first_passage(
-        self,
-        paths: FloatArray,
-        times: FloatArray,
-        next_visit: IntArray | None = None,
-        last: FloatArray | float = np.inf,
-    ) -> FloatArray:
-        """When each curve first passes, between grid times by interpolation; inf if never.
-
-        A rise from the nadir must be confirmed: it must last until its place in `next_visit`, and
-        not give way to a new low in the visits after, as far as each curve's `last` visit.
-        """
-        excess = self.excess(paths)
-        past: BoolArray = excess > 0
-        if self.above_nadir is not None and next_visit is not None:
-            lapses = np.cumsum(~past, axis=-1, dtype=np.int16)
-            followed = np.where(times <= np.reshape(last, (-1, 1)), paths, np.inf)
-            lowest, later = np.minimum.accumulate(followed, axis=-1), next_visit
-            for _ in range(CONFIRMING_VISITS - 1):
-                later = next_visit[later]
-            past &= (lapses[..., next_visit] == lapses) & (lowest[..., later] == lowest)
-        after = past.argmax(axis=-1)
-        before = np.maximum(after - 1, 0)
-        low, high = _at(excess, before), _at(excess, after)
-        share = np.divide(low, low - high, out=np.zeros_like(low), where=after > 0)
-        time = _at(times, before) + share * (_at(times, after) - _at(times, before))
-        return np.where(past.any(axis=-1), time, np.inf)
-
-
-def require_one_sign(resolved: ResolvedModel, quantity: str, remedy: str) -> None:
-    if not resolved.transform.floored:
-        raise SettingError(f"{quantity} needs readings of one sign, such as sizes. {remedy}")
 
 
 def joint_paths(query: Query, times: FloatArray, seed: int) -> FloatArray:
@@ -173,11 +103,11 @@ def slope(
         mean = part.mean + resolved.trend_at(part.source.thetas, part.inputs)
         a, b, both = part.between(early, early), part.between(late, late), part.between(early, late)
         level_sd = np.sqrt(np.maximum(a + b + 2 * both, 1e-30)) / 2
-        tilt = (b - a) / (2 * level_sd)
+        rise_per_node = (b - a) / (2 * level_sd)
         nodes = _NODES.reshape(-1, 1, 1, 1)
         middle = (mean[..., early] + mean[..., late]) / 2 + nodes * level_sd
-        rise = mean[..., late] - mean[..., early] + nodes * tilt
-        rise_sd = np.sqrt(np.maximum(a + b - 2 * both - tilt**2, 0))
+        rise = mean[..., late] - mean[..., early] + nodes * rise_per_node
+        rise_sd = np.sqrt(np.maximum(a + b - 2 * both - rise_per_node**2, 0))
         low, high = rate(middle, rise - rise_sd), rate(middle, rise + rise_sd)
         return np.moveaxis(np.array([high + low, high - low]) / 2, 2, 0)
 
@@ -201,11 +131,11 @@ def nadir(query: Query, end: float | None, origin: float, level: float, seed: in
         paths, times = _cut_off(paths, times, ends[curves])
         lowest = paths.argmin(axis=-1)
         time = _parabolic_minimum(paths, times, lowest) - origin
-        start, value = paths[..., 0], _at(paths, lowest)
+        start, value = paths[..., 0], entry_at(paths, lowest)
         depth = np.divide(start - value, start, out=0 * start, where=start != 0)
         if not query.curves.resolved.transform.floored:  # a share of a signed value means nothing
             depth[:] = np.nan
-        turned = (_at(times, lowest) < times[:, -1]).mean(axis=0).repeat(len(NADIR_QUANTITIES))
+        turned = (entry_at(times, lowest) < times[:, -1]).mean(axis=0).repeat(len(NADIR_QUANTITIES))
         columns = summarise_draws(np.stack([time, value, depth], axis=-1), level)
         return columns | {"probability_reached": turned}
 
@@ -249,7 +179,9 @@ def _cut_off(
     """With every grid point past a curve's end moved back to that end."""
     inside = times <= ends[:, None]
     before = inside.sum(axis=1) - 1
-    share = (ends - _at(times, before)) / (_at(times, before + 1) - _at(times, before))
+    share = (ends - entry_at(times, before)) / (
+        entry_at(times, before + 1) - entry_at(times, before)
+    )
     rows = np.arange(len(times))
     last = (1 - share) * paths[:, rows, before] + share * paths[:, rows, before + 1]
     return np.where(inside, paths, last[..., None]), np.minimum(times, ends[:, None])
@@ -258,11 +190,16 @@ def _cut_off(
 def _parabolic_minimum(paths: FloatArray, times: FloatArray, lowest: FloatArray) -> FloatArray:
     """The time of each lowest point, placed between grid times by a parabola."""
     sides = np.maximum(lowest - 1, 0), np.minimum(lowest + 1, times.shape[1] - 1)
-    left, right = (_at(paths, side) - _at(paths, lowest) for side in sides)
-    before, after = (np.abs(_at(times, side) - _at(times, lowest)) for side in sides)
-    bend, tilt = 2 * (left * after + right * before), left * after**2 - right * before**2
-    between = (bend > 0) & (before * after > 0)
-    return _at(times, lowest) + np.divide(tilt, bend, out=0 * bend, where=between)
+    left, right = (entry_at(paths, side) - entry_at(paths, lowest) for side in sides)
+    before, after = (np.abs(entry_at(times, side) - entry_at(times, lowest)) for side in sides)
+    denominator, numerator = (
+        2 * (left * after + right * before),
+        left * after**2 - right * before**2,
+    )
+    between = (denominator > 0) & (before * after > 0)
+    return entry_at(times, lowest) + np.divide(
+        numerator, denominator, out=0 * denominator, where=between
+    )
 
 
 def _rank_envelope(draws: FloatArray, level: float) -> tuple[FloatArray, FloatArray]:
@@ -271,9 +208,3 @@ def _rank_envelope(draws: FloatArray, level: float) -> tuple[FloatArray, FloatAr
     depth = np.minimum(ranks, len(draws) - 1 - ranks).min(axis=1)
     rank, ordered = int(np.quantile(depth, 1 - level)), np.sort(draws, axis=0)
     return ordered[rank], ordered[-1 - rank]
-
-
-def _at(values: FloatArray, places: FloatArray) -> FloatArray:
-    """One entry of the last axis for each curve and set."""
-    values = np.broadcast_to(values, (*places.shape, values.shape[-1]))
-    return np.take_along_axis(values, places[..., None], axis=-1)[..., 0]

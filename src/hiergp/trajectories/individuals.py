@@ -14,7 +14,7 @@ from hiergp.errors import DataError, SettingError, in_words
 from hiergp.gp.hierarchical.inputs import NO_GROUP, NO_INDIVIDUAL, CurveInputs
 from hiergp.trajectories.levels import ALONE, Level
 
-_MOST_LEVELS = 50
+_MOST_LEVELS = 50  # a covariate with more labels is probably an ID, or a misread number
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,12 @@ from hiergp.gp.hierarchical.inputs import NO_INDIVIDUAL, CurveInputs, runs
 from hiergp.gp.hierarchical.sampling import draw_normal
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 
-_MOST_AT_ONCE = 500
-_BATCH_SIZE = 200
-_CANDIDATES = 2000
-_MOST_INDUCING = 500
+_MOST_AT_ONCE = 500  # values in one exact draw, whose cost is cubic in them
+_BATCH_SIZE = 200  # values drawn together once the inducing inputs are given
+_CANDIDATES = 2000  # for inducing inputs; choosing among them has a cubic cost
+_MOST_INDUCING = 500  # as costly as the largest exact draw
 _TOLERANCE = 1e-5  # of a shared curve's variance
-_PARAMETER_DRAWS = 16
+_PARAMETER_DRAWS = 16  # each needs a factorisation of its own
 
 
 def draw_jointly(

@@ -24,7 +24,7 @@ from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.scale_factors import factor_likelihoods
 
 _ROWS_FOR_THREADS = 20_000  # from here on, a value spends its time in calls that release the GIL
-_ROWS_FOR_SURROGATE = 20_000
+_ROWS_FOR_SURROGATE = 20_000  # at 10,000 rows its error is still about twice what is allowed
 _RELATIVE_STEP = 1e-6  # about the cube root of the machine precision
 
 
@@ -47,17 +47,18 @@ class Likelihood:
         if resolved.mean:
             visits = observations.visits
             self.mean_index = np.searchsorted(self.times, visits.time)
-            self.mean_index += len(self.times) * visits.arm * bool(resolved.mean_arms)
+            if resolved.mean_arms:
+                self.mean_index += len(self.times) * visits.arm
         censored = np.flatnonzero(observations.censored)
         above = observations.above_limit[censored]
         self.ep_sites = EPSites.at_limits(censored, above) if censored.size else None
-        self.sites_held = False
+        self.sites_fixed = False
         """Whether censored readings keep their pseudo-observations, whatever theta is."""
 
     def values(self, thetas: FloatArray) -> FloatArray:
-        """At each row, with the held factors appended. Not finite where it cannot be worked out."""
-        with_factors, sites = self.resolved.with_held_factors, self.ep_sites
-        if not (batched_likelihood.suits(self.solver) and (sites is None or self.sites_held)):
+        """At each row, with the fixed factors appended. Not finite where it fails."""
+        with_factors, sites = self.resolved.with_fixed_factors, self.ep_sites
+        if not (batched_likelihood.suits(self.solver) and (sites is None or self.sites_fixed)):
             return np.array([_or_minus_infinity(self.value, with_factors(t)) for t in thetas])
         residuals = self._residual(thetas)
         gaussian = (residuals,) if sites is None else sites.applied(residuals)
@@ -66,14 +67,14 @@ class Likelihood:
     def value(self, theta: FloatArray) -> float:
         if self.ep_sites is None:
             return self.solver.value(theta, self._residual(theta))
-        if self.sites_held:
+        if self.sites_fixed:
             return self.solver.value(theta, *self.ep_sites.applied(self._residual(theta)))
         return self._run_ep(theta, self.tolerance)[0].value
 
     def evaluate(self, theta: FloatArray) -> tuple[float, FloatArray]:
         if self.ep_sites is None:
             found = self.solver.evaluate(theta, self._residual(theta))
-        elif self.sites_held:
+        elif self.sites_fixed:
             found = self.solver.evaluate(theta, *self.ep_sites.applied(self._residual(theta)))
         else:
             found = self._run_ep(theta, self.tolerance)[0]
@@ -165,7 +166,7 @@ class Likelihood:
 
 @dataclass(frozen=True)
 class TrajectoryLogPosterior:
-    """The log posterior of u, the free parameters on the real line, with any scale factors held."""
+    """The log posterior of u, the free parameters on the real line, at fixed scale factors."""
 
     likelihood: Likelihood
     jacobian: bool
@@ -186,15 +187,15 @@ class TrajectoryLogPosterior:
         groups = tuple(group for group in kernels + means if group.size)
         return Target(names, gradient, self.constrain, self._values, threads=threads, groups=groups)
 
-    def hold_sites(self, u: FloatArray) -> None:
+    def fix_sites(self, u: FloatArray) -> None:
         """Keep the pseudo-observations of censored readings as they are at `u` from now on.
 
         The gradient there stays exact, and a value then costs no more than without censoring.
         """
-        self.likelihood.sites_held = False
+        self.likelihood.sites_fixed = False
         if self.likelihood.ep_sites is not None:
             self.target().at(u)
-        self.likelihood.sites_held = True
+        self.likelihood.sites_fixed = True
 
     def constrain(self, u: FloatArray) -> FloatArray:
         parameters = self.likelihood.resolved.parameters
@@ -212,11 +213,11 @@ class TrajectoryLogPosterior:
             return None
 
         def build() -> Target:
-            theta = resolved.with_held_factors(resolved.parameters.constrain(mode.centre))
+            theta = resolved.with_fixed_factors(resolved.parameters.constrain(mode.centre))
             residual, extra = likelihood.gaussian(theta)
-            held = solver.with_individuals_held(theta, residual, extra if extra.any() else None)
+            fixed = solver.with_individuals_fixed(theta, residual, extra if extra.any() else None)
             log_sds = resolved.parameters.with_role("amplitude", "noise")
-            return surrogate(self.target(), partial(self._values, value=held), mode, own, log_sds)
+            return surrogate(self.target(), partial(self._values, value=fixed), mode, own, log_sds)
 
         return build
 
@@ -234,7 +235,7 @@ class TrajectoryLogPosterior:
     def _with_gradient(self, u: FloatArray) -> tuple[float, FloatArray]:
         resolved = self.likelihood.resolved
         theta = resolved.parameters.constrain(u)
-        value, slopes = self.likelihood.evaluate(resolved.with_held_factors(theta))
+        value, slopes = self.likelihood.evaluate(resolved.with_fixed_factors(theta))
         prior, gradient = resolved.parameters.prior_and_gradient(
             theta, slopes, jacobian=self.jacobian
         )

@@ -15,8 +15,8 @@ from hiergp.gp.parameters import Parameters, Role
 from hiergp.gp.priors import LogNormal, PriorOrValue
 from hiergp.trajectories.observations import Observations
 
-_RELATIVE_SPREAD = LogNormal(median=0.25, log_sd=0.7)
-_STEP = 1e-4
+_RELATIVE_SPREAD = LogNormal(median=0.25, log_sd=0.7)  # individuals differ by 6% to 100%
+_STEP = 1e-4  # relative, for central differences
 _NORMAL_IQR = 1.349
 
 

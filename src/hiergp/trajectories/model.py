@@ -12,13 +12,14 @@ import numpy as np
 from hiergp._utils.blas import one_blas_thread
 from hiergp._utils.records import Record, as_call
 from hiergp.data.table import Names, Source, as_names
+from hiergp.data.time_axis import Time
 from hiergp.data.transforms import Transform, TransformName
 from hiergp.errors import FitWarning, SettingError, require_between, require_choice, require_count
 from hiergp.gp.kernels.base import Kernel
 from hiergp.gp.means import Mean
 from hiergp.gp.priors import Prior, PriorOrValue
 from hiergp.inference.sampling import Method, Sampling
-from hiergp.trajectories.design import Design, Time, read
+from hiergp.trajectories.design import Design, read
 from hiergp.trajectories.estimation import Estimator
 from hiergp.trajectories.results import TrajectoryFit
 from hiergp.trajectories.selection import TrajectorySelector
@@ -31,7 +32,7 @@ VaryingParameter: TypeAlias = Literal["volatility", "sigma", "length", "noise"]
 class TrajectoryGP(Record, tag="trajectory_gp"):
     """A hierarchical Gaussian process for a measurement followed over time in a cohort.
 
-    On a transformed and standardised scale, ::
+    On a transformed and standardised scale,
 
         y = mean(t) + population(t) + arm(t) + covariates · effects + levels(t)
             + individual(t) + noise
@@ -55,12 +56,12 @@ class TrajectoryGP(Record, tag="trajectory_gp"):
         Columns of baseline numbers or labels, as linear effects on the transformed scale.
     transform : str, float or None, default "auto"
         None, "log", "log1p", a shifted log such as "log+5", "sqrt", "cbrt" or a power. "auto"
-        chooses by a backtest.
+        chooses by how probable each made the latest visits, from the earlier ones.
     population : Kernel, optional
         The kernel of the curve that all share. By default a wide line, a transient and a drifting
         slope.
     individual : Kernel, optional
-        The kernel of each individual's departure. By default chosen by a backtest.
+        The kernel of each individual's departure. By default chosen like the transform.
     arm_kernel : Kernel, optional
         The kernel of each arm's departure. By default a wide line plus an `RBF`.
     noise : Prior or float, optional

@@ -10,8 +10,8 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.gp.hierarchical.inputs import CurveInputs, runs
 
 _BY_ROW = ("y", "limit", "upper_limit", "rows")
-_SAMPLE_ROWS = 10_000
-_SAMPLE_VISITS = 100
+_SAMPLE_ROWS = 10_000  # enough to settle every choice, at about a second for a mode
+_SAMPLE_VISITS = 100  # an individual's cost is cubic in its visits
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Heavy-tailed noise: a small share of readings are gross errors, which say nothing of the curve.
 
-Each reading is compared with its prediction from all the others. Sound readings miss by Student's
+Each reading is compared with its prediction from all the others. Ordinary errors follow Student's
 t, fitted to the study, so that a cohort in which jumps are common keeps them. A reading that is
 more probably a gross error is set aside.
 """
@@ -17,19 +17,19 @@ from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.solver_options import SolverOptions, block_solver
 
-HIDING_VARIANCE = 1e3
-"""A noise variance that leaves a row no say, on the standardised scale."""
+EXCLUDING_VARIANCE = 1e3
+"""A noise variance that takes all weight from a row, on the standardised scale."""
 
 # The prior odds of a gross error. A jump at the end of a series may also be a real turn.
 _ODDS, _ODDS_AT_AN_END = 3e-3, 1e-3
 _ERROR_SCALE, _SMALL_ERROR = 2.0, 0.7  # of a gross error, on the standardised scale
-_DOFS = np.array([1.5, 2.0, 3.0, 4.5, 7.0, 10.0])
+_DOFS = np.array([1.5, 2.0, 3.0, 4.5, 7.0, 10.0])  # from very heavy tails to nearly normal
 _SCALE_FACTORS = np.geomspace(0.7, 2.0, 7)  # times the median absolute residual
 _PRIOR_ROWS = 4.0  # the weight of the cohort's volatility in an individual's
-_WIDE_MISS = 3.0  # in sds
-_MOST_ROUNDS = 8
-_LONGEST_SERIES = 100
-_MOST_RESIDUALS = 2_000
+_LARGE_RESIDUAL = 3.0  # in sds
+_MOST_ROUNDS = 8  # each finds at most one error in each individual
+_LONGEST_SERIES = 100  # readings further apart say little of each other
+_MOST_RESIDUALS = 2_000  # enough to fit two parameters
 
 
 def find_outliers(
@@ -56,22 +56,22 @@ def find_outliers(
     eligible = (interior | visible) & (before + after > 1)
     outliers = np.zeros(len(observations), dtype=bool)
 
-    def misses(hidden: BoolArray) -> tuple[FloatArray, FloatArray]:
-        """Each row's error and its sd, when predicted from the other rows that are not hidden."""
-        found = solver.evaluate(theta, residual, extra + HIDING_VARIANCE * hidden)
+    def residuals(excluded: BoolArray) -> tuple[FloatArray, FloatArray]:
+        """Each row's error and its sd, when predicted from the other rows that are not excluded."""
+        found = solver.evaluate(theta, residual, extra + EXCLUDING_VARIANCE * excluded)
         variance = 1 / np.maximum(found.precision, 1e-12)
         return found.alpha * variance, np.sqrt(
-            np.maximum(variance - HIDING_VARIANCE * hidden, 1e-12)
+            np.maximum(variance - EXCLUDING_VARIANCE * excluded, 1e-12)
         )
 
     for _ in range(_MOST_ROUNDS):
         judged = eligible & ~outliers
-        size = np.abs(np.divide(*misses(outliers))) * judged
+        size = np.abs(np.divide(*residuals(outliers))) * judged
         worst = size == np.maximum.reduceat(size, starts).repeat(counts)
-        tried = worst & (size > max(_WIDE_MISS, size.max() / 2))
+        tried = worst & (size > max(_LARGE_RESIDUAL, size.max() / 2))
         if not tried.any():
             break
-        errors, sd = misses(outliers | tried)
+        errors, sd = residuals(outliers | tried)
         log_gross = log_odds + _gross_log_density(errors)
         sd = sd * _own_volatility(np.abs(errors / sd) * judged, starts, counts)
         typical = judged & (tried | ~observations.censored)
@@ -80,7 +80,7 @@ def find_outliers(
             break
         outliers |= probable
     widest = np.argsort(-size * worst)[:suspects]
-    outliers[widest[(size * worst)[widest] > _WIDE_MISS]] = True
+    outliers[widest[(size * worst)[widest] > _LARGE_RESIDUAL]] = True
     return outliers
 
 
@@ -102,7 +102,7 @@ def _in_short_series(observations: Observations) -> Observations:
 
 def _own_volatility(size: FloatArray, starts: IntArray, counts: IntArray) -> FloatArray:
     """For each row, how much more than usual its individual's other rows miss."""
-    squares = size**2 / np.mean(np.minimum(size[size > 0], _WIDE_MISS) ** 2)
+    squares = size**2 / np.mean(np.minimum(size[size > 0], _LARGE_RESIDUAL) ** 2)
     total, others = (
         np.add.reduceat(squares, starts).repeat(counts) - squares,
         counts.repeat(counts) - 1,

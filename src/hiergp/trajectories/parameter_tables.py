@@ -13,7 +13,7 @@ from hiergp.trajectories.design import Design
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.resolved import ResolvedModel
 
-_DRAWS = 1000
+_DRAWS = 1000  # the ends of a 95% interval are then good to a tenth of an sd
 
 
 def individual_factors(

@@ -1,9 +1,7 @@
 """The figures of a trajectory fit. Those that take a `table` draw it in place of computing one."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,39 +9,48 @@ from matplotlib.figure import Figure
 
 from hiergp._utils.arrays import FloatArray
 from hiergp.base import PlotAxes
-from hiergp.data.groups import Groups
 from hiergp.data.table import Source
+from hiergp.data.time_axis import Time
 from hiergp.errors import SettingError, require_choice, require_count
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.inference.sampling import Method
 from hiergp.plots import posterior as posterior_plots
 from hiergp.plots import responses as response_plots
 from hiergp.plots import trajectories as curve_plots
-from hiergp.plots.arms import MOST_TOGETHER, AxisScale, Group, arm_colours
+from hiergp.plots.arms import MOST_TOGETHER, AxisScale, Group
 from hiergp.plots.base import BLUE
 from hiergp.plots.scales import is_skewed
 from hiergp.plots.trajectories import Curve
-from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.backtest import HoldOut
-from hiergp.trajectories.design import Design, Time, Times
-from hiergp.trajectories.efficacy import Measure, reference_code
+from hiergp.trajectories.design import Design, Times
+from hiergp.trajectories.efficacy import Measure
 from hiergp.trajectories.formatting import (
     default_contrast,
     format_number,
     format_time,
     transformed_name,
 )
-from hiergp.trajectories.functionals import NADIR_QUANTITIES, NadirQuantity, require_one_sign
-from hiergp.trajectories.key_columns import arms_of, individuals_of, labels_of, times_of
+from hiergp.trajectories.functionals import NADIR_QUANTITIES, NadirQuantity
+from hiergp.trajectories.key_columns import arms_of, labels_of, times_of
+from hiergp.trajectories.plot_data import (
+    arm_names,
+    as_curves,
+    as_groups,
+    colours_of_arms,
+    control_first,
+    is_of_individuals,
+    legend_title,
+    plotted_times,
+    row_names,
+    while_followed,
+)
 from hiergp.trajectories.query import IDs, Label, Query, visit_means
 from hiergp.trajectories.responses import CATEGORIES, LIMITS, Criteria, from_baseline
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 from hiergp.trajectories.synergy import SynergyModel
+from hiergp.trajectories.thresholds import require_one_sign
 
-_Item = TypeVar("_Item")
-
-_MOST_PANELS = 24
-_NUMBER = re.compile(r"[\d.]+")
+_MOST_PANELS = 24  # more would not be legible on a page
 _MEASURE_LABELS = {
     "t_over_c": "T/C",
     "tgi": "Tumour growth inhibition",
@@ -69,21 +76,21 @@ def plot_population(
         table = fit.population(times, given=given, level=level, within=within)
     design, observations = fit._design, fit._design.observations
     if times is None:
-        table = _while_followed(fit, table)
-    if _of_individuals(design, table):  # or of a level's groups
+        table = while_followed(fit, table)
+    if is_of_individuals(design, table):  # or of a level's groups
         scale = _size_scale(fit, log)
         scale = replace(scale, widest=(scale.widest[0], observations.y.max()))
         return _lines(design, table, fit.model.y, ax, scale)
     starts, counts = runs(observations.visits.individual)
     x, curves = design.axis.plotted(observations.visits.time), []
-    for curve in _curves(design, table):
+    for curve in as_curves(design, table):
         arm = arms_of(design, curve.table)[0]
         in_arm = observations.visits.arm[starts] == arm
         spans = map(slice, starts[in_arm], (starts + counts)[in_arm])
         readings = [(x[rows], observations.y[rows]) for rows in spans]
         solid = 2 * curve.table["followed"] >= in_arm.sum()
         curves.append(curve._replace(solid=solid, individuals=readings))
-    labels = design.axis.name, fit.model.y, _legend(design, table)
+    labels = design.axis.name, fit.model.y, legend_title(design, table)
     control = curves[0] if len(curves) == observations.arm_count else None
     return curve_plots.lines(curves, *labels, ax, scale=_size_scale(fit, log), backdrop=control)
 
@@ -113,10 +120,10 @@ def plot_individuals(
     inputs, observations = query.plotting_grid(design.time_value(until)), query.observations
     predictive = query.curves.predictive(inputs.flat(), include_noise=False)
     table, size = pd.DataFrame(predictive.summary(level)), inputs.time.shape[1]
-    colours, curves = _arm_colours(design), []
+    colours, curves = colours_of_arms(design), []
     outliers = fit._resolved.outliers
     errors = observations.among(np.empty((0, 3)) if outliers is None else outliers)
-    for index, name in enumerate(_names(design, query.keys)):
+    for index, name in enumerate(row_names(design, query.keys)):
         rows = observations.visits.individual == query.codes.individual[index]
         readings = axis.plotted(observations.visits.time[rows]), observations.y[rows]
         x, part = axis.plotted(inputs.time[index]), table[index * size :][:size]
@@ -155,10 +162,10 @@ def plot_contrast(
         raise SettingError("A difference has no log axis. Draw the ratio, or leave out log.")
     axis = AxisScale.of_ratios(log) if scale == "ratio" else AxisScale(reference=0)
     y = f"{scale.capitalize()} of typical {fit.model.y}"
-    against = f"against {_arm_names(design)[control]}"
-    curves = _curves(design, table)
+    against = f"against {arm_names(design)[control]}"
+    curves = as_curves(design, table)
     if ax is None and MOST_TOGETHER < len(curves) == len(arms) - 1:  # panels keep their places
-        curves.insert(0, Curve(f"{_arm_names(design)[control]} (reference)", None))
+        curves.insert(0, Curve(f"{arm_names(design)[control]} (reference)", None))
     return curve_plots.comparisons(curves, design.axis.name, y, against, ax, axis)
 
 
@@ -190,7 +197,7 @@ def plot_synergy(
     against = "against Bliss independence" if model == "bliss" else "against the best single agent"
     labels = fit._design.axis.name, "Observed / expected size", against
     return curve_plots.comparisons(
-        _curves(fit._design, table), *labels, ax, AxisScale.of_ratios(log)
+        as_curves(fit._design, table), *labels, ax, AxisScale.of_ratios(log)
     )
 
 
@@ -224,7 +231,7 @@ def plot_efficacy(
         scale = AxisScale(log=bool(log))
     else:
         scale = AxisScale(reference=0)
-    return curve_plots.intervals(_groups(design, table), x, ax, scale)
+    return curve_plots.intervals(as_groups(design, table), x, ax, scale)
 
 
 def plot_effects(fit: TrajectoryFit, ax: PlotAxes, level: float = 0.95) -> Figure:
@@ -254,7 +261,7 @@ def plot_slope(
             level=level,
         )
     if times is None:
-        table = _while_followed(fit, table)
+        table = while_followed(fit, table)
     y = f"{'Relative growth rate' if relative else 'Growth rate'} of {fit.model.y}"
     return _lines(fit._design, table, y, ax, AxisScale(reference=0))
 
@@ -278,7 +285,7 @@ def plot_nadir(
     labels = {"time": _elapsed_label(fit._design), "value": fit.model.y, "depth": "Share lost"}
     scale = _size_scale(fit, log) if quantity == "value" else AxisScale()
     x = f"{labels[quantity]} at the nadir"
-    return curve_plots.intervals(_groups(fit._design, table), x, ax, scale)
+    return curve_plots.intervals(as_groups(fit._design, table), x, ax, scale)
 
 
 def plot_regrowth(
@@ -297,7 +304,7 @@ def plot_regrowth(
             above_nadir, individuals=individuals, given=given, until=until, level=level, seed=seed
         )
     x = f"{_elapsed_label(fit._design)} at regrowth"
-    return curve_plots.intervals(_groups(fit._design, table), x, ax, AxisScale())
+    return curve_plots.intervals(as_groups(fit._design, table), x, ax, AxisScale())
 
 
 def plot_crossing(
@@ -348,8 +355,8 @@ def plot_share_crossed(
     table.loc[table["mean"] < 0.005, "upper"] = 0  # like a Kaplan-Meier band, from the first event
     y = f"Share that has {_passing(above_nadir, above, below)}"
     design = fit._design
-    curves = [c._replace(solid=c.table["kaplan_meier"].notna()) for c in _curves(design, table)]
-    labels = design.axis.name, y, _legend(design, table)
+    curves = [c._replace(solid=c.table["kaplan_meier"].notna()) for c in as_curves(design, table)]
+    labels = design.axis.name, y, legend_title(design, table)
     return curve_plots.lines(curves, *labels, ax, scale=AxisScale.of_shares())
 
 
@@ -368,7 +375,7 @@ def plot_waterfall(
     limits = LIMITS[
         "recist" if table["category"].isin(CATEGORIES["recist"][:-1]).any() else "mrecist"
     ]
-    return response_plots.waterfall(_groups(fit._design, table), fit.model.y, limits, ax)
+    return response_plots.waterfall(as_groups(fit._design, table), fit.model.y, limits, ax)
 
 
 def plot_spider(
@@ -398,9 +405,11 @@ def plot_spider(
     arms = design.individuals.arms
     curves = [
         Curve(name, colour, individuals=own)
-        for name, colour, own in zip(_arm_names(design), _arm_colours(design), series, strict=True)
+        for name, colour, own in zip(
+            arm_names(design), colours_of_arms(design), series, strict=True
+        )
     ]
-    curves = _control_first(design, curves, range(len(curves)))
+    curves = control_first(design, curves, range(len(curves)))
     x = "Days from baseline" if design.axis.dated else f"{design.axis.name} from baseline"
     return curve_plots.lines(curves, x, y, ", ".join(arms.columns), ax, scale=scale)
 
@@ -416,7 +425,7 @@ def plot_response_rates(
 ) -> Figure:
     if table is None:
         table = fit.response_rates(criteria, start=start, after=after, min_increase=min_increase)
-    return response_plots.rates(_groups(fit._design, table), ax)
+    return response_plots.rates(as_groups(fit._design, table), ax)
 
 
 def plot_backtest(
@@ -443,7 +452,7 @@ def plot_backtest(
             level=level,
         )
     parts = table.groupby("forecasting", sort=False) if "forecasting" in table else [("", table)]
-    panels = {str(name): _groups(fit._design, part) for name, part in parts}
+    panels = {str(name): as_groups(fit._design, part) for name, part in parts}
     return curve_plots.backtest(panels, fit.model.y, ax, _size_scale(fit, log))
 
 
@@ -461,7 +470,7 @@ def plot_predictive_check(
         table = fit.predictive_check(prior=prior, count=count, level=level, seed=seed)
     parts = table[table["statistic"].str.startswith("percentile")].groupby("statistic")
     design = fit._design
-    curves = [Curve(str(name), None, _plotted_times(design, part), part) for name, part in parts]
+    curves = [Curve(str(name), None, plotted_times(design, part), part) for name, part in parts]
     scale = _size_scale(fit, log)
     return curve_plots.predictive_check(curves, design.axis.name, fit.model.y, ax, scale)
 
@@ -515,10 +524,6 @@ def _passing(above_nadir: float | None, above: float | None, below: float | None
     return "crossed" if above_nadir is None else f"regrown by {above_nadir:.0%}"
 
 
-def _plotted_times(design: Design, table: pd.DataFrame) -> np.ndarray:
-    return design.axis.plotted(times_of(design, table))
-
-
 def _size_scale(fit: TrajectoryFit, log: bool | None) -> AxisScale:
     """The same in every figure of a study."""
     readings = fit._design.observations.y
@@ -527,90 +532,12 @@ def _size_scale(fit: TrajectoryFit, log: bool | None) -> AxisScale:
     return AxisScale.of_sizes(readings, is_skewed(readings) if log is None else log)
 
 
-def _arm_names(design: Design) -> list[str]:
-    return _names(design, design.individuals.arms.labels)
-
-
-def _arm_colours(design: Design) -> list[Any]:
-    names = design.individuals.arms.names
-    return arm_colours(names, find_reference(names).code)
-
-
-def _of_individuals(design: Design, table: pd.DataFrame) -> bool:
-    return bool(set(labels_of(design, table)) - set(design.individuals.arms.columns))
-
-
-def _legend(design: Design, table: pd.DataFrame) -> str:
-    return ", ".join(labels_of(design, table))
-
-
-def _names(design: Design, table: pd.DataFrame) -> list[str]:
-    """A label that is a bare number gets the name of its column: 'mouse 7, vehicle'."""
-    columns = [
-        [
-            f"{name} {text}" if _NUMBER.fullmatch(text) else text
-            for text in Groups(c.to_frame()).names
-        ]
-        for name, c in labels_of(design, table).items()
-    ]
-    return [", ".join(row) for row in zip(*columns, strict=True)] or ["typical"] * len(table)
-
-
-def _while_followed(fit: TrajectoryFit, table: pd.DataFrame) -> pd.DataFrame:
-    """The rows up to each curve's last visit; all rows of a curve that has none by then."""
-    design = fit._design
-    ends = Query.of(design, fit._curves).last[arms_of(design, table)]
-    ids = design.individuals.ids
-    if all(column in table for column in ids.columns):
-        codes, _, last = design.observations.follow_up
-        ends = (
-            pd.Series(last, codes)
-            .reindex(individuals_of(design, table), fill_value=np.inf)
-            .to_numpy()
-        )
-    followed = times_of(design, table) <= ends
-    return table[followed] if followed.any() else table
-
-
-def _curves(design: Design, table: pd.DataFrame) -> list[Curve]:
-    """One for each arm or individual in a result table."""
-    labels = labels_of(design, table)
-    if columns := list(labels):
-        codes = labels.groupby(columns, sort=False, observed=True).ngroup().to_numpy()
-    else:
-        codes = np.zeros(len(table), dtype=np.intp)
-    starts, counts = runs(codes)
-    heads, x, colours = table.iloc[starts], _plotted_times(design, table), _arm_colours(design)
-    spans = map(slice, starts, starts + counts)
-    curves = [
-        Curve(name, colours[arm], x[rows], table.iloc[rows])
-        for name, arm, rows in zip(
-            _names(design, heads), arms_of(design, heads), spans, strict=True
-        )
-    ]
-    return _control_first(design, curves, arms_of(design, heads))
-
-
-def _control_first(design: Design, items: list[_Item], arms: Iterable[int]) -> list[_Item]:
-    control = reference_code(design, None)
-    return [items[place] for place in np.argsort([arm != control for arm in arms], kind="stable")]
-
-
-def _groups(design: Design, table: pd.DataFrame) -> list[Group]:
-    """The rows of each arm."""
-    arms, colours = arms_of(design, table), _arm_colours(design)
-    names = _arm_names(design) if len(colours) > 1 else [""]
-    parts = [(arm, table[arms == arm]) for arm in np.unique(arms)]
-    parts = _control_first(design, parts, np.unique(arms))
-    return [Group(names[arm], colours[arm], _names(design, part), part) for arm, part in parts]
-
-
 def _lines(design: Design, table: pd.DataFrame, y: str, ax: PlotAxes, scale: AxisScale) -> Figure:
     """A curve for each arm or individual. Many individuals are thin lines, named by their arm."""
-    curves, legend = _curves(design, table), _legend(design, table)
-    if _of_individuals(design, table) and len(curves) > MOST_TOGETHER:
+    curves, legend = as_curves(design, table), legend_title(design, table)
+    if is_of_individuals(design, table) and len(curves) > MOST_TOGETHER:
         curves, legend = [], ", ".join(design.individuals.arms.columns)
-        for group in _groups(design, table):
-            own = [(curve.x, curve.table["median"]) for curve in _curves(design, group.table)]
+        for group in as_groups(design, table):
+            own = [(curve.x, curve.table["median"]) for curve in as_curves(design, group.table)]
             curves.append(Curve(group.name, group.colour, individuals=own))
     return curve_plots.lines(curves, design.axis.name, y, legend, ax, scale=scale)

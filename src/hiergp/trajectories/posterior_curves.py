@@ -23,7 +23,7 @@ from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.scale_factors import FEWEST_NODES, FactorPosterior, even_levels
 from hiergp.trajectories.solver_options import FEWEST_DRAWS, MOST_DRAWS, SolverOptions
 
-_MOST_ROWS_TO_UPDATE = 150
+_MOST_ROWS_TO_UPDATE = 150  # an update is cubic in them; beyond this, solving afresh is quicker
 _TOLERATED_ERROR = 1e-3  # on the standardised scale, however little noise there is
 
 
@@ -61,7 +61,7 @@ class PosteriorCurves:
         if resolved.factors and resolved.factors.uncertain:
             thetas = _with_drawn_factors(likelihood, thetas)
         else:
-            thetas = resolved.with_held_factors(thetas)
+            thetas = resolved.with_fixed_factors(thetas)
         pooled = resolved.with_pooled_volatility(thetas, observations.visits)
         conditional = replace(likelihood.condition(pooled), thetas=thetas)
         error = basis.error if isinstance(solver, BlockSolver) else 0.0
@@ -251,8 +251,8 @@ def _own_factors(likelihood: Likelihood, thetas: FloatArray) -> list[FactorPoste
     resolved, factors = likelihood.resolved, likelihood.resolved.factors
     assert factors is not None
     new = max(likelihood.solver.visits.individual.max() + 2 - len(factors.individuals), 0)
-    held = np.pad(factors.individuals, [(0, new), (0, 0)])
-    theta = resolved.with_factors(np.median(thetas, axis=0), factors.arms.ravel(), held)
+    fixed = np.pad(factors.individuals, [(0, new), (0, 0)])
+    theta = resolved.with_factors(np.median(thetas, axis=0), factors.arms.ravel(), fixed)
     spreads = theta[resolved.structure.slices["spread"]]
     return list(map(FactorPosterior.given_spread, likelihood.of_own_factors(theta), spreads))
 

@@ -19,7 +19,7 @@ from hiergp.trajectories.design import Design
 from hiergp.trajectories.draws import MOST_VALUES
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.observations import Observations
-from hiergp.trajectories.outliers import HIDING_VARIANCE
+from hiergp.trajectories.outliers import EXCLUDING_VARIANCE
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.scale_factor_estimation import ARM_SPREAD
 from hiergp.trajectories.solver_options import SolverOptions, block_solver
@@ -29,7 +29,7 @@ ReplicateSource: TypeAlias = Literal["same", "new", "prior"]
 MOST_REPLICATES = 100_000
 CONFLICT_TAIL = 0.001  # so that one of a dozen sound priors is seldom blamed
 _PERCENTILES = (10, 50, 90)
-_MOST_BINS = 10
+_MOST_BINS = 10  # of time; each keeps enough readings for its outer percentiles
 
 
 def replicate_table(
@@ -107,7 +107,7 @@ def replicated(
                     theta = resolved.with_pooled_volatility(theta[None], visits)[0]
                 residual, extra = likelihood.gaussian(theta)
                 curves = posterior_curves(
-                    solver, theta, residual, extra + HIDING_VARIANCE * outliers, rng
+                    solver, theta, residual, extra + EXCLUDING_VARIANCE * outliers, rng
                 )
             if source != "same":
                 theta = _with_new_factors(resolved, observations, theta, source, rng)
@@ -152,7 +152,8 @@ def compared_by_time(
     if observations.censored.any():
         names.append("share censored")
     censored = (both <= observations.limit) | (both >= observations.upper_limit)
-    middles, statistics = [], []
+    middles: list[float] = []
+    statistics: list[FloatArray] = []
     for rows in (bins == place for place in np.unique(bins)):
         middles.append(np.quantile(time[rows], 0.5, method="lower"))
         found = np.percentile(both[:, rows], _PERCENTILES, axis=1)

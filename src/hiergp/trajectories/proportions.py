@@ -7,10 +7,10 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.errors import require_within_limit
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.predictive import central_levels
-from hiergp.trajectories.functionals import Threshold
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.query import Columns, Query, joined, visit_means
 from hiergp.trajectories.smoothing import SmoothedCurves
+from hiergp.trajectories.thresholds import Threshold
 
 MOST_TIMES = 10_000
 DRAWS = 240

@@ -11,7 +11,7 @@ from hiergp.gp.hierarchical.inputs import runs
 from hiergp.trajectories.observations import Observations
 
 _PRIOR_STEPS = 4.0  # the weight of the cohort's rate in an individual's
-_LEAST_RATE = 0.01
+_LEAST_RATE = 0.01  # rarer repeats change no forecast's median or interval
 
 
 class RepeatHistory(NamedTuple):

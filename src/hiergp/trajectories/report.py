@@ -1,6 +1,5 @@
 """A trajectory fit's overview, and the sections of its report."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -10,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from hiergp.data.table import with_keys
-from hiergp.errors import DataError, plural
+from hiergp.data.time_axis import Time
+from hiergp.errors import DataError, in_words, plural
 from hiergp.inference.sampling import Sampling
 from hiergp.report.content import Overview, Section
 from hiergp.scoring import score
-from hiergp.trajectories.arm_labels import find_combinations, find_reference
 from hiergp.trajectories.backtest import backtest_table, default_landmark, next_visits
 from hiergp.trajectories.cautions import cautions
-from hiergp.trajectories.design import Time, Times
+from hiergp.trajectories.design import Design, Times
 from hiergp.trajectories.efficacy import start_time
 from hiergp.trajectories.findings import (
     describe_contrasts,
@@ -34,19 +33,16 @@ from hiergp.trajectories.formatting import (
     transformed_name,
 )
 from hiergp.trajectories.query import Label
+from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.responses import Criteria
 from hiergp.trajectories.results import ContrastKind, TrajectoryFit
 from hiergp.trajectories.skill import verdict
 from hiergp.trajectories.synergy import SynergyModel
-from hiergp.trajectories.terms import term_choices
+from hiergp.trajectories.usual_questions import criteria_by_name, usual_questions
 
-_LONGEST_SHOWN_TABLE = 50
-_LARGE_COHORT_ROWS = 5000
+_LONGEST_SHOWN_TABLE = 50  # rows; a longer one is in its CSV file alone
+_LARGE_COHORT_ROWS = 5000  # from here on, half of the individuals are plenty to learn from
 _VISITS_OF_LARGE_COHORT = 12  # they still give a thousand forecasts, so coverage to within 1%
-# Measures of efficacy and response are reported unasked where the column's name is a tumour's.
-_VOLUME = re.compile(r"(?i)vol|mm\^?[3³]|\btv\b")
-_DIAMETER = re.compile(r"(?i)diam|\bsl?d\b|\bsod\b|\b[cm]m\b")
-_SIZE = re.compile(r"(?i)tumou?r|lesion|burden|size")
 
 
 def overview(fit: TrajectoryFit) -> Overview:
@@ -142,28 +138,6 @@ def contrast_section(
     told_by_efficacy = kind == "ratio" and "efficacy" in usual_questions(fit)
     finding = sentences[0] if told_by_efficacy else " ".join(sentences)
     return Section("contrast", "Arms compared", caption, table, figure, finding, show_table=False)
-
-
-def usual_questions(fit: TrajectoryFit) -> list[str]:
-    """Those of "efficacy", "synergy" and "responses" that apply to the study."""
-    name, arms = fit.model.y.replace("_", " "), fit._design.individuals.arms.names
-    sizes = any(pattern.search(name) for pattern in (_VOLUME, _DIAMETER, _SIZE))
-    if not (sizes and fit._resolved.transform.floored and len(arms) > 1):
-        return []
-    criteria = criteria_by_name(fit)
-    applies = {
-        "efficacy": True,
-        "synergy": find_combinations(arms, find_reference(arms).code),
-        # RECIST judges a patient's summed lesions, not each of them.
-        "responses": criteria == "mrecist" or (criteria and not fit._resolved.levels),
-    }
-    return [question for question, wanted in applies.items() if wanted]
-
-
-def criteria_by_name(fit: TrajectoryFit) -> Criteria | None:
-    """mRECIST if the readings' column is called a volume, and RECIST if a length."""
-    name = fit.model.y.replace("_", " ")
-    return "mrecist" if _VOLUME.search(name) else "recist" if _DIAMETER.search(name) else None
 
 
 def efficacy_sections(
@@ -363,7 +337,7 @@ def _choices(fit: TrajectoryFit) -> dict[str, str]:
         "arm kernel": (resolved.arm, model.arm_kernel is None),
         "individual kernel": (resolved.individual, model.individual is None),
         "noise": (resolved.noise, model.noise is None),
-        **term_choices(fit._design, resolved),
+        **_term_choices(fit._design, resolved),
         "solver": (fit._curves.solver, model.solver == "auto" and model.inducing is None),
         "inference": (fit._posterior.description(), fit._sampling.method == "auto"),
     }
@@ -371,4 +345,24 @@ def _choices(fit: TrajectoryFit) -> dict[str, str]:
         name: f"{value} (chosen automatically)" if automatic else str(value)
         for name, (value, automatic) in parts.items()
         if value is not None
+    }
+
+
+def _term_choices(design: Design, resolved: ResolvedModel) -> dict[str, tuple[object, bool]]:
+    """Each setting's value or None, and whether it was chosen automatically."""
+    model, (floor, ceiling) = design.model, design.apparent_limits
+    own = ["volatility"] if resolved.volatility else list(resolved.vary)
+    if resolved.repeats:
+        own.append("chance of repeating a reading")
+    by_arm = []
+    if resolved.structure.by_arm:
+        by_arm.append("spread between individuals")
+    if resolved.mean_arms:
+        by_arm.append("parameters of the mean")
+    return {
+        "levels": (in_words([level.name for level in resolved.levels]) or None, not model.within),
+        "each arm's own": (in_words(by_arm) or None, True),
+        "each individual's own": (in_words(own) or None, model.vary is None),
+        "detection limit": (floor, True) if floor > -np.inf else (model.detection_limit, False),
+        "upper limit": (ceiling, True) if ceiling < np.inf else (model.upper_limit, False),
     }

@@ -31,18 +31,18 @@ if TYPE_CHECKING:
 
 _Entry = TypeVar("_Entry")
 
-_NOISE = LogNormal(median=0.15, log_sd=1.25)
-_SPREAD = HalfNormal(0.75)
-_TREND_SIGMA = 2.0
+_NOISE = LogNormal(median=0.15, log_sd=1.25)  # from precise assays (0.01) to mostly noise (1)
+_SPREAD = HalfNormal(0.75)  # most individuals are within a factor of 3 of the typical one
+_TREND_SIGMA = 2.0  # wide, since the standardised readings have an sd of 1
 # Prior medians of amplitudes, on the standardised scale.
-_SHARED_SIGMA = 0.7
-_INDIVIDUAL_SIGMA = 0.4
+_SHARED_SIGMA = 0.7  # shared curves explain about half of the variance,
+_INDIVIDUAL_SIGMA = 0.4  # and each of an individual's few terms less
 _DEPARTURE_SIGMA = 0.1  # around a parametric mean
 # A wider one would let a shared curve stand in for the mean, whose parameters then mean little.
 _SMALL_DEPARTURE = LogNormal(median=_DEPARTURE_SIGMA, log_sd=0.4)
-_TRANSIENT_SIGMA = 0.5
-_NOISE_FLOOR = 1e-3
-_FEWEST_PSEUDO_RESIDUALS = 5
+_TRANSIENT_SIGMA = 0.5  # its four terms add up to the readings' sd
+_NOISE_FLOOR = 1e-3  # keeps noiseless data well-conditioned, and is below any real noise
+_FEWEST_PSEUDO_RESIDUALS = 5  # fewer give no usable robust sd
 
 
 class _TrajectoryScales(Scales):
@@ -205,9 +205,9 @@ class ResolvedModel(Record, tag="resolved_model"):
         """theta from the free parameters. In format 1, sampled deviates may follow them."""
         free = len(self.parameters.free)
         named = self.parameters.complete(values[..., :free])
-        return self.with_held_factors(np.concatenate([named, values[..., free:]], -1))
+        return self.with_fixed_factors(np.concatenate([named, values[..., free:]], -1))
 
-    def with_held_factors(self, thetas: FloatArray) -> FloatArray:
+    def with_fixed_factors(self, thetas: FloatArray) -> FloatArray:
         if self.factors is None:
             return thetas
         return self.with_factors(thetas, self.factors.arms.ravel(), self.factors.individuals)

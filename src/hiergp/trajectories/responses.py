@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
+from hiergp.data.time_axis import Time
 from hiergp.errors import require_between, require_choice
 from hiergp.gp.hierarchical.inputs import CurveInputs, in_batches, padded, runs
 from hiergp.predictive import summarise_draws
-from hiergp.trajectories.design import Design, Time
-from hiergp.trajectories.functionals import require_one_sign
+from hiergp.trajectories.design import Design
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.proportions import DRAWS, share_columns
 from hiergp.trajectories.query import Columns, Query, joined, visit_means
+from hiergp.trajectories.thresholds import require_one_sign
 
 Criteria: TypeAlias = Literal["mrecist", "recist"]
 
@@ -32,7 +33,7 @@ LIMITS: dict[Criteria, tuple[float, ...]] = {"mrecist": (-0.95, -0.5, 0.35), "re
 _COMPLETE, _PARTIAL, _STABLE, _PROGRESSIVE, _NOT_EVALUABLE = range(5)
 _AVERAGE_LIMITS = (-0.4, -0.2, 0.3)
 """mRECIST's further limits, on the best average of all changes so far."""
-_MRECIST_DAYS = 10
+_MRECIST_DAYS = 10  # the criteria count responses from this day on
 _DAYS = {r"hour|\bhrs?\b": 1 / 24, r"week|\bwks?\b": 7, "month": 30.44, r"year|\byrs?\b": 365.25}
 _ROUNDING = 1e-9  # so that 10 to 7 is a fall of 30%
 

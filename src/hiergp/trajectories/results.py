@@ -10,16 +10,17 @@ import pandas as pd
 from hiergp._utils.records import non_default_fields
 from hiergp.base import Fit, PlotAxes, draw_plot, explains_unknown_options
 from hiergp.data.table import Source, with_keys
+from hiergp.data.time_axis import Time
 from hiergp.errors import SettingError, require_between, require_choice
 from hiergp.inference.posterior import Posterior
 from hiergp.inference.sampling import Method, Sampling
 from hiergp.trajectories import functionals, predictive_checks, proportions
 from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.backtest import HoldOut, backtest_table, choose_splits
-from hiergp.trajectories.design import Design, Time, Times
+from hiergp.trajectories.design import Design, Times
 from hiergp.trajectories.draws import curve_table
 from hiergp.trajectories.efficacy import Measure, efficacy_table
-from hiergp.trajectories.functionals import NadirQuantity, Threshold, require_one_sign
+from hiergp.trajectories.functionals import NadirQuantity
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.parameter_tables import arm_parameter_table, individual_factors
 from hiergp.trajectories.posterior_curves import PosteriorCurves
@@ -29,6 +30,7 @@ from hiergp.trajectories.query import IDs, Label, Query, condition_on
 from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.responses import CATEGORIES, Criteria, Responses
 from hiergp.trajectories.synergy import SynergyModel, synergy_table
+from hiergp.trajectories.thresholds import Threshold, require_one_sign
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

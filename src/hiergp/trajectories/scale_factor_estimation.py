@@ -27,7 +27,7 @@ _SETTLED = 0.06  # the root mean square of a round's moves of the log factors
 _TOLERANCE = 1e-2  # of a mode's log density
 
 
-def with_factors(
+def estimate_factors(
     resolved: ResolvedModel,
     observations: Observations,
     options: SolverOptions,
@@ -43,38 +43,42 @@ def with_factors(
     assert resolved.spread is not None
     sample, count, spread = observations.subsample(), observations.individual_count, resolved.spread
     arms = len(resolved.kinds_of_spread) if by_arm else 0, observations.arm_count
-    held = replace(
+    fixed = replace(
         resolved, factors=ScaleFactors.equal(arms, count, len(resolved.vary)), spread=1.0
     )
-    estimator = Estimator(held, sample, options)
-    held, point = _settled(estimator, spread, estimator.start(near))
-    if try_volatility and held.factors:
-        factors = replace(held.factors, individuals=np.zeros((count + 1, 1)))
-        volatile = replace(held, vary=("volatility",), factors=factors)
+    estimator = Estimator(fixed, sample, options)
+    fixed, point = _iterate_to_convergence(estimator, spread, estimator.start(near))
+    if try_volatility and fixed.factors:
+        factors = replace(fixed.factors, individuals=np.zeros((count + 1, 1)))
+        volatile = replace(fixed, vary=("volatility",), factors=factors)
         if _calls_for_volatility(volatile, sample, options, point, spread):
-            held, point = _settled(Estimator(volatile, sample, options), spread, point)
-    if not (held.vary or by_arm):
+            fixed, point = _iterate_to_convergence(
+                Estimator(volatile, sample, options), spread, point
+            )
+    if not (fixed.vary or by_arm):
         return resolved
-    if held.vary and len(sample.follow_up[0]) < len(observations.follow_up[0]):
-        held = replace(held, factors=_for_everyone(held, observations, sample, options, point))
-    return replace(held, spread=spread)
+    if fixed.vary and len(sample.follow_up[0]) < len(observations.follow_up[0]):
+        fixed = replace(
+            fixed, factors=_beyond_the_sample(fixed, observations, sample, options, point)
+        )
+    return replace(fixed, spread=spread)
 
 
-def _settled(
+def _iterate_to_convergence(
     estimator: Estimator, spread: Prior | float, start: FloatArray
 ) -> tuple[ResolvedModel, FloatArray]:
     """The model with its final factors, and the mode of its parameters."""
-    point, held = start, estimator.resolved
-    settled = not (held.vary or held.structure.by_arm)
+    point, fixed = start, estimator.resolved
+    settled = not (fixed.vary or fixed.structure.by_arm)
     for number in itertools.count(1):
-        found = replace(estimator, resolved=held).maximize(point, None, _TOLERANCE)
+        found = replace(estimator, resolved=fixed).maximize(point, None, _TOLERANCE)
         point = found.mode.point
         if settled:
             break
         likelihood, last = found.density.likelihood, number == _MOST_ROUNDS
-        factors, settled = _updated(likelihood, _theta(held, point), spread, last)
-        held = replace(held, factors=factors)
-    return held, point
+        factors, settled = _updated(likelihood, _theta(fixed, point), spread, last)
+        fixed = replace(fixed, factors=factors)
+    return fixed, point
 
 
 def _calls_for_volatility(
@@ -91,16 +95,16 @@ def _calls_for_volatility(
     return log_weight(differing.log_evidence - alike.log_evidence, log_odds, len(observations)) > 0
 
 
-def _theta(held: ResolvedModel, point: FloatArray) -> FloatArray:
-    return held.with_held_factors(held.parameters.constrain(point))
+def _theta(fixed: ResolvedModel, point: FloatArray) -> FloatArray:
+    return fixed.with_fixed_factors(fixed.parameters.constrain(point))
 
 
 def _own_likelihoods(
-    held: ResolvedModel, observations: Observations, options: SolverOptions, point: FloatArray
+    fixed: ResolvedModel, observations: Observations, options: SolverOptions, point: FloatArray
 ) -> list[FloatArray]:
-    theta = _theta(held, point)
-    solver = options.build(held, observations, options.basis(held, observations, theta[None]))
-    return Likelihood(held, observations, solver).of_own_factors(theta)
+    theta = _theta(fixed, point)
+    solver = options.build(fixed, observations, options.basis(fixed, observations, theta[None]))
+    return Likelihood(fixed, observations, solver).of_own_factors(theta)
 
 
 def _updated(
@@ -108,7 +112,7 @@ def _updated(
 ) -> tuple[ScaleFactors, bool]:
     """The next factors, and whether they are final.
 
-    Each set is centred on 1, and the parameters will make up for that. Final held values move no
+    Each set is centred on 1, and the parameters will make up for that. Final fixed values move no
     further, so that the parameters' mode moves by just that much and the posteriors stay valid.
     """
     factors, seen = likelihood.resolved.factors, np.unique(likelihood.solver.visits.individual)
@@ -116,33 +120,33 @@ def _updated(
     own = [FactorPosterior.pooled(t[seen], spread) for t in likelihood.of_own_factors(theta)]
     arms = [FactorPosterior.pooled(t, ARM_SPREAD) for t in likelihood.of_arm_factors(theta)]
     before = [*factors.individuals[seen].T, *factors.arms]
-    after = [posterior.held_values() for posterior in own + arms]
+    after = [posterior.fixed_values() for posterior in own + arms]
     final = last or max(np.std(a - b) for a, b in zip(after, before, strict=True)) < _SETTLED
-    held = [x - p.centre for x, p in zip(before if final else after, own + arms, strict=True)]
+    fixed = [x - p.centre for x, p in zip(before if final else after, own + arms, strict=True)]
     if own:
         individuals = factors.individuals.copy()
-        individuals[seen] = np.transpose(held[: len(own)])
+        individuals[seen] = np.transpose(fixed[: len(own)])
         spreads = np.column_stack([posterior.spreads for posterior in own])
         factors = replace(factors, individuals=individuals, spread_quantiles=spreads)
     if arms:
         quantiles = np.hstack([posterior.quantiles() - posterior.centre for posterior in arms])
-        factors = replace(factors, arms=np.array(held[len(own) :]), arm_quantiles=quantiles)
+        factors = replace(factors, arms=np.array(fixed[len(own) :]), arm_quantiles=quantiles)
     return factors, final
 
 
-def _for_everyone(
-    held: ResolvedModel,
+def _beyond_the_sample(
+    fixed: ResolvedModel,
     observations: Observations,
     sample: Observations,
     options: SolverOptions,
     point: FloatArray,
 ) -> ScaleFactors:
     """The factors of the individuals outside `sample` too, on the scale of those in it."""
-    assert held.factors is not None
-    tables = _own_likelihoods(held, observations, options, point)
-    individuals, sampled = held.factors.individuals.copy(), sample.follow_up[0]
-    spreads = np.median(held.factors.spread_quantiles, axis=0)
+    assert fixed.factors is not None
+    tables = _own_likelihoods(fixed, observations, options, point)
+    individuals, sampled = fixed.factors.individuals.copy(), sample.follow_up[0]
+    spreads = np.median(fixed.factors.spread_quantiles, axis=0)
     for column, likelihoods, spread in zip(individuals.T, tables, spreads, strict=True):
-        values = FactorPosterior.given_spread(likelihoods, spread).held_values()
+        values = FactorPosterior.given_spread(likelihoods, spread).fixed_values()
         column[:] = values + (column - values)[sampled].mean()
-    return replace(held.factors, individuals=individuals)
+    return replace(fixed.factors, individuals=individuals)

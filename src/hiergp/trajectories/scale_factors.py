@@ -2,7 +2,7 @@
 
 The log factors are normal around zero. They are too many to sample, but each has a likelihood of
 its own that one sweep of the solver gives for all at once. So each gets its posterior on a grid.
-The parameters are then sampled with the factors held, and every curve draws its factors afresh.
+The parameters are then sampled with the factors fixed, and every curve draws its factors afresh.
 """
 
 import math
@@ -21,12 +21,12 @@ from hiergp.gp.priors import Prior
 FEWEST_NODES = 12
 """The fewest draws that stand for a factor's posterior."""
 
-_STEP = 0.05
+_STEP = 0.05  # of log factors: 5%, below any posterior's sd that matters
 _GRID = _STEP * np.arange(-100, 101)  # of log factors
-_REACH = 50  # grid steps on either side of the value held
-_SHIFTS = np.array([-2.5, -1.6, -0.9, -0.4, 0.0, 0.4, 0.9, 1.6, 2.5])
+_REACH = 50  # grid steps on either side of the value fixed
+_SHIFTS = np.array([-2.5, -1.6, -0.9, -0.4, 0.0, 0.4, 0.9, 1.6, 2.5])  # where scores are taken
 _LEVELS = (np.arange(256) + 0.5) / 256
-_SPREAD_RANGE = 0.02, 3.0
+_SPREAD_RANGE = 0.02, 3.0  # from alike to beyond the ends of the grid
 _NEGLIGIBLE = 1e-5  # posterior weight, as a share of the highest
 
 
@@ -35,11 +35,11 @@ class ScaleFactors(Record, tag="scale_factors"):
     """All on the log scale, but for the spreads."""
 
     arms: FloatArray
-    """(kinds of spread, arms): the values at which the arms' factors are held."""
+    """(kinds of spread, arms): the values at which the arms' factors are fixed."""
     arm_quantiles: FloatArray
     """(levels, those factors in a row), of their posteriors."""
     individuals: FloatArray
-    """(individuals + 1, entries of `vary`), as held. The last stands for new individuals."""
+    """(individuals + 1, entries of `vary`), as fixed. The last stands for new individuals."""
     spread_quantiles: FloatArray
     """(levels, entries of `vary`), of the posterior sd of the individuals' log factors."""
 
@@ -109,7 +109,7 @@ class FactorPosterior(NamedTuple):
     def take(self, factors: IntArray) -> "FactorPosterior":
         return self._replace(density=self.density[factors])
 
-    def held_values(self) -> FloatArray:
+    def fixed_values(self) -> FloatArray:
         """The log factors that give each row its expected precision."""
         return -np.log(self.density @ np.exp(-2 * _GRID)) / 2
 
@@ -125,17 +125,17 @@ class FactorPosterior(NamedTuple):
         return _GRID[place % len(_GRID)] + _STEP * (0.5 - beyond)
 
 
-def factor_likelihoods(score: Callable[[FloatArray], FloatArray], held: FloatArray) -> FloatArray:
+def factor_likelihoods(score: Callable[[FloatArray], FloatArray], fixed: FloatArray) -> FloatArray:
     """(factors, grid) likelihoods, up to a constant, by integrating each factor's score.
 
     `score` gives the log likelihood's slope in each log factor. The factors are nearly independent,
     so all are shifted together.
     """
     middle = len(_GRID) // 2
-    centres = np.clip(np.rint(held / _STEP).astype(int), _REACH - middle, middle - _REACH)
+    centres = np.clip(np.rint(fixed / _STEP).astype(int), _REACH - middle, middle - _REACH)
     scores = np.column_stack([score(_STEP * centres + shift) for shift in _SHIFTS])
     logs = scores @ _integration_weights()
-    likelihoods = np.zeros((len(held), len(_GRID)))
+    likelihoods = np.zeros((len(fixed), len(_GRID)))
     places = middle + centres[:, None] + np.arange(-_REACH, _REACH + 1)
     np.put_along_axis(likelihoods, places, np.exp(logs - logs.max(axis=1)[:, None]), axis=1)
     return likelihoods

@@ -37,7 +37,7 @@ from hiergp.trajectories.outliers import find_outliers
 from hiergp.trajectories.posterior_curves import PosteriorCurves
 from hiergp.trajectories.repeated_readings import Repeats
 from hiergp.trajectories.resolved import ResolvedModel
-from hiergp.trajectories.scale_factor_estimation import with_factors
+from hiergp.trajectories.scale_factor_estimation import estimate_factors
 from hiergp.trajectories.solver_options import SolverOptions
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class TrajectorySelector:
         by_arm = has_spread_by_arm(model, observations)
         volatility = may_have_volatility(model, observations)
         if by_arm or volatility or resolved.vary:
-            resolved = with_factors(resolved, observations, options, by_arm, volatility, pilot)
+            resolved = estimate_factors(resolved, observations, options, by_arm, volatility, pilot)
         if volatility or ("volatility" in resolved.vary and model.noise is None):
             resolved = replace(resolved, repeats=Repeats.estimate(observations))
         return replace(resolved, outliers=outliers), pd.DataFrame(comparison.rows, columns=_COLUMNS)
@@ -180,7 +180,7 @@ class _Comparison:
         sample, selector = self.sample, self.selector
         if self.pilot and not (selector.model.population or selector.model.mean):
             # The default curve needs much the same inducing times under every candidate.
-            options = replace(selector.solver_options, held_basis=self.pilot.basis)
+            options = replace(selector.solver_options, fixed_basis=self.pilot.basis)
             selector = replace(selector, solver_options=options)
         # A reading that is forecast from several origins counts once in all.
         forecast_count = np.sum([test for _, test in self._splits], axis=0)

@@ -10,7 +10,7 @@ from hiergp.trajectories.design import Design
 from hiergp.trajectories.formatting import format_number
 from hiergp.trajectories.key_columns import individuals_of
 
-_STANDARD_ERRORS = 2.0
+_STANDARD_ERRORS = 2.0  # a difference that chance gives one time in twenty
 _TOLERATED_SHORTFALL = 0.05  # of coverage
 
 

@@ -17,10 +17,10 @@ from hiergp.gp.hierarchical.inputs import CurveInputs
 from hiergp.trajectories.observations import Observations
 from hiergp.trajectories.query import Columns, Query
 
-PATHS = 4000
-CONFIRMING_VISITS = 3
-_STEPS = 60
-_MANY_CURVES = 50
+PATHS = 4000  # a probability's Monte Carlo error is then below 0.01
+CONFIRMING_VISITS = 3  # a new low so soon shows that a rise was a fluctuation
+_STEPS = 60  # in the usual follow-up: several for each gap between visits
+_MANY_CURVES = 50  # beyond these, each gets fewer paths to keep the time down
 
 
 @dataclass(frozen=True, eq=False)

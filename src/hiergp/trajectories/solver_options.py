@@ -26,7 +26,7 @@ _DRAWS_BY_SIZE = ((2_000, 150, MOST_DRAWS), (20_000, 300, 32))
 # What the inducing times may miss, as a share of the noise's sd. The errors are bounds, at the most
 # extreme parameters.
 _PREDICTION_ERROR = 1e-4  # smooth kernels reach it with few times
-_LEAST_LIKELIHOOD_ERROR = 1e-3
+_LEAST_LIKELIHOOD_ERROR = 1e-3  # however many rows there are
 _SUMMED_VARIANCE = 0.05  # of that share over all rows, which is about the error of a log likelihood
 _ROUGH_KERNEL_ERROR = 0.3  # beyond it, a rough kernel gets more than the usual inducing times
 _DEFAULT_KERNEL_ERROR = 0.1  # its curves are then within about 0.001 on the standardised scale
@@ -54,7 +54,7 @@ class SolverOptions:
     """Whether to choose the solver and the draws as a fit saved in format 1 did."""
     default_population: bool = False
     """The default kernel's drifting slope would ask for every distinct time, to no purpose."""
-    held_basis: Basis | None = None
+    fixed_basis: Basis | None = None
     """Inducing times that were chosen for a like model, and for these rows or more."""
 
     @property
@@ -81,8 +81,8 @@ class SolverOptions:
         Parameters need less accuracy than curves do: what the basis misses must only stay far
         below the noise, even when summed over the rows.
         """
-        if self.held_basis is not None:
-            return self.held_basis
+        if self.fixed_basis is not None:
+            return self.fixed_basis
         structure = resolved.structure
         noise = np.median(thetas[:, structure.slices["individual"].stop - 1])
         noise = np.hypot(noise, structure.noise_floor)

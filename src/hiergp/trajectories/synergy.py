@@ -10,12 +10,13 @@ from hiergp.errors import SettingError, require_choice
 from hiergp.trajectories.arm_labels import CombinationArms, find_combinations
 from hiergp.trajectories.design import Design, Times
 from hiergp.trajectories.efficacy import reference_code
-from hiergp.trajectories.functionals import band_columns, joint_paths, ratio, require_one_sign
+from hiergp.trajectories.functionals import band_columns, joint_paths, ratio
 from hiergp.trajectories.query import Label, Query
+from hiergp.trajectories.thresholds import require_one_sign
 
 SynergyModel: TypeAlias = Literal["bliss", "hsa"]
 
-_GRID_SIZE = 41
+_GRID_SIZE = 41  # times: smooth in a figure, and few enough to draw four arms jointly
 
 
 def synergy_table(

@@ -47,7 +47,7 @@ def test_an_absurd_amplitude_has_no_likelihood():
 def test_holding_the_individuals_leaves_the_shared_kernels_free():
     solver, (first, second, *_), y = cohort(3, 2)
     own = solver.structure.slices["individual"]
-    value = solver.with_individuals_held(first, y)(second)
+    value = solver.with_individuals_fixed(first, y)(second)
     second[own] = first[own]
     assert value == pytest.approx(DenseSolver(solver.structure, solver.visits).value(second, y))
 

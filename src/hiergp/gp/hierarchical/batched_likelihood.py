@@ -15,10 +15,10 @@ from hiergp.gp.hierarchical.block import BlockSolver
 from hiergp.gp.hierarchical.inputs import runs
 from hiergp.gp.hierarchical.woodbury import LARGEST_PIVOT
 
-_STACK_SIZE = 64
+_STACK_SIZE = 64  # long enough for vector instructions, short enough for the cache
 _JITTER = 1e-14  # of a kernel's diagonal: no more than rounding, but it has a Cholesky factor then
 _MOST_ENTRIES = 4000  # of the distinct blocks of B
-_MOST_COLUMNS = 48
+_MOST_COLUMNS = 48  # beyond it, LAPACK on one theta at a time is as quick
 
 
 def suits(solver: object) -> TypeGuard[BlockSolver]:

@@ -78,9 +78,9 @@ class BlockSolver:
         return extents
 
     def value(self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None) -> float:
-        return self.with_individuals_held(theta, y, extra)(theta)
+        return self.with_individuals_fixed(theta, y, extra)(theta)
 
-    def with_individuals_held(
+    def with_individuals_fixed(
         self, theta: FloatArray, y: FloatArray, extra: FloatArray | None = None
     ) -> Callable[[FloatArray], float]:
         """`value` as a function of the shared kernels' parameters. Its cost is free of the rows."""

@@ -14,8 +14,8 @@ from hiergp.gp.hierarchical.packed_cholesky import (
 )
 from hiergp.gp.pairs import Pairs
 
-_MOST_ENTRIES = 60_000
-_MOST_ROWS = 8_000
+_MOST_ENTRIES = 60_000  # half a megabyte for each work array
+_MOST_ROWS = 8_000  # likewise, where few blocks serve many individuals
 
 
 class Batch:

@@ -14,8 +14,8 @@ from scipy.special import log_ndtr
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp.gp.hierarchical.covariance import MarginalLikelihood
 
-_MOST_SWEEPS = 200
-_LEAST_INFORMATION = 1e-5
+_MOST_SWEEPS = 200  # a backstop; a few usually do
+_LEAST_INFORMATION = 1e-5  # keeps a site's variance finite where its limit says nothing
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 

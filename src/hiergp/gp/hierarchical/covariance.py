@@ -184,8 +184,10 @@ class HierarchicalCovariance:
         """The individual kernel's parameters and then the noise, times their scale factors."""
         values = self.part(theta, "individual", individual.ndim)
         scalings = []
-        for index, members in enumerate(() if arm is None else self.by_arm):
-            scalings.append((members, np.exp(theta[..., self.arm_factors(index)]).take(arm, -1)))
+        if arm is not None:
+            for index, members in enumerate(self.by_arm):
+                factors = np.exp(theta[..., self.arm_factors(index)])
+                scalings.append((members, factors.take(arm, -1)))
         for index, members in enumerate(self.varying):
             factors = np.exp(self.part(theta, "spread", 1)[index] * self._deviates(theta, index))
             codes = np.minimum(individual, factors.shape[-1] - 1)

@@ -14,9 +14,9 @@ from scipy.linalg import solve_triangular
 from hiergp._utils.arrays import FloatArray, chunks
 from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 
-_ALWAYS_EXACT = 16
-_MOST_CANDIDATES = 3000
-_ROUNDING = 3e-14
+_ALWAYS_EXACT = 16  # choosing among so few times costs more than it saves
+_MOST_CANDIDATES = 3000  # far more than are ever chosen
+_ROUNDING = 3e-14  # of the largest variance; a smaller pivot is rounding error
 
 
 @dataclass(frozen=True, eq=False)

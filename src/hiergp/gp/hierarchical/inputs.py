@@ -12,7 +12,7 @@ NO_INDIVIDUAL = -1
 NO_GROUP = -1
 """Likewise, the code of a curve with no departure at some level."""
 
-_CELLS = 1 << 19
+_CELLS = 1 << 19  # four megabytes for each work array
 
 
 class CurveInputs(NamedTuple):

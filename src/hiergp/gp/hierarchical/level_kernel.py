@@ -13,7 +13,7 @@ from hiergp.gp.pairs import Pairs
 from hiergp.gp.parameters import Role
 from hiergp.gp.priors import PriorOrValue
 
-_KNOT_QUANTILES = (0.2, 0.4, 0.6, 0.8, 1.0)
+_KNOT_QUANTILES = (0.2, 0.4, 0.6, 0.8, 1.0)  # few, since each costs a coefficient a group
 
 
 @dataclass(frozen=True, repr=False)

@@ -24,7 +24,7 @@ from hiergp.gp.hierarchical.inputs import NO_GROUP, CurveInputs
 from hiergp.gp.hierarchical.posterior import CovarianceReduction, CurvePosterior, JointPrediction
 from hiergp.gp.kernels.base import contract
 
-MOST_OUTER_COEFFICIENTS = 4_000
+MOST_OUTER_COEFFICIENTS = 4_000  # one evaluation then takes seconds
 _NEGLIGIBLE_EIGENVALUE = 1e-11  # as a share of the largest
 
 

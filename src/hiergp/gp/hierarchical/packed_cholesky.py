@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.jit import compiled
 
-_SMALL = 48
+_SMALL = 48  # rows, above which LAPACK is quicker
 
 
 class Triangles:

@@ -12,8 +12,8 @@ from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp.gp.hierarchical.covariance import HierarchicalCovariance
 from hiergp.gp.hierarchical.inputs import CurveInputs, in_batches, padded, runs
 
-_MOST_CELLS = 1 << 21
-_LONGEST_SET = 2500
+_MOST_CELLS = 1 << 21  # 16 megabytes for each work array
+_LONGEST_SET = 2500  # times of one individual at once, which bounds the memory
 
 
 class CovarianceReduction(NamedTuple):

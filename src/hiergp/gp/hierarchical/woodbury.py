@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from hiergp._utils.arrays import FloatArray, IntArray
 
-LARGEST_PIVOT = 3e12
+LARGEST_PIVOT = 3e12  # beyond it, only three or four digits of a solution are left
 
 
 class CoefficientMoments(NamedTuple):
