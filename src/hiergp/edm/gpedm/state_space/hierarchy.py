@@ -1,10 +1,12 @@
 """The normal posterior of parameters that are a shared part plus each group's deviation."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray
+from hiergp._utils.jit import compiled
 
 
 class NormalPosterior:
@@ -47,12 +49,33 @@ class NormalPosterior:
         self, information: FloatArray, variance: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """Worked out in units of the prior sds, since some of those are zero."""
-        sd = np.sqrt(variance)
+        sd, size = np.sqrt(variance), len(variance)
         scale = sd[:, None] * sd
-        precision = information * scale + np.eye(len(sd))
-        self.log_determinant += float(np.linalg.slogdet(precision)[1].sum())
-        inverse = np.linalg.inv(precision)
-        return inverse * scale, np.diagonal(inverse, axis1=-2, axis2=-1)
+        matrices = np.ascontiguousarray(information * scale + np.eye(size))
+        self.log_determinant += _invert(matrices.reshape(-1, size, size))
+        return matrices * scale, np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+@compiled
+def _invert(matrices: FloatArray) -> float:
+    """Invert positive definite matrices in place, and return the sum of their log determinants.
+
+    Gauss-Jordan elimination gives both at once. NumPy would factorise each small matrix twice.
+    """
+    size, total, row = matrices.shape[1], 0.0, np.empty(matrices.shape[1])
+    for m in range(len(matrices)):
+        for k in range(size):
+            pivot, matrices[m, k, k] = matrices[m, k, k], 1.0
+            total += math.log(abs(pivot))
+            for j in range(size):
+                row[j] = matrices[m, k, j] / pivot
+            for i in range(size):
+                factor, matrices[m, i, k] = matrices[m, i, k], 0.0
+                for j in range(size):
+                    matrices[m, i, j] -= factor * row[j]
+            for j in range(size):
+                matrices[m, k, j] = row[j]
+    return total
 
 
 def by_group(parts: FloatArray) -> FloatArray:
