@@ -39,7 +39,8 @@ MAX_STEPS_SAMPLED = 600
 MAX_AUTOMATIC_E = 3
 
 _DRAWS, _MIN_DRAWS, _MAX_DRAWS = 600, 200, 100_000
-_BLOCKS = 6
+_MAX_BLOCKS, _MIN_BLOCK_STEPS = 6, 5  # they span the history; each spends a step on its start
+_BRIDGE_RATIO, _MIN_BRIDGE_STEPS = 4, 25
 _LOG_ODDS_AGAINST_A_LAG = 2.0
 _UNKNOWN_DEPLETION = (math.log(0.7), 4.0)
 _STEPS_IN_A_YEAR = {"year": 1.0, "month": 12.0, "day": 365.25}
@@ -163,21 +164,26 @@ def _setup(rows: StockRows, given: Priors, lags: int, years: float) -> StockSetu
 def _sample(setup: StockSetup, rows: StockRows, count: int, seed: int) -> StockPosterior:
     priors = [setup.priors[name] for name in SAMPLED]
     parameters = ParameterMap(priors, setup.units, setup.lags, rows.drivers.shape[1])
-    blocks = _blocks(setup.series(rows))
+    series = setup.series(rows)
+    steps = int(np.flatnonzero(~np.isnan(series.log_index))[-1]) + 1
+    sizes = [min(steps, MAX_STEPS_SAMPLED)]
+    while sizes[-1] >= _BRIDGE_RATIO * _MIN_BRIDGE_STEPS:
+        sizes.append(sizes[-1] // _BRIDGE_RATIO)
 
-    def log_likelihood(normals: FloatArray) -> FloatArray:
+    def log_likelihood(blocks: Sequence[StockSeries], normals: FloatArray) -> FloatArray:
         theta = parameters(normals)
         return np.sum([log_likelihoods(block, theta) for block in blocks], axis=0)
 
-    found = run_smc(log_likelihood, parameters.dimension, count, np.random.default_rng(seed))
+    *bridges, whole = (partial(log_likelihood, _blocks(series, steps, x)) for x in sizes[::-1])
+    found = run_smc(whole, parameters.dimension, count, np.random.default_rng(seed), bridges)
     theta = parameters(found.points)
     return StockPosterior(setup, theta, found.log_evidence, found.stages, found.converged)
 
 
-def _blocks(series: StockSeries) -> list[StockSeries]:
-    """The series up to its last index; or blocks that are spread over a long one."""
-    end = np.flatnonzero(~np.isnan(series.log_index))[-1] + 1
-    count, size = (1, end) if end <= MAX_STEPS_SAMPLED else (_BLOCKS, MAX_STEPS_SAMPLED // _BLOCKS)
+def _blocks(series: StockSeries, end: int, steps: int) -> list[StockSeries]:
+    """So many of the steps before `end`: all of them, or else blocks that are spread over them."""
+    count = 1 if steps == end else min(_MAX_BLOCKS, steps // _MIN_BLOCK_STEPS)
+    size = steps // count
     blocks = []
     for start in np.linspace(0, end - size, count).astype(int):
         arrays = {name: own for name, own in series._asdict().items() if name != "lags"}
@@ -204,9 +210,9 @@ def _priors_from_others(
     """
     draws = np.log([x.theta[:, CATCHABILITY] * x.setup.units[CATCHABILITY] for x in stocks])
     own = np.maximum(1 / draws.var(axis=1), 1 / variance)
-    precision, pull = own - 1 / variance, own * (draws.mean(axis=1) - mean)
+    precision, linear = own - 1 / variance, own * (draws.mean(axis=1) - mean)
     others = 1 / variance + precision.sum() - precision
-    return list(zip(mean + (pull.sum() - pull) / others, 1 / others, strict=True))
+    return list(zip(mean + (linear.sum() - linear) / others, 1 / others, strict=True))
 
 
 def _paired(stocks: Sequence[StockPosterior]) -> list[StockPosterior]:

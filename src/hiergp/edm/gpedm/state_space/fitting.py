@@ -42,7 +42,7 @@ from hiergp.edm.gpedm.state_space.transitions import (
 from hiergp.inference.model_weights import log_weight
 from hiergp.parallel import parallel_map
 
-_MAX_STEPS_SEARCHED = 3000  # dozens of candidates are fitted, and more steps seldom change the best
+_MAX_STEPS_SEARCHED = 1200  # dozens of candidates are fitted, and more steps seldom change the best
 _BLOCK = 300  # steps; the first few of each block are lost to the lags
 # A posterior is thinned to equally likely components. Each costs a joint filter and smoother, whose
 # work grows steeply with the responses, so those share a budget.
