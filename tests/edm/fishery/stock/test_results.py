@@ -48,6 +48,11 @@ def test_a_clean_overcompensating_stock_gets_its_msy():
     assert fit.msy()[["median", "harvest_rate"]].tolist() == pytest.approx([6451, 0.88], rel=0.08)
 
 
+def test_a_long_stock_gets_its_msy_by_way_of_a_sample_of_its_rows():
+    msy = fitted(hg.simulate.ricker_harvest(120, seed=2)).msy()
+    assert msy["lower"] < 6451 < msy["upper"] < 1.15 * msy["lower"]
+
+
 def test_the_true_stock_and_its_status_are_recovered(fit):
     states, true = fit.states(), NOISY["biomass"].to_numpy()
     error = np.log(states[["median", "observed"]].div(0.01 * true, axis=0)).std()

@@ -143,3 +143,12 @@ def test_short_panels_of_random_walks_cover_ten_steps_ahead():
         )
         covered.append(held(ahead.query("step == 10"), paths[:, -1]))
     assert np.mean(covered) > 0.88
+
+
+def test_the_states_of_other_rows_are_not_taken_from_an_earlier_question():
+    series = hg.simulate.ricker(50, observation_noise=0.2, seed=2)
+    model, changed = hg.GPEDM(y="abundance", time="time"), series.eval("abundance = 2 * abundance")
+    fit = model.fit(series)
+    before = fit.states()
+    assert fit.jacobian(changed).equals(model.fit(series).jacobian(changed))
+    assert fit.states().equals(before)

@@ -4,6 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hiergp as hg
+from hiergp.data.transforms import Transform
+from hiergp.edm.gpedm.state_space.scale import Readings, Scale
 from hiergp.edm.results import step_model_of
 
 KEYS = {"y": "abundance", "time": "time"}
@@ -100,3 +102,11 @@ def test_a_long_series_is_estimated_on_all_its_rows():
 def test_bad_surveys(data, settings, message):
     with pytest.raises(hg.DataError, match=message):
         hg.GPEDM(**KEYS, **settings).fit(data)
+
+
+def test_a_site_that_has_stayed_low_may_boom_as_the_others_have():
+    group, logs = np.repeat(np.arange(10), 20), np.tile(np.linspace(-4, 4, 20), 10)
+    values = np.exp(np.where(group == 0, logs / 8, logs) + group)
+    scale = Scale.of(Readings(values), group, Transform(0.0), local=True)
+    assert scale.records[:10] == pytest.approx(np.arange(10) + 4)
+    assert scale.lacks_centre(np.array([0, 10])).tolist() == [False, True]

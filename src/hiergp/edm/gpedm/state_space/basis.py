@@ -18,6 +18,7 @@ from hiergp._utils.arrays import FloatArray, IntArray, normal_nodes
 from hiergp._utils.jit import compiled
 from hiergp._utils.records import Record
 from hiergp.edm.gpedm.extrapolation import with_margins
+from hiergp.edm.gpedm.state_space.inner_loop import inner_loop
 
 CONSTANT, LINEAR, RAW = 0, 1, 2
 """Function numbers. RAW + j is the cosine with j half-waves across the box."""
@@ -113,7 +114,7 @@ def new_table(inputs: int) -> FloatArray:
     return table
 
 
-@compiled
+@inner_loop
 def tabulate(
     box: FloatArray,
     highest: IntArray,
@@ -139,7 +140,7 @@ def tabulate(
             _tabulate_cosines(box, k, waves, m, v, table)
 
 
-@compiled
+@inner_loop
 def _tabulate_linear(box: FloatArray, k: int, m: float, v: float, table: FloatArray) -> None:
     lower, upper, sd = box[k, LOWER], box[k, UPPER], math.sqrt(v)
     above, a0, a1, a2 = _normal_tail(m - lower, sd)
@@ -151,7 +152,7 @@ def _tabulate_linear(box: FloatArray, k: int, m: float, v: float, table: FloatAr
     table[k, LINEAR, 4] = a2 - b2
 
 
-@compiled
+@inner_loop
 def _tabulate_raw(box: FloatArray, k: int, m: float, v: float, table: FloatArray) -> None:
     rate, gain, excess, sd = box[k, RATE], box[k, GAIN], m - box[k, TOP], math.sqrt(v)
     beyond, b0, b1, b2 = _normal_tail(excess, sd)
@@ -164,7 +165,7 @@ def _tabulate_raw(box: FloatArray, k: int, m: float, v: float, table: FloatArray
     table[k, RAW, 4] = rate * (table[k, RAW, 3] - gain * b2)
 
 
-@compiled
+@inner_loop
 def _tabulate_cosines(
     box: FloatArray, k: int, waves: int, m: float, v: float, table: FloatArray
 ) -> None:
@@ -184,7 +185,7 @@ def _tabulate_cosines(
         table[k, RAW + j, 4] = frequency**4 * wave.real
 
 
-@compiled
+@inner_loop
 def _tabulate_raw_cosines(
     box: FloatArray, k: int, waves: int, m: float, v: float, table: FloatArray
 ) -> None:
@@ -219,7 +220,7 @@ def _tabulate_raw_cosines(
             table[k, RAW + j, 4] -= rate**4 * (a * (1 - 6 * a2) * sin + a2 * (7 - a2) * cos)
 
 
-@compiled
+@inner_loop
 def expand(
     factors: IntArray,
     weights: FloatArray,
@@ -248,7 +249,7 @@ def expand(
     return total
 
 
-@compiled
+@inner_loop
 def _normal_tail(gap: float, sd: float) -> tuple[float, float, float, float]:
     """Φ(gap / sd), and its first three derivatives in `gap`."""
     z = gap / sd

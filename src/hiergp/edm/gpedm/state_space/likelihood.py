@@ -19,6 +19,7 @@ import numpy as np
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.jit import compiled
 from hiergp.edm.gpedm.state_space.basis import CONSTANT, MAX_FACTORS, expand, new_table, tabulate
+from hiergp.edm.gpedm.state_space.inner_loop import inner_loop
 from hiergp.edm.gpedm.state_space.measurement import log_predictive_density
 from hiergp.edm.gpedm.state_space.parameters import (
     LEAST_VARIANCE,
@@ -238,7 +239,7 @@ def filter_score(
     return Score(log_density, gradient, information, design, residual, precision)
 
 
-@compiled
+@inner_loop
 def _term_derivatives(
     factors: IntArray,
     weights: FloatArray,

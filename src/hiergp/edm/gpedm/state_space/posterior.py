@@ -1,6 +1,6 @@
 """The fitted state-space model: a mixture of systems, and what it says of given observations."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from hiergp._utils.records import Record
 from hiergp.edm.gpedm.state_space.filtering import Filtered, run_filter
 from hiergp.edm.gpedm.state_space.noise import PredictiveNoise
 from hiergp.edm.gpedm.state_space.scale import Scale
-from hiergp.edm.gpedm.state_space.smoothing import smooth
+from hiergp.edm.gpedm.state_space.smoothing import Smoothed, smooth
 from hiergp.edm.gpedm.state_space.transitions import (
     DRIVER,
     Inputs,
@@ -135,7 +135,7 @@ class StateSpacePosterior:
 
     def smooth(self, data: JointObservations) -> FloatArray:
         """The states' means and variances: (2, components, steps, responses)."""
-        each = (smooth(system, data) for system in self.systems)
+        each = map(self._smoother(data), range(len(self.systems)))
         return np.stack([(smoothed.mean, smoothed.variance) for smoothed in each], axis=1)
 
     def noise(self, s: int, group: IntArray) -> FloatArray:
@@ -145,12 +145,12 @@ class StateSpacePosterior:
 
     def draws(self, data: JointObservations, count: int, rng: np.random.Generator) -> list[Draws]:
         """`count` draws in all, shared among the components by their weights."""
-        found = []
+        found, smoothed = [], self._smoother(data)
         for c, size in zip(
             *np.unique(stratified(self.weights, count), return_counts=True), strict=True
         ):
             system, theta = self.systems[c], self._parameter_draws(c, size, rng)
-            states = smooth(system, data).draw(theta, antithetic(rng, size, data.values.shape))
+            states = smoothed(c).draw(theta, antithetic(rng, size, data.values.shape))
             found.append(Draws(system, data, theta, states))
         return found
 
@@ -162,6 +162,24 @@ class StateSpacePosterior:
         system = System.of(self.inputs, likeliest)
         states = np.repeat(smooth(system, data).mean[None], count, axis=0)
         return Draws(system, data, np.repeat(system.mean[:, None], count, axis=1), states)
+
+    def _smoother(self, data: JointObservations) -> Callable[[int], Smoothed]:
+        """By component. States, slopes and stability all ask this of the same observations."""
+        key = tuple(hash(part.tobytes()) for part in data)
+        if key not in self._latest_smoothed:
+            self._latest_smoothed.clear()
+        done = self._latest_smoothed.setdefault(key, {})
+
+        def smoothed(c: int) -> Smoothed:
+            if c not in done:
+                done[c] = smooth(self.systems[c], data)
+            return done[c]
+
+        return smoothed
+
+    @cached_property
+    def _latest_smoothed(self) -> dict[tuple[int, ...], dict[int, Smoothed]]:
+        return {}
 
     @cached_property
     def _combinations(self) -> tuple[IntArray, IntArray]:

@@ -15,6 +15,7 @@ from scipy.linalg.lapack import dtbtrs
 from hiergp._utils.arrays import FloatArray
 from hiergp._utils.jit import compiled
 from hiergp.edm.gpedm.state_space.filtering import run_filter
+from hiergp.edm.gpedm.state_space.inner_loop import inner_loop
 from hiergp.edm.gpedm.state_space.measurement import log_predictive_density
 from hiergp.edm.gpedm.state_space.parameters import LEVEL
 from hiergp.edm.gpedm.state_space.transitions import (
@@ -26,7 +27,7 @@ from hiergp.edm.gpedm.state_space.transitions import (
     unexplained_variance,
 )
 
-_STEP_LENGTHS = (1.0, 0.7, 0.5, 0.5, 0.5, 0.5)  # full steps would swing about a sharp bend
+_STEP_LENGTHS = (1.0, 0.7, 0.5, 0.5, 0.5)  # full steps would swing about a sharp bend
 _SETTLED = 0.1  # in posterior sds
 _LEAST_ERROR = 1e-12  # it keeps the precision of an exact reading finite
 
@@ -39,8 +40,9 @@ class Smoothed:
     data: JointObservations
     mean: FloatArray
     variance: FloatArray
-    factor: FloatArray
-    """The precision's Cholesky factor, in LAPACK's lower band storage."""
+    about: FloatArray
+    sites: FloatArray
+    """The marginals at which the system was linearised, and the observations' normal factors."""
 
     def draw(self, theta: FloatArray, normals: FloatArray) -> FloatArray:
         """States that go with the parameters `theta`, (responses, draws, groups, size).
@@ -48,28 +50,34 @@ class Smoothed:
         `normals` and the result are (draws, steps, responses).
         """
         shifts = _linear_term_shifts(self.system, self.data, self.mean, self.variance, theta)
-        half = dtbtrs(self.factor, shifts.T, uplo="L")[0] + normals.reshape(len(normals), -1).T
-        return self.mean + dtbtrs(self.factor, half, uplo="L", trans="T")[0].T.reshape(
-            normals.shape
-        )
+        factor = _factorised(self.system, self.data, self.about, self.sites)[0]
+        half = dtbtrs(factor, shifts.T, uplo="L")[0] + normals.reshape(len(normals), -1).T
+        return self.mean + dtbtrs(factor, half, uplo="L", trans="T")[0].T.reshape(normals.shape)
 
 
 def smooth(system: System, data: JointObservations) -> Smoothed:
     filtered = run_filter(system, data)
     about, sites = filtered.updated, _sites(system, data, filtered.predicted)
-    for length in _STEP_LENGTHS:
-        band, linear = _normal_equations(system, data, about[0], about[1], sites)
-        factor = cholesky_banded(band.T, lower=True, check_finite=False)
+    for length in (*_STEP_LENGTHS, None):
+        factor, linear = _factorised(system, data, about, sites)
         mean = cho_solve_banded((factor, True), linear, check_finite=False)
         marginals = np.stack([mean, _inverse_diagonal(factor.T)]).reshape(about.shape)
-        if np.all((marginals[0] - about[0]) ** 2 < _SETTLED**2 * marginals[1]):
+        if length is None or np.all((marginals[0] - about[0]) ** 2 < _SETTLED**2 * marginals[1]):
             break
         about = about + length * (marginals - about)
         if data.count_scale.any():
             precision = np.maximum(1 / marginals[1] - sites[1], 1e-6)
             cavity = np.stack([marginals[0] / marginals[1] - sites[0], np.ones_like(precision)])
             sites += length * (_sites(system, data, cavity / precision) - sites)
-    return Smoothed(system, data, marginals[0], marginals[1], factor)
+    return Smoothed(system, data, marginals[0], marginals[1], about, sites)
+
+
+def _factorised(
+    system: System, data: JointObservations, about: FloatArray, sites: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """The precision's Cholesky factor in LAPACK's lower band storage, and the linear term."""
+    band, linear = _normal_equations(system, data, about[0], about[1], sites)
+    return cholesky_banded(band.T, lower=True, check_finite=False), linear
 
 
 @compiled
@@ -97,7 +105,7 @@ def _sites(system: System, data: JointObservations, cavity: FloatArray) -> Float
     return sites
 
 
-@compiled
+@inner_loop
 def _input_marginals(
     system: System,
     data: JointObservations,
@@ -129,6 +137,7 @@ def _normal_equations(
     """The precision, with entry (j + d, j) at [j, d], and the precision times the mean."""
     steps, count = mean.shape
     inputs, work = len(system.source), new_workspace(system)
+    among_inputs = np.zeros((inputs, inputs))  # summed over the responses, then scattered once
     band, linear = np.zeros((steps * count, (system.depth + 1) * count)), np.zeros(steps * count)
     given, place = np.zeros((2, inputs)), np.zeros(inputs, np.int64)
     for t in range(steps):
@@ -149,9 +158,14 @@ def _normal_equations(
                 if place[k] >= 0 and slope[k] != 0:
                     linear[place[k]] -= precision * slope[k] * offset
                     band[place[k], own - place[k]] -= precision * slope[k]
+                    weight = precision * slope[k]
                     for j in range(inputs):
-                        if place[j] >= place[k]:
-                            band[place[k], place[j] - place[k]] += precision * slope[k] * slope[j]
+                        among_inputs[k, j] += weight * slope[j]
+        for k in range(inputs):
+            for j in range(inputs):
+                if place[j] >= place[k] >= 0:
+                    band[place[k], place[j] - place[k]] += among_inputs[k, j]
+                among_inputs[k, j] = 0.0
     return band, linear
 
 

@@ -11,6 +11,7 @@ from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
 from hiergp._utils.jit import compiled
 from hiergp._utils.records import Record
 from hiergp.edm.gpedm.state_space.basis import MAX_FACTORS, CosineBasis, expand, new_table, tabulate
+from hiergp.edm.gpedm.state_space.inner_loop import inner_loop
 from hiergp.edm.gpedm.state_space.likelihood import Series, latest_lag
 from hiergp.edm.gpedm.state_space.parameters import (
     LEVEL,
@@ -177,7 +178,7 @@ def new_workspace(system: System) -> Workspace:
     )
 
 
-@compiled
+@inner_loop
 def transition(
     system: System,
     s: int,
@@ -212,7 +213,7 @@ def transition(
     return value + system.persistence[s] * shifted[latest] + centre[s] + theta[LEVEL]
 
 
-@compiled
+@inner_loop
 def unexplained_variance(
     system: System,
     data: JointObservations,
@@ -241,7 +242,7 @@ def unexplained_variance(
     return total + _parameter_variance(system, s, g, work.design)
 
 
-@compiled
+@inner_loop
 def _parameter_variance(system: System, s: int, g: int, design: FloatArray) -> float:
     total, covariance = 0.0, system.covariance[s, g]
     for i in range(LEVEL, WEIGHTS + system.terms[s]):
@@ -252,12 +253,9 @@ def _parameter_variance(system: System, s: int, g: int, design: FloatArray) -> f
     return total
 
 
-@compiled
+@inner_loop
 def is_tracked(source: int, lag: int, tracked_steps: int) -> bool:
-    """Whether an input is a latent state of the same run, rather than given.
-
-    It takes plain numbers, since Numba counts a reference to every array of a tuple at each call.
-    """
+    """Whether an input is a latent state of the same run, rather than given."""
     return source != DRIVER and lag <= tracked_steps
 
 
