@@ -24,8 +24,8 @@ from hiergp.predictive import OVERFLOW_CAP, Predictive
 DriverValues: TypeAlias = Mapping[str, ArrayLike]
 """{column: one value, or one for each step}."""
 
-MAX_STEPS = 100_000
-MAX_SIMULATED_VALUES = 100_000_000
+MAX_STEPS = 100_000  # steps run one after another, so more would take minutes
+MAX_SIMULATED_VALUES = 100_000_000  # 800 MB
 _STEP_TOLERANCE = 0.15  # a weekly visit may be a day late, and times are written with few decimals
 
 

@@ -18,12 +18,12 @@ from hiergp.inference.posterior import Posterior
 from hiergp.regression.objective import GPPrior, LogPosterior
 from hiergp.regression.optimize import MAX_ROWS_FOR_MODE
 
-_DRAWS_USED = 48
-_MAX_CACHED_CELLS = 2e7
-_MAX_EXCESS_NOISE = 0.25
-_MIN_ROWS_FOR_SPARSE = 200
-_MIN_ROWS_FOR_SPARSE_SLOPES = 800
-_MAX_SPARSE_SIZE = 800
+_DRAWS_USED = 48  # each costs a factorisation
+_MAX_CACHED_CELLS = 2e7  # 160 MB of factors
+_MAX_EXCESS_NOISE = 0.25  # beyond what a sample of 1,000 rows differs by chance
+_MIN_ROWS_FOR_SPARSE = 200  # below it, choosing inducing points costs more than it saves
+_MIN_ROWS_FOR_SPARSE_SLOPES = 800  # likewise, where they serve only the variances of slopes
+_MAX_SPARSE_SIZE = 800  # a little above the most that a fit uses by default
 
 SolverQuery = Callable[[Solver], Moments]
 

@@ -35,3 +35,9 @@ def test_a_constant_site_stays_as_it_is_and_leaves_the_others_alone(scaling, lev
         assert len(own) >= 3
         assert_allclose(own, level, atol=1e-9)
     assert_allclose(fit.jacobian().query("site == 1")["mean"], 0)
+
+
+def test_growth_that_is_steady_but_for_rounding_goes_on():
+    table = {"site": np.zeros(30), "time": range(30), "y": 1.1 ** np.arange(30)}
+    ahead = hg.GPEDM(**EXACT).fit(table).forecast(5, seed=0)
+    assert_allclose(ahead["median"], 1.1 ** np.arange(30, 35), rtol=1e-3)

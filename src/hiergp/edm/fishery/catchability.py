@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # Shares of the largest catchability that leaves something of the stock in every year.
 _GRID = np.array([0.02, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.87, 0.93, 0.97, 0.999])
-_MAX_SWEEPS = 6
+_MAX_SWEEPS = 6  # stocks interact only through shared parameters, so few are needed
 
 
 def given_catchability(model: "Fishery", groups: Groups) -> FloatArray | None:

@@ -11,9 +11,9 @@ from hiergp.data.panel import Panel
 from hiergp.data.table import Table
 from hiergp.errors import DataError
 
-_LONGEST_SKIP = 5
-_MAX_PATTERNS = 400
-_ROWS_PER_PATTERN = 10
+_LONGEST_SKIP = 5  # with the next, this bounds the work, which grows as a power of E
+_MAX_PATTERNS = 400  # of skipped visits
+_ROWS_PER_PATTERN = 10  # enough to inform a rare interval without outweighing the real rows
 
 
 def given_rows(

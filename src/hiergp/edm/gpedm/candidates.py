@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 LAGS_LOG_PRIOR = -1.5  # times the logarithm of E
 UNLOGGED_LOG_PRIOR = -2.0  # abundances change by factors
 
-_DIMENSIONS = (1, 2, 3, 4, 5, 6, 8)
-_MAX_AUTOMATIC_LAGS = 24
-_ROWS_PER_LAG, _SHARE_OF_ROWS = 6, 0.7
-_SMOOTH_FROM, _SMOOTH_ROWS = 0.7, 150
+_DIMENSIONS = (1, 2, 3, 4, 5, 6, 8)  # higher ones differ little from their neighbours
+_MAX_AUTOMATIC_LAGS = 24  # of all columns; more are seldom told apart, and slow every trial
+_ROWS_PER_LAG = 6  # with fewer, some lag fits by chance
+_SHARE_OF_ROWS = 0.7  # all candidates are compared on the rows that the longest lags leave
+_SMOOTH_FROM = 0.7  # the autocorrelation at which `suggest_tau` also spaces the lags
+_SMOOTH_ROWS = 150  # several times the reach of the spaced lags
 
 RowCounter = Callable[[Sequence[Lag]], int]
 """How many rows a model on these lags can learn from."""

@@ -15,8 +15,8 @@ from hiergp.parallel import parallel_map
 from hiergp.regression.fitting import FitOptions, fit_gp
 from hiergp.regression.objective import LogPosterior
 
-MAX_PAIRWISE_GROUPS = 100
-_MIN_EIGENVALUE = 1e-8
+MAX_PAIRWISE_GROUPS = 100  # each pair is a fit of its own
+_MIN_EIGENVALUE = 1e-8  # so that the matrix can still be factorised
 
 
 def given_matrix(rho: Any, groups: Groups) -> FloatArray:

@@ -55,6 +55,11 @@ class Features(Record, tag="inputs"):
         names = [f"escapement_{lag.lag}" if lag.column == index else lag.name for lag in lags]
         return [*names, "season_sin", "season_cos"] if self.season else names
 
+    @property
+    def logs_lags(self) -> bool:
+        """Whether the GP sees the logarithm of some response's lag."""
+        return any(self.transforms[at].power == 0 for at in self.response_lags)
+
     def with_escapement(self, states: States) -> FloatArray:
         """The lags, with escapement in place of a fishery's index."""
         if self.escapement is None:

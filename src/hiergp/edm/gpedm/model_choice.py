@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from hiergp.edm.gpedm.model import GPEDM
 
 _SMALL_BESIDE_PROCESS, _SMALL_BESIDE_STATE = 0.5, 0.03  # the sds of an error that is negligible
-_WORTH_FITTING = 0.05  # a probability of a negligible error
+_WORTH_FITTING = 0.05  # if a negligible error is less probable, the second fit is spared
 _LEAST_PROBABILITY = 0.005  # the state-space model may itself be wrong
 _NO_NOISE = 0.005  # of the state's sd
 _GAPS_LOG_ODDS = -10.0  # exact lags leave the rows after each gap without a prediction
@@ -35,10 +35,11 @@ _GAPS_LOG_ODDS = -10.0  # exact lags leave the rows after each gap without a pre
 
 def needs_exact_lags(model: "GPEDM", options: Mapping[str, Any]) -> str | None:
     """The setting, if any, that only the model with exact lags has."""
+    if model.observation_noise == 0:
+        return "observation_noise=0"
     lags = model._lags(2 if model._chooses_E else None)
     fed_back = [lag for lag in lags if lag.column in model._targets]
     settings = {
-        "observation_noise=0": model.observation_noise == 0,
         "fixed": bool(model.fixed),
         "priors": bool(model.priors),
         "linear_prior": model.linear_prior is not None,

@@ -10,11 +10,11 @@ from hiergp.edm.gpedm.one_step import GPOneStep
 from hiergp.edm.scaling import of_group
 from hiergp.regression.posterior import GPPosterior
 
-DROPPED_BELOW = 0.005
+DROPPED_BELOW = 0.005  # the kernel then falls by under a tenth over ±2 sd of the predictor
 NONLINEAR_FROM = 0.05  # below it, a curve hardly bends over ±2 sd of the predictor
 # Values of z that about 1% and 4% of irrelevant predictors passed in simulations.
 CLEAR_Z, LIKELY_Z = 2.0, 1.25
-_ROWS_FOR_EFFECTS = 30
+_ROWS_FOR_EFFECTS = 30  # enough for a root mean square
 
 
 def relevance_table(step_model: GPOneStep, *, scaled: bool) -> pd.DataFrame:

@@ -4,7 +4,8 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
 
-_MOST_IN_ALL, _LEAST_IN_A_GROUP = 8000, 12
+_MOST_IN_ALL = 8000  # their variances then cost about a fifth of a second
+_LEAST_IN_A_GROUP = 12  # enough to span a group's states at one step
 
 
 def representatives(x: FloatArray, group: IntArray) -> tuple[IntArray, IntArray]:

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.stats import norm
 
 from hiergp._utils.arrays import BoolArray, spaced_positions
 from hiergp.data.lags import Lag, latest_own_lag, training_set
@@ -36,13 +35,14 @@ if TYPE_CHECKING:
 
 # With no error to average out, more close lags only make a long forecast unstable.
 _SPACED_LAGS = (1, 2, 6, 10, 15, 21)
-_MAX_LINEAR_LAGS = 24
+_TRIAL_ROWS = (400, 600)  # enough to rank candidates, and still quick
+_MAX_LINEAR_LAGS = 24  # a longer season brings only these and its last
 # Below the state-space model's, which averages its candidates and so risks less on a walk.
 _WALK_LOG_PRIOR = 0.3
 _LOGGED_LAGS_LOG_PRIOR = -1.5  # for each response: most growth rates level off at low density
 _LOCAL_LOG_PRIOR = -1.0  # such a fit cannot predict a new group
-# Held-out rows flatter the GP, whose parameters have seen them.
-_BLEND_LOG_PRIORS = {0.0: -3.0, 0.5: 0.0}
+# The GP alone must be far better, since its parameters and lags have seen the held-out rows.
+_BLEND_LOG_PRIORS = {0.0: -10.0, 0.5: 0.0}
 
 
 class _Trial(NamedTuple):
@@ -61,6 +61,7 @@ class GPEDMSelector:
         self.trainer = Trainer(model, panel, target, tuple(dict.fromkeys(lags)), fit_options)
 
     def fit(self, start: GPOneStep | None) -> GPOneStep:
+        # Forms are compared on a few lags; several columns already give that many.
         pilot = self.lag_sets[:3][-1 if len(self.model._sources) < 3 else 0]
         candidate, *rivals = map(self.complete, self._forms(self._with_season(pilot)))
         if rivals or len(self.lag_sets) > 1:
@@ -80,7 +81,7 @@ class GPEDMSelector:
     @cached_property
     def _trial_rows(self) -> BoolArray:
         complete = np.flatnonzero(self.trainer.rows.complete)
-        size = int(np.clip(len(complete) / 4, 400, 600))
+        size = int(np.clip(len(complete) / 4, *_TRIAL_ROWS))
         return np.isin(
             np.arange(len(self.trainer.rows)), complete[spaced_positions(len(complete), size)]
         )
@@ -141,7 +142,7 @@ class GPEDMSelector:
         ]
 
     def _with_blend(self, candidate: GPCandidate, start: GPOneStep | None) -> GPCandidate:
-        """An average has no marginal likelihood, so the density of held-out times stands in."""
+        """An average has no marginal likelihood, so that of its held-out errors stands in."""
         if self.model.blend == 0 or (self.model.blend == "auto" and not self._seasonal_lags):
             return candidate
         blended = replace(candidate, linear_lags=self._seasonal_lags)
@@ -151,8 +152,9 @@ class GPEDMSelector:
         rows, holdout = step_model.library, Holdout("lto", self.model._lead - 1)
         for blend, log_prior in _BLEND_LOG_PRIORS.items():
             held_out = replace(step_model, blend=blend).predict(rows, holdout=holdout)
-            density = norm.logpdf(candidate.transform.forward(rows.y), held_out.loc, held_out.scale)
-            weights[blend] = log_weight(density.sum(), log_prior, len(rows))
+            errors = candidate.transform.forward(rows.y) - held_out.loc
+            evidence = -len(rows) / 2 * math.log(np.mean(errors**2))
+            weights[blend] = log_weight(evidence, log_prior, len(rows))
         blend = max(weights, key=weights.__getitem__)
         return replace(blended, blend=blend) if blend else candidate
 

@@ -31,7 +31,8 @@ from hiergp.regression.objective import GPPrior, LogPosterior
 if TYPE_CHECKING:
     from hiergp.edm.gpedm.model import GPEDM
 
-MIN_ROWS = 5
+MIN_ROWS = 5  # a few more than the three parameters of the smallest GP
+_ROUNDING = 1e-12
 _WALK_PHI = HalfNormal(1e-3)  # so near zero that the change does not depend on the lag
 
 
@@ -115,6 +116,8 @@ class Trainer:
         values = np.column_stack([x, y])
         scaling, library = self._scaling(candidate, features, values, rows), rows.take(chosen)
         scaled = (values[chosen] - scaling.centre(library.group)) / scaling.scale(library.group)
+        if np.abs(scaled[:, -1]).max() < _ROUNDING and candidate.scaling != "none":
+            scaled[:, -1] = 0  # as under exactly steady growth; no noise can be as small as that
         points = Points(np.ascontiguousarray(scaled[:, :-1]), library.group)
         density = self._log_posterior(
             candidate, features, points, scaled[:, -1].copy(), trial=subset is not None
@@ -126,6 +129,7 @@ class Trainer:
         if subset is None and len(library) <= MAX_ROWS_FOR_TWO_STARTS:
             starts.append(even_start(density))
         gp = fit_gp(density, starts, fit_options, warm=start is not None)
+        untransformed = response.transform.power == 1 and not response.growth
         return GPOneStep(
             self.target,
             lags,
@@ -138,9 +142,7 @@ class Trainer:
             candidate.blend,
             self._new_group_refusal(candidate),
             self.constant_levels,
-            plain=model.transform != "auto"
-            and response.transform.power == 1
-            and not response.growth,
+            raw_predictions=model.transform != "auto" and untransformed,
         )
 
     def _features(self, candidate: GPCandidate, rows: TrainingSet) -> Features:

@@ -179,7 +179,7 @@ _FORMAT_1_RESHAPES: dict[str, Step] = {
     "mdr_fit": _with_training_data,
     "gpedm": _with_fields(observation_noise=0),
     "fishery": _with_fields(observation_noise=0),
-    "gp_one_step": _with_fields(plain=True),
+    "gp_one_step": _with_fields(raw_predictions=True),
     "neighbour_library": _with_fields(invariant_ties=False),
     "neighbour_one_step": _with_fields(damped=False),
 }
