@@ -25,6 +25,7 @@ _ROUGH = 1e-3  # from this tolerance on, a mode only guides a choice
 _ROUNDS_WITH_SITES_FIXED = 3  # by then the pseudo-observations hardly move
 _NEARBY = 0.4  # on the unconstrained scale; about a posterior sd of a shared kernel's parameter
 _LOG_LENGTHSCALE_SHIFTS = (-1.8, 1.0)  # the further starts of the search
+_FURTHER_TIMES = 8  # enough to show whether a shorter length fits better
 _MOST_SEARCHES, _MOST_RUNS = 6, 3  # backstops; the inducing times seldom grow twice
 _TOLERATED_GROWTH = 1.3  # of the inducing times that the draws ask for; their error is a bound
 _INDUCING_COUNTS = (12, 16, 24, 32, 48, 64, 96)  # each about doubles the cost of the one before
@@ -84,7 +85,14 @@ class Estimator:
         lengthscales = self.resolved.parameters.with_role("lengthscale")
         for shift in _LOG_LENGTHSCALE_SHIFTS if lengthscales.any() else ():
             with suppress(DataError):  # a start from which the search fails
-                found = pilot.maximize(modes[0].mode.point + shift * lengthscales, tolerance=1e-4)
+                start = modes[0].mode.point + shift * lengthscales
+                if self.resolved.levels and self.solver_options.is_automatic:
+                    # Short lengths ask for many inducing times, at a cost that is cubic in arms
+                    # times inducing times. Most searches soon leave them, so begin on few.
+                    few = replace(self.solver_options, most=len(modes[0].basis) + _FURTHER_TIMES)
+                    rough = replace(pilot, solver_options=few).maximize(start, tolerance=_ROUGH)
+                    start = rough.mode.point
+                found = pilot.maximize(start, tolerance=1e-4)
                 distances = [np.abs(found.mode.point - known.mode.point).max() for known in modes]
                 if min(distances) > _NEARBY / 2:
                     modes.append(found)
