@@ -30,7 +30,7 @@ _MOST_SEARCHES, _MOST_RUNS = 6, 3  # backstops; the inducing times seldom grow t
 _TOLERATED_GROWTH = 1.3  # of the inducing times that the draws ask for; their error is a bound
 _INDUCING_COUNTS = (12, 16, 24, 32, 48, 64, 96)  # each about doubles the cost of the one before
 _WORTHWHILE_SHARE = 0.75  # of the inducing times; it about halves the cost of a value
-_TRIAL_ERROR = MAX_SURROGATE_ERROR / 3  # the draws reach further than the points of the trial
+_TRIAL_ERROR = MAX_SURROGATE_ERROR / 2  # the draws reach further than the points of the trial
 
 
 class LocalMode(NamedTuple):
