@@ -20,6 +20,17 @@ assert not heavy, heavy
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_no_public_name_loads_the_slow_parts_of_scipy():
+    script = """
+import sys
+from hiergp import *
+slow = {"scipy.stats", "scipy.optimize", "scipy.signal", "joblib"} & set(sys.modules)
+assert not slow, slow
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_terminal_that_knows_only_ascii_gets_the_results(tmp_path):
     rows = "".join(f"{time},{time * 7 % 11}\n" for time in range(30))
     (tmp_path / "é.csv").write_text(f"x,µg\n{rows}", "utf-8")
