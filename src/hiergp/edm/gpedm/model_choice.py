@@ -30,6 +30,7 @@ _SMALL_BESIDE_PROCESS, _SMALL_BESIDE_STATE = 0.5, 0.03  # the sds of an error th
 _WORTH_FITTING = 0.05  # if a negligible error is less probable, the second fit is spared
 _LEAST_PROBABILITY = 0.005  # the state-space model may itself be wrong
 _NO_NOISE = 0.005  # of the state's sd
+_BEST_OF_MANY_LOG_ODDS = -3.0  # its evidence is that of the best of about 20 candidates
 _GAPS_LOG_ODDS = -10.0  # exact lags leave the rows after each gap without a prediction
 
 
@@ -99,7 +100,8 @@ def _log_odds_of_exact_lags(
         return np.inf
     probability = negligible * [step_model.posterior.nonlinear_weight for step_model in latent]
     log_odds = logit(probability.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY))
-    return float(np.sum(log_odds + (_GAPS_LOG_ODDS if trainer.has_gaps else 0)))
+    log_odds += _GAPS_LOG_ODDS if trainer.has_gaps else 0
+    return float(log_odds.sum()) + _BEST_OF_MANY_LOG_ODDS
 
 
 def _fit_exactly(model: "GPEDM", panel: Panel, options: Mapping[str, Any]) -> tuple[GPOneStep, ...]:
