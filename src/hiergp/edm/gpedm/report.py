@@ -203,6 +203,10 @@ def _exact_choices(fit: GPEDMFit) -> dict[str, str]:
         "observation error": f"left out, because of {setting}" if setting else "none found",
         "solver": choice_text(fit, lambda step_model: step_model.gp.solver_name()),
     }
+    if any(step_model.features.logs_lags for step_model in fit._step_models):
+        choices["scale of the lags"] = choice_text(
+            fit, lambda step_model: "transformed" if step_model.features.logs_lags else "raw"
+        )
     if len(fit._step_models) <= _MAX_RESPONSES_DESCRIBED:
         choices["method"] = choice_text(fit, lambda step_model: step_model.gp.method())
     if any(step_model.blend for step_model in fit._step_models):

@@ -41,15 +41,11 @@ def weighted(
 ) -> tuple[list[Estimate], FloatArray]:
     """The candidates to average over, best first, and their weights.
 
-    The reach of the lags is chosen, as the median under the weights. The rest is averaged. The best
-    linear candidate gets at least `least_linear_weight`, unless it predicts far worse.
+    The best linear candidate gets at least `least_linear_weight`, unless it predicts far worse.
+    Then the reach of the lags is chosen, as the median under the weights. The rest is averaged.
     """
     log_weights = np.array([candidate_log_weight(each) for each in candidates])
     weights = softmax(log_weights)
-    reach = np.array([each.prior.reach for each in candidates])
-    median = np.quantile(reach, 0.5, weights=weights, method="inverted_cdf")
-    weights[reach > median] = 0
-    weights /= weights.sum()
     linear = np.array([not (x.prior.structure.nonlinear or x.prior.is_walk) for x in candidates])
     if least_linear_weight and linear.any():
         best_linear, best = (
@@ -63,6 +59,10 @@ def weighted(
         ):
             weights *= (1 - least_linear_weight) / (1 - weights[best_linear])
             weights[best_linear] = least_linear_weight
+    reach = np.array([each.prior.reach for each in candidates])
+    median = np.quantile(reach, 0.5, weights=weights, method="inverted_cdf")
+    weights[reach > median] = 0
+    weights /= weights.sum()
     kept = [i for i in np.argsort(-weights) if weights[i] >= _NEGLIGIBLE * weights.max()]
     return [candidates[i] for i in kept], weights[kept] / weights[kept].sum()
 
