@@ -10,6 +10,7 @@ from hiergp.trajectories.resolved import ResolvedModel
 from hiergp.trajectories.results import TrajectoryFit
 
 _EARLY_DROPOUT = 0.75  # of the study's span; later dropout leaves little of the curve in doubt
+_LEAST_RESIDUALS = 20  # fewer give too rough an sd to judge by
 _OUTLIER_SDS = 8.0  # far beyond what normal noise gives in any study
 _MOST_OUTLIERS = 3  # more than these are the study's nature, and no typing errors
 
@@ -43,7 +44,7 @@ def _jump_cautions(fit: TrajectoryFit) -> list[str]:
     rows, pseudo_residuals = observations.pseudo_residuals(
         fit._resolved.standardised(observations.y)
     )
-    if len(rows) < 20:
+    if len(rows) < _LEAST_RESIDUALS:
         return []
     size = np.zeros(len(observations))
     size[rows] = np.abs(pseudo_residuals) / robust_sd(pseudo_residuals)

@@ -25,6 +25,10 @@ from hiergp.trajectories.solver_options import FEWEST_DRAWS, MOST_DRAWS, SolverO
 
 _MOST_ROWS_TO_UPDATE = 150  # an update is cubic in them; beyond this, solving afresh is quicker
 _TOLERATED_ERROR = 1e-3  # on the standardised scale, however little noise there is
+# Of the check on a mean's shape. Fewer individuals or rows may all lie to one side by chance.
+_LEAST_INDIVIDUALS, _STAGE_ROWS = 5, 15
+_MOST_STAGES = 10  # as fine as a parametric curve's bends
+_ONE_SIDED = 2.0  # in sds of a stage's residuals: 98% of them then have one sign
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +121,10 @@ class PosteriorCurves:
         residuals = (self.resolved.transform.forward(observations.y) - z)[
             measured[observations.visits.time[measured].argsort()]
         ]
-        stages = np.array_split(residuals, np.clip(len(residuals) // 15, 1, 10))
-        enough = len(observations.follow_up[0]) >= 5 and len(residuals) >= 15
-        return enough and any(abs(stage.mean()) > 2 * stage.std() for stage in stages)
+        if len(observations.follow_up[0]) < _LEAST_INDIVIDUALS or len(residuals) < _STAGE_ROWS:
+            return False
+        stages = np.array_split(residuals, min(len(residuals) // _STAGE_ROWS, _MOST_STAGES))
+        return any(abs(stage.mean()) > _ONE_SIDED * stage.std() for stage in stages)
 
     def inducing_cautions(self) -> list[str]:
         """A caution if the inducing times miss a notable part of the shared curves."""

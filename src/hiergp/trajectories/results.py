@@ -19,7 +19,7 @@ from hiergp.trajectories.arm_labels import find_reference
 from hiergp.trajectories.backtest import HoldOut, backtest_table, choose_splits
 from hiergp.trajectories.design import Design, Times
 from hiergp.trajectories.draws import curve_table
-from hiergp.trajectories.efficacy import Measure, efficacy_table
+from hiergp.trajectories.efficacy import Measure, efficacy_table, reference_code
 from hiergp.trajectories.functionals import NadirQuantity
 from hiergp.trajectories.likelihood import Likelihood
 from hiergp.trajectories.parameter_tables import arm_parameter_table, individual_factors
@@ -799,8 +799,7 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
             no intervals for a mean's parameters.
         """
         _require_arms(self._resolved)
-        arms = self._design.individuals.arms
-        code = arms.code(self.reference_arm() if reference is None else reference)
+        code = reference_code(self._design, reference)
         return arm_parameter_table(self._design, self._resolved, self._posterior, code, level)
 
     def individual_parameters(self, *, level: float = 0.95) -> pd.DataFrame:

@@ -6,7 +6,6 @@ population, the arms and the other levels, the outer ones, are then integrated o
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,59 +16,16 @@ from hiergp._utils.jit import compiled
 from hiergp._utils.memory import require_memory
 from hiergp.errors import require_within_limit
 from hiergp.gp.hierarchical.block import BlockSolver
-from hiergp.gp.hierarchical.block_posterior import BlockPosterior
 from hiergp.gp.hierarchical.covariance import HierarchicalCovariance, MarginalLikelihood
 from hiergp.gp.hierarchical.inducing import Basis
-from hiergp.gp.hierarchical.inputs import NO_GROUP, CurveInputs
-from hiergp.gp.hierarchical.posterior import CovarianceReduction, CurvePosterior, JointPrediction
+from hiergp.gp.hierarchical.inputs import CurveInputs
+from hiergp.gp.hierarchical.multilevel_layout import CoefficientLayout, OuterTerm, level_number
+from hiergp.gp.hierarchical.multilevel_posterior import MultilevelPosterior
+from hiergp.gp.hierarchical.posterior import CurvePosterior
 from hiergp.gp.kernels.base import contract
 
 MOST_OUTER_COEFFICIENTS = 4_000  # one evaluation then takes seconds
 _NEGLIGIBLE_EIGENVALUE = 1e-11  # as a share of the largest
-
-
-class OuterTerm(NamedTuple):
-    """The coefficients of the population, the arms or an outer level: `size` for each group."""
-
-    name: str
-    start: int
-    groups: int
-    size: int
-
-    @property
-    def span(self) -> slice:
-        return slice(self.start, self.start + self.groups * self.size)
-
-    def columns(self, group: IntArray) -> IntArray:
-        return self.start + self.size * group[..., None] + np.arange(self.size)
-
-
-@dataclass(frozen=True, eq=False)
-class CoefficientLayout:
-    """Where each curve's coefficients lie. The last outer place is that of y."""
-
-    terms: list[OuterTerm]
-    inner: int
-    """The inner level's place in `structure.levels`."""
-    seen: list[IntArray]
-    """For each level, the codes of the groups that have rows."""
-    arm_axes: FloatArray
-    """Orthonormal columns that span the arms' curves at the inducing times."""
-
-    @property
-    def size(self) -> int:
-        return self.terms[-1].span.stop + 1
-
-    def places(self, inputs: CurveInputs, level: int) -> IntArray:
-        """Each input's group among those with rows, or `NO_GROUP`."""
-        seen, codes = self.seen[level], inputs.group(level)
-        places = np.minimum(np.searchsorted(seen, codes), len(seen) - 1)
-        return np.where(seen[places] == codes, places, NO_GROUP)
-
-    def group(self, inputs: CurveInputs, term: OuterTerm) -> IntArray:
-        if term.name == "population":
-            return np.zeros_like(inputs.arm)
-        return inputs.arm if term.name == "arm" else self.places(inputs, _number(term.name))
 
 
 class Elimination(NamedTuple):
@@ -251,7 +207,7 @@ class MultilevelSolver(BlockSolver):
     def _root(self, theta: FloatArray, name: str) -> FloatArray:
         structure, axes = self.structure, self.layout.arm_axes
         if name not in structure.shared:
-            return np.diag(self._level_sds(theta, _number(name)))
+            return np.diag(self._level_sds(theta, level_number(name)))
         at_points = structure.shared[name].value(structure.part(theta, name), self.pairs)
         prior = (
             axes.T @ at_points @ axes if name == "arm" else self.prior(name, at_points)[:-1, :-1]
@@ -282,82 +238,14 @@ class MultilevelSolver(BlockSolver):
                 _, terms = kernel.value_and_gradient(structure.part(theta, term.name), self.pairs)
                 gradient[place] = contract(terms, self.pairs, weights.copy())
             else:
-                owners = structure.levels[_number(term.name)].owners
+                owners = structure.levels[level_number(term.name)].owners
                 gradient[place] = 2 * theta[place] * np.bincount(owners, weights.diagonal())
-
-
-@dataclass(frozen=True, eq=False)
-class MultilevelPosterior(BlockPosterior):
-    """A curve depends on the data through its own rows, then its inner group, then everyone."""
-
-    layout: CoefficientLayout
-
-    def work_size(self, rows: int, times: int) -> int:
-        rank = self.grams["inner"].shape[2]
-        return super().work_size(rows, times) + self.layout.size * (4 * times + rank)
-
-    def project(self, inputs: CurveInputs) -> JointPrediction:
-        layout, (own, within_individual) = self.layout, self._individual_level(inputs)
-        rank, sets = self.grams["inner"].shape[2], np.arange(len(inputs.time))
-        inner = own[..., :rank]
-        coefficients, cross = np.zeros((2, *own.shape[:-1], layout.size))
-        coefficients[..., -1], first = own[..., -1], rank
-        for term in layout.terms:
-            group = layout.group(inputs, term)[:, 0]
-            known = sets[group != NO_GROUP]
-            place = np.s_[:, known[:, None], :, term.columns(group[known])]
-            parts = own[..., first : first + term.size], self._term_cross(term, inputs)
-            for whole, part in zip((coefficients, cross), parts, strict=True):
-                whole[place] = part[:, known].transpose(1, 3, 0, 2)
-            first += term.size
-
-        group, inner_cross = inputs.group(layout.inner), self._level_cross(layout.inner, inputs)
-        gap = inner_cross - inner * self._variances(layout.inner)
-        step = gap @ self.grams["inner"][:, layout.places(inputs, layout.inner)[:, 0]]
-        reductions = [
-            within_individual,
-            CovarianceReduction(group, inner_cross, inner),
-            CovarianceReduction(group, inner + step[..., :rank], gap),
-        ]
-        coefficients += step[..., rank:]
-
-        everyone = np.zeros_like(inputs.arm)
-        gap = cross - _times(coefficients, self.priors["outer"])
-        final = coefficients + _times(gap, self.grams["outer"])
-        reductions.append(CovarianceReduction(everyone, cross, coefficients))
-        reductions.append(CovarianceReduction(everyone, final, gap))
-        return JointPrediction(self, inputs, final[..., -1], reductions)
-
-    def _term_cross(self, term: OuterTerm, inputs: CurveInputs) -> FloatArray:
-        """The prior covariance of an outer curve at the inputs with its coefficients."""
-        if term.name == "population":
-            return self._cross(term.name, inputs)[..., :-1]
-        if term.name == "arm":
-            return self._cross(term.name, inputs)[..., : len(self.points)] @ self.layout.arm_axes
-        return self._level_cross(_number(term.name), inputs)
-
-    def _level_cross(self, level: int, inputs: CurveInputs) -> FloatArray:
-        features = self.structure.levels[level].features(inputs.time)
-        return features * (inputs.group(level) != NO_GROUP)[..., None] * self._variances(level)
-
-    def _variances(self, level: int) -> FloatArray:
-        parameters = self.structure.part(self.thetas, f"level {level}", 2)
-        return self.structure.levels[level].variances(parameters)
-
-
-def _number(name: str) -> int:
-    return int(name.removeprefix("level "))
 
 
 def _rows_by_code(codes: IntArray) -> list[tuple[int, IntArray]]:
     order = np.argsort(codes, kind="stable")
     distinct, starts = np.unique(codes[order], return_index=True)
     return list(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
-
-
-def _times(vectors: FloatArray, matrices: FloatArray) -> FloatArray:
-    """(draws, sets, times, size) by (draws, size, size), in one product for each draw."""
-    return (vectors.reshape(len(vectors), -1, vectors.shape[-1]) @ matrices).reshape(vectors.shape)
 
 
 @compiled
