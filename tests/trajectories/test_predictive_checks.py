@@ -19,3 +19,9 @@ def test_replicates_follow_the_data_and_keep_the_spread_between_individuals(tria
     assert prior.mean(axis=(1, 2)).std() > 5 * new.mean(axis=(1, 2)).std()
     check = trial_fit.predictive_check()
     assert holds(check, check["observed"]).mean() > 0.85
+
+
+def test_a_large_cohort_is_checked_on_a_sample(trial_fit, monkeypatch):
+    monkeypatch.setattr("hiergp.trajectories.observations._SAMPLE_ROWS", 150)
+    table = trial_fit.predictive_check(count=40)
+    assert holds(table, table["observed"]).mean() > 0.8

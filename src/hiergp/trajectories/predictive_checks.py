@@ -43,7 +43,7 @@ def replicate_table(
     """`count` data sets at the training visits."""
     observations = design.observations
     order = np.argsort(observations.rows)
-    values = simulate(design, resolved, posterior, count, source, seed)[:, order]
+    values = simulate(design, observations, resolved, posterior, count, source, seed)[:, order]
     keys = design.keys(design.table).iloc[np.tile(observations.rows[order], count)]
     numbers = np.arange(1, count + 1).repeat(len(observations))
     columns = {"replicate": numbers, design.model.y: values.ravel()}
@@ -52,14 +52,14 @@ def replicate_table(
 
 def simulate(
     design: Design,
+    observations: Observations,
     resolved: ResolvedModel,
     posterior: Posterior,
     count: int,
     source: ReplicateSource,
     seed: int,
 ) -> FloatArray:
-    """(count, rows) readings."""
-    observations = design.observations
+    """(count, rows) readings, at the visits of `observations`: the design's, or some of them."""
     require_count("count", count, most=MOST_REPLICATES)
     job, remedy = "Replicating the data", "Ask for fewer replicates."
     require_within_limit(count * len(observations), MOST_VALUES, job, "values", remedy)
@@ -69,11 +69,12 @@ def simulate(
     else:
         thetas = resolved.thetas(draws[rng.integers(len(draws), size=count)])
     with one_blas_thread():
-        return replicated(design, resolved, thetas, source, rng)
+        return replicated(design, observations, resolved, thetas, source, rng)
 
 
 def replicated(
     design: Design,
+    observations: Observations,
     resolved: ResolvedModel,
     thetas: FloatArray,
     source: ReplicateSource,
@@ -84,7 +85,6 @@ def replicated(
     The curves are those of the 'same' individuals, of 'new' ones around the fitted population, or
     all from the 'prior'.
     """
-    observations = design.observations
     require_memory(
         100.0 * len(thetas) * len(observations), "Replicating the data", "Ask for fewer."
     )

@@ -934,7 +934,9 @@ class TrajectoryFit(Fit, tag="trajectory_fit"):
         """
         observations = self._design.observations.subsample()
         source: ReplicateSource = "prior" if prior else "new"
-        replicates = simulate(self._design, self._resolved, self._posterior, count, source, seed)
+        replicates = simulate(
+            self._design, observations, self._resolved, self._posterior, count, source, seed
+        )
         times, columns = predictive_checks.compared_by_time(observations, replicates, level)
         return with_keys(self._design.axis.keys(times), columns)
 
