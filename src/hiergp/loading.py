@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from hiergp.gp.means import Custom
 
 _SMALL_FILE_BYTES = 200_000  # a fit this small is quickly checked by predicting its rows
+# The model to import first, since importing them all takes half a second.
+_MODEL_OF_FIT = {
+    "trajectory_fit": "TrajectoryGP",
+    "regression_fit": "GPRegression",
+    "neighbour_fit": "SMap",
+}
 
 
 def load(
@@ -90,7 +96,7 @@ def load(
 
 def find_class(tag: str) -> type[Record]:
     """The record class with this tag. A class registers its tag when its module is imported."""
-    for name in hiergp.__all__:
+    for name in (_MODEL_OF_FIT.get(tag, "GPEDM"), *hiergp.__all__):
         if tag not in Record._classes_by_tag:
             getattr(hiergp, name)
     return Record._classes_by_tag[tag]

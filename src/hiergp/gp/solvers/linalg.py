@@ -10,7 +10,7 @@ from hiergp._utils.arrays import FloatArray
 
 # OpenBLAS multiplies triangles several times faster than it inverts them, so they are inverted by
 # halves. Below this size the calls would cost more than they save.
-_MIN_SIZE_TO_HALVE = 80
+_MIN_SIZE_TO_HALVE = 110
 # From this size its own blocking is as fast, and needs no copies.
 _MAX_SIZE_TO_HALVE = 600
 

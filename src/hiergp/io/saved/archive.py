@@ -16,7 +16,7 @@ from hiergp._utils.records import Record
 from hiergp.errors import DataError, SettingError
 from hiergp.io.saved.decoding import Decoder, Functions
 from hiergp.io.saved.encoding import Encoder
-from hiergp.io.saved.records import ClassFinder, build, map_records
+from hiergp.io.saved.records import ClassFinder, SavedRecord, build, map_records
 from hiergp.io.saved.upgrades import FORMAT, upgrade
 
 _MANIFEST = "manifest.json"
@@ -62,6 +62,8 @@ def read(path: Path, find_class: ClassFinder, functions: Functions) -> Contents:
             raise ValueError("The manifest has been changed.")
         decoder = Decoder(archive, functions)
         tree = upgrade(decoder.decode(manifest["fit"]), manifest["format"])
+        if isinstance(tree, SavedRecord):
+            find_class(tree.tag)  # the fit's own model brings the records inside it
         root = map_records(partial(build, find_class), tree)
         return Contents(root, decoder.decode(manifest["probe"]), checksummed)
 
