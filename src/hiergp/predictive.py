@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from hiergp._utils.arrays import FloatArray, chunks
+from hiergp._utils.arrays import FloatArray, IntArray, chunks
 from hiergp.data.table import RESULT_COLUMNS
 from hiergp.data.transforms import Transform
 from hiergp.errors import require_between
@@ -95,6 +95,16 @@ class Predictive:
     def _average(self, values: FloatArray) -> FloatArray:
         return (values * self._weights).sum(axis=0)
 
+    def _probability_and_density(
+        self, rows: IntArray, at: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Of those rows, on the transformed scale."""
+        part = self.take(rows)
+        scale = np.maximum(part.scale, 1e-150)
+        standard = np.clip((at - part.loc) / scale, -37, 37)
+        density = part._average(np.exp(-(standard**2) / 2) / scale) / np.sqrt(2 * np.pi)
+        return part._average(ndtr(standard)), density
+
     def _latent_quantile(self, level: float | FloatArray) -> FloatArray:
         """Newton's method on the probit of the mixture's distribution, inside a bracket."""
         target = np.broadcast_to(ndtri(level), len(self))
@@ -107,11 +117,10 @@ class Predictive:
         for _ in range(60):
             if not active.size:
                 break
-            part, current, wanted = self.take(active), z[active], target[active]
-            scale = np.maximum(part.scale, 1e-150)
-            standard = np.clip((current - part.loc) / scale, -37, 37)
-            probit = ndtri(np.clip(part._average(ndtr(standard)), 1e-15, 1 - 1e-15))
-            rate = part._average(np.exp((probit**2 - standard**2) / 2) / scale)
+            current, wanted = z[active], target[active]
+            probability, density = self._probability_and_density(active, current)
+            probit = ndtri(np.clip(probability, 1e-15, 1 - 1e-15))
+            rate = density * np.sqrt(2 * np.pi) * np.exp(probit**2 / 2)
             low[active] = np.where(probit < wanted, current, low[active])
             high[active] = np.where(probit < wanted, high[active], current)
             proposal = current + (wanted - probit) / np.maximum(rate, 1e-150)

@@ -13,6 +13,7 @@ from hiergp.data.table import Names, as_names
 from hiergp.errors import DataError, SettingError, in_words
 
 BASELINE = "baseline_"
+_COLUMNS = ("observed", "mean", "median", "lower", "upper", "crps")
 _SCORES = ["n", "r2", "rmse", "mae", "r", "crps", "coverage"]
 
 
@@ -69,12 +70,22 @@ def score(
     keys = list(dict.fromkeys(as_names(by)))
     if "target" in table.columns and table["target"].nunique() > 1:
         keys = list(dict.fromkeys(["target", *keys]))
+    numbers = [x for x in map(str, table.columns) if x in _COLUMNS or x.startswith(BASELINE)]
+    columns = {name: table[name].to_numpy(dtype=float) for name in numbers}
+    if within := as_names(within):
+        groups = table.groupby(list(dict.fromkeys([*keys, *within])), observed=True)["observed"]
+        columns["group_mean"] = groups.transform("mean").to_numpy()
+        columns["group_sd"] = groups.transform("std").to_numpy()
     if not keys:
-        return _score_methods(table, as_names(within))
-    parts = table.groupby(keys, sort=False, observed=True)
-    return pd.concat(
-        {key: _score_methods(part, as_names(within)) for key, part in parts}, names=keys
-    )
+        return pd.DataFrame.from_dict(_score_methods(columns), orient="index").rename_axis("method")
+    scores: dict[tuple[object, ...], dict[str, float]] = {}
+    parts = pd.Series(table.index).groupby([table[key] for key in keys], sort=False, observed=True)
+    for key, rows in parts:
+        positions = rows.to_numpy()
+        part = {name: column[positions] for name, column in columns.items()}
+        scores |= {(*key, method): own for method, own in _score_methods(part).items()}
+    index = pd.MultiIndex.from_tuples(list(scores), names=[*keys, "method"])
+    return pd.DataFrame(list(scores.values()), index)
 
 
 def r_squared(observed: FloatArray, predicted: FloatArray) -> float:
@@ -85,31 +96,29 @@ def r_squared(observed: FloatArray, predicted: FloatArray) -> float:
     return 1 - np.sum((observed - predicted) ** 2) / total if total > 0 else np.nan
 
 
-def _score_methods(table: pd.DataFrame, within: tuple[str, ...]) -> pd.DataFrame:
-    def column(name: str) -> FloatArray:
-        return table[name].to_numpy(dtype=float) if name in table else np.full(len(table), np.nan)
-
-    observed, mean = column("observed"), column("mean")
-    methods = {"model": (mean, column("median") if "median" in table else mean, column("crps"))}
-    for name in map(str, table.columns):
+def _score_methods(columns: dict[str, FloatArray]) -> dict[str, dict[str, float]]:
+    """The scores of the model and of each baseline."""
+    observed, mean = columns["observed"], columns["mean"]
+    blank = np.full(len(mean), np.nan)
+    methods = {"model": (mean, columns.get("median", mean), columns.get("crps", blank))}
+    for name, baseline in columns.items():
         if name.startswith(BASELINE) and not name.endswith("_crps"):
-            baseline = column(name)
-            methods[name.removeprefix(BASELINE)] = baseline, baseline, column(f"{name}_crps")
+            crps = columns.get(f"{name}_crps", blank)
+            methods[name.removeprefix(BASELINE)] = baseline, baseline, crps
     used = ~np.isnan(observed + mean)
-    scores = pd.DataFrame(
-        [_scores(observed[used], *(part[used] for part in parts)) for parts in methods.values()],
-        index=pd.Index(methods, name="method"),
-        columns=_SCORES,
-    )
-    if used.any() and "lower" in table:
-        inside = (column("lower") <= observed) & (observed <= column("upper"))
-        scores.loc["model", "coverage"] = inside[used].mean()
-    if within:
-        groups = table.groupby(list(within), observed=True)["observed"]
-        centre, sd = groups.transform("mean").to_numpy(), groups.transform("std").to_numpy()
+    scores = {
+        method: dict.fromkeys(_SCORES, np.nan) | _scores(observed[used], *(x[used] for x in parts))
+        for method, parts in methods.items()
+    }
+    if used.any() and "lower" in columns:
+        inside = (columns["lower"] <= observed) & (observed <= columns.get("upper", blank))
+        scores["model"]["coverage"] = inside[used].mean()
+    if "group_mean" in columns:
+        centre, sd = columns["group_mean"], columns["group_sd"]
         for name, unit in (("r2_centred", 1), ("r2_scaled", np.where(sd > 0, sd, np.nan))):
             scaled = np.where(used, (observed - centre) / unit, np.nan)
-            scores[name] = [r_squared(scaled, (m - centre) / unit) for m, _, _ in methods.values()]
+            for method, (predicted, _, _) in methods.items():
+                scores[method][name] = r_squared(scaled, (predicted - centre) / unit)
     return scores
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 import hiergp
 
@@ -31,6 +32,14 @@ def compiled(function: Function) -> Function:
             _remove_empty_files(loop.stats.cache_path)
         function.__qualname__ = name
     return cast(Function, loop)
+
+
+def inner_loop(function: Function) -> Function:
+    """Compile a function as part of its `@compiled` callers. It may not allocate an array.
+
+    Numba then counts no references to its arguments, which would take half of its time.
+    """
+    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
 
 
 @cache

@@ -66,7 +66,10 @@ class ForecastPaths:
         ready = self._with_history(ends, known)
         self.ends, self.step, self.horizons = ends[ready], step[ready], horizons[ready]
         self.group: IntArray = panel.group[self.ends]
-        self.values = {name: np.tile(own[ready], (paths, 1, 1)) for name, own in known.items()}
+        self.values = {  # with each step's values together in memory
+            name: np.repeat(own[ready].T[:, None], paths, axis=1).transpose(1, 2, 0)
+            for name, own in known.items()
+        }
         for step_model in step_models:
             self.values[step_model.target][..., self.window :] = np.nan
         for column in {

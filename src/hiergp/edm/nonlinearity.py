@@ -165,12 +165,12 @@ def _at_usual_interval(panel: Panel, target: str) -> BoolArray:
 def _scales(panel: Panel, responses: Sequence[str]) -> Iterator[tuple[str, Panel]]:
     """The panel on each scale, standardised within groups. Signed columns get no root or log."""
     frame = pd.DataFrame(panel.columns)
-    unsigned = [name for name in frame if not (frame[name] < 0).any()]
+    unsigned = [name for name, own in panel.columns.items() if not (own < 0).any()]
 
     def standardised(transform: Callable[[Any], Any], names: Sequence[str]) -> Panel:
-        values = frame.copy()
-        for name in names:
-            values[name] = transform(panel.columns[name])
+        values = pd.DataFrame(
+            {name: transform(own) if name in names else own for name, own in panel.columns.items()}
+        )
         by_group = values.groupby(panel.group)
         sd = by_group.transform("std")
         return with_columns((values - by_group.transform("mean")) / sd.where(sd > 0, np.inf))

@@ -16,7 +16,7 @@ from hiergp.edm.results import EDMFit
 from hiergp.edm.skill import skill_caution, skill_finding
 from hiergp.errors import DataError, in_words
 from hiergp.report.content import Overview, Section
-from hiergp.scoring import score
+from hiergp.scoring import BASELINE, score
 
 _FOLDS = 4  # as in `cross_validate`
 _MAX_SERIES_REFITTED = 40  # more give a sound score from one fold
@@ -129,7 +129,8 @@ def skill_sections(
         caution=skill_caution(scores, held),
     )
     if fit._panel_index.groups.columns:
-        by_group = score(held, by=fit._panel_index.groups.columns).xs("model", level="method")
+        own = held.drop(columns=[x for x in held.columns if str(x).startswith(BASELINE)])
+        by_group = score(own, by=fit._panel_index.groups.columns).xs("model", level="method")
         caption = "The model's held-out scores in each group."
         yield Section("skill_by_group", "Skill by group", caption, table=by_group.reset_index())
     yield Section(

@@ -37,10 +37,23 @@ def test_a_linear_system_gives_the_dense_normal_posterior():
         run_filter(system, data).updated[:, -1], [mean[-2:], covariance.diagonal()[-2:]]
     )
     theta = np.repeat(system.mean[:, None], 2 * steps, axis=1)
-    drawn = smoothed.draw(theta, np.eye(2 * steps).reshape(-1, steps, 2)) - smoothed.mean
+    drawn = (
+        smoothed.draw(theta, np.eye(2 * steps).reshape(-1, steps, 2), np.arange(steps))
+        - smoothed.mean
+    )
     assert_allclose(
         drawn.reshape(2 * steps, -1).T @ drawn.reshape(2 * steps, -1), covariance, atol=1e-8
     )
+
+    # Other parameters shift the states as they do the mean, and the last steps need no others.
+    theta, normals = theta[:, :3].copy(), rng.normal(size=(3, steps, 2))
+    theta[0, :, 0, WEIGHTS] += 0.5
+    shift = np.zeros((steps, 2))
+    shift[2:, 0] = 0.5 / process
+    every = smoothed.draw(theta, normals, np.arange(steps))
+    moved = every - smoothed.draw(np.repeat(system.mean[:, None], 3, 1), normals, np.arange(steps))
+    assert_allclose(moved[0].ravel(), covariance @ mixing.T @ shift.ravel(), atol=1e-8)
+    assert_allclose(smoothed.draw(theta, normals[:, -2:], np.arange(steps)[-2:]), every[:, -2:])
 
 
 def test_a_chaotic_map_agrees_with_a_particle_smoother():

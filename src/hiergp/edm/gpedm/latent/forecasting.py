@@ -13,8 +13,9 @@ from hiergp.edm.forecasting import ForecastPaths
 from hiergp.edm.gpedm.latent.one_step import LatentOneStep
 from hiergp.edm.gpedm.latent.predictors import SurveyColumn
 from hiergp.edm.gpedm.latent.timeline import Timeline
+from hiergp.edm.gpedm.state_space.drawn_transitions import evaluate
 from hiergp.edm.gpedm.state_space.predictive import readings, true_values, values_at
-from hiergp.edm.gpedm.state_space.transitions import DRIVER, evaluate
+from hiergp.edm.gpedm.state_space.transitions import DRIVER
 from hiergp.edm.one_step import OneStepModel
 from hiergp.predictive import OVERFLOW_CAP, Predictive
 
@@ -47,15 +48,15 @@ class LatentPaths(ForecastPaths):
         history = self._predictors.history(self.panel, timeline).take(rows)
         data, last = history.standardised(posterior.scales), np.cumsum(tail) - 1
         self._age, self._centre = data.age[last], data.centre[last]
-        self._draws = (
-            [posterior.typical(data, self.paths)]
-            if rng is None
-            else posterior.draws(data, self.paths, rng)
-        )
         recent = np.maximum(last[:, None] + np.arange(1 - self.max_lag, 1), 0)
-        self._true = np.zeros(
-            (self.paths, len(last), self.window + self.steps, data.values.shape[1])
-        )
+        if rng is None:
+            self._draws = [posterior.typical(data, self.paths)]
+        else:
+            steps = np.unique(recent)
+            self._draws = posterior.draws(data, self.paths, rng, steps)
+            recent = np.searchsorted(steps, recent)
+        shape = self.window + self.steps, data.values.shape[1], len(last), self.paths
+        self._true = np.zeros(shape).transpose(3, 2, 0, 1)  # a step's states lie together
         self._true[:, :, self.window - self.max_lag : self.window] = np.concatenate(
             [draws.states[:, recent] for draws in self._draws]
         )
@@ -117,27 +118,50 @@ class LatentPaths(ForecastPaths):
         noises = np.sqrt(np.maximum(variances - common, 0)) * rng.standard_normal(variances.shape)
         if shared:
             shock = shared.at(np.arange(self.paths)[:, None], self.step[:, index])
-            sds = np.diff(np.sqrt(np.cumsum(common, axis=0)), axis=0, prepend=0)
-            noises += sds * shock / np.sqrt(shared.correlation)
-        return np.cumsum(noises, axis=0)
+            shock /= np.sqrt(shared.correlation)
+            in_process = np.sqrt(common[0])
+            noises[0] += in_process * shock
+            noises[1] += (np.sqrt(total) - in_process) * shock
+        noises[1] += noises[0]
+        return noises
 
     def _transition(self, step_model: LatentOneStep, index: int, active: BoolArray) -> FloatArray:
         """The expected state, and the variances of the two noises: (3, paths, groups)."""
         s, x = step_model.index, self._inputs(step_model, index, active)
         age, group = self._age + index - self.window + 1, self.group.astype(np.intp)
-        found, start = [], 0
+        found, start = np.empty((3, self.paths, len(group))), 0
         for draws in self._draws:
-            own, system = x[start : start + len(draws.states)], draws.system
-            mean, slopes = evaluate(system, s, draws.theta[s], age, group, self._centre, own)
-            process, error = system.noise[s].take(group, axis=0, mode="clip").T
-            unexplained = 1 - slopes[..., system.latest[s]] ** 2  # in a run's first steps
-            process = np.where(age < system.reach[s], unexplained, process)
-            found.append([mean, process, np.broadcast_to(error, mean.shape)])
-            start += len(own)
-        return np.concatenate(found, axis=1)
+            own, system = slice(start, start + len(draws.states)), draws.system
+            early = age < system.reach[s]  # a run's first steps follow its autocorrelation
+            found[0, own], slopes = evaluate(
+                system,
+                s,
+                draws.theta[s],
+                age,
+                group,
+                self._centre,
+                x[own],
+                with_slopes=bool(early.any()),
+            )
+            found[1:, own] = system.noise[s].take(group, axis=0, mode="clip").T[:, None]
+            if early.any():
+                found[1, own][:, early] = 1 - slopes[:, early, system.latest[s]] ** 2
+            start = own.stop
+        return found
 
     def _inputs(self, step_model: LatentOneStep, index: int, active: BoolArray) -> FloatArray:
         """(paths, groups, inputs)."""
+        predictors = self._predictors
+        x = np.zeros((len(self.group), len(predictors.source), self.paths)).transpose(2, 0, 1)
+        if predictors.driver_positions or predictors.season:
+            x[:] = self._drivers(step_model, index, active)
+        for k in step_model.positions:
+            if (source := predictors.source[k]) != DRIVER:
+                x[..., k] = self._true[:, :, index - predictors.lag[k], source]
+        return x
+
+    def _drivers(self, step_model: LatentOneStep, index: int, active: BoolArray) -> FloatArray:
+        """Like `_inputs`, with 0 for the responses."""
         predictors, states = self._predictors, self._states(step_model, index)
         drivers = [step_model.positions.index(k) for k in predictors.driver_positions]
         needed = np.tile(active, self.paths)[:, None] & np.isin(
@@ -147,11 +171,7 @@ class LatentPaths(ForecastPaths):
         if not given.complete.all():
             raise self._missing_lag_error(step_model, given, index)
         x = predictors.drivers(replace(given, values=given.values[:, drivers]))
-        x = x.reshape(self.paths, len(self.group), -1)
-        for k in step_model.positions:
-            if (source := predictors.source[k]) != DRIVER:
-                x[..., k] = self._true[:, :, index - predictors.lag[k], source]
-        return x
+        return x.reshape(self.paths, len(self.group), -1)
 
     def _surveyed(self, survey: SurveyColumn | None, index: int) -> FloatArray | None:
         """Each group's CV or effort at a step: as given among the drivers, or else typical."""

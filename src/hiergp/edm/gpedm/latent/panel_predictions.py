@@ -157,7 +157,7 @@ class LatentDynamics(Dynamics):
         ]
         units = [step_model.scale_of(lag.column).slope(x[..., k], group) for k, lag in dynamic]
         standardised = slopes[..., [k for k, _ in dynamic]]
-        return np.array([gain[..., None] * standardised / np.stack(units, axis=2), standardised])
+        return np.stack([gain[..., None] * standardised / np.stack(units, axis=2), standardised])
 
     def reach(self, step_model: LatentOneStep) -> int:
         """The longest lag of a response that it depends on."""

@@ -15,10 +15,9 @@ from functools import cached_property
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray, normal_nodes
-from hiergp._utils.jit import compiled
+from hiergp._utils.jit import compiled, inner_loop
 from hiergp._utils.records import Record
 from hiergp.edm.gpedm.extrapolation import with_margins
-from hiergp.edm.gpedm.state_space.inner_loop import inner_loop
 
 CONSTANT, LINEAR, RAW = 0, 1, 2
 """Function numbers. RAW + j is the cosine with j half-waves across the box."""

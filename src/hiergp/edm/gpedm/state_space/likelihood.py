@@ -17,9 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
-from hiergp._utils.jit import compiled
+from hiergp._utils.jit import compiled, inner_loop
 from hiergp.edm.gpedm.state_space.basis import CONSTANT, MAX_FACTORS, expand, new_table, tabulate
-from hiergp.edm.gpedm.state_space.inner_loop import inner_loop
 from hiergp.edm.gpedm.state_space.measurement import log_predictive_density
 from hiergp.edm.gpedm.state_space.parameters import (
     LEAST_VARIANCE,

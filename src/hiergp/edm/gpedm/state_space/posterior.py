@@ -9,6 +9,7 @@ import numpy as np
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.records import Record
+from hiergp.edm.gpedm.state_space.drawn_transitions import draws_last, evaluate
 from hiergp.edm.gpedm.state_space.filtering import Filtered, run_filter
 from hiergp.edm.gpedm.state_space.noise import PredictiveNoise
 from hiergp.edm.gpedm.state_space.scale import Scale
@@ -19,7 +20,6 @@ from hiergp.edm.gpedm.state_space.transitions import (
     JointObservations,
     System,
     Transition,
-    evaluate,
 )
 
 PROBABLY_NONLINEAR = 0.4
@@ -85,8 +85,9 @@ class Draws(NamedTuple):
         """The inputs that lead to the steps `rows`: (draws, rows, inputs)."""
         source, lag = self.system.source, self.system.lag
         tracked = (source != DRIVER) & (lag <= self.data.age[rows, None])
-        latent = self.states[:, np.maximum(rows[:, None] - lag, 0), source]
-        return np.ascontiguousarray(np.where(tracked, latent, self.data.input_mean[rows]))
+        x = draws_last(self.states)[np.maximum(rows[:, None] - lag, 0), source]
+        x[~tracked] = self.data.input_mean[rows][~tracked, None]
+        return np.moveaxis(x, -1, 0)
 
     def transition(
         self, s: int, rows: IntArray, x: FloatArray, shift: FloatArray | None = None
@@ -143,14 +144,30 @@ class StateSpacePosterior:
         each = [system.noise[s].take(group, axis=0, mode="clip") for system in self.systems]
         return np.array(each).transpose(2, 0, 1)
 
-    def draws(self, data: JointObservations, count: int, rng: np.random.Generator) -> list[Draws]:
-        """`count` draws in all, shared among the components by their weights."""
+    def draws(
+        self,
+        data: JointObservations,
+        count: int,
+        rng: np.random.Generator,
+        steps: IntArray | None = None,
+    ) -> list[Draws]:
+        """`count` draws in all, shared among the components by their weights.
+
+        With `steps`, in increasing order, the draws hold the states of those steps alone.
+        """
+        steps = np.arange(len(data.age)) if steps is None else steps
         found, smoothed = [], self._smoother(data)
         for c, size in zip(
             *np.unique(stratified(self.weights, count), return_counts=True), strict=True
         ):
             system, theta = self.systems[c], self._parameter_draws(c, size, rng)
-            states = smoothed(c).draw(theta, antithetic(rng, size, data.values.shape))
+            # The second of an antithetic pair mirrors the first, in the states as in `theta`.
+            pairs, mean = (size + 1) // 2, smoothed(c).mean[steps, :, None]
+            normals = np.array(
+                [rng.standard_normal(data.values.shape)[steps] for _ in range(pairs)]
+            )
+            first = draws_last(smoothed(c).draw(theta[:, :pairs], normals, steps))
+            states = np.moveaxis(np.dstack([first, 2 * mean - first[..., : size - pairs]]), -1, 0)
             found.append(Draws(system, data, theta, states))
         return found
 
@@ -188,11 +205,10 @@ class StateSpacePosterior:
 
     def _parameter_draws(self, c: int, count: int, rng: np.random.Generator) -> FloatArray:
         responses, groups, size = self.systems[c].mean.shape
-        theta = np.zeros((responses, count, groups, size))
+        theta = np.zeros((responses, groups, size, count))
         for own, transition in zip(theta, self.components[c], strict=True):
-            drawn = transition.drawn(antithetic(rng, count, (size,)))
-            own[..., : drawn.shape[2]] = drawn
-        return theta
+            transition.draw_into(own, antithetic(rng, count, (size,)))
+        return np.moveaxis(theta, -1, 1)
 
 
 def stratified(weights: FloatArray, count: int) -> IntArray:

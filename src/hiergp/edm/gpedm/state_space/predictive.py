@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import ndtri
 
 from hiergp._utils.arrays import FloatArray, IntArray
 from hiergp._utils.jit import compiled
+from hiergp._utils.normal_mixtures import clipped_exponential_moments, probability_and_density
 from hiergp.edm.gpedm.state_space.scale import Scale
 from hiergp.predictive import Predictive
 
@@ -29,7 +30,7 @@ def true_values(
     """From a mixture of normal states, (components, rows), with a weight for each component."""
     loc, sd = scale.unscaled(mean, group), scale.unscaled_change(np.sqrt(variance), group)
     if scale.transform.power != 0:
-        return Predictive(loc, sd, scale.transform, weights[:, None])
+        return LargeMixture(loc, sd, scale.transform, weights[:, None])
     ceiling = scale.ceiling(weights @ loc, group, seen)
     return CensoredLognormal(loc, sd, scale.transform, weights[:, None], ceiling=ceiling)
 
@@ -58,8 +59,21 @@ def values_at(
     return values
 
 
+class LargeMixture(Predictive):
+    """A mixture with up to thousands of components, over which a compiled loop sums."""
+
+    def _probability_and_density(
+        self, rows: IntArray, at: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        weights = (
+            np.full((len(self.loc), 1), self._weights) if self.weights is None else self.weights
+        )
+        loc, scale, weights = map(np.ascontiguousarray, (self.loc, self.scale, weights))
+        return probability_and_density(loc, scale, weights, rows, at)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CensoredLognormal(Predictive):
+class CensoredLognormal(LargeMixture):
     """A mixture whose logarithm is at most `ceiling`."""
 
     ceiling: FloatArray
@@ -68,19 +82,12 @@ class CensoredLognormal(Predictive):
         return replace(self, **vars(super().take(rows)) | {"ceiling": self.ceiling[rows]})
 
     def moments(self) -> tuple[FloatArray, FloatArray]:
-        transform, sd = self.transform, np.maximum(self.scale, 1e-12)
+        transform = self.transform
         lowest = math.log(transform.shift) if transform.floored and transform.shift else -np.inf
-        low, high = (lowest - self.loc) / sd, (self.ceiling - self.loc) / sd
-
-        def power_mean(k: int) -> FloatArray:
-            """Of the clipped exponential, in units of the ceiling's."""
-            log_size = k * (self.loc - self.ceiling) + (k * sd) ** 2 / 2
-            up_to_high, up_to_low = (np.exp(log_size + log_ndtr(z - k * sd)) for z in (high, low))
-            ends = ndtr(-high) + ndtr(low) * np.exp(k * (lowest - self.ceiling))
-            return self._average(up_to_high - up_to_low + ends)
-
-        first, unit = power_mean(1), np.exp(np.minimum(self.ceiling, 300))
-        return unit * first - transform.shift, unit**2 * np.maximum(power_mean(2) - first**2, 0)
+        loc, sd, ceiling = map(np.ascontiguousarray, (self.loc, self.scale, self.ceiling))
+        first, second = map(self._average, clipped_exponential_moments(loc, sd, lowest, ceiling))
+        unit = np.exp(np.minimum(self.ceiling, 300))
+        return unit * first - transform.shift, unit**2 * np.maximum(second - first**2, 0)
 
     def quantiles(self, levels: Sequence[float] | FloatArray) -> FloatArray:
         return np.minimum(super().quantiles(levels), self.transform.inverse(self.ceiling))

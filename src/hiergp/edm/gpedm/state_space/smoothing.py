@@ -10,14 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
-from scipy.linalg.lapack import dtbtrs
 
-from hiergp._utils.arrays import FloatArray
-from hiergp._utils.jit import compiled
+from hiergp._utils.arrays import FloatArray, IntArray
+from hiergp._utils.jit import compiled, inner_loop
 from hiergp.edm.gpedm.state_space.filtering import run_filter
-from hiergp.edm.gpedm.state_space.inner_loop import inner_loop
 from hiergp.edm.gpedm.state_space.measurement import log_predictive_density
-from hiergp.edm.gpedm.state_space.parameters import LEVEL
+from hiergp.edm.gpedm.state_space.parameters import LEVEL, WEIGHTS
 from hiergp.edm.gpedm.state_space.transitions import (
     JointObservations,
     System,
@@ -44,15 +42,17 @@ class Smoothed:
     sites: FloatArray
     """The marginals at which the system was linearised, and the observations' normal factors."""
 
-    def draw(self, theta: FloatArray, normals: FloatArray) -> FloatArray:
-        """States that go with the parameters `theta`, (responses, draws, groups, size).
+    def draw(self, theta: FloatArray, normals: FloatArray, steps: IntArray) -> FloatArray:
+        """The states at increasing `steps` that go with `theta`, (responses, draws, groups, size).
 
-        `normals` and the result are (draws, steps, responses).
+        `normals` and the result are (draws, steps, responses). A state depends on the normals of
+        its run's later steps, so `steps` must go on to the end of each run that it enters.
         """
-        shifts = _linear_term_shifts(self.system, self.data, self.mean, self.variance, theta)
         factor = _factorised(self.system, self.data, self.about, self.sites)[0]
-        half = dtbtrs(factor, shifts.T, uplo="L")[0] + normals.reshape(len(normals), -1).T
-        return self.mean + dtbtrs(factor, half, uplo="L", trans="T")[0].T.reshape(normals.shape)
+        drawn = np.moveaxis(normals, 0, -1).copy()
+        marginals, theta = (self.mean, self.variance), np.moveaxis(theta, 1, -1)
+        _solve_deviations(self.system, self.data, *marginals, factor.T, theta, steps, drawn)
+        return np.moveaxis(drawn + self.mean[steps, :, None], -1, 0)
 
 
 def smooth(system: System, data: JointObservations) -> Smoothed:
@@ -170,46 +170,94 @@ def _normal_equations(
 
 
 @compiled
-def _linear_term_shifts(
+def _solve_deviations(
     system: System,
     data: JointObservations,
     mean: FloatArray,
     variance: FloatArray,
+    factor: FloatArray,
     theta: FloatArray,
-) -> FloatArray:
-    """What each draw of the parameters adds to the precision times the mean: (draws, states)."""
-    steps, count = mean.shape
+    steps: IntArray,
+    drawn: FloatArray,
+) -> None:
+    """Turn the normals z in `drawn`, (steps, responses, draws), into L⁻ᵀ (L⁻¹ shift + z).
+
+    The shift is what a draw of the parameters adds to the precision times the mean. Runs are
+    independent, so each is solved on its own, and backwards only as far as `steps` reach.
+    """
+    count, draws, width = mean.shape[1], drawn.shape[2], factor.shape[1]
     inputs, work = len(system.source), new_workspace(system)
-    shifts = np.zeros((theta.shape[1], steps * count))
     given, place = np.zeros((2, inputs)), np.zeros(inputs, np.int64)
-    for t in range(steps):
-        g = min(data.group[t], system.mean.shape[1] - 1)
-        _input_marginals(system, data, mean, variance, t, given, place)
+    solved, shift = np.empty(((data.age.max() + 1) * count, draws)), np.empty(draws)
+    parameters = np.empty((count, theta.shape[2], draws))
+    last = len(steps) - 1
+    while last >= 0:
+        stop, start = steps[last] + 1, steps[last] - data.age[steps[last]]
+        offset, size = start * count, (stop - start) * count
+        g = min(data.group[start], system.mean.shape[1] - 1)
         for s in range(count):
-            centre = system.mean[s, g]
-            transition(system, s, centre, data.age[t], data.centre[t], given[0], given[1], work)
-            precision = 1 / unexplained_variance(system, data, t, s, given[1], work)
-            for draw in range(len(shifts)):
-                shift = 0.0
-                for p in range(LEVEL, len(centre)):
-                    shift += work.design[p] * (theta[s, draw, g, p] - centre[p])
-                shifts[draw, t * count + s] += precision * shift
+            for p in range(theta.shape[2]):
+                for d in range(draws):
+                    parameters[s, p, d] = theta[s, g, p, d] - system.mean[s, g, p]
+        for t in range(start, stop):
+            _input_marginals(system, data, mean, variance, t, given, place)
+            for s in range(count):
+                centre, own = system.mean[s, g], (t - start) * count + s
+                transition(system, s, centre, data.age[t], data.centre[t], given[0], given[1], work)
+                precision = 1 / unexplained_variance(system, data, t, s, given[1], work)
+                shift[:] = 0.0
+                for p in range(LEVEL, WEIGHTS + system.terms[s]):
+                    weight = precision * work.design[p]
+                    for d in range(draws):
+                        shift[d] += weight * parameters[s, p, d]
+                for d in range(draws):
+                    solved[own, d] = shift[d]
                 for k in range(inputs):
-                    if place[k] >= 0:
-                        shifts[draw, place[k]] -= precision * work.slope[k] * shift
-    return shifts
+                    if place[k] >= 0 and work.slope[k] != 0:
+                        earlier, slope = place[k] - offset, work.slope[k]
+                        for d in range(draws):
+                            solved[earlier, d] -= slope * shift[d]
+        for j in range(size):
+            for d in range(draws):
+                shift[d] = solved[j, d] = solved[j, d] / factor[offset + j, 0]
+            for e in range(1, min(width, size - j)):
+                weight = factor[offset + j, e]
+                for d in range(draws):
+                    solved[j + e, d] -= weight * shift[d]
+        while last >= 0 and steps[last] >= start:
+            for s in range(count - 1, -1, -1):
+                j = (steps[last] - start) * count + s
+                for d in range(draws):
+                    shift[d] = solved[j, d] + drawn[last, s, d]
+                for e in range(1, min(width, size - j)):
+                    weight = factor[offset + j, e]
+                    for d in range(draws):
+                        shift[d] -= weight * solved[j + e, d]
+                for d in range(draws):
+                    drawn[last, s, d] = solved[j, d] = shift[d] / factor[offset + j, 0]
+            last -= 1
 
 
 @compiled
 def _inverse_diagonal(factor: FloatArray) -> FloatArray:
     """The diagonal of (L Lᵀ)⁻¹ by Takahashi's recursion, where `factor[j, d]` is L[j + d, j]."""
     size, width = factor.shape
-    inverse = np.zeros((size, width))
+    # The inverse among the next `width` states is kept as a ring, with state j at j % width.
+    inverse, column, row = np.zeros((width, width)), np.zeros(width), np.zeros(width)
+    diagonal = np.empty(size)
     for j in range(size - 1, -1, -1):
-        reach = min(width, size - j)
-        for d in range(reach - 1, -1, -1):
-            total = 1 / factor[j, 0] if d == 0 else 0.0
-            for e in range(1, reach):
-                total -= factor[j, e] * inverse[j + min(d, e), abs(d - e)]
-            inverse[j, d] = total / factor[j, 0]
-    return inverse[:, 0].copy()
+        own = j % width
+        column[:] = 0.0
+        for e in range(1, min(width, size - j)):
+            column[(own + e) % width] = factor[j, e] / factor[j, 0]
+        diagonal[j] = 1 / factor[j, 0] ** 2
+        for a in range(width):
+            total = 0.0
+            for b in range(width):
+                total += inverse[a, b] * column[b]
+            row[a] = -total
+            diagonal[j] += total * column[a]
+        row[own] = diagonal[j]
+        for a in range(width):
+            inverse[own, a] = inverse[a, own] = row[a]
+    return diagonal

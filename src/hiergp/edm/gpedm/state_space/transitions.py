@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hiergp._utils.arrays import BoolArray, FloatArray, IntArray
-from hiergp._utils.jit import compiled
+from hiergp._utils.jit import compiled, inner_loop
 from hiergp._utils.records import Record
 from hiergp.edm.gpedm.state_space.basis import MAX_FACTORS, CosineBasis, expand, new_table, tabulate
-from hiergp.edm.gpedm.state_space.inner_loop import inner_loop
 from hiergp.edm.gpedm.state_space.likelihood import Series, latest_lag
 from hiergp.edm.gpedm.state_space.parameters import (
     LEVEL,
@@ -83,9 +82,14 @@ class Transition(Record, tag="transition"):
         drawn = self.mean[-1, :LEVEL] + normals @ np.linalg.cholesky(covariance).T
         return np.array([noise_variances(*pair) for pair in drawn])
 
-    def drawn(self, normals: FloatArray) -> FloatArray:
-        """Parameters, (draws, groups, size), from standard normals, (draws, at least size)."""
-        return self.mean + np.einsum("gij,dj->dgi", self._root, normals[:, : self.mean.shape[1]])
+    def draw_into(self, theta: FloatArray, normals: FloatArray) -> None:
+        """Fill `theta`, (groups, size, draws), from standard normals, (draws, size).
+
+        Both sizes may be larger than this transition's.
+        """
+        size = self.mean.shape[1]
+        columns = np.vstack([normals.T[:size], np.ones(len(normals))])
+        np.matmul(np.dstack([self._root, self.mean]), columns, out=theta[:, :size])
 
     @cached_property
     def _root(self) -> FloatArray:
@@ -257,31 +261,6 @@ def _parameter_variance(system: System, s: int, g: int, design: FloatArray) -> f
 def is_tracked(source: int, lag: int, tracked_steps: int) -> bool:
     """Whether an input is a latent state of the same run, rather than given."""
     return source != DRIVER and lag <= tracked_steps
-
-
-@compiled
-def evaluate(
-    system: System,
-    s: int,
-    theta: FloatArray,
-    age: IntArray,
-    group: IntArray,
-    centre: FloatArray,
-    x: FloatArray,
-) -> tuple[FloatArray, FloatArray]:
-    """The next state, (draws, rows), and its slopes, (draws, rows, inputs), at exact inputs `x`.
-
-    `theta` is (draws, groups, size), `centre` is (rows, responses) and `x` is like the slopes.
-    """
-    work, none = new_workspace(system), np.zeros(x.shape[2])
-    value, slopes = np.empty(x.shape[:2]), np.empty(x.shape)
-    for d in range(len(x)):
-        for row in range(x.shape[1]):
-            own = theta[d, min(group[row], theta.shape[1] - 1)]
-            value[d, row] = transition(system, s, own, age[row], centre[row], x[d, row], none, work)
-            for k in range(x.shape[2]):
-                slopes[d, row, k] = work.slope[k]
-    return value, slopes
 
 
 @compiled
