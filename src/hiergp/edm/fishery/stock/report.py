@@ -148,9 +148,10 @@ def _findings(fit: StockFit, own: FilteredStock) -> Iterator[str]:
     )
     time, biomass, harvest = latest_status(fit, own)
     yield (
-        f"In {time}, {name} was at {np.median(biomass):.2f} times Bmsy and was fished at "
-        f"{np.median(harvest):.2f} times Fmsy. The probability is {np.mean(biomass < 1):.0%} that "
-        f"it was below Bmsy, and {np.mean(harvest > 1):.0%} that it was fished above Fmsy."
+        f"When last seen ({fit._panel_index.axis.name} {time}), {name} was at "
+        f"{np.median(biomass):.2f} times Bmsy and was fished at {np.median(harvest):.2f} times "
+        f"Fmsy. The probability is {np.mean(biomass < 1):.0%} that it was below Bmsy, and "
+        f"{np.mean(harvest > 1):.0%} that it was fished above Fmsy."
     )
 
 

@@ -25,10 +25,12 @@ from hiergp.edm.fishery.stock.parameters import (
 )
 from hiergp.edm.fishery.stock.posterior import StockPosterior, StockSetup
 from hiergp.edm.fishery.stock.production import CATCHABILITY
+from hiergp.edm.gpedm.candidates import LAGS_LOG_PRIOR
 from hiergp.edm.gpedm.training import MIN_ROWS
 from hiergp.edm.scaling import of_group
 from hiergp.errors import DataError, in_words, require_count
 from hiergp.gp.priors import LogNormal, Prior
+from hiergp.inference.model_weights import log_weight
 from hiergp.inference.smc import run_smc
 from hiergp.parallel import parallel_map
 
@@ -41,7 +43,6 @@ MAX_AUTOMATIC_E = 3
 _DRAWS, _MIN_DRAWS, _MAX_DRAWS = 600, 200, 100_000
 _MAX_BLOCKS, _MIN_BLOCK_STEPS = 6, 5  # they span the history; each spends a step on its start
 _BRIDGE_RATIO, _MIN_BRIDGE_STEPS = 4, 25
-_LOG_ODDS_AGAINST_A_LAG = 2.0
 _UNKNOWN_DEPLETION = (math.log(0.7), 4.0)
 _STEPS_IN_A_YEAR = {"year": 1.0, "month": 12.0, "day": 365.25}
 
@@ -56,9 +57,10 @@ def fit_stocks(
     fit = partial(_fit_with_lags, model, panel, count, options.get("seed", 0), whole)
     if not model._chooses_E:
         return fit(None)
-    best = fit(1)
+    best, readings = fit(1), np.count_nonzero(~np.isnan(panel.columns[model._targets[0]]))
     for E in range(2, MAX_AUTOMATIC_E + 1):
-        if (longer := fit(E)).log_evidence < best.log_evidence + _LOG_ODDS_AGAINST_A_LAG:
+        gain = (longer := fit(E)).log_evidence - best.log_evidence
+        if log_weight(gain, LAGS_LOG_PRIOR * math.log(E / (E - 1)), int(readings)) < 0:
             break
         best = longer
     return best
