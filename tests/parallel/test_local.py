@@ -22,8 +22,8 @@ def two_cores(monkeypatch):
 
 @pytest.fixture
 def eager(monkeypatch, two_cores):
-    monkeypatch.setattr(local, "_SECONDS_BEFORE_WORKERS", 0)
-    monkeypatch.setattr(local, "_SECONDS_BEFORE_SHARING", 0)
+    monkeypatch.setattr(local, "_SECONDS_FOR_PROCESSES", 0)
+    monkeypatch.setattr(local, "_SECONDS_FOR_THREADS", 0)
 
 
 @pytest.fixture(params=["threads", "processes"])
@@ -78,38 +78,24 @@ def test_of_several_errors_the_first_is_raised(in_parallel):
         in_parallel(work)
 
 
-def test_the_caller_redoes_the_work_of_a_worker_that_dies(in_parallel):
+@pytest.mark.parametrize("in_parallel", ["processes"], indirect=True)
+def test_a_worker_that_dies_gets_a_message(in_parallel):
     caller = os.getpid()
-    assert in_parallel(lambda item: item if os.getpid() == caller else os._exit(1)) == list(
-        range(4)
-    )
+    with pytest.raises(SettingError, match="less memory"):
+        in_parallel(lambda item: item if os.getpid() == caller else os._exit(1))
 
 
-def test_work_that_cannot_be_sent_is_done_here(eager):
+def test_work_that_cannot_be_sent_gets_a_message(eager):
     lock = threading.Lock()
-    assert parallel_map(lambda _: time.sleep(0.1) or lock.locked(), range(3), "") == [False] * 3
+    with pytest.raises(SettingError, match="cores=1"):
+        parallel_map(lambda _: time.sleep(0.5) or lock.locked(), range(9), "")
 
 
 def test_a_short_job_stays_in_the_calling_thread(monkeypatch, two_cores):
-    monkeypatch.setattr(local, "_SECONDS_BEFORE_WORKERS", 600)
-    monkeypatch.setattr(local, "_SECONDS_BEFORE_SHARING", 600)
+    monkeypatch.setattr(local, "_SECONDS_FOR_PROCESSES", 600)
+    monkeypatch.setattr(local, "_SECONDS_FOR_THREADS", 600)
     places = parallel_map(lambda _: time.sleep(0.03) or threading.get_ident(), range(5), "")
     assert set(places) == {threading.get_ident()}
-
-
-def test_a_row_of_short_maps_reaches_the_workers(monkeypatch, two_cores):
-    monkeypatch.setattr(local, "_seconds_in_maps", 0.0)
-    monkeypatch.setattr(local, "_SECONDS_BEFORE_WORKERS", 1.0)
-    monkeypatch.setattr(local, "_SECONDS_BEFORE_SHARING", 0.01)
-    maps = (parallel_map(lambda _: time.sleep(0.1) or os.getpid(), range(4), "") for _ in range(99))
-    assert any(set(processes) != {os.getpid()} for processes in maps)
-
-
-def test_the_caller_does_not_wait_for_workers_to_start(monkeypatch, eager):
-    asked, release = threading.Event(), threading.Event()
-    monkeypatch.setattr(local, "_ready_worker", lambda _: asked.set() or release.wait(60))
-    assert parallel_map(lambda _: asked.wait(60), range(3), "") == [True] * 3
-    release.set()
 
 
 def test_the_last_thread_to_leave_restores_the_blas_threads():
@@ -132,7 +118,7 @@ def test_a_script_needs_no_main_guard(tmp_path):
 import os, time
 from hiergp import parallel
 os.environ["HIERGP_CORES"], parallel.local.available_cores = "2", lambda: 2
-parallel.local._SECONDS_BEFORE_WORKERS, caller = 0, os.getpid()
+parallel.local._SECONDS_FOR_PROCESSES, caller = 0, os.getpid()
 def work(item):
     if os.getpid() != caller:
         open("helped", "w").close()

@@ -11,7 +11,6 @@ import typer
 
 from hiergp import __version__
 from hiergp.cli.running import command
-from hiergp.parallel.local import stop_workers
 
 app = typer.Typer(
     name="hiergp",
@@ -50,7 +49,4 @@ def main() -> None:
     # The collector would spend a fifth of a short run on the libraries' long-lived objects.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    try:
-        app(prog_name="hiergp", windows_expand_args=False)  # a * in an argument is text
-    finally:
-        stop_workers()
+    app(prog_name="hiergp", windows_expand_args=False)  # a * in an argument is text
