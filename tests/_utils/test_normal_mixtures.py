@@ -11,9 +11,9 @@ def test_probability_and_density_agree_with_scipy(columns):
     rng = np.random.default_rng(0)
     loc, scale = rng.normal(size=(3, 200)), rng.lognormal(size=(3, 200))
     loc[:, 0] = np.nan
-    weights = rng.dirichlet(np.ones(3), columns).T.copy()
+    weights = rng.dirichlet(np.ones(3), columns).T
     rows, at = np.arange(0, 200, 2), rng.normal(0, 6, 200)
-    found = probability_and_density(loc, scale, weights, rows, at[rows])
+    found = probability_and_density(loc.T.copy(), scale.T.copy(), weights.T.copy(), rows, at[rows])
     probability, density = ((weights * f(at, loc, scale)).sum(0) for f in (norm.cdf, norm.pdf))
     assert_allclose(found[0], probability[rows], atol=1e-12, rtol=0)
     assert_allclose(found[1][1:], density[rows[1:]], atol=1e-15, rtol=1e-5)

@@ -1,4 +1,4 @@
-"""Compiled sums over the components of normal mixtures, which are (components, rows)."""
+"""Compiled sums over the components of normal mixtures."""
 
 import math
 
@@ -21,20 +21,18 @@ def probability_and_density(
 ) -> tuple[FloatArray, FloatArray]:
     """The distribution function and the density of each of `rows`, at its value in `at`.
 
-    `weights` has one column, or one for each row.
+    The arrays are (rows, components), but `weights` may have one row for all.
     """
     probability, density = np.zeros(len(rows)), np.zeros(len(rows))
-    for c in range(len(loc)):
-        for i in range(len(rows)):
-            row = rows[i]
-            precision = 1 / max(scale[c, row], 1e-150)
-            z, weight = (
-                (at[i] - loc[c, row]) * precision,
-                weights[c, min(row, weights.shape[1] - 1)],
-            )
-            below, height = _standard_normal(z)
-            probability[i] += weight * below
-            density[i] += weight * height * precision
+    for i, row in enumerate(rows):
+        own_loc, own_scale, own_weights = loc[row], scale[row], weights[min(row, len(weights) - 1)]
+        value, total_below, total_height = at[i], 0.0, 0.0
+        for c in range(len(own_loc)):
+            precision = 1 / max(own_scale[c], 1e-150)
+            below, height = _standard_normal((value - own_loc[c]) * precision)
+            total_below += own_weights[c] * below
+            total_height += own_weights[c] * height * precision
+        probability[i], density[i] = total_below, total_height
     return probability, density
 
 
@@ -42,7 +40,7 @@ def probability_and_density(
 def clipped_exponential_moments(
     loc: FloatArray, scale: FloatArray, lowest: float, ceiling: FloatArray
 ) -> FloatArray:
-    """E[Y] and E[Y²] of each component, for Y = exp(clip(X, lowest, ceiling) - ceiling)."""
+    """E[Y] and E[Y²] for Y = exp(clip(X, lowest, ceiling) - ceiling): (2, components, rows)."""
     moments = np.empty((2, loc.shape[0], loc.shape[1]))
     for c in range(len(loc)):
         for row in range(loc.shape[1]):
@@ -72,12 +70,13 @@ def _exponential_below(mean: float, sd: float, bound: float) -> float:
 
 @inner_loop
 def _standard_normal(z: float) -> tuple[float, float]:
-    """Φ(z) and φ(z)."""
-    if not abs(z) < _REACH:
-        return (1.0 if z > 0 else 0.0 if z < 0 else np.nan), 0.0
-    i = int((z + _REACH) * _NODES_PER_SD + 0.5)
+    """Φ(z) and φ(z). With no early return, a loop that calls it can be vectorised."""
+    inside = abs(z) < _REACH
+    i = np.uint32(((z if inside else 0.0) + _REACH) * _NODES_PER_SD + 0.5)
     node = i * (1 / _NODES_PER_SD) - _REACH
-    gap = z - node
+    gap, height = z - node, _DENSITY[i]
     first, second = node * gap, (node * node - 1) * gap * gap
-    probability = _PROBABILITY[i] + _DENSITY[i] * gap * (1 - first * 0.5 + second * (1 / 6))
-    return probability, _DENSITY[i] * (1 - first + second * 0.5)
+    probability = _PROBABILITY[i] + height * gap * (1 - first * 0.5 + second * (1 / 6))
+    density = height * (1 - first + second * 0.5)
+    beyond = 1.0 if z > 0 else 0.0 if z < 0 else np.nan
+    return (probability if inside else beyond), (density if inside else 0.0)

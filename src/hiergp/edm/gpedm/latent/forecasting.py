@@ -57,6 +57,8 @@ class LatentPaths(ForecastPaths):
             recent = np.searchsorted(steps, recent)
         shape = self.window + self.steps, data.values.shape[1], len(last), self.paths
         self._true = np.zeros(shape).transpose(3, 2, 0, 1)  # a step's states lie together
+        inputs = len(self._predictors.source)
+        self._input_buffer = np.zeros((inputs, len(last), self.paths)).T
         self._true[:, :, self.window - self.max_lag : self.window] = np.concatenate(
             [draws.states[:, recent] for draws in self._draws]
         )
@@ -150,9 +152,8 @@ class LatentPaths(ForecastPaths):
         return found
 
     def _inputs(self, step_model: LatentOneStep, index: int, active: BoolArray) -> FloatArray:
-        """(paths, groups, inputs)."""
-        predictors = self._predictors
-        x = np.zeros((len(self.group), len(predictors.source), self.paths)).transpose(2, 0, 1)
+        """(paths, groups, inputs). Those that the response does not use may hold any value."""
+        predictors, x = self._predictors, self._input_buffer
         if predictors.driver_positions or predictors.season:
             x[:] = self._drivers(step_model, index, active)
         for k in step_model.positions:

@@ -32,11 +32,11 @@ def evaluate(
     `theta` is (draws, groups, size), `centre` is (rows, responses) and `x` is like the slopes.
     Without `with_slopes`, the slopes have no rows.
     """
-    theta, x = draws_last(theta), draws_last(x)
-    value = np.empty((len(x), x.shape[2]))
-    slopes = np.zeros((len(x) if with_slopes else 0, *x.shape[1:]))
+    draws, rows, inputs = x.shape
+    theta, x = draws_last(theta), np.ascontiguousarray(x.T)
+    value, slopes = np.empty((rows, draws)), np.zeros((inputs, rows if with_slopes else 0, draws))
     _evaluate(system, s, theta, age, group, centre, x, value, slopes)
-    return value.T, np.moveaxis(slopes, -1, 0)
+    return value.T, slopes.T
 
 
 def draws_last(values: FloatArray) -> FloatArray:
@@ -56,9 +56,9 @@ def _evaluate(
     value: FloatArray,
     slopes: FloatArray,
 ) -> None:
-    rows, inputs, draws = x.shape
+    inputs, rows, draws = x.shape
     source, latest, factors = system.source, system.latest[s], system.factors[s]
-    highest, with_slopes = system.highest[s], len(slopes) > 0
+    highest, with_slopes = system.highest[s], slopes.size > 0
     table = np.ones((inputs, max(highest.max(), RAW) + 1, draws))
     derivative = np.zeros(table.shape)
     shifted, work = np.empty(draws), np.empty((5, draws))
@@ -69,10 +69,10 @@ def _evaluate(
             persistence = system.autocorrelation[s] if age[row] >= system.lag[latest] else 0.0
         for d in range(draws):
             level = centre[row, s] + theta[g, LEVEL, d]
-            value[row, d] = level + persistence * (x[row, latest, d] - level)
+            value[row, d] = level + persistence * (x[latest, row, d] - level)
         if with_slopes:
             for d in range(draws):
-                slopes[row, latest, d] = persistence
+                slopes[latest, row, d] = persistence
         if early:
             continue
         for k in range(inputs):
@@ -80,7 +80,7 @@ def _evaluate(
                 continue
             offset = 0.0 if source[k] == DRIVER else centre[row, source[k]]
             for d in range(draws):
-                shifted[d] = x[row, k, d] - offset - (theta[g, LEVEL, d] if source[k] == s else 0.0)
+                shifted[d] = x[k, row, d] - offset - (theta[g, LEVEL, d] if source[k] == s else 0.0)
             _tabulate(system.box, k, highest[k], system.raw[s], shifted, table, derivative, work)
         for j in range(system.terms[s]):
             a, b, c = factors[j, 0, 0], factors[j, 1, 0], factors[j, 2, 0]
@@ -95,7 +95,7 @@ def _evaluate(
                     break
                 for d in range(draws):
                     others = theta[g, p, d] * table[b, fb, d] * table[c, fc, d]
-                    slopes[row, a, d] += others * derivative[a, fa, d]
+                    slopes[a, row, d] += others * derivative[a, fa, d]
                 a, fa, b, fb, c, fc = b, fb, c, fc, a, fa
 
 

@@ -85,9 +85,9 @@ class Draws(NamedTuple):
         """The inputs that lead to the steps `rows`: (draws, rows, inputs)."""
         source, lag = self.system.source, self.system.lag
         tracked = (source != DRIVER) & (lag <= self.data.age[rows, None])
-        x = draws_last(self.states)[np.maximum(rows[:, None] - lag, 0), source]
-        x[~tracked] = self.data.input_mean[rows][~tracked, None]
-        return np.moveaxis(x, -1, 0)
+        x = draws_last(self.states)[np.maximum(rows - lag[:, None], 0), source[:, None]]
+        x[~tracked.T] = self.data.input_mean[rows].T[~tracked.T, None]
+        return x.T
 
     def transition(
         self, s: int, rows: IntArray, x: FloatArray, shift: FloatArray | None = None

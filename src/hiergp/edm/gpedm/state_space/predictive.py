@@ -68,7 +68,7 @@ class LargeMixture(Predictive):
         weights = (
             np.full((len(self.loc), 1), self._weights) if self.weights is None else self.weights
         )
-        loc, scale, weights = map(np.ascontiguousarray, (self.loc, self.scale, weights))
+        loc, scale, weights = map(np.ascontiguousarray, (self.loc.T, self.scale.T, weights.T))
         return probability_and_density(loc, scale, weights, rows, at)
 
 
