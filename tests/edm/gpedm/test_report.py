@@ -31,3 +31,12 @@ def test_noise_is_seldom_said_to_depend_on_its_past():
     tables = ({"t": range(50), "y": np.random.default_rng(s).normal(size=50)} for s in range(30))
     said = [overview(hg.GPEDM(y="y", time="t").fit(table)).findings[1] for table in tables]
     assert sum("no clear dependence" in finding for finding in said) >= 28
+
+
+def test_the_printout_of_an_exact_fit_says_when_its_lags_are_logged():
+    table = hg.simulate.ricker(40, seed=0)
+    for x_transform in ("log", None):
+        settings = {"transform": "log", "x_transform": x_transform, "observation_noise": 0}
+        printed = repr(hg.GPEDM(y="abundance", time="time", E=1, **settings).fit(table))
+        assert "state-space" not in printed
+        assert ("scale of the lags" in printed.lower()) == (x_transform == "log")
