@@ -183,15 +183,15 @@ def in_time_order(fit: EDMFit, table: pd.DataFrame) -> pd.DataFrame:
     """
     axis, time_step = fit._panel_index.axis, fit._panel_index.time_step
     keys = keys_of(table, fit._panel_index.columns)
-    own = table.assign(code=fit._panel_index.groups.extended(keys)[1], time=axis.values(keys))
-    own = own.dropna(subset="time").sort_values("time", kind="stable")
-    times = own["time"].to_numpy()
-    named = "target" in own and own["target"].isin(fit._panel.columns).all()  # not a user's key
-    return own.assign(
-        time=axis.plotted(times),
-        regular_step=time_step.position(times) if time_step.regular else np.nan,
-        target=own["target"] if named else fit.model._targets[0],
-    )
+    times = np.asarray(axis.values(keys))
+    order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
+    own, times = table.take(order), times[order]  # the one copy of what may be a large table
+    own["code"] = fit._panel_index.groups.extended(keys)[1][order]
+    own["time"] = axis.plotted(times)
+    own["regular_step"] = time_step.position(times) if time_step.regular else np.nan
+    if not ("target" in own and own["target"].isin(fit._panel.columns).all()):  # or a user's key
+        own["target"] = fit.model._targets[0]
+    return own
 
 
 def with_gaps(series: pd.DataFrame) -> pd.DataFrame:
@@ -207,13 +207,13 @@ def _strengths(fit: EDMFit, table: pd.DataFrame | None) -> pd.DataFrame:
     columns = pd.Index(list(fit._panel.columns))
     source, target = (columns.get_indexer(ordered[side]) for side in ("source", "target"))
     sds = np.array([np.nanstd(values) for values in fit._panel.columns.values()])
-    cause = ordered["source"].astype(str)
-    if ordered["lag"].nunique() > 1:
-        cause += "_" + ordered["lag"].astype(str)
+    (name, names), (lag, lags) = pd.factorize(ordered["source"]), pd.factorize(ordered["lag"])
+    causes = [[f"{x}_{k}" if len(lags) > 1 else str(x) for k in lags] for x in names]
+    ordered["cause"] = np.array(causes, dtype=object, ndmin=2)[name, lag]
     # A model of logarithms gives its own, since its slopes in counts are huge near zero.
-    standardised = ordered.get("standardised", ordered["mean"] * sds[source] / sds[target])
-    order = np.lexsort((ordered["lag"], source, target))
-    return ordered.assign(cause=cause, standardised=standardised).iloc[order]
+    if "standardised" not in ordered:
+        ordered["standardised"] = ordered["mean"] * sds[source] / sds[target]
+    return ordered.take(np.lexsort((ordered["lag"], source, target)))
 
 
 def _links(strengths: pd.DataFrame) -> pd.DataFrame:
@@ -223,8 +223,9 @@ def _links(strengths: pd.DataFrame) -> pd.DataFrame:
     be huge. A link is uncertain if, at every lag, most of its intervals hold zero.
     """
     holds_zero = (strengths["lower"] <= 0) & (strengths["upper"] >= 0)
-    by_lag = strengths.assign(holds_zero=holds_zero).groupby(
-        ["target", "source", "lag"], sort=False
+    keys = ["target", "source", "lag"]
+    by_lag = (
+        strengths[[*keys, "standardised"]].assign(holds_zero=holds_zero).groupby(keys, sort=False)
     )
     lags = by_lag[["standardised", "holds_zero"]].median().groupby(["target", "source"], sort=False)
     links = {"strength": lags["standardised"].sum(), "uncertain": lags["holds_zero"].min() > 0.5}
