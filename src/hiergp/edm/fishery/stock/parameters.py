@@ -37,9 +37,9 @@ Priors = dict[str, Prior | float]
 def default_priors(index_scale: float, catch_scale: float, years: float) -> Priors:
     """In the user's units, for a step of so many `years`."""
     return {
-        # In effect the mean harvest rate. Data seldom rule out a low one, so a prior that rose
-        # towards zero would inflate the MSY of well-fished stocks, which is the dangerous error.
-        "catchability": HalfNormal(0.4 * years * index_scale / catch_scale),
+        # In effect the mean harvest rate. Data can rule out a high one but seldom a low one, so the
+        # density rises towards zero. With a half-normal, most barely fished stocks' intervals miss.
+        "catchability": Beta(0.7, 1.4, upper=1.1 * years * index_scale / catch_scale),
         "growth_rate": LogNormal(0.5 * years, 1.0),  # from sharks to anchovies
         "unfished_index": LogNormal(2 * index_scale, 1.5),  # vague, about a half-depleted stock
         "shape": LogNormal(1.0, 0.4),  # about Ricker's curve
