@@ -44,6 +44,13 @@ def test_every_kernel_mean_and_prior_of_format_1_can_still_be_built():
         assert type(build(find_class, saved)) is kind
 
 
+def test_every_record_of_format_2_can_still_be_built():
+    released = json.loads((FORMAT_1.with_name("format2") / "records.json").read_text())
+    for tag, fields in released.items():
+        saved = upgrade(SavedRecord(tag, dict.fromkeys(fields)), 2)
+        assert type(build(find_class, saved)) is find_class(saved.tag)
+
+
 @dataclass(frozen=True)
 class Grown(Record):
     _size: int
