@@ -110,3 +110,10 @@ def test_a_smooth_series_gets_spaced_lags():
     fit = hg.GPEDM(**EXACT).fit({"time": time[:200], "y": y[:200]})
     assert step_model_of(fit).lags[-1].lag > 10
     assert_allclose(fit.forecast(30, paths=100, seed=0)["median"], y[200:], atol=0.1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_search_in_single_precision_copes_with_many_nearly_linear_predictors():
+    table = hg.simulate.ricker_network(20, 800, seed=7)
+    model = hg.GPEDM(y="x1", x=list(table.columns[1:]), time="time", E=1, observation_noise=0)
+    assert model.fit(table).convergence()["converged"].all()

@@ -123,13 +123,13 @@ class SparseSolver(Solver):
             indirect += derivative_products(flipped, grid.flipped, alpha)
             products = derivative_products(terms, grid, weights.astype(self._dtype))
             direct = np.column_stack([products, alpha])
-            direct_gram += direct.T @ direct
-            direct_cross += cross.T @ direct
+            direct_gram += direct.T.astype(float) @ direct
+            direct_cross += basis.T @ direct
 
         trace = (len(self.y) - size + np.vdot(root.T, root.T)) / noise
         by_noise = (direct_gram[-1, -1] - trace + self.unexplained / noise**2) / 2
         indirect = np.column_stack([inverse_factor @ indirect, np.zeros(size)])
-        projected = inverse_factor @ direct_cross
+        projected = inverse_factor @ direct_cross if features is None else direct_cross
         left = root @ (indirect - projected / noise)
         information = direct_gram / noise + indirect.T @ indirect - left.T @ left
         return Curvature(np.append(gradient, by_noise), information / 2)
