@@ -69,6 +69,7 @@ def test_warnings_and_errors_reach_the_caller(in_parallel):
     assert {str(warning.message) for warning in heard} == set("0123")
 
 
+@pytest.mark.filterwarnings("error")
 def test_of_several_errors_the_first_is_raised(in_parallel):
     def work(item):
         if item:

@@ -2,9 +2,8 @@
 
 import threading
 import time
-import warnings
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from functools import cache
 from pickle import PicklingError
@@ -20,44 +19,43 @@ _POLL_SECONDS = 0.05
 
 def run_locally(jobs: list[Job], cores: int, threads: bool) -> Iterator[Outcome]:
     """The outcomes in order, from at most so many `cores`."""
-    waiting, began = deque(jobs), time.monotonic()
+    own, shared, began = deque(jobs), deque[Job](), time.monotonic()
     taking, finished = threading.Lock(), threading.Event()
 
-    def hand_over() -> Generator[Outcome, None, None] | None:
-        while not finished.wait(_POLL_SECONDS):
-            pace = (time.monotonic() - began) / max(len(jobs) - len(waiting), 1)
-            if pace * len(waiting) > (_SECONDS_FOR_THREADS if threads else _SECONDS_FOR_PROCESSES):
-                with taking:
-                    rest = list(waiting)
-                    waiting.clear()
-                return _start_with_joblib(rest, cores, threads)
-        return None
-
-    def take() -> Job | None:
+    def take(waiting: deque[Job]) -> Job | None:
         with taking:
             return waiting.popleft() if waiting else None
 
+    def share_if_slow() -> Iterator[Outcome]:
+        while not finished.wait(_POLL_SECONDS):
+            pace = (time.monotonic() - began) / max(len(jobs) - len(own), 1)
+            if pace * len(own) > (_SECONDS_FOR_THREADS if threads else _SECONDS_FOR_PROCESSES):
+                with taking:
+                    shared.extend(own)
+                    own.clear()
+                return _start_with_joblib(iter(lambda: take(shared), None), cores, threads)
+        return iter(())
+
     with ThreadPoolExecutor(1, "hiergp") as timer:  # so a long first job holds back no other
-        handed_over = timer.submit(hand_over)
+        sharing = timer.submit(share_if_slow)
         try:
-            yield from (job() for job in iter(take, None))
+            yield from (job() for job in iter(lambda: take(own), None))
             finished.set()
-            yield from (outcome for outcome in handed_over.result() or ())  # closed below
+            yield from (outcome for outcome in sharing.result())  # which leaves it open
         except (BrokenExecutor, PicklingError) as error:
             raise SettingError(
                 "The work could not run in other processes. Give --cores 1, or in Python use "
                 f"hg.parallel.using(cores=1), which also needs less memory. The cause: {error}"
             ) from None
-        finally:  # after an error or Ctrl-C, no further job starts
+        finally:  # after an error, the jobs that joblib has are finished, and no other starts
             finished.set()
-            if (outcomes := handed_over.result()) is not None:
-                with warnings.catch_warnings(action="ignore"):  # joblib's, that it cancels jobs
-                    outcomes.close()
+            with taking:
+                own.clear()
+                shared.clear()
+            list(sharing.result())
 
 
-def _start_with_joblib(
-    jobs: list[Job], cores: int, threads: bool
-) -> Generator[Outcome, None, None]:
+def _start_with_joblib(jobs: Iterator[Job], cores: int, threads: bool) -> Iterator[Outcome]:
     import joblib
 
     backend = "threading" if threads else "loky"
