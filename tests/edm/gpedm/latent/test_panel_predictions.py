@@ -152,3 +152,14 @@ def test_the_states_of_other_rows_are_not_taken_from_an_earlier_question():
     before = fit.states()
     assert fit.jacobian(changed).equals(model.fit(series).jacobian(changed))
     assert fit.states().equals(before)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [0, -1])
+def test_a_new_value_that_the_logarithm_cannot_take_spoils_no_later_prediction(value):
+    table = hg.simulate.ricker(60, observation_noise=0.2, seed=1)
+    fit = hg.GPEDM(y="abundance", time="time").fit(table[:50])
+    table.loc[55, "abundance"] = value
+    predicted = fit.predict(table[50:])
+    assert predicted[["mean", "lower", "upper"]].notna().all(axis=None)
+    assert fit.forecast(2, given=table[50:56], seed=1)["mean"].notna().all()

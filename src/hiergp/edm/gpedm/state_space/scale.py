@@ -15,6 +15,7 @@ from hiergp.edm.gpedm.candidates import UNLOGGED_LOG_PRIOR
 from hiergp.edm.gpedm.extrapolation import log_ceiling
 from hiergp.edm.gpedm.state_space.likelihood import Score
 
+_VERY_LOW_STATE = -3.0  # in sds, so about the lowest that a long series reaches
 _OWN_SIZE_LOG_PRIOR = 1.0  # sites usually differ in size: odds of about 3 to 1
 # Floors under a value that slopes are divided by: of an individual, and of the spread.
 _LEAST_COUNT, _LEAST_ROOT = 0.01, 0.1
@@ -183,8 +184,13 @@ class Scale(Record, tag="state_scale"):
         return log_ceiling(record, typical)
 
     def rough_states(self, readings: Readings, group: IntArray) -> FloatArray:
-        """The readings on the state's scale, as if they had no error."""
+        """The readings on the state's scale, as if they had no error.
+
+        A new row may hold one that the transform cannot take, such as a series' first zero.
+        """
         states = self.scaled(_rough_values(readings, self.transform, self.counting), group)
+        if self.counting is None:
+            states = np.where(self.transform.outside(readings.values), _VERY_LOW_STATE, states)
         return np.where(self.is_constant(group), np.nan, states)
 
     def measurements(self, readings: Readings, group: IntArray) -> tuple[FloatArray, FloatArray]:
@@ -265,4 +271,5 @@ def _rough_values(
     if counting is not None:
         counts = values / counting.increment(readings.effort)
         values = (counts + 0.5) / counting.exposure(readings.effort)
-    return transform.forward(values)
+    with np.errstate(divide="ignore", invalid="ignore"):  # in new rows; see `rough_states`
+        return transform.forward(values)
