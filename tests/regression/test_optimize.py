@@ -83,4 +83,5 @@ def test_a_fit_that_cannot_fit_in_memory_is_refused():
 def test_the_fit_is_in_double_precision_whatever_the_search_used(rows):
     found = gp(rows)
     assert found._solver(found.mode).factor.dtype == np.float64
-    assert found.log_likelihood == found.density.solver(found.mode).log_likelihood
+    exact = found.density.solver(found.mode).log_likelihood
+    assert found.log_likelihood == pytest.approx(exact, rel=1e-10)  # BLAS threads change rounding
