@@ -196,7 +196,7 @@ def test_a_shared_catchability_tells_the_size_of_an_unfished_stock():
     with pytest.warns(hg.FitWarning, match="wide interval for ling"):
         shared = fitted(table, group="stock", catchability="shared")
     catchability = shared.params[["catchability.cod", "catchability.ling"]]
-    assert_allclose(catchability, apart.catchability["cod"], rtol=0.2)  # three sets of draws
+    assert_allclose(catchability, apart.catchability["cod"], rtol=0.1)
 
 
 @ANY_WIDTH
